@@ -1,0 +1,52 @@
+package dialect
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+const (
+	crossplaneNamespaceKey = "from.propagate.crossplane.io/namespace"
+	crossplaneNameKey      = "from.propagate.crossplane.io/name"
+	crossplaneToPrefix     = "to.propagate.crossplane.io/"
+	oldCrossplanePrefix    = "crossplane.io/propagate-"
+)
+
+func readCrossplane(r *reader) {
+	namespace, hasNamespace := read(r, Pulling, crossplaneNamespaceKey, parseName(match.Namespaces))
+	name, hasName := read(r, Pulling, crossplaneNameKey, parseName(match.Objects))
+	switch {
+	case hasNamespace && hasName:
+		r.pull(Pull{
+			Source:  object.Ref{Kind: r.self.Kind, Namespace: namespace, Name: name},
+			Consent: crossplaneToPrefix + r.self.Namespace + "=" + r.self.Path(),
+		})
+	case r.has(crossplaneNamespaceKey) != r.has(crossplaneNameKey):
+		r.invalid(Pulling, crossplaneNamespaceKey, fmt.Errorf("and %s go together; add the missing one", crossplaneNameKey))
+	}
+
+	targets := sets.New[object.Ref]()
+	for _, key := range slices.Sorted(maps.Keys(r.meta.Annotations)) {
+		if !strings.HasPrefix(key, crossplaneToPrefix) {
+			continue
+		}
+		if target, ok := read(r, Consenting, key, parsePath(r.self.Kind, "")); ok {
+			targets.Insert(target)
+		}
+	}
+	if len(targets) > 0 {
+		r.consent(consent{allows: func(target object.Ref, _ labels.Set) bool { return targets.Has(target) }})
+	}
+
+	if r.has(oldCrossplanePrefix+"from-name", oldCrossplanePrefix+"to-name") {
+		r.unsupported(oldCrossplanePrefix+"*", "use "+pullFromKey+" and "+allowPullKey)
+	}
+}

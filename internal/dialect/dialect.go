@@ -1,0 +1,98 @@
+// Package dialect reads annotations, keyferry's and its predecessors', into
+// typed rules. It is the only package that knows how they are spelled.
+package dialect
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keyferry/keyferry/internal/match"
+)
+
+// Name identifies a dialect in --dialects and in a copy's marks.
+type Name string
+
+const (
+	native     Name = "native"
+	replikator Name = "replikator"
+	syn        Name = "syn"
+	certUtils  Name = "cert-utils"
+	crossplane Name = "crossplane"
+	mittwald   Name = "mittwald"
+	reflector  Name = "reflector"
+	kubed      Name = "kubed"
+)
+
+type dialect struct {
+	name Name
+	// domains, with their subdomains, hold the dialect's labels, annotations and finalizers.
+	domains []string
+	read    func(*reader)
+	// optIn is for tools that may still be running in the cluster.
+	optIn bool
+}
+
+// dialects is in order of precedence.
+var dialects = []dialect{
+	{name: native, domains: []string{"keyferry.io"}, read: readNative},
+	{name: replikator, domains: []string{"replikator.pecke.tt", "gpuninja.com", "gpu-ninja.com"}, read: readReplikator},
+	{name: syn, domains: []string{"service.syn.tools"}, read: readSyn},
+	{name: certUtils, domains: []string{"cert-utils-operator.redhat-cop.io"}, read: readCertUtils},
+	{name: crossplane, domains: []string{"propagate.crossplane.io"}, read: readCrossplane},
+	{name: mittwald, domains: []string{"replicator.v1.mittwald.de"}, read: readMittwald, optIn: true},
+	{name: reflector, domains: []string{"reflector.v1.k8s.emberstack.com"}, read: readReflector, optIn: true},
+	{name: kubed, domains: []string{"kubed.appscode.com"}, read: readKubed, optIn: true},
+}
+
+// Set is the foreign dialects that are honoured. It is a flag.Value.
+type Set []Name
+
+// Default is the dialects of tools that are no longer maintained.
+func Default() Set {
+	return foreign(false)
+}
+
+// All is every dialect.
+func All() Set {
+	return foreign(true)
+}
+
+func foreign(withOptIn bool) Set {
+	var set Set
+	for _, d := range dialects {
+		if d.name != native && (withOptIn || !d.optIn) {
+			set = append(set, d.name)
+		}
+	}
+	return set
+}
+
+// Has reports whether a dialect is honoured. keyferry's own always is.
+func (s Set) Has(name Name) bool {
+	return name == native || slices.Contains(s, name)
+}
+
+// Set implements flag.Value.
+func (s *Set) Set(text string) error {
+	*s = nil
+	for _, item := range match.Items(strings.ToLower(text)) {
+		switch {
+		case item == "all":
+			*s = append(*s, All()...)
+		case All().Has(Name(item)):
+			*s = append(*s, Name(item))
+		default:
+			return fmt.Errorf("unknown dialect %q; choose from all,%s", item, All())
+		}
+	}
+	return nil
+}
+
+func (s Set) String() string {
+	names := make([]string, len(s))
+	for i, name := range s {
+		names[i] = string(name)
+	}
+	return strings.Join(names, ",")
+}

@@ -1,0 +1,163 @@
+package dialect
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// The marks are a stored format: every later release must read them.
+const (
+	managedByLabel = "app.kubernetes.io/managed-by"
+	manager        = "keyferry"
+
+	markPrefix      = "state.keyferry.io/"
+	sourceMark      = markPrefix + "source"
+	placeMark       = markPrefix + "place"
+	dialectMark     = markPrefix + "dialect"
+	policyMark      = markPrefix + "deletion-policy"
+	delayMark       = markPrefix + "deletion-delay"
+	labelsMark      = markPrefix + "labels"
+	annotationsMark = markPrefix + "annotations"
+	mergedKeysMark  = markPrefix + "merged-keys"
+	pulledKeysMark  = markPrefix + "pulled-keys"
+	filledMark      = markPrefix + "filled"
+)
+
+// Marks is what keyferry records on a copy.
+type Marks struct {
+	Source    object.Ref
+	Dialect   Name
+	Retention Retention
+	// Labels and Annotations are the keys that came from the source.
+	Labels, Annotations []string
+	// Merged says that only Keys came from the source.
+	Merged bool
+	Keys   []string
+}
+
+func readMarks(r *reader) {
+	annotations := r.meta.Annotations
+	if keys, marked := annotations[pulledKeysMark]; marked {
+		r.rules.PulledKeys = match.Items(keys)
+	}
+	if !r.has(sourceMark) {
+		return
+	}
+	source, err := parsePath(r.self.Kind, "")(annotations[sourceMark])
+	if err != nil || source == r.self {
+		return
+	}
+	marks := &Marks{
+		Source:      source,
+		Dialect:     Name(cmp.Or(annotations[dialectMark], string(native))),
+		Retention:   readRetentionMarks(annotations),
+		Labels:      match.Items(annotations[labelsMark]),
+		Annotations: match.Items(annotations[annotationsMark]),
+		Merged:      r.has(mergedKeysMark),
+		Keys:        match.Items(annotations[mergedKeysMark]),
+	}
+	if annotations[placeMark] == r.self.Path() {
+		r.rules.Copy = marks
+	} else {
+		r.rules.Clone = marks
+	}
+}
+
+// readRetentionMarks errs on the side of the data: a mark that cannot be read means Keep.
+func readRetentionMarks(annotations map[string]string) Retention {
+	policy, err := parsePolicy(cmp.Or(annotations[policyMark], string(Delete)))
+	if err != nil {
+		return Retention{Policy: Keep}
+	}
+	text, stated := annotations[delayMark]
+	if !stated {
+		return Retention{Policy: policy}
+	}
+	delay, err := parseDelay(text)
+	if err != nil {
+		return Retention{Policy: Keep}
+	}
+	return Retention{Policy: policy, Delay: delay, HasDelay: true}
+}
+
+// Stamp writes the marks onto the editable content of the copy at place.
+func (m *Marks) Stamp(content object.Content, place object.Ref) {
+	set := func(key, value string, present bool) {
+		if present {
+			content.Annotations[key] = value
+		} else {
+			delete(content.Annotations, key)
+		}
+	}
+	content.Labels[managedByLabel] = manager
+	set(sourceMark, m.Source.Path(), true)
+	set(placeMark, place.Path(), true)
+	set(dialectMark, string(m.Dialect), true)
+	set(policyMark, string(cmp.Or(m.Retention.Policy, Delete)), true)
+	set(delayMark, m.Retention.Delay.String(), m.Retention.HasDelay)
+	set(labelsMark, strings.Join(m.Labels, ","), len(m.Labels) > 0)
+	set(annotationsMark, strings.Join(m.Annotations, ","), len(m.Annotations) > 0)
+	set(mergedKeysMark, strings.Join(m.Keys, ","), m.Merged)
+}
+
+// Erase removes from editable content the marks, and the labels and annotations that they list.
+func (m *Marks) Erase(content object.Content) {
+	if content.Labels[managedByLabel] == manager {
+		delete(content.Labels, managedByLabel)
+	}
+	for _, key := range m.Labels {
+		delete(content.Labels, key)
+	}
+	for _, key := range m.Annotations {
+		delete(content.Annotations, key)
+	}
+	for _, key := range []string{sourceMark, placeMark, dialectMark, policyMark, delayMark, labelsMark, annotationsMark, mergedKeysMark} {
+		delete(content.Annotations, key)
+	}
+}
+
+// StampPulledKeys records on editable content which of its keys were pulled.
+func StampPulledKeys(content object.Content, keys []string) {
+	content.Annotations[pulledKeysMark] = strings.Join(keys, ",")
+}
+
+// Disinherit removes from editable content what the old tool copied and keyferry
+// never would, such as the labels by which Argo CD claims an object. The tool's marks stay.
+func (p Predecessor) Disinherit(content object.Content) {
+	inherited := func(key, _ string) bool { return neverCopied(key) && !slices.Contains(p.marks, key) }
+	if p.copiedLabels {
+		maps.DeleteFunc(content.Labels, inherited)
+	}
+	if p.copiedAnnotations {
+		maps.DeleteFunc(content.Annotations, inherited)
+	}
+}
+
+// ownerDomains belong to tools that prune or overwrite whatever bears their keys.
+var ownerDomains = []string{"helm.sh", "argoproj.io", "fluxcd.io", "kapp.k14s.io", "external-secrets.io"}
+
+func neverCopied(key string) bool {
+	return key == managedByLabel || key == "app.kubernetes.io/instance" || key == corev1.LastAppliedConfigAnnotation ||
+		inDomains(key, ownerDomains) || belongsToDialect(key)
+}
+
+func belongsToDialect(key string) bool {
+	return key == kongCALabel || strings.HasPrefix(key, oldCrossplanePrefix) ||
+		slices.ContainsFunc(dialects, func(d dialect) bool { return inDomains(key, d.domains) })
+}
+
+func inDomains(key string, domains []string) bool {
+	domain, _, prefixed := strings.Cut(key, "/")
+	domain = strings.ToLower(domain)
+	return prefixed && slices.ContainsFunc(domains, func(parent string) bool {
+		sub, found := strings.CutSuffix(domain, parent)
+		return found && (sub == "" || strings.HasSuffix(sub, "."))
+	})
+}

@@ -1,0 +1,75 @@
+package dialect
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+const (
+	mittwaldPrefix = "replicator.v1.mittwald.de/"
+
+	mittwaldTo                = mittwaldPrefix + "replicate-to"
+	mittwaldToMatching        = mittwaldPrefix + "replicate-to-matching"
+	mittwaldFrom              = mittwaldPrefix + "replicate-from"
+	mittwaldAllowed           = mittwaldPrefix + "replication-allowed"
+	mittwaldAllowedNamespaces = mittwaldPrefix + "replication-allowed-namespaces"
+	mittwaldStripLabels       = mittwaldPrefix + "strip-labels"
+	mittwaldKeepOwners        = mittwaldPrefix + "keep-owner-references"
+	mittwaldKeys              = mittwaldPrefix + "replicated-keys"
+	mittwaldVersion           = mittwaldPrefix + "replicated-from-version"
+)
+
+func readMittwald(r *reader) {
+	readMittwaldConsent(r)
+	keys := match.Items(r.meta.Annotations[mittwaldKeys])
+	pushes := r.has(mittwaldTo, mittwaldToMatching)
+	switch {
+	case r.has(mittwaldFrom):
+		if source, ok := read(r, Pulling, mittwaldFrom, parsePath(r.self.Kind, "")); ok {
+			r.pull(Pull{Source: source, Merge: true,
+				Consent: fmt.Sprintf("%s=true and %s=%s", mittwaldAllowed, mittwaldAllowedNamespaces, r.self.Namespace)})
+		}
+		if pushes {
+			r.unsupported(mittwaldTo+" beside replicate-from", "mittwald ignores it too; use "+replicateToKey)
+		}
+		r.rules.PulledKeys = keys
+	case pushes:
+		readMittwaldPush(r)
+	// The tool stamps sources and pull targets too, and those may have moved on to native annotations.
+	case r.has(pullFromKey, replicateToKey, replicateToSelectorKey):
+		r.rules.PulledKeys = keys
+	case r.has(mittwaldKeys, mittwaldVersion):
+		r.predecessor(Predecessor{Keys: keys, copiedLabels: true})
+	}
+}
+
+func readMittwaldPush(r *reader) {
+	var where selection
+	where.selector, _ = read(r, Pushing, mittwaldToMatching, parseSelector)
+	if !r.has(mittwaldToMatching) || len(match.Items(r.meta.Annotations[mittwaldTo])) > 0 {
+		where.names, _ = read(r, Pushing, mittwaldTo, parseRegexps(match.LeadingStar))
+	}
+	push := Push{Merge: true, where: []selection{where}}
+	// As in the tool itself, any value strips, even "false".
+	if !r.has(mittwaldStripLabels) {
+		push.labels = []match.List{match.All()}
+	}
+	r.push(push)
+	if r.has(mittwaldKeepOwners) {
+		r.unsupported(mittwaldKeepOwners, "a copy goes when its source does")
+	}
+}
+
+func readMittwaldConsent(r *reader) {
+	allowed, _ := read(r, Consenting, mittwaldAllowed, parseGoBool)
+	if !allowed || len(match.Items(r.meta.Annotations[mittwaldAllowedNamespaces])) == 0 {
+		return
+	}
+	if namespaces, ok := read(r, Consenting, mittwaldAllowedNamespaces, parseRegexps(match.LeadingStar)); ok {
+		r.consent(consent{allows: func(target object.Ref, _ labels.Set) bool { return namespaces.Matches(target.Namespace) }})
+	}
+}

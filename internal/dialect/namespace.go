@@ -1,0 +1,45 @@
+package dialect
+
+import (
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// Admission is a namespace's word on who may push to it.
+type Admission struct {
+	// Stated says that the namespace limits what it receives.
+	Stated bool
+	// Invalid freezes everything that is pushed to the namespace.
+	Invalid error
+
+	from match.List
+	text string
+}
+
+// ParseAdmission reads a Namespace's annotations.
+func ParseAdmission(meta *metav1.ObjectMeta) Admission {
+	r := Set{}.newReader(object.Namespace, meta)
+	r.checkKeys()
+	from, stated := read(r, Pushing, acceptFromKey, match.Namespaces.Selection)
+	return Admission{Stated: stated, Invalid: r.rules.Invalid(Pushing), from: from, text: meta.Annotations[acceptFromKey]}
+}
+
+// Accepts reports whether a stated list has the source's namespace.
+func (a Admission) Accepts(source string) bool {
+	return a.from.Matches(source)
+}
+
+// Remedy says how namespace would come to accept copies from source.
+func (a Admission) Remedy(namespace, source string) string {
+	if a.from.Excludes(source) {
+		return fmt.Sprintf("remove the exclusion from %s with: kubectl edit namespace %s", acceptFromKey, namespace)
+	}
+	// A valid list has no quote in it, so it cannot end the shell's.
+	list := strings.Join(append(match.Items(a.text), source), ",")
+	return fmt.Sprintf("run: kubectl annotate --overwrite namespace %s '%s=%s'", namespace, acceptFromKey, list)
+}

@@ -1,0 +1,29 @@
+package dialect
+
+import (
+	"strconv"
+
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+const (
+	synInjectLabel      = "service.syn.tools/inject-ca-bundle"
+	synCertificateLabel = "service.syn.tools/certificate"
+)
+
+func readSyn(r *reader) {
+	if _, issued := r.meta.Labels[synCertificateLabel]; issued {
+		r.unsupported("issuing serving certificates ("+synCertificateLabel+")", "cert-manager keeps renewing this one")
+	}
+	text, labelled := r.meta.Labels[synInjectLabel]
+	if !labelled || r.self.Kind != object.ConfigMap {
+		return
+	}
+	wanted, err := strconv.ParseBool(text)
+	if err != nil {
+		r.invalid(Injecting, "the label "+synInjectLabel, notBool(text))
+	}
+	if wanted && r.takesEffect() {
+		r.injection().ServiceCA = true
+	}
+}
