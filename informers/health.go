@@ -1,0 +1,95 @@
+package informers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
+)
+
+// A fault shows in Ready after at most the sum of these.
+const (
+	probePeriod  = 10 * time.Second
+	probeTimeout = 5 * time.Second
+)
+
+// watched is one informer and what is known of its health. HasSynced alone
+// stays true through any outage.
+type watched struct {
+	name     string
+	informer cache.SharedIndexInformer
+	watch    cache.WatchFuncWithContext
+	optional *optionalAPI
+
+	listing, watching, probing lastError
+}
+
+func (w *watched) ready() error {
+	if err := cmp.Or(w.probing.get(), w.listing.get(), w.watching.get()); err != nil {
+		return err
+	}
+	if !w.informer.HasSynced() {
+		return fmt.Errorf("the cache of %s is not synced yet", w.name)
+	}
+	return nil
+}
+
+// Probe keeps Ready current until ctx ends.
+func (c *Caches) Probe(ctx context.Context) {
+	var probes sync.WaitGroup
+	for _, w := range c.watched {
+		probes.Go(func() {
+			wait.UntilWithContext(ctx, func(ctx context.Context) { w.probing.set("watch "+w.name, w.probe(ctx)) }, probePeriod)
+		})
+	}
+	probes.Wait()
+}
+
+// probe opens a watch and closes it again. That finds a silent connection, and
+// also a revoked right, which an open watch outlives by up to ten minutes.
+func (w *watched) probe(ctx context.Context) error {
+	if !w.informer.HasSynced() || w.optional != nil && w.optional.absent.Load() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	stream, err := w.watch(ctx, metav1.ListOptions{
+		FieldSelector:   "metadata.name=keyferry-probe",
+		ResourceVersion: w.informer.LastSyncResourceVersion(),
+	})
+	if err != nil {
+		return err
+	}
+	defer stream.Stop()
+	select {
+	case _, open := <-stream.ResultChan():
+		// client-go reports a timeout or a cut connection as a watch that is closed already.
+		if !open {
+			return errors.New("the API server does not answer")
+		}
+	default:
+	}
+	return nil
+}
+
+type lastError struct {
+	err atomic.Pointer[error]
+}
+
+func (l *lastError) set(action string, err error) {
+	if err != nil {
+		err = fmt.Errorf("cannot %s: %w", action, err)
+	}
+	l.err.Store(&err)
+}
+
+func (l *lastError) get() error {
+	return *cmp.Or(l.err.Load(), new(error))
+}

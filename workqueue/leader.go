@@ -1,0 +1,125 @@
+package workqueue
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
+)
+
+// A standby looks at the Lease every 1 to 2.2 seconds. So it takes over at most
+// 2.2 s after a release, and 16.4 s after the leader's last renewal.
+const (
+	leaseName      = "keyferry"
+	leaseDuration  = 12 * time.Second
+	renewDeadline  = 8 * time.Second
+	retryPeriod    = time.Second
+	releaseTimeout = 3 * time.Second
+)
+
+// Lead calls work whenever this process holds the Lease, until ctx ends. The
+// context of work ends with the Lease; the process then stands by again, so an
+// outage costs no restart. The Lease is released only after work has returned.
+func Lead(ctx context.Context, leases coordinationv1.LeasesGetter, namespace string, work func(context.Context)) error {
+	host, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: leaseName},
+		Client:     leases,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()},
+	}
+	for ctx.Err() == nil {
+		if err := serveTerm(ctx, lock, work); err != nil {
+			return err
+		}
+	}
+	releaseCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	defer cancel()
+	if err := release(releaseCtx, lock); err != nil {
+		klog.FromContext(ctx).Error(err, "The Lease is left to expire")
+	}
+	return nil
+}
+
+// serveTerm campaigns, and works until the Lease is lost or ctx ends.
+func serveTerm(ctx context.Context, lock resourcelock.Interface, work func(context.Context)) error {
+	// The elector outlives ctx, to renew the Lease while the workers finish.
+	electorCtx, stopElector := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopElector()
+	elected, stopped := make(chan context.Context, 1), make(chan struct{})
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock:          &vigilantLock{Interface: lock, deposed: stopElector},
+		LeaseDuration: leaseDuration,
+		RenewDeadline: renewDeadline,
+		RetryPeriod:   retryPeriod,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(term context.Context) { elected <- term },
+			OnStoppedLeading: func() { close(stopped) },
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("leader election: %w", err)
+	}
+	go elector.Run(electorCtx)
+
+	select {
+	case <-ctx.Done():
+	case term := <-elected:
+		term, end := context.WithCancel(term)
+		defer end()
+		defer context.AfterFunc(ctx, end)()
+		work(term)
+	}
+	stopElector()
+	<-stopped
+	return nil
+}
+
+// vigilantLock ends a term as soon as the Lease is seen in other hands. The
+// elector alone would go on until its renew deadline.
+type vigilantLock struct {
+	resourcelock.Interface
+	held    bool
+	deposed func()
+}
+
+func (l *vigilantLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	record, raw, err := l.Interface.Get(ctx)
+	if err == nil && l.held && record.HolderIdentity != l.Identity() {
+		l.deposed()
+	}
+	return record, raw, err
+}
+
+func (l *vigilantLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.noteWrite(l.Interface.Create(ctx, record))
+}
+
+func (l *vigilantLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.noteWrite(l.Interface.Update(ctx, record))
+}
+
+func (l *vigilantLock) noteWrite(err error) error {
+	l.held = l.held || err == nil
+	return err
+}
+
+// release frees the Lease if it is ours as just read. client-go's own release
+// goes by what it remembers, and can blank a successor's Lease.
+func release(ctx context.Context, lock resourcelock.Interface) error {
+	record, _, err := lock.Get(ctx)
+	if err != nil || record.HolderIdentity != lock.Identity() {
+		return err
+	}
+	record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+	return lock.Update(ctx, *record)
+}
