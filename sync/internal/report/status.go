@@ -1,0 +1,176 @@
+package report
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/sync/internal/plan"
+)
+
+// Outcome is an action, or one of the two below.
+type Outcome string
+
+const (
+	inSync          = Outcome(plan.InSync)
+	blocked Outcome = "blocked"
+	note    Outcome = "note"
+)
+
+// outcomes is in the order of the report.
+var outcomes = []Outcome{
+	Outcome(plan.Create), Outcome(plan.Update), Outcome(plan.Adopt), Outcome(plan.Replace), Outcome(plan.Delete), blocked, note, inSync,
+}
+
+// Item is one step or finding. docs/status.md describes its JSON.
+type Item struct {
+	Queue   string  `json:"queue"`
+	Outcome Outcome `json:"outcome"`
+	// Object is the source of a step, or what a finding is addressed to.
+	Object       object.Ref  `json:"object"`
+	Target       object.Ref  `json:"target,omitzero"`
+	DelaySeconds float64     `json:"delaySeconds,omitempty"`
+	Reason       plan.Reason `json:"reason,omitempty"`
+	Message      string      `json:"message,omitempty"`
+}
+
+// Status is what keyferry would do and say now.
+type Status struct {
+	Items  []Item          `json:"items"`
+	Totals map[Outcome]int `json:"totals"`
+}
+
+// NewStatus reports on the plans. With a namespace it keeps what comes from or
+// goes to it. Targets in sync are counted, and listed only with all.
+func NewStatus(plans map[Origin]plan.Plan, namespace string, all bool) *Status {
+	status := &Status{Items: []Item{}, Totals: map[Outcome]int{}}
+	for _, outcome := range outcomes {
+		status.Totals[outcome] = 0
+	}
+	for origin, p := range plans {
+		for _, item := range itemsOf(origin.Queue, p) {
+			if namespace != "" && !item.touches(namespace) {
+				continue
+			}
+			if status.Totals[item.Outcome]++; all || item.Outcome != inSync {
+				status.Items = append(status.Items, item)
+			}
+		}
+	}
+	slices.SortFunc(status.Items, func(a, b Item) int { return cmp.Or(a.compareGroup(b), a.Target.Compare(b.Target)) })
+	return status
+}
+
+func itemsOf(queue string, p plan.Plan) []Item {
+	var items []Item
+	for _, step := range p.Steps {
+		items = append(items, Item{Queue: queue, Outcome: Outcome(step.Action), Object: step.Source, Target: step.Target, DelaySeconds: p.Delay.Seconds()})
+	}
+	for _, finding := range p.Findings {
+		item := Item{Queue: queue, Outcome: blocked, Object: finding.Subject.Ref, Target: finding.Target, Reason: finding.Reason, Message: finding.Message}
+		if finding.Note {
+			item.Outcome = note
+		}
+		items = append(items, item)
+	}
+	return items
+}
+
+func (i Item) touches(namespace string) bool {
+	return i.Object.Namespace == namespace || i.Target.Namespace == namespace ||
+		i.Object == object.Ref{Kind: object.Namespace, Name: namespace}
+}
+
+// compareGroup is zero for items that differ only in their target.
+func (i Item) compareGroup(other Item) int {
+	return cmp.Or(
+		strings.Compare(i.Queue, other.Queue),
+		slices.Index(outcomes, i.Outcome)-slices.Index(outcomes, other.Outcome),
+		cmp.Compare(i.Reason, other.Reason),
+		strings.Compare(i.Message, other.Message),
+		i.Object.Compare(other.Object),
+		cmp.Compare(i.DelaySeconds, other.DelaySeconds),
+	)
+}
+
+// Settled reports whether no action is pending and no Warning stands.
+func (s *Status) Settled() bool {
+	return !slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome != inSync && i.Outcome != note })
+}
+
+// WriteJSON prints every item.
+func (s *Status) WriteJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(s)
+}
+
+// WriteText prints a line for each group of like items, then the totals.
+func (s *Status) WriteText(w io.Writer) error {
+	var text strings.Builder
+	queue := ""
+	for _, group := range s.groups() {
+		if group[0].Queue != queue {
+			queue = group[0].Queue
+			fmt.Fprintf(&text, "%s:\n", queue)
+		}
+		writeGroup(&text, group)
+	}
+	var totals []string
+	for _, outcome := range outcomes {
+		if count := s.Totals[outcome]; count > 0 || outcome == inSync {
+			totals = append(totals, fmt.Sprintf("%d %s", count, outcome))
+		}
+	}
+	fmt.Fprintf(&text, "Total: %s\n", strings.Join(totals, ", "))
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+// groups gathers the targets of one source and outcome, and the objects of one finding.
+func (s *Status) groups() [][]Item {
+	var groups [][]Item
+	for i, item := range s.Items {
+		if i > 0 {
+			previous := s.Items[i-1]
+			if item.aboutItself() && previous.aboutItself() {
+				previous.Object = item.Object
+			}
+			if item.compareGroup(previous) == 0 {
+				groups[len(groups)-1] = append(groups[len(groups)-1], item)
+				continue
+			}
+		}
+		groups = append(groups, []Item{item})
+	}
+	return groups
+}
+
+func (i Item) aboutItself() bool {
+	return i.Target == object.Ref{}
+}
+
+func writeGroup(text *strings.Builder, group []Item) {
+	first := group[0]
+	var objects []string
+	var targets []object.Ref
+	for _, item := range group {
+		objects, targets = append(objects, item.Object.String()), append(targets, item.Target)
+	}
+	fmt.Fprintf(text, "  %-8s %s", first.Outcome, abridge(slices.Compact(objects), ", "))
+	if !first.aboutItself() {
+		fmt.Fprintf(text, " -> %s %s", first.Target.Kind, enumerate(targets))
+	}
+	if first.DelaySeconds > 0 {
+		fmt.Fprintf(text, " (after %gs)", first.DelaySeconds)
+	}
+	if first.Reason != "" {
+		fmt.Fprintf(text, "\n%11s%s: %s", "", first.Reason, first.Message)
+	}
+	text.WriteString("\n")
+}

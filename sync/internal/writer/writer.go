@@ -1,0 +1,163 @@
+// Package writer is the one place where keyferry writes to the cluster's
+// objects. Every write is conditional on the version that it was planned on.
+package writer
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/metrics"
+)
+
+const fieldManager = "keyferry"
+
+// Writer writes for one queue. Its errors never quote an object.
+type Writer struct {
+	Client  kubernetes.Interface
+	Dynamic dynamic.Interface
+	Metrics metrics.Queue
+}
+
+// Create makes a Secret or ConfigMap.
+func (w Writer) Create(ctx context.Context, target object.Ref, content object.Content) error {
+	return w.done(metrics.Create, w.draft(target, metav1.ObjectMeta{}, content, false).create(ctx))
+}
+
+// Update gives the object this content, and leaves the rest of it.
+func (w Writer) Update(ctx context.Context, current *informers.Object, content object.Content) error {
+	return w.done(metrics.Update, w.draft(current.Ref(), current.ObjectMeta, content, current.Immutable).update(ctx))
+}
+
+// RemoveFinalizers drops the named finalizers, and leaves the rest of the object.
+func (w Writer) RemoveFinalizers(ctx context.Context, current *informers.Object, names []string) error {
+	meta := current.ObjectMeta
+	meta.Finalizers = slices.DeleteFunc(slices.Clone(meta.Finalizers), func(name string) bool { return slices.Contains(names, name) })
+	return w.done(metrics.Update, w.draft(current.Ref(), meta, current.Content(), current.Immutable).update(ctx))
+}
+
+// Delete removes this very version of the object.
+func (w Writer) Delete(ctx context.Context, current *informers.Object) error {
+	remove := w.Client.CoreV1().Secrets(current.Namespace).Delete
+	if current.Ref().Kind == object.ConfigMap {
+		remove = w.Client.CoreV1().ConfigMaps(current.Namespace).Delete
+	}
+	preconditions := metav1.Preconditions{UID: &current.UID, ResourceVersion: &current.ResourceVersion}
+	return w.done(metrics.Delete, remove(ctx, current.Name, metav1.DeleteOptions{Preconditions: &preconditions}))
+}
+
+// Replace deletes and creates an object that cannot be updated. It deletes only
+// once a dry run has shown that nothing but the old object is in the way.
+func (w Writer) Replace(ctx context.Context, current *informers.Object, content object.Content) error {
+	successor := w.draft(current.Ref(), metav1.ObjectMeta{OwnerReferences: current.OwnerReferences}, content, false)
+	if err := successor.create(ctx, metav1.DryRunAll); err != nil && !apierrors.IsAlreadyExists(err) {
+		return classify(err)
+	}
+	if err := w.Delete(ctx, current); err != nil {
+		return err
+	}
+	return w.done(metrics.Create, successor.create(ctx))
+}
+
+// PatchRoute sets these fields of spec.tls, removing the empty ones, and the mark.
+func (w Writer) PatchRoute(ctx context.Context, route *informers.Route, fields map[dialect.RouteField]object.Value, filled dialect.Filled) error {
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string             `json:"resourceVersion"`
+			Annotations     map[string]*string `json:"annotations"`
+		} `json:"metadata"`
+		Spec struct {
+			TLS map[dialect.RouteField]*string `json:"tls,omitempty"`
+		} `json:"spec"`
+	}
+	mark, text := filled.Mark()
+	patch.Metadata.ResourceVersion = route.ResourceVersion
+	patch.Metadata.Annotations = map[string]*string{mark: nullIfEmpty(text)}
+	patch.Spec.TLS = map[dialect.RouteField]*string{}
+	for field, value := range fields {
+		patch.Spec.TLS[field] = nullIfEmpty(value.Reveal())
+	}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	_, err = w.Dynamic.Resource(object.Routes).Namespace(route.Namespace).
+		Patch(ctx, route.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+	if apierrors.IsInvalid(err) {
+		return fmt.Errorf("%w; on OpenShift, check that keyferry may create routes/custom-host", classify(err))
+	}
+	return w.done(metrics.Patch, err)
+}
+
+func nullIfEmpty(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+func (w Writer) done(verb metrics.Verb, err error) error {
+	if err != nil {
+		return classify(err)
+	}
+	w.Metrics.Wrote(verb)
+	return nil
+}
+
+// draft is a Secret or ConfigMap that is ready to be sent.
+type draft interface {
+	create(ctx context.Context, dryRun ...string) error
+	update(ctx context.Context) error
+}
+
+func (w Writer) draft(target object.Ref, meta metav1.ObjectMeta, content object.Content, immutable bool) draft {
+	meta.Namespace, meta.Name = target.Namespace, target.Name
+	meta.Labels, meta.Annotations = content.Labels, content.Annotations
+	var immutableField *bool
+	if immutable {
+		immutableField = &immutable
+	}
+	text, binary := map[string]string{}, map[string][]byte{}
+	for key, value := range content.Data {
+		if value.Binary || target.Kind == object.Secret {
+			binary[key] = []byte(value.Reveal())
+		} else {
+			text[key] = value.Reveal()
+		}
+	}
+	if target.Kind == object.Secret {
+		return typedDraft[corev1.Secret]{w.Client.CoreV1().Secrets(target.Namespace),
+			&corev1.Secret{ObjectMeta: meta, Type: content.Type, Data: binary, Immutable: immutableField}}
+	}
+	return typedDraft[corev1.ConfigMap]{w.Client.CoreV1().ConfigMaps(target.Namespace),
+		&corev1.ConfigMap{ObjectMeta: meta, Data: text, BinaryData: binary, Immutable: immutableField}}
+}
+
+type typedDraft[T corev1.Secret | corev1.ConfigMap] struct {
+	client interface {
+		Create(context.Context, *T, metav1.CreateOptions) (*T, error)
+		Update(context.Context, *T, metav1.UpdateOptions) (*T, error)
+	}
+	object *T
+}
+
+func (d typedDraft[T]) create(ctx context.Context, dryRun ...string) error {
+	_, err := d.client.Create(ctx, d.object, metav1.CreateOptions{FieldManager: fieldManager, DryRun: dryRun})
+	return err
+}
+
+func (d typedDraft[T]) update(ctx context.Context) error {
+	_, err := d.client.Update(ctx, d.object, metav1.UpdateOptions{FieldManager: fieldManager})
+	return err
+}
