@@ -1,0 +1,167 @@
+package routecert
+
+import (
+	"maps"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/sync/internal/certs"
+	"github.com/keyferry/keyferry/sync/internal/plan"
+)
+
+// decision is a Route's fields and mark as they should be.
+type decision struct {
+	route    *informers.Route
+	present  map[dialect.RouteField]object.Value
+	fields   map[dialect.RouteField]object.Value
+	filled   dialect.Filled
+	findings []plan.Finding
+}
+
+// decide is pure. A Secret is nil when the Route names none or it is missing.
+func decide(route *informers.Route, tlsSecret, destinationSecret *informers.Object) *decision {
+	rules, subject := route.Rules, plan.About(route)
+	d := &decision{route: route, filled: maps.Clone(rules.Filled), findings: subject.Remarks(rules.Remarks)}
+	if route.TLS != nil {
+		d.present = route.TLS.Fields
+	}
+	d.fields = maps.Clone(d.present)
+
+	asks := rules.TLSFrom != "" || rules.DestinationCAFrom != ""
+	switch err := rules.Invalid(dialect.Serving); {
+	case err != nil:
+		d.findings = append(d.findings, subject.Invalid(err))
+	case len(rules.Off) > 0 && !asks:
+		// Flags never delete.
+		if len(rules.Filled) > 0 {
+			d.warn(plan.DialectOff, "the certificates no longer follow their Secret, since the %s dialect is off; add it to --dialects", rules.Off[0])
+		}
+	case route.TLS == nil && asks:
+		d.warn(plan.UnsupportedRoute, "the Route has no spec.tls; add it, with termination edge or reencrypt")
+	case route.TLS == nil:
+		clear(d.filled)
+	case route.TLS.Termination == informers.Passthrough && asks:
+		d.warn(plan.UnsupportedRoute, "a passthrough Route holds no certificates; use edge or reencrypt, or remove the annotation")
+	default:
+		d.decideCertificate(tlsSecret)
+		d.decideDestinationCA(destinationSecret)
+	}
+	return d
+}
+
+func (d *decision) decideCertificate(secret *informers.Object) {
+	rules := d.route.Rules
+	switch {
+	case rules.TLSFrom == "":
+		d.withdraw(dialect.CertificateField, dialect.CAField)
+		return
+	case d.route.TLS.ExternalCertificate:
+		d.warn(plan.UnsupportedRoute, "the Route has both externalCertificate and an annotation that fills its certificate; remove one")
+		return
+	case secret == nil:
+		d.warnMissing(rules.TLSFrom)
+		return
+	}
+
+	pair, err := servingPair(secret)
+	var ca certificateAuthority
+	if err == nil && !rules.OmitCA {
+		ca, err = servingCA(secret)
+	}
+	if err != nil {
+		d.warnInvalid(secret, err)
+		return
+	}
+
+	switch byHand := d.present[dialect.CAField]; {
+	case len(ca.bundle) > 0:
+		d.fill(dialect.CAField, ca.pem, ca.bundle)
+	case ca.mismatch:
+		d.clear(dialect.CAField)
+		d.warn(plan.CAMismatch, "caCertificate is left out, since ca.crt of %s does not verify its certificate for serving; put the issuer there", secret.Ref())
+	case byHand.Empty() || d.isFilled(dialect.CAField):
+		d.clear(dialect.CAField)
+	case !verifiesAlone(pair.Chain, byHand):
+		d.warn(plan.CAMismatch, "the old certificate stays, since the caCertificate set by hand does not verify the one in %s; update or remove that field", secret.Ref())
+		return
+	default:
+		delete(d.filled, dialect.CAField)
+	}
+	d.fill(dialect.CertificateField, pair.Certificate, pair.Chain)
+	d.fields[dialect.KeyField] = pair.Key
+}
+
+func (d *decision) decideDestinationCA(secret *informers.Object) {
+	switch name := d.route.Rules.DestinationCAFrom; {
+	case name == "":
+		d.withdraw(dialect.DestinationCAField)
+	case d.route.TLS.Termination != informers.Reencrypt:
+		d.warn(plan.UnsupportedRoute, "only a reencrypt Route has a destination CA; change the termination, or remove the annotation")
+	case secret == nil:
+		d.warnMissing(name)
+	default:
+		if ca, err := caOf(secret); err != nil {
+			d.warnInvalid(secret, err)
+		} else {
+			d.fill(dialect.DestinationCAField, ca.pem, ca.bundle)
+		}
+	}
+}
+
+func (d *decision) fill(field dialect.RouteField, value object.Value, bundle certs.Bundle) {
+	d.fields[field], d.filled[field] = value, serialOf(bundle)
+}
+
+// withdraw clears those of the fields that still hold what keyferry put there.
+func (d *decision) withdraw(fields ...dialect.RouteField) {
+	// A dialect that is off may be what asks for them.
+	if len(d.route.Rules.Off) > 0 {
+		return
+	}
+	for _, field := range fields {
+		if d.isFilled(field) {
+			d.clear(field)
+		}
+		delete(d.filled, field)
+	}
+}
+
+func (d *decision) clear(field dialect.RouteField) {
+	d.fields[field] = object.Value{}
+	delete(d.filled, field)
+	if field == dialect.CertificateField {
+		d.clear(dialect.KeyField)
+	}
+}
+
+func (d *decision) isFilled(field dialect.RouteField) bool {
+	serial, marked := d.route.Rules.Filled[field]
+	return marked && serial == serialOf(certs.Salvage(d.present[field].Reveal()))
+}
+
+func serialOf(bundle certs.Bundle) string {
+	if len(bundle) == 0 {
+		return ""
+	}
+	return bundle[0].SerialNumber.Text(16)
+}
+
+// changes returns the fields that differ from the Route's.
+func (d *decision) changes() map[dialect.RouteField]object.Value {
+	changes := maps.Clone(d.fields)
+	maps.DeleteFunc(changes, func(field dialect.RouteField, value object.Value) bool { return value == d.present[field] })
+	return changes
+}
+
+func (d *decision) warn(reason plan.Reason, format string, args ...any) {
+	d.findings = append(d.findings, plan.About(d.route).Warning(reason, format, args...))
+}
+
+func (d *decision) warnMissing(name string) {
+	d.warn(plan.SourceUnavailable, "the old values stay, since %s does not exist; create it", secretOf(d.route, name))
+}
+
+func (d *decision) warnInvalid(secret *informers.Object, err error) {
+	d.warn(plan.InvalidCertificate, "the old values stay, since the router would reject %s: %v", secret.Ref(), err)
+}
