@@ -1,0 +1,185 @@
+// keyferry keeps Secrets, ConfigMaps and certificates where a Kubernetes cluster needs them.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/metrics"
+	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/sync/dataplane"
+	"github.com/keyferry/keyferry/sync/injection"
+	"github.com/keyferry/keyferry/sync/propagation"
+	"github.com/keyferry/keyferry/sync/replication"
+	"github.com/keyferry/keyferry/sync/routecert"
+	"github.com/keyferry/keyferry/workqueue"
+)
+
+// release is set by the linker. Without it, the version is the one that Go has stamped.
+var release string
+
+// errUnsettled is the status command's exit code 1.
+var errUnsettled = errors.New("an action is pending or a Warning stands")
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	os.Exit(code)
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode int) {
+	o, err := parseArgs(args, stdout)
+	switch {
+	case err != nil:
+	case o.command == versionCommand:
+		_, err = fmt.Fprintf(stdout, "keyferry %s (%s %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	case o.command == statusCommand:
+		err = runStatus(ctx, o, stdout, stderr)
+	default:
+		err = runDaemon(ctx, o, stderr)
+	}
+	switch {
+	case err == nil, errors.Is(err, flag.ErrHelp):
+		return 0
+	case errors.Is(err, errUnsettled):
+		return 1
+	}
+	fmt.Fprintln(stderr, "keyferry:", strings.Join(strings.Fields(err.Error()), " "))
+	return 2
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
+		return info.Main.Version
+	}
+	return release
+}
+
+func runDaemon(ctx context.Context, o *options, logs io.Writer) error {
+	configureLogging(o.logFormat, o.verbosity, logs)
+	config, podNamespace, err := o.connection()
+	if err != nil {
+		return err
+	}
+	env, functions, err := wire(ctx, o, config)
+	if err != nil {
+		return err
+	}
+	if err := metrics.Serve(ctx, o.metricsAddress, env.Metrics.Handler()); err != nil {
+		return fmt.Errorf("--metrics-bind-address: %w", err)
+	}
+	if err := metrics.Serve(ctx, o.probeAddress, metrics.Probes(env.Caches.Ready)); err != nil {
+		return fmt.Errorf("--health-probe-bind-address: %w", err)
+	}
+
+	klog.FromContext(ctx).Info("Starting keyferry", "version", version(), "dialects", o.replication.Dialects.String())
+	defer klog.FromContext(ctx).Info("Stopped")
+	env.Metrics.CountClientRequests()
+	env.Caches.Start(ctx)
+	go env.Caches.Probe(ctx)
+
+	work := func(ctx context.Context) { kfsync.Run(ctx, env, o.workers, functions...) }
+	if !o.leaderElect {
+		work(ctx)
+		return nil
+	}
+	// A client of its own, so that --kube-api-qps cannot starve the renewals.
+	config.QPS = -1
+	leases, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	return workqueue.Lead(ctx, leases.CoordinationV1(), cmp.Or(o.leaseNamespace, podNamespace), work)
+}
+
+func runStatus(ctx context.Context, o *options, stdout, logs io.Writer) error {
+	// Errors are returned; client-go's account of them is for -v.
+	if o.verbosity == 0 {
+		logs = io.Discard
+	}
+	configureLogging(o.logFormat, o.verbosity, logs)
+	config, _, err := o.connection()
+	if err != nil {
+		return err
+	}
+	env, functions, err := wire(ctx, o, config)
+	if err != nil {
+		return err
+	}
+	env.Caches.Start(ctx)
+	if err := env.Caches.WaitForSync(ctx); err != nil {
+		return err
+	}
+	status, err := kfsync.Preview(ctx, o.namespace, o.all, functions...)
+	if err != nil {
+		return err
+	}
+	write := status.WriteText
+	if o.output == jsonFormat {
+		write = status.WriteJSON
+	}
+	if err := write(stdout); err != nil || status.Settled() {
+		return err
+	}
+	return errUnsettled
+}
+
+var queues = []string{replication.Queue, propagation.Queue, injection.Queue, routecert.Queue, dataplane.Queue}
+
+// wire builds the sync functions that are on. Each asks for the caches that it needs.
+func wire(ctx context.Context, o *options, config *rest.Config) (kfsync.Env, []kfsync.Function, error) {
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return kfsync.Env{}, nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	dynamicClient, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return kfsync.Env{}, nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	env := kfsync.Env{
+		Client:   client,
+		Dynamic:  dynamicClient,
+		Caches:   informers.New(client, dynamicClient, o.replication.Dialects),
+		Recorder: kfsync.NewRecorder(ctx, client),
+		Metrics:  metrics.New(version()),
+	}
+
+	var functions []kfsync.Function
+	if o.runs(replication.Queue) {
+		functions = append(functions, replication.New(env, o.replication))
+	}
+	if o.runs(propagation.Queue) {
+		functions = append(functions, propagation.New(env))
+	}
+	if o.runs(injection.Queue) {
+		functions = append(functions, injection.New(env, o.caNamespace, o.caSecret))
+	}
+	if o.runs(routecert.Queue) {
+		functions = append(functions, routecert.New(env))
+	}
+	if o.runs(dataplane.Queue) && o.kong.AdminURL != "" {
+		function, err := dataplane.New(env, o.kong)
+		if err != nil {
+			return env, nil, err
+		}
+		functions = append(functions, function)
+	}
+	return env, functions, nil
+}
