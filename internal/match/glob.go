@@ -151,7 +151,10 @@ func example(glob, star string) string {
 
 func (n Names) suggest(item string) string {
 	respelled := respell.Replace(item)
-	for _, candidate := range []string{respelled, strings.ToLower(respelled), strings.ToLower(strings.Trim(respelled, "[]"))} {
+	if strings.ContainsAny(item, `"'`) {
+		respelled = strings.Trim(respelled, "[]") // a YAML list that was put in a string
+	}
+	for _, candidate := range []string{respelled, strings.ToLower(respelled)} {
 		globs := Items(candidate)
 		usable := len(globs) > 0 && len(globs) <= maxPatterns
 		for _, glob := range globs {

@@ -100,6 +100,10 @@ func (f *feeder) Watch(ctx context.Context, enqueue plan.Enqueue) error {
 		for _, referrer := range f.referrers.Referrers(secret.Ref()) {
 			names = append(names, indexReferrer(referrer)...)
 		}
+		// What it holds can differ from what it asks for, while the last good one stays.
+		for _, held := range f.mirror.ownedBy(secret.Ref()) {
+			names = append(names, held.names()...)
+		}
 		if len(names) > 0 {
 			f.addWithRivals(work, secret.Ref(), append(names, secret.Ref()))
 		}

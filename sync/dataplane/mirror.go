@@ -18,19 +18,21 @@ import (
 type mirror struct {
 	gateway gateway
 	metrics metrics.Queue
-	// traffic keeps a listing from overlapping a write, whose result it would overwrite.
-	traffic sync.RWMutex
 
 	mu sync.Mutex
 	// holders is nil until a listing has succeeded, and failure says why.
 	holders map[object.Ref]*entity
 	owned   map[object.Ref]sets.Set[object.Ref]
 	failure error
+	// recent is what was recorded since the last listing began, and may be newer than its pages.
+	recent map[object.Ref]*entity
 }
 
 func (m *mirror) refresh(ctx context.Context) error {
-	m.traffic.Lock()
-	defer m.traffic.Unlock()
+	m.mu.Lock()
+	m.recent = map[object.Ref]*entity{}
+	m.mu.Unlock()
+
 	entities, err := m.gateway.list(ctx)
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -39,7 +41,10 @@ func (m *mirror) refresh(ctx context.Context) error {
 	}
 	m.holders, m.owned = map[object.Ref]*entity{}, map[object.Ref]sets.Set[object.Ref]{}
 	for _, e := range entities {
-		m.insert(e)
+		m.replace(e.ref, e)
+	}
+	for ref, e := range m.recent {
+		m.replace(ref, e)
 	}
 	return nil
 }
@@ -84,6 +89,11 @@ func (m *mirror) owners() []object.Ref {
 func (m *mirror) record(ref object.Ref, e *entity) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.recent[ref] = e
+	m.replace(ref, e)
+}
+
+func (m *mirror) replace(ref object.Ref, e *entity) {
 	if old := m.holders[ref]; old != nil {
 		for _, name := range old.names() {
 			if m.holders[name] == old {
@@ -92,12 +102,9 @@ func (m *mirror) record(ref object.Ref, e *entity) {
 		}
 		m.owned[old.owner].Delete(ref)
 	}
-	if e != nil {
-		m.insert(e)
+	if e == nil {
+		return
 	}
-}
-
-func (m *mirror) insert(e *entity) {
 	for _, name := range e.names() {
 		m.holders[name] = e
 	}
@@ -124,8 +131,6 @@ func (m *mirror) check(ctx context.Context, ref object.Ref) (*entity, error) {
 
 // put writes the entity. A host that another has yet to let go of is left for the retry.
 func (m *mirror) put(ctx context.Context, want entity) error {
-	m.traffic.RLock()
-	defer m.traffic.RUnlock()
 	live, err := m.check(ctx, want.ref)
 	if err != nil {
 		return err
@@ -152,8 +157,6 @@ func (m *mirror) put(ctx context.Context, want entity) error {
 }
 
 func (m *mirror) delete(ctx context.Context, unwanted *entity) error {
-	m.traffic.RLock()
-	defer m.traffic.RUnlock()
 	live, err := m.check(ctx, unwanted.ref)
 	if err != nil || live == nil || live.owner != unwanted.owner {
 		return err

@@ -1,0 +1,96 @@
+package dialect
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/testing/fixture"
+)
+
+// These literals are the stored format. A later release must read them as they are.
+func TestStoredMarksAreRead(t *testing.T) {
+	meta := fixture.Secret("team-a/s", nil,
+		"state.keyferry.io/source", "src/s",
+		"state.keyferry.io/place", "team-a/s",
+		"state.keyferry.io/dialect", "mittwald",
+		"state.keyferry.io/deletion-policy", "Keep",
+		"state.keyferry.io/deletion-delay", "1h0m0s",
+		"state.keyferry.io/labels", "a,b",
+		"state.keyferry.io/annotations", "c",
+		"state.keyferry.io/merged-keys", "k1,k2",
+	).ObjectMeta
+	marks := All().Parse(object.Secret, &meta).Copy
+	fixture.Equal(t, "marks", marks, &Marks{
+		Source:    object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"},
+		Dialect:   mittwald,
+		Retention: Retention{Policy: Keep, Delay: time.Hour, HasDelay: true},
+		Labels:    []string{"a", "b"}, Annotations: []string{"c"},
+		Merged: true, Keys: []string{"k1", "k2"},
+	})
+	written := object.Content{}.Editable()
+	marks.Stamp(written, object.Ref{Namespace: "team-a", Name: "s"})
+	fixture.Equal(t, "marks written again", written.Annotations, meta.Annotations)
+
+	meta.Annotations = fixture.Map{"state.keyferry.io/pulled-keys": "a,b", "state.keyferry.io/filled": "caCertificate=1f,certificate=2e"}
+	fixture.Equal(t, "pulled keys", All().Parse(object.Secret, &meta).PulledKeys, []string{"a", "b"})
+	filled := All().ParseRoute(&meta).Filled
+	fixture.Equal(t, "filled fields", filled, Filled{CAField: "1f", CertificateField: "2e"})
+	key, value := filled.Mark()
+	fixture.Equal(t, "filled fields written again", value, meta.Annotations[key])
+}
+
+func TestDamagedRetentionMarksMeanKeep(t *testing.T) {
+	for _, mark := range []string{policyMark, delayMark} {
+		fixture.Equal(t, mark, readRetentionMarks(fixture.Map{mark: "?"}).Policy, Keep)
+	}
+}
+
+func TestEveryAnnotationAndMarkIsDocumented(t *testing.T) {
+	want := slices.Concat(slices.Collect(maps.Keys(nativeKeys)), fixture.Literals(t, "marks.go", `markPrefix \+ "([a-z-]+)"`, markPrefix))
+	slices.Sort(want)
+	fixture.Equal(t, "keys in the tables", fixture.Literals(t, "../../docs/annotations.md", "(?m)^\\| `((?:state\\.)?keyferry\\.io/[a-z-]+)`", ""), want)
+}
+
+// FuzzParse sets one annotation, of any dialect, on a source that speaks them all.
+func FuzzParse(f *testing.F) {
+	keys := slices.Concat(slices.Sorted(maps.Keys(nativeKeys)), []string{
+		replikatorPrefix + "replicate-to", replikatorPrefix + "replicate-keys", crossplaneToPrefix + "x", crossplaneNameKey,
+		mittwaldTo, mittwaldToMatching, mittwaldFrom, mittwaldAllowedNamespaces, reflectorAllowedNamespaces, reflectorAutoNamespaces,
+		reflectorAutoNamespaces + "-selector", reflectorReflects, kubedSync, sourceMark, delayMark, filledMark,
+	})
+	for i := range keys {
+		for _, value := range []string{"", "team-*, !team-b", "a=b\r\nc", "configmap:a/b#c", "^((?!a|b).)*$", "^(?!(?:a|b)$).*", "x in (y)", "“a”", "[\\", "1h"} {
+			f.Add(uint8(i), value)
+		}
+	}
+	f.Fuzz(func(t *testing.T, index uint8, value string) {
+		key := keys[int(index)%len(keys)]
+		parse := func(value string) *Rules {
+			meta := &metav1.ObjectMeta{Namespace: "src", Name: "s", Annotations: fixture.Map{
+				replikatorPrefix + "enabled": "true", mittwaldAllowed: "true", reflectorAllowed: "true", reflectorAuto: "true", key: value,
+			}}
+			All().ParseRoute(meta)
+			if admission := ParseAdmission(meta); admission.Stated && strings.Count(admission.Remedy("a", "b"), "'")%2 != 0 {
+				t.Fatalf("%q breaks out of the suggested command", value)
+			}
+			return All().Parse(object.ConfigMap, meta)
+		}
+		describe := func(rules *Rules) (selected []bool) {
+			for _, push := range rules.Pushes {
+				selected = append(selected, push.Selects("team-a", fixture.Map{"x": "y"}), push.Selects("b", nil))
+			}
+			return append(selected, rules.Invalid(^Scope(0)) == nil)
+		}
+		rules := parse(value)
+		if err := rules.Invalid(^Scope(0)); err != nil && strings.ContainsAny(err.Error(), "\x1b\r\n") {
+			t.Fatalf("control characters in %q", err)
+		}
+		fixture.Equal(t, "the meaning of a padded value", describe(parse(" \t"+value+"\r\n")), describe(rules))
+	})
+}

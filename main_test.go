@@ -1,0 +1,70 @@
+package main
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/keyferry/keyferry/internal/testing/fixture"
+)
+
+func TestBadInputExitsWithOneLineThatNamesIt(t *testing.T) {
+	kubeconfig := filepath.Join(t.TempDir(), "config")
+	const closedPort = `{clusters: [{name: c, cluster: {server: "http://127.0.0.1:1"}}], contexts: [{name: c, context: {cluster: c}}], current-context: c}`
+	fixture.Equal(t, "error", os.WriteFile(kubeconfig, []byte(closedPort), 0o600), nil)
+	t.Setenv("KUBECONFIG", kubeconfig)
+
+	const kong = "status --kong-admin-url=http://127.0.0.1:1 "
+	for args, says := range map[string]string{
+		"--nope":                                 "-nope",
+		"stats":                                  `unknown command "stats"`,
+		"-v 2 status":                            "the command comes before the flags",
+		"--dialects=reflektor":                   `unknown dialect "reflektor"`,
+		"--controllers=routes":                   `unknown queue "routes"`,
+		"--controllers=dataplane":                "needs --kong-admin-url",
+		"--source-namespaces=team-.*":            `did you mean "team-*"?`,
+		"--source-namespaces=":                   "-source-namespaces: is empty",
+		"--workers=0":                            "--workers",
+		"--kube-api-qps=-1":                      "--kube-api-qps",
+		"--deletion-delay=-1s":                   "--deletion-delay",
+		"--log-format=xml":                       "-log-format: choose text or json",
+		"status --kubeconfig=/absent":            "/absent",
+		"status --context=absent":                `"absent"`,
+		"status":                                 "connection refused",
+		"--metrics-bind-address=127.0.0.1:x":     "--metrics-bind-address",
+		"status --kong-admin-url=u:hunter2@kong": "--kong-admin-url must be",
+		kong:                                     "--kong-tag",
+		kong + "--kong-tag=a/b":                  "--kong-tag",
+		kong + "--kong-tag=t --kong-admin-ca-file=x": "--kong-admin-ca-file",
+	} {
+		var stdout, stderr strings.Builder
+		fixture.Equal(t, "exit code of "+args, run(t.Context(), strings.Fields(args), &stdout, &stderr), 2)
+		fixture.Equal(t, "lines of "+args, strings.Count(stdout.String()+stderr.String(), "\n"), 1)
+		fixture.Contains(t, stderr.String(), says)
+		fixture.Lacks(t, stderr.String(), "hunter2")
+	}
+}
+
+func TestVersionAndHelp(t *testing.T) {
+	for args, says := range map[string]string{"version": "keyferry " + version(), "--help": "-leader-elect", "status -h": "-all"} {
+		var stdout strings.Builder
+		fixture.Equal(t, "exit code of "+args, run(t.Context(), strings.Fields(args), &stdout, &stdout), 0)
+		fixture.Contains(t, stdout.String(), says)
+	}
+}
+
+func TestFlagsAreDocumentedWithTheirDefaults(t *testing.T) {
+	documented := fixture.Map{}
+	for _, row := range fixture.Literals(t, "docs/flags.md", "(?m)^\\| `--?([a-z-]+` \\|[^|]*)\\|", "") {
+		name, initial, _ := strings.Cut(row, "` |")
+		documented[name] = strings.Trim(initial, " `")
+	}
+	actual, flags := fixture.Map{}, (&options{command: statusCommand}).flags()
+	flags.VisitAll(func(f *flag.Flag) {
+		actual[f.Name] = f.DefValue
+		fixture.Equal(t, "error for the default of "+f.Name, flags.Set(f.Name, f.DefValue), nil)
+	})
+	fixture.Equal(t, "flags", documented, actual)
+}
