@@ -1,0 +1,47 @@
+package cluster
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+)
+
+// auditPolicy logs what keyferry's ServiceAccount asks for, less its watches and its Lease.
+func (c *Cluster) auditPolicy() string {
+	verbs := "get, list, create, update, patch, delete"
+	if c.AuditReadsOnly {
+		verbs = "get, list"
+	}
+	return `
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - level: Metadata
+    users: ["system:serviceaccount:keyferry-system:keyferry"]
+    verbs: [` + verbs + `]
+    resources: [{group: ""}, {group: route.openshift.io}]
+`
+}
+
+// Requests returns keyferry's requests so far as the server saw them: "verb resource namespace/name".
+func (c *Cluster) Requests() ([]string, error) {
+	log, err := os.ReadFile(c.file("audit.log"))
+	if err != nil {
+		return nil, err
+	}
+	var requests []string
+	// The last line may still be under way.
+	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
+		var event struct {
+			Verb      string
+			ObjectRef struct{ Resource, Namespace, Name string }
+		}
+		if err := json.Unmarshal(line, &event); err != nil {
+			return nil, err
+		}
+		requests = append(requests, fmt.Sprintf("%s %s %s/%s", event.Verb, event.ObjectRef.Resource, event.ObjectRef.Namespace, event.ObjectRef.Name))
+	}
+	return requests, nil
+}

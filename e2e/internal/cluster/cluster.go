@@ -1,0 +1,225 @@
+// Package cluster runs a real etcd and kube-apiserver on loopback, and the built
+// daemon against them. It reads no kubeconfig but those that it writes. It must
+// be used from the root of the repository.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/keyutil"
+)
+
+const startTimeout = 2 * time.Minute
+
+// Options chooses a kind of server.
+type Options struct {
+	// NoStreaming makes it refuse streaming lists, as Kubernetes 1.33 does.
+	NoStreaming bool
+	// AuditReadsOnly keeps the cost of auditing out of writes that are timed.
+	AuditReadsOnly bool
+}
+
+// Access is one identity's way in.
+type Access struct {
+	Kubeconfig string
+	Config     *rest.Config
+	Client     kubernetes.Interface
+	Dynamic    dynamic.Interface
+}
+
+// Cluster is a control plane with keyferry's manifests applied.
+type Cluster struct {
+	Options
+	// Admin may do anything, and Keyferry what the shipped ServiceAccount may.
+	Admin, Keyferry Access
+
+	assets, dir          string
+	address, etcdAddress string
+	etcd, apiServer      *Process
+}
+
+// Start starts a control plane from the binaries in KUBEBUILDER_ASSETS.
+func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
+	c := &Cluster{Options: options, assets: os.Getenv("KUBEBUILDER_ASSETS"), address: FreeAddress(), etcdAddress: "http://" + FreeAddress()}
+	if c.assets == "" {
+		return nil, errors.New("KUBEBUILDER_ASSETS is not set; use make, which sets it")
+	}
+	if c.dir, err = os.MkdirTemp("", "keyferry-"); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			c.Stop()
+		}
+	}()
+
+	peer := "http://" + FreeAddress()
+	c.etcd, err = Spawn(filepath.Join(c.assets, "etcd"), "--data-dir="+c.file("etcd"), "--unsafe-no-fsync", "--log-level=error",
+		"--quota-backend-bytes=8000000000", "--listen-client-urls="+c.etcdAddress, "--advertise-client-urls="+c.etcdAddress,
+		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
+	if err != nil {
+		return nil, err
+	}
+	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	if err != nil {
+		return nil, err
+	}
+	adminToken := rand.Text()
+	for name, text := range map[string]string{
+		"signing.key": string(signingKey),
+		"tokens.csv":  adminToken + ",admin,admin,system:masters\n",
+		"audit.yaml":  c.auditPolicy(),
+	} {
+		if err := os.WriteFile(c.file(name), []byte(text), 0o600); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.startAPIServer(ctx, adminToken); err != nil {
+		return nil, err
+	}
+	if _, err := c.Kubectl(ctx, "apply", "-f", "manifests/"); err != nil {
+		return nil, err
+	}
+	c.Keyferry, err = c.ServiceAccount(ctx, "keyferry")
+	return c, err
+}
+
+func (c *Cluster) startAPIServer(ctx context.Context, adminToken string) (err error) {
+	_, port, _ := net.SplitHostPort(c.address)
+	args := []string{
+		"--etcd-servers=" + c.etcdAddress, "--cert-dir=" + c.dir, "--secure-port=" + port,
+		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=127.1.0.0/16",
+		"--authorization-mode=RBAC", "--token-auth-file=" + c.file("tokens.csv"), "--service-account-issuer=https://" + c.address,
+		"--service-account-key-file=" + c.file("signing.key"), "--service-account-signing-key-file=" + c.file("signing.key"),
+		"--audit-policy-file=" + c.file("audit.yaml"), "--audit-log-path=" + c.file("audit.log"),
+	}
+	if c.NoStreaming {
+		args = append(args, "--feature-gates=WatchList=false")
+	}
+	if c.apiServer, err = Spawn(filepath.Join(c.assets, "kube-apiserver"), args...); err != nil {
+		return err
+	}
+	return c.apiServer.Await(ctx, startTimeout, func() (err error) {
+		// The server writes the certificate that a client needs as it starts.
+		if c.Admin, err = c.Access(adminToken, "", nil); err != nil {
+			return err
+		}
+		return c.Admin.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+	})
+}
+
+// StopAPIServer kills the API server, and leaves etcd.
+func (c *Cluster) StopAPIServer() {
+	c.apiServer.Kill()
+}
+
+// RestartAPIServer starts it anew, on the same address and with the present Options.
+func (c *Cluster) RestartAPIServer(ctx context.Context) error {
+	c.StopAPIServer()
+	return c.startAPIServer(ctx, c.Admin.Config.BearerToken)
+}
+
+// Stop ends the control plane and removes its files.
+func (c *Cluster) Stop() {
+	c.apiServer.Kill()
+	c.etcd.Kill()
+	_ = os.RemoveAll(c.dir) // it is a temporary directory
+}
+
+func (c *Cluster) file(name string) string {
+	return filepath.Join(c.dir, name)
+}
+
+// Access writes a kubeconfig for a token. With a server and its certificate it goes through that proxy.
+func (c *Cluster) Access(token, proxy string, proxyCertificate []byte) (a Access, err error) {
+	server := &api.Cluster{Server: cmp.Or(proxy, "https://"+c.address), CertificateAuthorityData: proxyCertificate}
+	if proxy == "" {
+		if server.CertificateAuthorityData, err = os.ReadFile(c.file("apiserver.crt")); err != nil {
+			return a, err
+		}
+	}
+	a.Kubeconfig = c.file("kubeconfig-" + rand.Text()[:6])
+	if err := clientcmd.WriteToFile(api.Config{
+		Clusters:       map[string]*api.Cluster{"local": server},
+		AuthInfos:      map[string]*api.AuthInfo{"local": {Token: token}},
+		Contexts:       map[string]*api.Context{"local": {Cluster: "local", AuthInfo: "local"}},
+		CurrentContext: "local",
+	}, a.Kubeconfig); err != nil {
+		return a, err
+	}
+	a.Config = &rest.Config{Host: server.Server, BearerToken: token, QPS: -1, WarningHandler: rest.NoWarnings{}}
+	a.Config.CAData = server.CertificateAuthorityData
+	if a.Client, err = kubernetes.NewForConfig(a.Config); err != nil {
+		return a, err
+	}
+	a.Dynamic, err = dynamic.NewForConfig(a.Config)
+	return a, err
+}
+
+// ServiceAccount returns the access of a ServiceAccount in keyferry's namespace.
+func (c *Cluster) ServiceAccount(ctx context.Context, name string) (Access, error) {
+	token, err := c.Kubectl(ctx, "create", "token", name, "--namespace=keyferry-system", "--duration=240h")
+	if err != nil {
+		return Access{}, err
+	}
+	return c.Access(strings.TrimSpace(token), "", nil)
+}
+
+// KubectlPath is the kubectl that matches the server.
+func (c *Cluster) KubectlPath() string {
+	return filepath.Join(c.assets, "kubectl")
+}
+
+// Kubectl runs kubectl as the administrator, and returns its standard output.
+func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
+	return c.Pipe(ctx, "", args...)
+}
+
+// Pipe is Kubectl with a standard input.
+func (c *Cluster) Pipe(ctx context.Context, input string, args ...string) (string, error) {
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, c.KubectlPath(), args...)
+	// Nothing of the user's: no kubeconfig, kuberc or cache.
+	cmd.Env = []string{"HOME=" + c.dir, "KUBECONFIG=" + c.Admin.Kubeconfig}
+	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("kubectl %s: %w: %s", strings.Join(args, " "), err, stderr.String())
+	}
+	return string(output), err
+}
+
+// InstallRoutes adds a small Route API, or the CRD that ROUTE_CRD names.
+func (c *Cluster) InstallRoutes(ctx context.Context) error {
+	return c.installCRD(ctx, cmp.Or(os.Getenv("ROUTE_CRD"), "e2e/testdata/route-crd.yaml"))
+}
+
+// InstallGateways adds a small Gateway API.
+func (c *Cluster) InstallGateways(ctx context.Context) error {
+	return c.installCRD(ctx, "e2e/testdata/gateway-crd.yaml")
+}
+
+func (c *Cluster) installCRD(ctx context.Context, file string) error {
+	if _, err := c.Kubectl(ctx, "apply", "-f", file); err != nil {
+		return err
+	}
+	return c.apiServer.Await(ctx, startTimeout, func() error {
+		_, err := c.Kubectl(ctx, "wait", "--for=condition=Established", "-f", file)
+		return err
+	})
+}

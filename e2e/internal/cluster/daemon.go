@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// binary is where make puts keyferry.
+const binary = "bin/keyferry"
+
+// Daemon is a running keyferry.
+type Daemon struct {
+	*Process
+	MetricsAddress, ProbeAddress string
+}
+
+// StartDaemon runs keyferry with this access, and waits until it is ready.
+func (a Access) StartDaemon(ctx context.Context, args ...string) (*Daemon, error) {
+	d := &Daemon{MetricsAddress: FreeAddress(), ProbeAddress: FreeAddress()}
+	var err error
+	d.Process, err = Spawn(binary, append([]string{
+		"--kubeconfig=" + a.Kubeconfig, "--metrics-bind-address=" + d.MetricsAddress, "--health-probe-bind-address=" + d.ProbeAddress,
+	}, args...)...)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.Await(ctx, startTimeout, func() error { return d.Probe(ctx, "/readyz") }); err != nil {
+		d.Kill()
+		return nil, err
+	}
+	return d, nil
+}
+
+// Status runs keyferry status with this access.
+func (a Access) Status(ctx context.Context, args ...string) (output string, exitCode int, err error) {
+	text, err := exec.CommandContext(ctx, binary, append([]string{"status", "--kubeconfig=" + a.Kubeconfig}, args...)...).CombinedOutput()
+	if exit, exited := errors.AsType[*exec.ExitError](err); exited {
+		return string(text), exit.ExitCode(), nil
+	}
+	return string(text), 0, err
+}
+
+// Stop ends the daemon as a kubelet would, and expects it to exit with 0.
+func (d *Daemon) Stop() error {
+	if code := d.Signal(syscall.SIGTERM); code != 0 {
+		return fmt.Errorf("keyferry exited with %d", code)
+	}
+	return nil
+}
+
+// Probe asks /healthz or /readyz.
+func (d *Daemon) Probe(ctx context.Context, path string) error {
+	_, err := Get(ctx, "http://"+d.ProbeAddress+path)
+	return err
+}
+
+// Metrics scrapes the daemon.
+func (d *Daemon) Metrics(ctx context.Context) (string, error) {
+	return Get(ctx, "http://"+d.MetricsAddress+"/metrics")
+}
+
+// Sum adds up the series whose name and labels match the pattern from their start.
+func (d *Daemon) Sum(ctx context.Context, pattern string) (float64, error) {
+	text, err := d.Metrics(ctx)
+	var sum float64
+	for _, series := range regexp.MustCompile(`(?m)^`+pattern+`.* (\S+)$`).FindAllStringSubmatch(text, -1) {
+		value, parseErr := strconv.ParseFloat(series[1], 64)
+		sum, err = sum+value, errors.Join(err, parseErr)
+	}
+	return sum, err
+}
+
+// Idle waits until every queue has started and has nothing left to do.
+func (d *Daemon) Idle(ctx context.Context) error {
+	last := -1.0
+	return d.Await(ctx, 10*time.Minute, func() error {
+		time.Sleep(250 * time.Millisecond)
+		added, err := d.Sum(ctx, "workqueue_adds_total")
+		done, doneErr := d.Sum(ctx, "workqueue_work_duration_seconds_count")
+		previous := last
+		if last = added; err == nil && doneErr == nil && added == done && added == previous {
+			return nil
+		}
+		return errors.Join(err, doneErr, errors.New("the queues are busy"))
+	})
+}
+
+// PeakMiB is the most memory that the daemon has had resident. It needs Linux.
+func (d *Daemon) PeakMiB() (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.cmd.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kib float64
+	_, err = fmt.Sscan(peak, &kib)
+	return kib / 1024, err
+}
+
+// Get returns a page, and an error with its text unless the status is 200.
+func Get(ctx context.Context, url string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", response.Status, body)
+	}
+	return string(body), err
+}
