@@ -9,9 +9,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
@@ -98,8 +95,7 @@ func target(i int) string {
 }
 
 func (b *bench) createNamespace(name string) error {
-	_, err := b.cluster.Admin.Client.CoreV1().Namespaces().Create(b.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
-	return err
+	return fixture.Named("Namespace", name).Create(b.ctx, b.cluster.Admin.Client)
 }
 
 // put creates or overwrites an object as the administrator.

@@ -16,11 +16,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/keyutil"
 )
 
@@ -32,14 +27,6 @@ type Options struct {
 	NoStreaming bool
 	// AuditReadsOnly keeps the cost of auditing out of writes that are timed.
 	AuditReadsOnly bool
-}
-
-// Access is one identity's way in.
-type Access struct {
-	Kubeconfig string
-	Config     *rest.Config
-	Client     kubernetes.Interface
-	Dynamic    dynamic.Interface
 }
 
 // Cluster is a control plane with keyferry's manifests applied.
@@ -116,7 +103,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, adminToken string) (err er
 	}
 	return c.apiServer.Await(ctx, startTimeout, func() (err error) {
 		// The server writes the certificate that a client needs as it starts.
-		if c.Admin, err = c.Access(adminToken, "", nil); err != nil {
+		if c.Admin, err = c.direct(adminToken, "default"); err != nil {
 			return err
 		}
 		return c.Admin.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
@@ -143,41 +130,6 @@ func (c *Cluster) Stop() {
 
 func (c *Cluster) file(name string) string {
 	return filepath.Join(c.dir, name)
-}
-
-// Access writes a kubeconfig for a token. With a server and its certificate it goes through that proxy.
-func (c *Cluster) Access(token, proxy string, proxyCertificate []byte) (a Access, err error) {
-	server := &api.Cluster{Server: cmp.Or(proxy, "https://"+c.address), CertificateAuthorityData: proxyCertificate}
-	if proxy == "" {
-		if server.CertificateAuthorityData, err = os.ReadFile(c.file("apiserver.crt")); err != nil {
-			return a, err
-		}
-	}
-	a.Kubeconfig = c.file("kubeconfig-" + rand.Text()[:6])
-	if err := clientcmd.WriteToFile(api.Config{
-		Clusters:       map[string]*api.Cluster{"local": server},
-		AuthInfos:      map[string]*api.AuthInfo{"local": {Token: token}},
-		Contexts:       map[string]*api.Context{"local": {Cluster: "local", AuthInfo: "local"}},
-		CurrentContext: "local",
-	}, a.Kubeconfig); err != nil {
-		return a, err
-	}
-	a.Config = &rest.Config{Host: server.Server, BearerToken: token, QPS: -1, WarningHandler: rest.NoWarnings{}}
-	a.Config.CAData = server.CertificateAuthorityData
-	if a.Client, err = kubernetes.NewForConfig(a.Config); err != nil {
-		return a, err
-	}
-	a.Dynamic, err = dynamic.NewForConfig(a.Config)
-	return a, err
-}
-
-// ServiceAccount returns the access of a ServiceAccount in keyferry's namespace.
-func (c *Cluster) ServiceAccount(ctx context.Context, name string) (Access, error) {
-	token, err := c.Kubectl(ctx, "create", "token", name, "--namespace=keyferry-system", "--duration=240h")
-	if err != nil {
-		return Access{}, err
-	}
-	return c.Access(strings.TrimSpace(token), "", nil)
 }
 
 // KubectlPath is the kubectl that matches the server.

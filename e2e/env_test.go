@@ -1,0 +1,244 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/keyferry/keyferry/e2e/internal/cluster"
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
+)
+
+const (
+	to        = "keyferry.io/replicate-to"
+	selector  = "keyferry.io/replicate-to-selector"
+	pullFrom  = "keyferry.io/pull-from"
+	allowPull = "keyferry.io/allow-pull"
+	tlsFrom   = "keyferry.io/tls-from"
+
+	// canary starts the Secret values in these tests, and is looked for in all that a daemon puts out.
+	canary = "c4n4ry"
+	// deletionDelay is what the daemons here run with.
+	deletionDelay = 500 * time.Millisecond
+	// patience only bounds a failing test; it allows for the longest back-off.
+	patience = 2 * time.Minute
+)
+
+var (
+	one, two = Map{"k": canary + "-one"}, Map{"k": canary + "-two"}
+	// clusters limits how many control planes run at once.
+	clusters = make(chan struct{}, runtime.NumCPU()+1)
+)
+
+func TestMain(m *testing.M) {
+	if err := os.Chdir(".."); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
+
+// env is a test's own cluster.
+type env struct {
+	*User
+	*cluster.Cluster
+	daemon *cluster.Daemon
+}
+
+func newEnv(t *testing.T, options cluster.Options) *env {
+	t.Helper()
+	t.Parallel()
+	clusters <- struct{}{}
+	t.Cleanup(func() { <-clusters })
+	c, err := cluster.Start(t.Context(), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(c.Stop)
+	return &env{Cluster: c, User: &User{T: t, Client: c.Admin.Client, Dynamic: c.Admin.Dynamic, Await: await}}
+}
+
+func await(check func() error) (err error) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		if err = check(); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+// start runs the daemon with the shipped ServiceAccount.
+func (e *env) start(args ...string) {
+	e.T.Helper()
+	e.daemon = e.startAs(e.Keyferry, args...)
+}
+
+// startAs runs a daemon at the highest verbosity, and fails the test if it ever lets a value out.
+func (e *env) startAs(access cluster.Access, args ...string) *cluster.Daemon {
+	e.T.Helper()
+	daemon, err := access.StartDaemon(e.T.Context(), append([]string{"-v=10", "--deletion-delay=" + deletionDelay.String()}, args...)...)
+	e.Must(err)
+	e.T.Cleanup(func() {
+		metrics, _ := daemon.Metrics(context.Background()) // the test may have stopped it
+		daemon.Kill()
+		events, err := e.Kubectl(context.Background(), "get", "events", "--all-namespaces", "--output=json")
+		e.Must(err)
+		log := daemon.Output(0)
+		if e.T.Failed() {
+			e.T.Log(strings.Join(significant(log), "\n"))
+		}
+		expectNoValues(e.T, log+metrics+events)
+		Lacks(e.T, log, access.Config.BearerToken, "panic")
+	})
+	return daemon
+}
+
+func expectNoValues(t *testing.T, output string) {
+	t.Helper()
+	for line := range strings.Lines(output) {
+		Lacks(t, line, canary, base64.StdEncoding.EncodeToString([]byte(canary)), "PRIVATE KEY", "Response Body", "Request Body")
+	}
+}
+
+// significant returns the lines that keyferry logs at -v=0, and errors.
+func significant(log string) []string {
+	return slices.DeleteFunc(strings.Split(log, "\n"), func(line string) bool {
+		return !strings.Contains(line, `"Wrote"`) && !strings.Contains(line, `"Warning"`) && !strings.HasPrefix(line, "E")
+	})
+}
+
+func (e *env) stop() {
+	e.T.Helper()
+	e.Must(e.daemon.Stop())
+}
+
+// settle waits until the daemon has done all that it is going to, deletions included.
+func (e *env) settle() {
+	e.T.Helper()
+	e.Must(e.daemon.Idle(e.T.Context()))
+	time.Sleep(deletionDelay)
+	e.Must(e.daemon.Idle(e.T.Context()))
+}
+
+func (e *env) kubectl(args ...string) string {
+	e.T.Helper()
+	return e.pipe("", args...)
+}
+
+func (e *env) pipe(input string, args ...string) string {
+	e.T.Helper()
+	output, err := e.Pipe(e.T.Context(), input, args...)
+	e.Must(err)
+	return output
+}
+
+// requests returns what the audit log has of the daemon, as "verb resource namespace/name".
+func (e *env) requests(verbs ...string) []string {
+	e.T.Helper()
+	all, err := e.Requests()
+	e.Must(err)
+	return slices.DeleteFunc(all, func(request string) bool { return !slices.Contains(verbs, strings.Fields(request)[0]) })
+}
+
+// writes leaves Events out.
+func (e *env) writes() []string {
+	e.T.Helper()
+	return slices.DeleteFunc(e.requests("create", "update", "patch", "delete"), func(request string) bool { return strings.Contains(request, " events ") })
+}
+
+// expectSilentRestart restarts the daemon over a cluster that has converged.
+func (e *env) expectSilentRestart(args ...string) {
+	e.T.Helper()
+	e.settle()
+	before := len(e.writes())
+	e.stop()
+	e.start(args...)
+	e.settle()
+	Equal(e.T, "writes after a restart", e.writes()[before:], nil)
+}
+
+// scene is a subtest with three namespaces of its own. teams is a glob for a and b.
+type scene struct {
+	*env
+	src, a, b, teams string
+}
+
+var scenes atomic.Int32
+
+func (e *env) scene(t *testing.T) *scene {
+	t.Helper()
+	user := *e.User
+	user.T = t
+	prefix := fmt.Sprint("s", scenes.Add(1))
+	s := &scene{&env{&user, e.Cluster, e.daemon}, prefix + "-src", prefix + "-team-a", prefix + "-team-b", prefix + "-team-*"}
+	s.Namespaces(s.src, s.a, s.b)
+	return s
+}
+
+// play runs scenes side by side on one daemon, and returns when all are over.
+func (e *env) play(tests map[string]func(*scene)) {
+	e.T.Run("with", func(t *testing.T) {
+		for name, test := range tests {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				test(e.scene(t))
+			})
+		}
+	})
+}
+
+// barrier returns once the daemon has seen all earlier changes, and has had the time
+// to delete: it waits for a copy of its own to come and go. Unlike settle it works beside other scenes.
+func (s *scene) barrier() {
+	s.T.Helper()
+	probes := []Object{Secret(s.src+"/barrier", one, to, s.src, "keyferry.io/replicate-as", "passed"), ConfigMap(s.src+"/barrier", one, to, s.src, "keyferry.io/replicate-as", "passed")}
+	s.Create(probes...)
+	for _, probe := range probes {
+		s.ExpectData(Named(probe.Kind, s.src+"/passed"), one)
+		s.Delete(probe)
+	}
+	s.ExpectAbsent(Named("Secret", s.src+"/passed"), Named("ConfigMap", s.src+"/passed"))
+}
+
+// deny has an admission policy reject writes in a namespace, with the message that the CEL expression gives.
+func (e *env) deny(namespace, group, resource, message string, attempt func() error) {
+	e.T.Helper()
+	e.pipe(fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: %[1]s}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
+    resourceRules: [{apiGroups: [%[2]q], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [%[3]s]}]
+  validations: [{expression: "false", reason: Invalid, messageExpression: %[4]q}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec: {policyName: %[1]s, validationActions: [Deny]}
+`, namespace, group, resource, message), "apply", "-f", "-")
+	e.Expect(func() error {
+		if err := attempt(); err == nil || !strings.Contains(err.Error(), "ValidatingAdmissionPolicy") {
+			return fmt.Errorf("the policy is not in force yet: %w", err)
+		}
+		return nil
+	})
+}
+
+// denySecrets rejects Secrets with a message that quotes their values.
+func (e *env) denySecrets(namespace string) {
+	e.T.Helper()
+	e.deny(namespace, "", "secrets", `"not " + object.data["k"]`, func() error {
+		_, err := e.Kubectl(e.T.Context(), "create", "secret", "generic", "attempt", "--from-literal=k=v", "--dry-run=server", "--namespace="+namespace)
+		return err
+	})
+}

@@ -1,0 +1,66 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/keyferry/keyferry/e2e/internal/cluster"
+	"github.com/keyferry/keyferry/internal/testing/certtest"
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
+)
+
+// race has trigger cause a write, holds that write back while interfere runs, and lets it go on.
+func (p *proxy) race(method, pathEnd string, trigger, interfere func()) {
+	held, release, done := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	p.meddle(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if r.Method == method && strings.HasSuffix(r.URL.Path, pathEnd) {
+			p.meddle(nil)
+			defer close(done)
+			close(held)
+			<-release
+		}
+		server.ServeHTTP(w, r)
+	})
+	trigger()
+	<-held
+	func() {
+		defer close(release)
+		interfere()
+	}()
+	<-done
+}
+
+// The fake clientset has no preconditions, so this is the proof that every write is guarded.
+func TestWritesPlannedOnAnOlderVersionFail(t *testing.T) {
+	s := newEnv(t, cluster.Options{}).scene(t)
+	s.Must(s.InstallRoutes(t.Context()))
+	proxy := s.newProxy()
+	s.daemon = s.startAs(proxy.access)
+	source := Secret(s.src+"/s", one, to, s.teams)
+	s.Create(source)
+	first, second := s.ExpectData(source.In(s.a), one), s.ExpectData(source.In(s.b), one)
+
+	proxy.race(http.MethodPut, s.a+"/secrets/s", func() { s.SetData(source, two) }, func() {
+		s.Delete(first)
+		s.Create(source.In(s.a))
+		first = s.Get(first)
+	})
+	s.ExpectData(second, two)
+	proxy.race(http.MethodDelete, s.b+"/secrets/s", func() { s.Delete(source) }, func() {
+		s.Edit(second, func(o *Object) { o.Annotations = nil })
+		second = s.Get(second)
+	})
+	s.Create(Secret(s.a+"/tls", certtest.NewCA().TLSData()))
+	var route Object
+	proxy.race(http.MethodPatch, "/routes/web", func() { route = s.Route(s.a+"/web", Map{"termination": "edge"}, tlsFrom, "tls") }, func() {
+		s.PatchRoute(route, `{"metadata":{"annotations":null}}`)
+	})
+
+	s.settle()
+	s.ExpectUnchanged(first)
+	s.ExpectUnchanged(second)
+	s.ExpectRoute(route, nil)
+}

@@ -1,0 +1,87 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/e2e/internal/cluster"
+	"github.com/keyferry/keyferry/internal/testing/certtest"
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
+)
+
+func TestInstallExamplesAndUninstall(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	Equal(t, "objects of -k and of -f", slices.Sorted(strings.FieldsSeq(e.kubectl("apply", "-k", "manifests/", "--output=name"))),
+		slices.Sorted(strings.FieldsSeq(e.kubectl("apply", "-f", "manifests/", "--output=name"))))
+
+	t.Log("The pod passes the restricted level, which the namespace enforces.")
+	deployment, err := e.Client.AppsV1().Deployments(cluster.Namespace).Get(t.Context(), "keyferry", metav1.GetOptions{})
+	e.Must(err)
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "keyferry"}, Spec: deployment.Spec.Template.Spec}
+	admit := func() error {
+		_, err := e.Client.CoreV1().Pods(cluster.Namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
+	}
+	e.Must(admit())
+	pod.Spec.SecurityContext = nil
+	Equal(t, "whether a laxer pod is refused", admit() != nil, true)
+
+	t.Log("Its arguments and ServiceAccount run the examples.")
+	e.Must(e.InstallRoutes(t.Context()))
+	e.daemon, err = e.Keyferry.StartDaemon(t.Context(), pod.Spec.Containers[0].Args...)
+	e.Must(err)
+	t.Cleanup(e.daemon.Kill)
+	e.Must(filepath.WalkDir("manifests/examples", func(path string, entry os.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && entry.Name() != "cert-manager" {
+			e.kubectl("apply", "-f", path)
+		}
+		return err
+	}))
+	root := certtest.NewCA()
+	wildcard := Secret("platform/wildcard", root.TLSData(), to, "team-*", allowPull, "platform/trust")
+	e.Create(wildcard)
+	e.ExpectWarning(ConfigMap("team-a/service-ca", nil), "SourceUnavailable")
+	e.ExpectRoute(Named("Route", "team-a/shop"), routeFields(wildcard.Data))
+	e.ExpectData(ConfigMap("team-b/trust", nil), Map{"ca.crt": root.PEM})
+	e.ExpectData(ConfigMap("team-a/settings", nil), Map{"log-level": "info"})
+	e.ExpectData(Secret("team-a/app-database", nil), Map{"DB_NAME": "orders", "DB_USER": "app", "DB_PASSWORD": "example-password"})
+	copies := []Object{e.ExpectData(Secret("team-b/api-token", nil), Map{"token": "example-token"}), e.Get(Secret("default/registry", nil))}
+
+	t.Log("The docs list the metrics that it has.")
+	metrics, err := e.daemon.Metrics(t.Context())
+	e.Must(err)
+	var families []string
+	for _, family := range regexp.MustCompile(`# TYPE ((?:keyferry|workqueue|rest)_\w+)`).FindAllStringSubmatch(metrics, -1) {
+		families = append(families, family[1])
+	}
+	Equal(t, "metrics", Literals(t, "docs/monitoring.md", "(?m)^\\| `([a-z]+_[a-z_]+)`", ""), families)
+
+	t.Log("Uninstalling leaves the copies, with nothing that would hold or collect them.")
+	e.kubectl("delete", "-f", "manifests/", "--wait=false")
+	e.stop()
+	for _, replica := range copies {
+		e.ExpectUnchanged(replica)
+		Equal(t, "owners and finalizers", len(replica.OwnerReferences)+len(replica.Finalizers), 0)
+	}
+}
+
+func TestQueueThatIsOffNeedsNoRights(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	e.Must(e.InstallRoutes(t.Context()))
+	e.pipe(`{"apiVersion":"rbac.authorization.k8s.io/v1","kind":"ClusterRole","metadata":{"name":"keyferry"},"rules":[
+		{"apiGroups":[""],"resources":["secrets"],"verbs":["get","list","watch"]},
+		{"apiGroups":["route.openshift.io"],"resources":["routes"],"verbs":["list","watch","patch"]}]}`, "replace", "-f", "-")
+	e.start("--controllers=routecert")
+	secret := Secret("default/tls", certtest.NewCA().TLSData())
+	e.Create(secret)
+	e.ExpectRoute(e.Route("default/web", edge, tlsFrom, "tls"), routeFields(secret.Data))
+}

@@ -1,0 +1,66 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"strings"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+)
+
+// Namespace is where the manifests install keyferry.
+const Namespace = "keyferry-system"
+
+// Access is one identity's way in.
+type Access struct {
+	Kubeconfig string
+	Config     *rest.Config
+	Client     kubernetes.Interface
+	Dynamic    dynamic.Interface
+}
+
+// ServiceAccount returns the access that a pod in keyferry's namespace would have.
+func (c *Cluster) ServiceAccount(ctx context.Context, name string) (Access, error) {
+	token, err := c.Kubectl(ctx, "create", "token", name, "--namespace="+Namespace, "--duration=240h")
+	if err != nil {
+		return Access{}, err
+	}
+	return c.direct(strings.TrimSpace(token), Namespace)
+}
+
+// KeyferryThrough is keyferry's access by way of a proxy with that certificate.
+func (c *Cluster) KeyferryThrough(proxy string, certificate []byte) (Access, error) {
+	return c.access(c.Keyferry.Config.BearerToken, Namespace, proxy, certificate)
+}
+
+func (c *Cluster) direct(token, namespace string) (Access, error) {
+	certificate, err := os.ReadFile(c.file("apiserver.crt"))
+	if err != nil {
+		return Access{}, err
+	}
+	return c.access(token, namespace, "https://"+c.address, certificate)
+}
+
+func (c *Cluster) access(token, namespace, server string, certificate []byte) (a Access, err error) {
+	a.Kubeconfig = c.file("kubeconfig-" + rand.Text()[:6])
+	if err := clientcmd.WriteToFile(api.Config{
+		Clusters:       map[string]*api.Cluster{"local": {Server: server, CertificateAuthorityData: certificate}},
+		AuthInfos:      map[string]*api.AuthInfo{"local": {Token: token}},
+		Contexts:       map[string]*api.Context{"local": {Cluster: "local", AuthInfo: "local", Namespace: namespace}},
+		CurrentContext: "local",
+	}, a.Kubeconfig); err != nil {
+		return a, err
+	}
+	a.Config = &rest.Config{Host: server, BearerToken: token, QPS: -1, WarningHandler: rest.NoWarnings{}}
+	a.Config.CAData = certificate
+	if a.Client, err = kubernetes.NewForConfig(a.Config); err != nil {
+		return a, err
+	}
+	a.Dynamic, err = dynamic.NewForConfig(a.Config)
+	return a, err
+}

@@ -1,0 +1,39 @@
+# For promtool. rules.yaml is the spec of manifests/monitoring/alerts.yaml.
+rule_files: [rules.yaml]
+tests:
+  - name: a healthy pair beside another controller's full queue
+    interval: 1m
+    input_series:
+      - {series: 'keyferry_leader{job="k",instance="a"}', values: 1x120}
+      - {series: 'keyferry_leader{job="k",instance="b"}', values: 0x120}
+      - {series: 'workqueue_depth{job="k",instance="a",name="replication"}', values: 9x10 0 9x10 0x100}
+      - {series: 'workqueue_depth{job="other",instance="c",name="pods"}', values: 9x120}
+      - {series: 'keyferry_blocked{namespace="n",name="s",reason="TargetConflict"}', values: 1x5 stale}
+      - {series: 'keyferry_certificate_expiry_timestamp_seconds{namespace="n",name="s"}', values: 2592000x120}
+    promql_expr_test:
+      - {expr: 'max_over_time(ALERTS{alertstate="firing"}[2h])', eval_time: 2h, exp_samples: []}
+
+  - name: only standbys
+    interval: 1m
+    input_series:
+      - {series: 'keyferry_leader{job="k",instance="a"}', values: 0x10}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 6m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="KeyferryNoLeader",alertstate="firing",severity="critical"}', value: 1}
+
+  - name: a leader in trouble
+    interval: 1m
+    input_series:
+      - {series: 'keyferry_leader{job="k",instance="a"}', values: 1x70}
+      - {series: 'workqueue_depth{job="k",instance="a",name="replication"}', values: 9x70}
+      - {series: 'keyferry_blocked{namespace="n",name="s",reason="TargetConflict"}', values: 1x70}
+      - {series: 'keyferry_certificate_expiry_timestamp_seconds{namespace="n",name="s"}', values: 86400x70}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 65m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="KeyferryQueueNotDraining",alertstate="firing",severity="warning",name="replication"}', value: 1}
+          - {labels: 'ALERTS{alertname="KeyferryObjectBlocked",alertstate="firing",severity="warning",namespace="n",name="s",reason="TargetConflict"}', value: 1}
+          - {labels: 'ALERTS{alertname="KeyferryCertificateExpiring",alertstate="firing",severity="warning",namespace="n",name="s"}', value: 1}
