@@ -1,0 +1,63 @@
+version: "2"
+run:
+  build-tags: [e2e, faults, monitoring]
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - gocritic
+    - importas
+    - loggercheck
+    - misspell
+    - nilerr
+    - noctx
+    - nolintlint
+    - predeclared
+    - promlinter
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    depguard:
+      rules:
+        daemon:
+          files: ["!$test", "!**/e2e/**", "!**/internal/testing/**", "!**/internal/harness/**"]
+          allow:
+            - $gostd
+            - github.com/keyferry/keyferry
+            - github.com/prometheus/client_golang
+            - k8s.io/api
+            - k8s.io/client-go
+            - k8s.io/klog/v2
+    errcheck:
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (io.Closer).Close, (net.Conn).Close]
+    importas:
+      no-unaliased: true
+      alias:
+        - {pkg: github.com/keyferry/keyferry/sync, alias: kfsync}
+        - {pkg: k8s.io/api/core/v1, alias: corev1}
+        - {pkg: k8s.io/apimachinery/pkg/api/errors, alias: apierrors}
+        - {pkg: k8s.io/apimachinery/pkg/apis/meta/v1, alias: metav1}
+        - {pkg: k8s.io/client-go/informers, alias: kubeinformers}
+        - {pkg: k8s.io/client-go/util/workqueue, alias: kubeworkqueue}
+    revive:
+      enable-default-rules: true
+      rules:
+        - name: dot-imports
+          arguments:
+            - allowed-packages: [github.com/keyferry/keyferry/internal/testing/fixture]
+    staticcheck:
+      dot-import-whitelist: [github.com/keyferry/keyferry/internal/testing/fixture]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+formatters:
+  enable: [goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/keyferry/keyferry]
