@@ -14,7 +14,9 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -92,6 +94,7 @@ func runDaemon(ctx context.Context, o *options, logs io.Writer) error {
 	klog.FromContext(ctx).Info("Starting keyferry", "version", version(), "dialects", o.replication.Dialects.String())
 	defer klog.FromContext(ctx).Info("Stopped")
 	env.Metrics.CountClientRequests()
+	go collectEagerlyUntilReady(ctx, env.Caches)
 	env.Caches.Start(ctx)
 	go env.Caches.Probe(ctx)
 
@@ -107,6 +110,13 @@ func runDaemon(ctx context.Context, o *options, logs io.Writer) error {
 		return err
 	}
 	return workqueue.Lead(ctx, leases.CoordinationV1(), cmp.Or(o.leaseNamespace, podNamespace), work)
+}
+
+// collectEagerlyUntilReady lowers the peak of the first lists, which decode every
+// object in the cluster, by about 15 MiB. Kept on, it would slow each fan-out.
+func collectEagerlyUntilReady(ctx context.Context, caches *informers.Caches) {
+	defer debug.SetGCPercent(debug.SetGCPercent(35))
+	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, false, func(context.Context) (bool, error) { return caches.Ready() == nil, nil })
 }
 
 func runStatus(ctx context.Context, o *options, stdout, logs io.Writer) error {

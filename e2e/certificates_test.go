@@ -76,7 +76,7 @@ func TestRoutes(t *testing.T) {
 				s.SetData(secret, Map{"tls.crt": strings.ReplaceAll(leaf.PEM+issuer.PEM, "\n", "\r\n"), "tls.key": leaf.KeyPEM, "ca.crt": root.PEM})
 				for _, route := range routes {
 					s.ExpectRoute(route, Map{"certificate": leaf.PEM + issuer.PEM, "key": leaf.KeyPEM, "caCertificate": issuer.PEM + root.PEM})
-					s.Must(certtest.Handshake(s.RouteTLS(route), root))
+					s.Must(certtest.Handshake(s.T.Context(), s.RouteTLS(route), root))
 				}
 			}
 			good, ed25519 := s.RouteTLS(routes[0]), certtest.SelfSigned(certtest.Spec{Key: certtest.Ed25519})
@@ -119,7 +119,7 @@ func TestRoutes(t *testing.T) {
 				for _, route := range routes {
 					s.ExpectRoute(route, routeFields(wildcard.Data))
 					s.ExpectData(trust.In(route.Namespace), Map{"ca.crt": root.PEM})
-					s.Must(certtest.Handshake(s.RouteTLS(route), root))
+					s.Must(certtest.Handshake(s.T.Context(), s.RouteTLS(route), root))
 				}
 				root = certtest.NewCA()
 				wildcard.Data = root.TLSData()

@@ -59,7 +59,7 @@ func parseDelay(text string) (time.Duration, error) {
 func parseSelector(text string) (labels.Selector, error) {
 	selector, err := labels.Parse(strings.Trim(strings.Join(strings.Fields(text), " "), ", "))
 	if err != nil {
-		return nil, fmt.Errorf(`is not a label selector such as "team=a,env in (dev,qa)": %.200q`, err)
+		return nil, fmt.Errorf(`is not a label selector such as "team=a,env in (dev,qa)": %.200q`, err.Error())
 	}
 	return selector, nil
 }

@@ -81,7 +81,8 @@ func (p *propagator) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
 	if err := target.Rules.Invalid(scope); err != nil {
 		result.Findings = append(result.Findings, result.Owner.Invalid(err))
 	}
-	if len(target.Rules.Pulls) == 0 || target.Rules.Invalid(dialect.Pulling) != nil {
+	// A bad consent is reported here too, but holds up only the objects that pull from this one.
+	if frozen := target.Rules.Invalid(dialect.Pulling) != nil; frozen || len(target.Rules.Pulls) == 0 {
 		return result, nil
 	}
 

@@ -50,7 +50,7 @@ func TestEachDialectKeepsItsMeaning(t *testing.T) {
 		"mittwald with a bare star":         {annotations: []string{mittwald + "replicate-to", "*"}, want: all},
 		"mittwald with a leading star":      {annotations: []string{mittwald + "replicate-to", "*-a"}, want: []string{"team-a"}},
 		"mittwald has no globs":             {annotations: []string{mittwald + "replicate-to", "team-*"}},
-		"mittwald anchors alternations":     {annotations: []string{mittwald + "replicate-to", "team|ther|other,\n"}, want: []string{"other"}},
+		"mittwald anchors alternations":     {annotations: []string{mittwald + "replicate-to", "team|her|other,\n"}, want: []string{"other"}},
 		"mittwald with an empty selector":   {annotations: []string{mittwald + "replicate-to", "", mittwald + "replicate-to-matching", ""}, want: all},
 		"mittwald with an empty list":       {annotations: []string{mittwald + "replicate-to", ""}, invalid: true},
 		"mittwald with one bad expression":  {annotations: []string{mittwald + "replicate-to", "team-a,(?!x).*"}, invalid: true},

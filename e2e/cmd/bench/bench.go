@@ -103,11 +103,30 @@ func (b *bench) put(o fixture.Object) error {
 	return o.Put(b.ctx, b.cluster.Admin.Client)
 }
 
-// parallel returns how many seconds the calls took.
-func (b *bench) parallel(n int, do func(i int) error) float64 {
+// calm has the API server collect its garbage. Otherwise a collection that one
+// side has earned falls into the other's time, and decides the ratio.
+func (b *bench) calm() {
+	b.must(b.cluster.Admin.Client.Discovery().RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").Do(b.ctx).Error())
+	time.Sleep(250 * time.Millisecond)
+}
+
+// timeBare returns how many seconds the bare client takes for n writes.
+func (b *bench) timeBare(n int, write func(i int) error) float64 {
+	b.calm()
 	start := time.Now()
-	b.must(cluster.Parallel(b.ctx, n, do))
+	b.parallel(n, write)
 	return time.Since(start).Seconds()
+}
+
+// timeDaemon is timeWrites from the same calm start.
+func (b *bench) timeDaemon(n int, source string, change func() error) float64 {
+	b.must(b.daemon.Idle(b.ctx))
+	b.calm()
+	return b.timeWrites(n, source, change)
+}
+
+func (b *bench) parallel(n int, do func(i int) error) {
+	b.must(cluster.Parallel(b.ctx, n, do))
 }
 
 func (b *bench) startDaemon() {

@@ -21,7 +21,7 @@ func (b *bench) compareRenewal(workload string, source func() fixture.Object, ba
 		inTurn(run, func() {
 			b.startDaemon()
 			renewed := source()
-			times = append(times, b.timeWrites(referrers, renewed.String(), func() error { return b.put(renewed) }))
+			times = append(times, b.timeDaemon(referrers, renewed.String(), func() error { return b.put(renewed) }))
 			b.stopDaemon()
 		}, func() { baseline = append(baseline, bare(source().Data)) })
 	}
@@ -43,7 +43,7 @@ func caRotation(b *bench) {
 		core := b.cluster.Keyferry.Client.CoreV1()
 		list, err := core.ConfigMaps("").List(b.ctx, metav1.ListOptions{FieldSelector: "metadata.name=ca"})
 		b.must(err)
-		return b.parallel(referrers, func(i int) error {
+		return b.timeBare(referrers, func(i int) error {
 			configMap := &list.Items[i]
 			configMap.Data, configMap.ManagedFields = fixture.Map{"ca.crt": data["tls.crt"]}, nil
 			_, err := core.ConfigMaps(configMap.Namespace).Update(b.ctx, configMap, metav1.UpdateOptions{})
@@ -67,7 +67,7 @@ func routeRenewal(b *bench) {
 		tls, err := json.Marshal(fixture.Map{"certificate": data["tls.crt"], "key": data["tls.key"], "caCertificate": data["ca.crt"]})
 		b.must(err)
 		patch, routes := fmt.Appendf(nil, `{"spec":{"tls":%s}}`, tls), b.cluster.Keyferry.Dynamic.Resource(fixture.Routes).Namespace("source")
-		return b.parallel(referrers, func(i int) error {
+		return b.timeBare(referrers, func(i int) error {
 			_, err := routes.Patch(b.ctx, target(i), types.MergePatchType, patch, metav1.PatchOptions{})
 			return err
 		})

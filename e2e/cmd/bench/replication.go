@@ -27,6 +27,7 @@ func fanOut(b *bench) {
 	results := map[int]*fanOutResult{}
 	for _, n := range []int{500, 1000, wide} {
 		b.newCluster(n)
+		b.bareFanOut(n, &fanOutResult{}) // a server that has just started is slower
 		r := &fanOutResult{}
 		results[n] = r
 		for run := range b.runs {
@@ -58,9 +59,8 @@ func (b *bench) daemonFanOut(n int, r *fanOutResult) {
 	change := func() error { return b.put(source.Holding(payload(4 * kib))) }
 	b.startDaemon()
 	readsBefore := b.reads()
-	r.create = append(r.create, b.timeWrites(n, source.String(), change))
-	b.must(b.daemon.Idle(b.ctx))
-	r.rotate = append(r.rotate, b.timeWrites(n, source.String(), change))
+	r.create = append(r.create, b.timeDaemon(n, source.String(), change))
+	r.rotate = append(r.rotate, b.timeDaemon(n, source.String(), change))
 	writes, reads := b.requests()
 	r.requests = append(r.requests, (writes+reads-readsBefore)/float64(2*n))
 
@@ -86,15 +86,14 @@ func (b *bench) daemonFanOut(n int, r *fanOutResult) {
 // bareFanOut writes what the daemon would, with its token and as many workers, and watches nothing.
 func (b *bench) bareFanOut(n int, r *fanOutResult) {
 	core, copies, data := b.cluster.Keyferry.Client.CoreV1(), make([]*corev1.Secret, n), payload(4*kib)
-	r.bareCreate = append(r.bareCreate, b.parallel(n, func(i int) (err error) {
+	r.bareCreate = append(r.bareCreate, b.timeBare(n, func(i int) (err error) {
 		replica := fixture.Secret(target(i)+"/wide", data, "state.keyferry.io/source", "source/wide", "state.keyferry.io/place", target(i)+"/wide",
 			"state.keyferry.io/dialect", "native", "state.keyferry.io/deletion-policy", "Delete").Labelled("app.kubernetes.io/managed-by", "keyferry")
 		copies[i], err = core.Secrets(target(i)).Create(b.ctx, replica.AsSecret(), metav1.CreateOptions{})
 		return err
 	}))
-	time.Sleep(500 * time.Millisecond) // the pause that the server gets while the daemon is seen to be idle
 	rotated := []byte(randomText(4 * kib))
-	r.bareRotate = append(r.bareRotate, b.parallel(n, func(i int) error {
+	r.bareRotate = append(r.bareRotate, b.timeBare(n, func(i int) error {
 		copies[i].Data["value"], copies[i].ManagedFields = rotated, nil
 		_, err := core.Secrets(target(i)).Update(b.ctx, copies[i], metav1.UpdateOptions{})
 		return err
@@ -109,7 +108,6 @@ func (b *bench) deleteSecrets(n int, others ...string) {
 	for _, namespace := range append(others, target(0)) {
 		b.must(core.Secrets(namespace).DeleteCollection(b.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	}
-	time.Sleep(time.Second)
 }
 
 func newNamespace(b *bench) {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"k8s.io/client-go/util/workqueue"
+	kubeworkqueue "k8s.io/client-go/util/workqueue"
 )
 
 // workers is as many as one of the daemon's queues has.
@@ -13,7 +13,7 @@ const workers = 16
 // Parallel calls do for each number below n, and returns the first error.
 func Parallel(ctx context.Context, n int, do func(i int) error) (first error) {
 	var once sync.Once
-	workqueue.ParallelizeUntil(ctx, workers, n, func(i int) {
+	kubeworkqueue.ParallelizeUntil(ctx, workers, n, func(i int) {
 		if err := do(i); err != nil {
 			once.Do(func() { first = err })
 		}

@@ -1,16 +1,16 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -20,16 +20,19 @@ import (
 type Process struct {
 	cmd    *exec.Cmd
 	exited chan struct{}
-
-	mu     sync.Mutex
-	output bytes.Buffer
+	// output is a file without a name. With a pipe, the benchmark would time its own reading too.
+	output *os.File
 }
 
 // Spawn starts a program and collects its output.
 func Spawn(program string, args ...string) (*Process, error) {
-	p := &Process{cmd: exec.CommandContext(context.Background(), program, args...), exited: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = p, p, childAttributes()
-	if err := p.cmd.Start(); err != nil {
+	output, err := os.CreateTemp("", "keyferry-output-")
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{cmd: exec.CommandContext(context.Background(), program, args...), exited: make(chan struct{}), output: output}
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = output, output, childAttributes()
+	if err := errors.Join(os.Remove(output.Name()), p.cmd.Start()); err != nil {
 		return nil, err
 	}
 	go func() {
@@ -39,17 +42,13 @@ func Spawn(program string, args ...string) (*Process, error) {
 	return p, nil
 }
 
-func (p *Process) Write(text []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.output.Write(text)
-}
-
 // Output returns what the program has printed, from a byte offset on.
 func (p *Process) Output(offset int) string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return string(p.output.Bytes()[offset:])
+	text, err := io.ReadAll(io.NewSectionReader(p.output, int64(offset), math.MaxInt32))
+	if err != nil {
+		return "cannot read the output: " + err.Error()
+	}
+	return string(text)
 }
 
 // Signal sends a signal, and returns the exit code once the program has ended.

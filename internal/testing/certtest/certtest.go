@@ -3,6 +3,7 @@ package certtest
 
 import (
 	"cmp"
+	"context"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
@@ -122,7 +123,7 @@ func must[T any](value T, err error) T {
 }
 
 // Handshake serves a Route's fields as a router does, and connects as a client that trusts only root.
-func Handshake(route map[string]string, root *Certificate) error {
+func Handshake(ctx context.Context, route map[string]string, root *Certificate) error {
 	served, err := tls.X509KeyPair([]byte(route["certificate"]+"\n"+route["caCertificate"]), []byte(route["key"]))
 	if err != nil {
 		return err
@@ -134,8 +135,8 @@ func Handshake(route map[string]string, root *Certificate) error {
 	server := make(chan error, 1)
 	go func() {
 		defer far.Close()
-		server <- tls.Server(far, &tls.Config{Certificates: []tls.Certificate{served}, SessionTicketsDisabled: true}).Handshake()
+		server <- tls.Server(far, &tls.Config{Certificates: []tls.Certificate{served}, SessionTicketsDisabled: true}).HandshakeContext(ctx)
 	}()
-	err = tls.Client(near, &tls.Config{RootCAs: roots, ServerName: Host}).Handshake()
+	err = tls.Client(near, &tls.Config{RootCAs: roots, ServerName: Host}).HandshakeContext(ctx)
 	return errors.Join(err, near.Close(), <-server)
 }
