@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection"
@@ -44,7 +45,7 @@ func Lead(ctx context.Context, leases coordinationv1.LeasesGetter, namespace str
 	}
 	releaseCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	if err := release(releaseCtx, lock); err != nil {
+	if err := release(releaseCtx, lock); err != nil && !apierrors.IsNotFound(err) {
 		klog.FromContext(ctx).Error(err, "The Lease is left to expire")
 	}
 	return nil

@@ -39,11 +39,8 @@ func readMittwald(r *reader) {
 		r.rules.PulledKeys = keys
 	case pushes:
 		readMittwaldPush(r)
-	// The tool stamps sources and pull targets too, and those may have moved on to native annotations.
-	case r.has(pullFromKey, replicateToKey, replicateToSelectorKey):
-		r.rules.PulledKeys = keys
 	case r.has(mittwaldKeys, mittwaldVersion):
-		r.predecessor(Predecessor{Keys: keys, copiedLabels: true})
+		r.predecessor(Predecessor{Keys: keys, copiedLabels: true, stampsAll: true})
 	}
 }
 

@@ -25,6 +25,7 @@ func (s Set) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
 		d.read(r)
 	}
 	r.speak(native)
+	r.discountStamps()
 	readKong(r)
 	readMarks(r)
 	r.combinePushes()
@@ -45,6 +46,16 @@ func speaksAnyDialect(meta *metav1.ObjectMeta) bool {
 		}
 	}
 	return meta.Labels[managedByLabel] == string(replikator) || slices.ContainsFunc(meta.Finalizers, belongsToDialect)
+}
+
+// discountStamps keeps a former source or pull target that has moved on to another dialect from passing for a copy.
+func (r *reader) discountStamps() {
+	rules := r.rules
+	i := slices.IndexFunc(rules.Predecessors, func(p Predecessor) bool { return p.stampsAll })
+	if i >= 0 && (len(rules.Pushes)+len(rules.Pulls) > 0 || rules.Concerns(Pushing|Pulling)) {
+		rules.PulledKeys = rules.Predecessors[i].Keys
+		rules.Predecessors = slices.Delete(rules.Predecessors, i, i+1)
+	}
 }
 
 // combinePushes applies the native annotations that hold for every dialect.

@@ -207,6 +207,8 @@ type Predecessor struct {
 
 	copiedLabels, copiedAnnotations bool
 	marks                           []string
+	// stampsAll is for a tool that leaves the same marks on sources and pull targets.
+	stampsAll bool
 }
 
 // Scope is the activities that an annotation governs.

@@ -194,6 +194,7 @@ func TestSlipOrFlagDeletesNothing(t *testing.T) {
 		c.Start()
 		c.certificate("b/new", snis, "n")
 		missing := c.Ingress("a/web", "kong", "absent", "m")
+		c.ExpectNoWarning(c.Ingress("b/web", "kong", "absent", "m"))
 		c.ExpectWarning(misspelt, "InvalidAnnotation", "did you mean "+snis)
 		c.ExpectWarning(port, "InvalidAnnotation", "without port")
 		c.ExpectWarning(refused, "PushRefused", "--kong-namespaces")

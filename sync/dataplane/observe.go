@@ -48,6 +48,9 @@ func (f *feeder) observe(ctx context.Context, ref object.Ref) (situation, error)
 	}
 	cached := f.secrets.Alive(ref)
 	if cached == nil {
+		if !f.namespaces.Matches(ref.Namespace) {
+			s.referrers = nil // the Secret would not help them
+		}
 		return s, nil
 	}
 	s.subject, s.exists, s.frozen = plan.About(cached), true, f.freeze(cached)

@@ -2,7 +2,6 @@ package replication
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
@@ -38,9 +37,9 @@ func decideForeign(s situation, claims []claim) decision {
 	for _, c := range claims {
 		findings = append(findings, obstacle(s, c).For(s.target))
 	}
-	if len(claims) == 0 && len(rules.Predecessors) > 0 && rules.Predecessors[0].Honoured {
+	if len(rules.Predecessors) > 0 && rules.Predecessors[0].Honoured && len(claims)+len(s.candidates()) == 0 {
 		findings = append(findings, plan.About(s.current).Note(plan.Orphaned,
-			"%s made this copy, and no valid source may push it; delete it if nothing uses it", rules.Predecessors[0].Dialect))
+			"%s made this copy, and no source wants it; delete it if nothing uses it", rules.Predecessors[0].Dialect))
 	}
 	return leave(findings...)
 }
@@ -61,16 +60,7 @@ func namedOrEqual(s situation, source *informers.Object, predecessor dialect.Pre
 
 // onlyCandidate keeps a tenant from capturing stale copies with a new source of the same name.
 func onlyCandidate(s situation, source *informers.Object, predecessor dialect.Predecessor, _ decision) bool {
-	hasRival := slices.ContainsFunc(s.sources, func(other *informers.Object) bool {
-		pushes := other.Rules.Pushes
-		// What an invalid rule was meant to select is unknown.
-		if !other.Rules.Concerns(dialect.Pushing) {
-			pushes = s.wanting(pushes)
-		}
-		_, spoken := claim{other, pushes}.in(predecessor.Dialect)
-		return spoken && other != source
-	})
-	return !namesSource(predecessor) && !hasRival && !source.Created().After(s.current.Created())
+	return !namesSource(predecessor) && len(s.candidates()) == 1 && !source.Created().After(s.current.Created())
 }
 
 // obstacle says why a claim does not get the foreign object's place.

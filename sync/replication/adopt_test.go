@@ -197,10 +197,22 @@ func TestPredecessorsCopyThatNobodyWantsIsLeftAndNeverPushedOn(t *testing.T) {
 	})
 }
 
+func TestPredecessorsCopyGoingStaleInAProtectedNamespaceIsAWarning(t *testing.T) {
+	run(t, func(c *cluster) {
+		source, old := Secret("src/s", one, mittwald+"replicate-to", "*"), mittwaldCopy("kube-system/s", two, "k")
+		c.Create(source, old)
+		c.Start()
+		c.ExpectWarning(source, "PushRefused", "kubectl annotate --overwrite namespace kube-system")
+		c.ExpectData(old, two)
+		Lacks(t, c.Status(), "Orphaned")
+	})
+}
+
 func TestStampedSourceIsNoCopy(t *testing.T) {
 	for _, source := range []Object{
 		mittwaldCopy("src/s", one, "k").Annotated(mittwald+"replicate-to", "team-a"),
 		mittwaldCopy("src/s", one, "k").Annotated(to, "team-a"),
+		mittwaldCopy("src/s", one, "k").Annotated(reflectorSource()...),
 		Secret("src/s", one, kubed+"sync", "").Labelled(kubed+"origin.name", "s", kubed+"origin.namespace", "src"),
 	} {
 		run(t, func(c *cluster) { Equal(t, "data", c.replicate(source).Data, one) })

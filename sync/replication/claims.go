@@ -55,6 +55,26 @@ func (c claim) in(name dialect.Name) (push dialect.Push, found bool) {
 	return push, false
 }
 
+// leftByPredecessor reports whether the target is a copy, not yet adopted, in one of the claim's dialects.
+func (s situation) leftByPredecessor(c claim) bool {
+	return s.current != nil && s.marks() == nil && slices.ContainsFunc(s.current.Rules.Predecessors, func(p dialect.Predecessor) bool {
+		_, spoken := c.in(p.Dialect)
+		return spoken
+	})
+}
+
+// candidates returns the sources that a predecessor's copy may have come from, refused and faulty ones too.
+func (s situation) candidates() []*informers.Object {
+	return slices.DeleteFunc(slices.Clone(s.sources), func(source *informers.Object) bool {
+		pushes := source.Rules.Pushes
+		// What an invalid rule was meant to select is unknown.
+		if !source.Rules.Concerns(dialect.Pushing) {
+			pushes = s.wanting(pushes)
+		}
+		return !s.leftByPredecessor(claim{source, pushes})
+	})
+}
+
 // claims returns the claims that may be acted on, oldest first, and the refusals of others.
 func (p Policy) claims(s situation) (claims []claim, refusals []plan.Finding) {
 	for _, source := range s.sources {
@@ -68,7 +88,7 @@ func (p Policy) claims(s situation) (claims []claim, refusals []plan.Finding) {
 			continue
 		}
 		named := slices.ContainsFunc(pushes, func(push dialect.Push) bool { return push.Names(s.namespace.Name) })
-		goingStale := source == s.holder && (byFlag || s.retention().Policy == dialect.Keep)
+		goingStale := source == s.holder && (byFlag || s.retention().Policy == dialect.Keep) || s.leftByPredecessor(claim{source, pushes})
 		refusals = append(refusals, plan.About(source).Warning(plan.PushRefused, "%s", refusal).For(s.target).AsNote(!named && !goingStale))
 	}
 	return claims, refusals

@@ -64,6 +64,9 @@ func About[T informers.Cached](o T) Subject {
 	return Subject{Ref: o.Ref(), UID: o.GetUID()}
 }
 
+// maxMessage is in characters. An object can hold a quarter of a megabyte of bad annotations.
+const maxMessage = 2000
+
 // Finding is a standing Warning, or a note that only the status report shows.
 type Finding struct {
 	Subject Subject
@@ -83,7 +86,7 @@ func (s Subject) Warning(reason Reason, format string, args ...any) Finding {
 		}
 		return r
 	}, fmt.Sprintf(format, args...))
-	return Finding{Subject: s, Reason: reason, Message: message}
+	return Finding{Subject: s, Reason: reason, Message: fmt.Sprintf("%.*s", maxMessage, message)}
 }
 
 // Note returns a note on the subject.
