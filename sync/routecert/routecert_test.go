@@ -74,7 +74,7 @@ func TestChainsPassTheRouterAndAHandshake(t *testing.T) {
 					h.Create(Secret("a/tls", data))
 					route := h.Route("a/web", edge, tlsFrom, " tls\n")
 					h.ExpectRoute(route, want)
-					h.Must(certtest.Handshake(t.Context(), h.RouteTLS(route), root))
+					h.Must(certtest.Handshake(h.T.Context(), h.RouteTLS(route), root))
 					h.ExpectNoWarning(route)
 				})
 			})
