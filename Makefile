@@ -65,12 +65,12 @@ image: ## Build the image IMAGE with CONTAINER_TOOL
 
 deploy: image ## Build and push IMAGE, and install it in kubectl's current cluster
 	$(CONTAINER_TOOL) push $(IMAGE)
-	$(MAKE) --silent manifest | $(KUBECTL) apply -f -
+	$(MAKE) --silent --no-print-directory manifest | $(KUBECTL) apply -f -
 	$(KUBECTL) --namespace=keyferry-system rollout status deployment/keyferry --timeout=5m
 
 dist: ## Build the release archives, a one-file manifest and checksums in dist/
 	rm -rf dist && mkdir dist
-	$(MAKE) --silent manifest > dist/keyferry.yaml
+	$(MAKE) --silent --no-print-directory manifest > dist/keyferry.yaml
 	set -e; for platform in $(PLATFORMS); do \
 	  name=keyferry-$(VERSION)-$$platform; \
 	  CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -trimpath -ldflags '$(LDFLAGS)' -o dist/$$name/keyferry .; \

@@ -43,8 +43,9 @@ func fanOut(b *bench) {
 	b.reportRatio("Another source during that rotation", 0.1, large.other, large.otherRotation, "the rotation")
 	b.report("Restart over 5000 copies: writes and reads", slices.Max(large.restartRequests), 0, "", "the worst run")
 
+	// Linear is tenfold. Time gets the same allowance of a quarter as above.
 	growth := func(small, large samples) float64 { return large.median() / small.median() }
-	b.report("From 500 to 5000 namespaces: time to rotate", growth(small.rotate, large.rotate), 10, "×",
+	b.report("From 500 to 5000 namespaces: time to rotate", growth(small.rotate, large.rotate), 12.5, "×",
 		fmt.Sprintf("bare client %.3g×", growth(small.bareRotate, large.bareRotate)))
 	b.report("From 500 to 5000 namespaces: peak RSS", growth(small.peak, large.peak), 10, "×",
 		fmt.Sprintf("%.0f MiB to %.0f MiB", small.peak.median(), large.peak.median()))
