@@ -228,6 +228,9 @@ func TestMittwaldCopyIsMerged(t *testing.T) {
 		Equal(t, "type", c.ExpectData(old, Map{"a": "1", "b": "2", "own": "mine"}).Type, "custom")
 		c.SetData(source, Map{"b": "3"})
 		c.ExpectData(old, Map{"b": "3", "own": "mine"})
+		c.Edit(source, func(o *Object) { o.Annotations, o.Data = Map{to: "team-*"}, Map{"c": "4"} })
+		c.ExpectData(old, Map{"c": "4", "own": "mine"})
+		Equal(t, "whether a copy without own keys is still merged", c.Get(source.In("team-b")).Annotations["state.keyferry.io/merged-keys"], "")
 
 		c.Delete(source)
 		c.Pass(pastDelay)

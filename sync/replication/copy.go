@@ -28,41 +28,44 @@ func copyOf(s situation, from *informers.Object, push dialect.Push, predecessor 
 		predecessor.Disinherit(content)
 	}
 
+	// A merged copy keeps its own keys even when its source moves on to a dialect that does not merge.
 	var own object.Data
-	if push.Merge {
+	if push.Merge || previous != nil {
 		own = ownKeys(present.Data, previous, predecessor)
 	}
 	content.Type, content.Data = payloadOf(from, present.Data.Without(own.Keys()...))
+	own = own.Without(content.Data.Keys()...)
 	marks := dialect.Marks{
 		Source:      from.Ref(),
 		Dialect:     push.Dialect,
 		Retention:   from.Rules.Retention,
 		Labels:      copySelected(content.Labels, from.Labels, push.CopiesLabel),
 		Annotations: copySelected(content.Annotations, from.Annotations, push.CopiesAnnotation),
-		Merged:      push.Merge,
+		Merged:      push.Merge || len(own) > 0,
 		Keys:        content.Data.Keys(),
 	}
 	marks.Stamp(content, s.target)
 
-	d := decision{source: plan.About(from), intent: plan.IntentOf(string(from.UID), from.ResourceVersion)}
-	if push.Merge && s.current != nil {
-		own = own.Without(marks.Keys...)
+	if marks.Merged && s.current != nil {
 		content.Data = own.With(content.Data)
 		if len(own) > 0 || content.Data.Fits(present.Type) == nil {
 			content.Type = present.Type
 		}
 	}
-	d.content = content
+	return chooseAction(s, decision{source: plan.About(from), content: content, intent: plan.IntentOf(string(from.UID), from.ResourceVersion)}, own)
+}
 
-	switch {
+// chooseAction finds the write that gives the target the decision's content, of which own is not the source's.
+func chooseAction(s situation, d decision, own object.Data) decision {
+	switch content := d.content; {
 	case s.current == nil:
 		d.action = plan.Create
-	case content.Equal(present):
+	case content.Equal(s.current.Content()):
 		d.action = plan.InSync
 	case content.Data.Fits(content.Type) != nil:
 		return leave(d.source.Warning(plan.TypeMismatch,
 			"the copy has keys of its own and keeps its type, but %v; delete the copy", content.Data.Fits(content.Type)).For(s.target))
-	case content.Type != present.Type, s.current.Immutable && !maps.Equal(content.Data, present.Data):
+	case content.Type != s.current.Type, s.current.Immutable && !maps.Equal(content.Data, s.current.Data):
 		return replace(s, d, own)
 	case s.marks() == nil:
 		d.action = plan.Adopt
