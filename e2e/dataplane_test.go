@@ -50,7 +50,7 @@ func TestKong(t *testing.T) {
 	s.Service(s.a+"/web", "konghq.com/client-cert", "second")
 	expectServed(Map{"a.example.com": first.Data["tls.crt"], "b.example.com": first.Data["tls.crt"]})
 	s.ExpectWarning(first, "GatewayConflict", "taken.example.com")
-	Equal(t, "CA certificates", len(kong.Entities(kongtest.Authorities)), 1)
+	s.Expect(func() error { return Differ("CA certificates", len(kong.Entities(kongtest.Authorities)), 1) })
 
 	t.Log("A host moves, and a Secret is recreated.")
 	s.Ingress(ingress.Path(), "kong", "second", "a.example.com")

@@ -18,7 +18,7 @@ type situation struct {
 	current *informers.Object
 	// holder is the source that current is keyferry's copy of, if that still exists.
 	holder *informers.Object
-	// sources push under the target's name, to whichever namespaces. The oldest is first.
+	// sources push under the target's name, to whichever namespaces.
 	sources []*informers.Object
 }
 
@@ -79,7 +79,10 @@ func (s situation) candidates() []*informers.Object {
 func (p Policy) claims(s situation) (claims []claim, refusals []plan.Finding) {
 	for _, source := range s.sources {
 		pushes := s.wanting(source.Rules.Pushes)
-		if _, faulty := faultOf(source); faulty || len(pushes) == 0 || source.Deleting() || source.Ref() == s.target {
+		if len(pushes) == 0 || source.Deleting() || source.Ref() == s.target {
+			continue
+		}
+		if _, faulty := faultOf(source); faulty {
 			continue
 		}
 		refusal, byFlag := p.refusal(source.Namespace, s.namespace)
@@ -91,6 +94,7 @@ func (p Policy) claims(s situation) (claims []claim, refusals []plan.Finding) {
 		goingStale := source == s.holder && (byFlag || s.retention().Policy == dialect.Keep) || s.leftByPredecessor(claim{source, pushes})
 		refusals = append(refusals, plan.About(source).Warning(plan.PushRefused, "%s", refusal).For(s.target).AsNote(!named && !goingStale))
 	}
+	slices.SortFunc(claims, func(a, b claim) int { return informers.ByAge(a.source, b.source) })
 	return claims, refusals
 }
 

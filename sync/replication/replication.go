@@ -119,7 +119,6 @@ func (r *replicator) observe(target object.Ref) situation {
 			s.sources = append(s.sources, s.holder)
 		}
 	}
-	slices.SortFunc(s.sources, informers.ByAge)
 	return s
 }
 
