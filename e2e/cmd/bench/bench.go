@@ -5,9 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
@@ -64,22 +62,6 @@ func (b *bench) report(workload string, result, limit float64, unit, detail stri
 	b.rows = append(b.rows, row{workload, result, limit, unit, detail})
 }
 
-// reportRatio reports the median of each run's own ratio.
-func (b *bench) reportRatio(workload string, limit float64, times, baseline samples, baselineName string) {
-	ratios := make(samples, len(times))
-	for i := range times {
-		ratios[i] = times[i] / baseline[i]
-	}
-	b.report(workload, ratios.median(), limit, "×", fmt.Sprintf("%.3g s; %s %.3g s; ratios %.2g to %.3g",
-		times.median(), baselineName, baseline.median(), slices.Min(ratios), slices.Max(ratios)))
-}
-
-type samples []float64
-
-func (s samples) median() float64 {
-	return slices.Sorted(slices.Values(s))[len(s)/2]
-}
-
 // newCluster starts one with a namespace "source" and n that are named by target.
 func (b *bench) newCluster(n int) {
 	b.tearDown()
@@ -103,28 +85,6 @@ func (b *bench) put(o fixture.Object) error {
 	return o.Put(b.ctx, b.cluster.Admin.Client)
 }
 
-// calm has the API server collect its garbage. Otherwise a collection that one
-// side has earned falls into the other's time, and decides the ratio.
-func (b *bench) calm() {
-	b.must(b.cluster.Admin.Client.Discovery().RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").Do(b.ctx).Error())
-	time.Sleep(250 * time.Millisecond)
-}
-
-// timeBare returns how many seconds the bare client takes for n writes.
-func (b *bench) timeBare(n int, write func(i int) error) float64 {
-	b.calm()
-	start := time.Now()
-	b.parallel(n, write)
-	return time.Since(start).Seconds()
-}
-
-// timeDaemon is timeWrites from the same calm start.
-func (b *bench) timeDaemon(n int, source string, change func() error) float64 {
-	b.must(b.daemon.Idle(b.ctx))
-	b.calm()
-	return b.timeWrites(n, source, change)
-}
-
 func (b *bench) parallel(n int, do func(i int) error) {
 	b.must(cluster.Parallel(b.ctx, n, do))
 }
@@ -145,23 +105,6 @@ func (b *bench) stopDaemon() float64 {
 	return peak
 }
 
-// timeWrites returns the seconds from the start of change until the daemon has logged n
-// writes from that source. The log is read since a watch would be load that the baseline lacks.
-func (b *bench) timeWrites(n int, source string, change func() error) float64 {
-	offset, start := len(b.daemon.Output(0)), time.Now()
-	b.must(change())
-	for n > 0 {
-		time.Sleep(max(100*time.Microsecond, time.Since(start)/200))
-		lines := b.daemon.Output(offset)
-		lines = lines[:strings.LastIndexByte(lines, '\n')+1]
-		offset, n = offset+len(lines), n-strings.Count(lines, ` source="`+source+`"`)
-		if b.must(b.ctx.Err()); time.Since(start) > 10*time.Minute {
-			b.fail(fmt.Sprintf("%d writes from %s did not come", n, source))
-		}
-	}
-	return time.Since(start).Seconds()
-}
-
 // requests counts the daemon's writes, failed ones too, and its reads. Watches and discovery are left out.
 func (b *bench) requests() (writes, reads float64) {
 	b.must(b.daemon.Idle(b.ctx))
@@ -174,15 +117,6 @@ func (b *bench) reads() float64 {
 	reads, err := b.cluster.Requests()
 	b.must(err)
 	return float64(len(reads))
-}
-
-// inTurn runs the two in an order that alternates, so that neither always has the fresher server.
-func inTurn(run int, first, second func()) {
-	if run%2 == 1 {
-		first, second = second, first
-	}
-	first()
-	second()
 }
 
 func randomText(size int) string {

@@ -15,17 +15,17 @@ const referrers = 1000
 
 // compareRenewal times the daemon after a change of source, and bare writing the same. Every
 // start of the daemon first undoes the bare client's writes, which is not timed.
-func (b *bench) compareRenewal(workload string, source func() fixture.Object, bare func(fixture.Map) float64) {
-	var times, baseline samples
+func (b *bench) compareRenewal(workload string, source func() fixture.Object, bare func(fixture.Map) (write func(i int) error)) {
+	var times, baseline timings
 	for run := range b.runs {
 		inTurn(run, func() {
 			b.startDaemon()
 			renewed := source()
-			times = append(times, b.timeDaemon(referrers, renewed.String(), func() error { return b.put(renewed) }))
+			b.timeDaemon(&times, referrers, renewed.String(), func() error { return b.put(renewed) })
 			b.stopDaemon()
-		}, func() { baseline = append(baseline, bare(source().Data)) })
+		}, func() { b.timeBare(&baseline, referrers, bare(source().Data)) })
 	}
-	b.reportRatio(workload, 1.5, times, baseline, "bare client")
+	b.reportAgainstBare(workload, 1.5, times, baseline)
 }
 
 func caRotation(b *bench) {
@@ -39,16 +39,16 @@ func caRotation(b *bench) {
 		return b.put(fixture.ConfigMap(target(i)+"/ca", nil, "keyferry.io/inject-ca", "true"))
 	})
 
-	b.compareRenewal("CA rotation to 1000 ConfigMaps", source, func(data fixture.Map) float64 {
+	b.compareRenewal("CA rotation to 1000 ConfigMaps", source, func(data fixture.Map) func(int) error {
 		core := b.cluster.Keyferry.Client.CoreV1()
 		list, err := core.ConfigMaps("").List(b.ctx, metav1.ListOptions{FieldSelector: "metadata.name=ca"})
 		b.must(err)
-		return b.timeBare(referrers, func(i int) error {
+		return func(i int) error {
 			configMap := &list.Items[i]
 			configMap.Data, configMap.ManagedFields = fixture.Map{"ca.crt": data["tls.crt"]}, nil
 			_, err := core.ConfigMaps(configMap.Namespace).Update(b.ctx, configMap, metav1.UpdateOptions{})
 			return err
-		})
+		}
 	})
 }
 
@@ -63,13 +63,13 @@ func routeRenewal(b *bench) {
 		return err
 	})
 
-	b.compareRenewal("Renewal to 1000 Routes", source, func(data fixture.Map) float64 {
+	b.compareRenewal("Renewal to 1000 Routes", source, func(data fixture.Map) func(int) error {
 		tls, err := json.Marshal(fixture.Map{"certificate": data["tls.crt"], "key": data["tls.key"], "caCertificate": data["ca.crt"]})
 		b.must(err)
 		patch, routes := fmt.Appendf(nil, `{"spec":{"tls":%s}}`, tls), b.cluster.Keyferry.Dynamic.Resource(fixture.Routes).Namespace("source")
-		return b.timeBare(referrers, func(i int) error {
+		return func(i int) error {
 			_, err := routes.Patch(b.ctx, target(i), types.MergePatchType, patch, metav1.PatchOptions{})
 			return err
-		})
+		}
 	})
 }

@@ -18,7 +18,8 @@ const (
 )
 
 type fanOutResult struct {
-	create, rotate, bareCreate, bareRotate, requests, peak samples
+	create, rotate, bareCreate, bareRotate timings
+	requests, peak                         samples
 	// Only at the widest.
 	other, otherRotation, restartRequests samples
 }
@@ -34,19 +35,20 @@ func fanOut(b *bench) {
 			inTurn(run, func() { b.daemonFanOut(n, r) }, func() { b.bareFanOut(n, r) })
 		}
 		if n > 500 {
-			b.reportRatio(fmt.Sprintf("4 KiB Secret to %d namespaces: create", n), 1.25, r.create, r.bareCreate, "bare client")
-			b.reportRatio(fmt.Sprintf("4 KiB Secret to %d namespaces: rotate", n), 1.25, r.rotate, r.bareRotate, "bare client")
+			b.reportAgainstBare(fmt.Sprintf("4 KiB Secret to %d namespaces: create", n), 1.25, r.create, r.bareCreate)
+			b.reportAgainstBare(fmt.Sprintf("4 KiB Secret to %d namespaces: rotate", n), 1.25, r.rotate, r.bareRotate)
 			b.report(fmt.Sprintf("Requests per copy and change, at %d", n), slices.Max(r.requests), 1, "", "the worst run")
 		}
 	}
 	small, large := results[500], results[wide]
-	b.reportRatio("Another source during that rotation", 0.1, large.other, large.otherRotation, "the rotation")
+	b.report("Another source during that rotation", large.other.over(large.otherRotation).median(), 0.1, "×",
+		fmt.Sprintf("%.2g s; the rotation %.3g s", large.other.median(), large.otherRotation.median()))
 	b.report("Restart over 5000 copies: writes and reads", slices.Max(large.restartRequests), 0, "", "the worst run")
 
 	// Linear is tenfold. Time gets the same allowance of a quarter as above.
 	growth := func(small, large samples) float64 { return large.median() / small.median() }
-	b.report("From 500 to 5000 namespaces: time to rotate", growth(small.rotate, large.rotate), 12.5, "×",
-		fmt.Sprintf("bare client %.3g×", growth(small.bareRotate, large.bareRotate)))
+	b.report("From 500 to 5000 namespaces: time to rotate", growth(small.rotate.seconds, large.rotate.seconds), 12.5, "×",
+		fmt.Sprintf("bare client %.3g×", growth(small.bareRotate.seconds, large.bareRotate.seconds)))
 	b.report("From 500 to 5000 namespaces: peak RSS", growth(small.peak, large.peak), 10, "×",
 		fmt.Sprintf("%.0f MiB to %.0f MiB", small.peak.median(), large.peak.median()))
 }
@@ -60,8 +62,8 @@ func (b *bench) daemonFanOut(n int, r *fanOutResult) {
 	change := func() error { return b.put(source.Holding(payload(4 * kib))) }
 	b.startDaemon()
 	readsBefore := b.reads()
-	r.create = append(r.create, b.timeDaemon(n, source.String(), change))
-	r.rotate = append(r.rotate, b.timeDaemon(n, source.String(), change))
+	b.timeDaemon(&r.create, n, source.String(), change)
+	b.timeDaemon(&r.rotate, n, source.String(), change)
 	writes, reads := b.requests()
 	r.requests = append(r.requests, (writes+reads-readsBefore)/float64(2*n))
 
@@ -87,18 +89,18 @@ func (b *bench) daemonFanOut(n int, r *fanOutResult) {
 // bareFanOut writes what the daemon would, with its token and as many workers, and watches nothing.
 func (b *bench) bareFanOut(n int, r *fanOutResult) {
 	core, copies, data := b.cluster.Keyferry.Client.CoreV1(), make([]*corev1.Secret, n), payload(4*kib)
-	r.bareCreate = append(r.bareCreate, b.timeBare(n, func(i int) (err error) {
+	b.timeBare(&r.bareCreate, n, func(i int) (err error) {
 		replica := fixture.Secret(target(i)+"/wide", data, "state.keyferry.io/source", "source/wide", "state.keyferry.io/place", target(i)+"/wide",
 			"state.keyferry.io/dialect", "native", "state.keyferry.io/deletion-policy", "Delete").Labelled("app.kubernetes.io/managed-by", "keyferry")
 		copies[i], err = core.Secrets(target(i)).Create(b.ctx, replica.AsSecret(), metav1.CreateOptions{})
 		return err
-	}))
+	})
 	rotated := []byte(randomText(4 * kib))
-	r.bareRotate = append(r.bareRotate, b.timeBare(n, func(i int) error {
+	b.timeBare(&r.bareRotate, n, func(i int) error {
 		copies[i].Data["value"], copies[i].ManagedFields = rotated, nil
 		_, err := core.Secrets(target(i)).Update(b.ctx, copies[i], metav1.UpdateOptions{})
 		return err
-	}))
+	})
 	b.deleteSecrets(n)
 }
 

@@ -121,6 +121,17 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 	return c.startAPIServer(ctx, c.Admin.Config.BearerToken)
 }
 
+// EtcdTicks is the processor time that etcd has used, in clock ticks. It needs Linux.
+func (c *Cluster) EtcdTicks() (float64, error) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", c.etcd.cmd.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	var user, system float64
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:], " "), &user, &system)
+	return user + system, err
+}
+
 // Stop ends the control plane and removes its files.
 func (c *Cluster) Stop() {
 	c.apiServer.Kill()
