@@ -113,7 +113,7 @@ func runDaemon(ctx context.Context, o *options, logs io.Writer) error {
 }
 
 // collectEagerlyUntilReady lowers the peak of the first lists, which decode every
-// object in the cluster, by about 15 MiB. Kept on, it would slow each fan-out.
+// object in the cluster. Kept on, it would slow each fan-out.
 func collectEagerlyUntilReady(ctx context.Context, caches *informers.Caches) {
 	defer debug.SetGCPercent(debug.SetGCPercent(35))
 	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, false, func(context.Context) (bool, error) { return caches.Ready() == nil, nil })
