@@ -33,8 +33,11 @@ import (
 	"github.com/keyferry/keyferry/workqueue"
 )
 
-// release is set by the linker. Without it, the version is the one that Go has stamped.
+// release is set by the linker.
 var release string
+
+// unreleased is the version of a build that neither make nor Go has stamped.
+const unreleased = "v0.1.0-dev"
 
 // errUnsettled is the status command's exit code 1.
 var errUnsettled = errors.New("an action is pending or a Warning stands")
@@ -68,10 +71,10 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode
 }
 
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
-		return info.Main.Version
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return cmp.Or(release, info.Main.Version)
 	}
-	return release
+	return cmp.Or(release, unreleased)
 }
 
 func runDaemon(ctx context.Context, o *options, logs io.Writer) error {

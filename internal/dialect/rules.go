@@ -246,6 +246,11 @@ func (r *Remarks) Concerns(scope Scope) bool {
 	return slices.ContainsFunc(r.problems, func(p problem) bool { return p.scope&scope != 0 })
 }
 
+// Freezes reports whether Invalid has anything for that scope.
+func (r *Remarks) Freezes(scope Scope) bool {
+	return r.Invalid(scope) != nil
+}
+
 // Invalid returns the problems that freeze the scope, or nil.
 func (r *Remarks) Invalid(scope Scope) error {
 	var texts []string

@@ -82,7 +82,7 @@ func (p *propagator) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
 		result.Findings = append(result.Findings, result.Owner.Invalid(err))
 	}
 	// A bad consent is reported here too, but holds up only the objects that pull from this one.
-	if frozen := target.Rules.Invalid(dialect.Pulling) != nil; frozen || len(target.Rules.Pulls) == 0 {
+	if len(target.Rules.Pulls) == 0 || target.Rules.Freezes(dialect.Pulling) {
 		return result, nil
 	}
 
