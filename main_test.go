@@ -3,12 +3,34 @@ package main
 import (
 	"flag"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
+
+const asMain = "KEYFERRY_TEST_AS_MAIN"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asMain) != "" {
+		main()
+	}
+	os.Exit(m.Run())
+}
+
+// keyferry runs the command in a process of its own, since it sets the process's logger.
+func keyferry(t *testing.T, args string) (output string, exitCode int) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), os.Args[0], strings.Fields(args)...)
+	cmd.Env = append(os.Environ(), asMain+"=1")
+	text, err := cmd.CombinedOutput()
+	if cmd.ProcessState == nil {
+		t.Fatal(err)
+	}
+	return string(text), cmd.ProcessState.ExitCode()
+}
 
 func TestBadInputExitsWithOneLineThatNamesIt(t *testing.T) {
 	kubeconfig := filepath.Join(t.TempDir(), "config")
@@ -39,19 +61,19 @@ func TestBadInputExitsWithOneLineThatNamesIt(t *testing.T) {
 		kong + "--kong-tag=a/b":                  "--kong-tag",
 		kong + "--kong-tag=t --kong-admin-ca-file=x": "--kong-admin-ca-file",
 	} {
-		var stdout, stderr strings.Builder
-		fixture.Equal(t, "exit code of "+args, run(t.Context(), strings.Fields(args), &stdout, &stderr), 2)
-		fixture.Equal(t, "lines of "+args, strings.Count(stdout.String()+stderr.String(), "\n"), 1)
-		fixture.Contains(t, stderr.String(), says)
-		fixture.Lacks(t, stderr.String(), "hunter2")
+		output, code := keyferry(t, args)
+		fixture.Equal(t, "exit code of "+args, code, 2)
+		fixture.Equal(t, "lines of "+args, strings.Count(output, "\n"), 1)
+		fixture.Contains(t, output, says)
+		fixture.Lacks(t, output, "hunter2")
 	}
 }
 
 func TestVersionAndHelp(t *testing.T) {
 	for args, says := range map[string]string{"version": "keyferry " + version(), "--help": "-leader-elect", "status -h": "-all"} {
-		var stdout strings.Builder
-		fixture.Equal(t, "exit code of "+args, run(t.Context(), strings.Fields(args), &stdout, &stdout), 0)
-		fixture.Contains(t, stdout.String(), says)
+		output, code := keyferry(t, args)
+		fixture.Equal(t, "exit code of "+args, code, 0)
+		fixture.Contains(t, output, says)
 	}
 }
 
