@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
@@ -15,8 +17,11 @@ const (
 	contestedInterval = 10 * time.Second
 )
 
-// pacer decides when a plan may be carried out: after its delay, and slowly
-// where another writer undoes it. Losing its memory only makes a delay longer.
+// echoTimeout is how long a write may take to show in the cache before it is made again.
+const echoTimeout = time.Second
+
+// pacer decides when a plan may be carried out: after its delay, not twice on one
+// cached version, and slowly where another writer undoes it. Losing its memory only makes a delay longer.
 type pacer struct {
 	mu      sync.Mutex
 	targets map[plan.Key]*pace
@@ -28,7 +33,10 @@ type pace struct {
 	// achieved says that the intent was met once, so that writing for it again is a revert.
 	achieved  bool
 	lastWrite time.Time
-	reverts   []time.Time // the latest few
+	seen      runtime.Object
+	// overwritten says that the cache still has the version that the last write replaced.
+	overwritten bool
+	reverts     []time.Time // the latest few
 }
 
 func newPacer() *pacer {
@@ -51,10 +59,16 @@ func (p *pacer) wait(key plan.Key, planned plan.Plan) time.Duration {
 	if target.intent != planned.Intent {
 		target.intent, target.since, target.achieved = planned.Intent, time.Now(), false
 	}
+	if target.seen != planned.Seen {
+		target.seen, target.overwritten = planned.Seen, false
+	}
 	if !slices.ContainsFunc(planned.Steps, func(step plan.Step) bool { return step.Write != nil }) {
 		return 0
 	}
 	wait := time.Until(target.since.Add(planned.Delay))
+	if target.overwritten {
+		wait = max(wait, time.Until(target.lastWrite.Add(echoTimeout)))
+	}
 	if target.contestedFor() > 0 {
 		wait = max(wait, time.Until(target.lastWrite.Add(contestedInterval)))
 	}
@@ -70,7 +84,8 @@ func (p *pacer) achieved(key plan.Key, wrote bool) {
 		return
 	}
 	if wrote {
-		if target.lastWrite = time.Now(); target.achieved {
+		target.lastWrite, target.overwritten = time.Now(), true
+		if target.achieved {
 			target.reverts = append(target.reverts, target.lastWrite)
 			target.reverts = target.reverts[max(0, len(target.reverts)-contestReverts):]
 		}

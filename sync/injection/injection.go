@@ -84,7 +84,7 @@ func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	}
 
 	decided := decide(target, origins, time.Now())
-	p := plan.Plan{Owner: subject, Findings: decided.findings, Recheck: decided.nextExpiry}
+	p := plan.Plan{Owner: subject, Seen: target, Findings: decided.findings, Recheck: decided.nextExpiry}
 	var holders []*informers.Object
 	for _, o := range origins {
 		holders = append(holders, o.holder)

@@ -77,7 +77,7 @@ func (p *propagator) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
 	if namespace := p.namespaces.Get(key.Home()); target == nil || namespace == nil || namespace.Terminating {
 		return plan.Plan{}, nil
 	}
-	result := plan.Plan{Owner: plan.About(target)}
+	result := plan.Plan{Owner: plan.About(target), Seen: target}
 	if err := target.Rules.Invalid(scope); err != nil {
 		result.Findings = append(result.Findings, result.Owner.Invalid(err))
 	}

@@ -89,7 +89,7 @@ func (r *replicator) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
 	}
 	s := r.observe(key.Ref)
 	decided := r.policy.decide(s)
-	p := plan.Plan{Findings: decided.findings, Owner: decided.source, Intent: decided.intent, Delay: decided.delay}
+	p := plan.Plan{Findings: decided.findings, Owner: decided.source, Intent: decided.intent, Seen: s.current, Delay: decided.delay}
 	if decided.action != "" {
 		p.Steps = []plan.Step{{Action: decided.action, Source: decided.source.Ref, Target: s.target, Write: r.write(s, decided)}}
 	}

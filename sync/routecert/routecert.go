@@ -90,7 +90,7 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	}
 
 	decided := decide(route, tlsSecret, destinationSecret)
-	p := plan.Plan{Owner: plan.About(route), Findings: decided.findings, Expiries: source.Expiries(tlsSecret, destinationSecret)}
+	p := plan.Plan{Owner: plan.About(route), Seen: route, Findings: decided.findings, Expiries: source.Expiries(tlsSecret, destinationSecret)}
 	step := plan.Step{Action: plan.InSync, Source: mainSource(route), Target: route.Ref()}
 	changes := decided.changes()
 	switch {

@@ -8,6 +8,8 @@ import (
 	"hash/maphash"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
 )
@@ -57,6 +59,8 @@ type Plan struct {
 	// Intent stays the same for as long as the same result is wanted. It is zero
 	// where neither a delay nor a contest needs to be timed.
 	Intent Intent
+	// Seen is the cached version of the target that the plan was made on. It goes with an Intent.
+	Seen runtime.Object
 	// Delay is how long the intent must have stood before the steps are taken.
 	Delay time.Duration
 	// Recheck asks for a new plan after that long, even without an event.
