@@ -6,11 +6,14 @@ KUBECTL ?= kubectl
 GOLANGCI_LINT ?= golangci-lint
 FUZZ_TIME ?= 30s
 
+# The last release. Its Go API and the marks that it writes must keep working.
+RELEASED = 50e6ffd
+
 # Runs what follows with the control plane's binaries, which are fetched or built the first time.
 WITH_CLUSTER = assets=$$(e2e/tools/install.sh) && KUBEBUILDER_ASSETS=$$assets
 E2E = $(WITH_CLUSTER) go test ./e2e -count=1 -parallel=32
 
-.PHONY: help build demo dev test test-unit test-e2e test-faults test-monitoring soak fuzz bench lint manifest image deploy dist clean
+.PHONY: help build demo dev test test-unit test-e2e test-faults test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -55,6 +58,9 @@ bench: build ## Measure speed and memory against a bare client (Linux, about 20 
 lint: ## Run go vet and golangci-lint on all code
 	go vet -tags=e2e,faults,monitoring ./...
 	$(GOLANGCI_LINT) run
+
+check-api: ## Check the exported Go API against the last release; needs git history
+	hack/check-api.sh $(RELEASED)
 
 manifest: ## Print the manifests as one file, with IMAGE if it is given
 	@awk -v image='$(IMAGE)' 'FNR == 1 { print "---" } image != "" && $$1 == "image:" { sub(/image:.*/, "image: " image) } { print }' manifests/*.yaml
