@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
@@ -83,11 +84,23 @@ func campaign(t *testing.T, client *fake.Clientset) *candidate {
 func TestLeaseIsReleasedAfterTheWorkersHaveStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := fake.NewSimpleClientset()
-		leader, standby := campaign(t, client), campaign(t, client)
+		var leader *candidate
+		var workingAtRelease []bool
+		// Once Lead has returned the order can no longer be seen, so look as the Lease is written.
+		client.PrependReactor("update", "leases", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			lease := action.(clienttesting.UpdateAction).GetObject().(*coordinationv1.Lease)
+			if *lease.Spec.HolderIdentity == "" {
+				workingAtRelease = append(workingAtRelease, leader.working.Load())
+			}
+			return false, nil, nil
+		})
+		leader = campaign(t, client)
+		standby := campaign(t, client)
 		defer standby.stop()
 		fixture.Equal(t, "who works", []bool{leader.working.Load(), standby.working.Load()}, []bool{true, false})
+
 		leader.stop()
-		fixture.Equal(t, "whether the leader still works", leader.working.Load(), false)
+		fixture.Equal(t, "whether the leader was working at each release", workingAtRelease, []bool{false})
 		time.Sleep(2300 * time.Millisecond)
 		fixture.Equal(t, "whether the standby works", standby.working.Load(), true)
 	})
