@@ -2,19 +2,27 @@ package main
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
-const asMain = "KEYFERRY_TEST_AS_MAIN"
+const (
+	asMain = "KEYFERRY_TEST_AS_MAIN"
+	// stampedRelease stands in for the linker's -X flag.
+	stampedRelease = "KEYFERRY_TEST_RELEASE"
+)
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asMain) != "" {
+		release = os.Getenv(stampedRelease)
 		main()
 	}
 	os.Exit(m.Run())
@@ -70,10 +78,19 @@ func TestBadInputExitsWithOneLineThatNamesIt(t *testing.T) {
 }
 
 func TestVersionAndHelp(t *testing.T) {
-	for args, says := range map[string]string{"version": "keyferry " + version(), "--help": "-leader-elect", "status -h": "-all"} {
-		output, code := keyferry(t, args)
-		fixture.Equal(t, "exit code of "+args, code, 0)
-		fixture.Contains(t, output, says)
+	platform := regexp.QuoteMeta(fmt.Sprintf("(%s %s/%s)", runtime.Version(), runtime.GOOS, runtime.GOARCH))
+	for _, test := range []struct{ release, args, pattern string }{
+		{release: "v9.8.7", args: "version", pattern: `^keyferry v9\.8\.7 ` + platform + `\n$`},
+		{args: "version", pattern: `^keyferry v\d+\.\d+\.\d+-dev ` + platform + `\n$`},
+		{args: "--help", pattern: `-leader-elect\s`},
+		{args: "status -h", pattern: `-all\s`},
+	} {
+		t.Setenv(stampedRelease, test.release)
+		output, code := keyferry(t, test.args)
+		fixture.Equal(t, "exit code of "+test.args, code, 0)
+		if !regexp.MustCompile(test.pattern).MatchString(output) {
+			t.Errorf("keyferry %s printed %q, which does not match %s", test.args, output, test.pattern)
+		}
 	}
 }
 
