@@ -13,7 +13,7 @@ RELEASED = 50e6ffd
 WITH_CLUSTER = assets=$$(e2e/tools/install.sh) && KUBEBUILDER_ASSETS=$$assets
 E2E = $(WITH_CLUSTER) go test ./e2e -count=1 -parallel=32
 
-.PHONY: help build demo dev test test-unit test-e2e test-faults test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
+.PHONY: help build build-race demo dev test test-unit test-e2e test-faults test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -21,6 +21,9 @@ help: ## List the targets
 build: ## Build bin/keyferry
 	@echo "Building bin/keyferry. The first build takes a few minutes."
 	@go build -ldflags '$(LDFLAGS)' -o bin/keyferry .
+
+build-race: ## Build bin/keyferry-race, which the end-to-end tests run
+	go build -race -ldflags '$(LDFLAGS)' -o bin/keyferry-race .
 
 demo: build ## Show keyferry on a local control plane, check what it shows, and stop
 	@go build -o bin/demo ./e2e/cmd/demo
@@ -35,16 +38,16 @@ test: test-unit test-e2e ## Run the unit and end-to-end tests
 test-unit: ## Run the unit tests with the race detector
 	go test -race ./...
 
-test-e2e: build ## Run the built daemon against a real API server
+test-e2e: build-race ## Run the built daemon against a real API server
 	$(E2E) -tags=e2e $(ARGS)
 
-test-faults: build ## Run the slow tests: kills, outages and hand-overs
+test-faults: build-race ## Run the slow tests: kills, outages and hand-overs
 	$(E2E) -tags=e2e,faults -run='^TestFault' -timeout=30m $(ARGS)
 
-test-monitoring: build ## Test the alerts and the dashboard; needs prometheus and promtool
+test-monitoring: build-race ## Test the alerts and the dashboard; needs prometheus and promtool
 	$(E2E) -tags=e2e,monitoring -run='^TestMonitoring' $(ARGS)
 
-soak: build ## Run the model test long, from a new seed
+soak: build-race ## Run the model test long, from a new seed
 	$(E2E) -tags=e2e -run='^TestModel' -timeout=0 -v -model.seed=$$(date +%s) -model.runs=24 -model.rounds=40 $(ARGS)
 
 fuzz: ## Fuzz the annotation parsers and the PEM handling, for FUZZ_TIME each

@@ -25,6 +25,8 @@ const (
 	allowPull = "keyferry.io/allow-pull"
 	tlsFrom   = "keyferry.io/tls-from"
 
+	// raceBinary is where make build-race puts keyferry.
+	raceBinary = "bin/keyferry-race"
 	// canary starts the Secret values in these tests, and is looked for in all that a daemon puts out.
 	canary = "c4n4ry"
 	// deletionDelay is what the daemons here run with.
@@ -43,6 +45,10 @@ func TestMain(m *testing.M) {
 	if err := os.Chdir(".."); err != nil {
 		panic(err)
 	}
+	// The race detector would otherwise add a second to every exit of the daemon.
+	if err := os.Setenv("GORACE", "atexit_sleep_ms=0"); err != nil {
+		panic(err)
+	}
 	os.Exit(m.Run())
 }
 
@@ -58,6 +64,7 @@ func newEnv(t *testing.T, options cluster.Options) *env {
 	t.Parallel()
 	clusters <- struct{}{}
 	t.Cleanup(func() { <-clusters })
+	options.Binary = raceBinary
 	c, err := cluster.Start(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
@@ -84,8 +91,7 @@ func (e *env) start(args ...string) {
 // startAs runs a daemon at the highest verbosity, and fails the test if it ever lets a value out.
 func (e *env) startAs(access cluster.Access, args ...string) *cluster.Daemon {
 	e.T.Helper()
-	daemon, err := access.StartDaemon(e.T.Context(), append([]string{"-v=10", "--deletion-delay=" + deletionDelay.String()}, args...)...)
-	e.Must(err)
+	daemon := e.startExactly(access, append([]string{"-v=10", "--deletion-delay=" + deletionDelay.String()}, args...)...)
 	e.T.Cleanup(func() {
 		metrics, _ := daemon.Metrics(context.Background()) // the test may have stopped it
 		daemon.Kill()
@@ -99,6 +105,28 @@ func (e *env) startAs(access cluster.Access, args ...string) *cluster.Daemon {
 		Lacks(e.T, log, access.Config.BearerToken, "panic")
 	})
 	return daemon
+}
+
+// startExactly runs a daemon with no arguments added, and fails the test if it reports a data race.
+func (e *env) startExactly(access cluster.Access, args ...string) *cluster.Daemon {
+	e.T.Helper()
+	daemon, err := access.StartDaemon(e.T.Context(), args...)
+	e.Must(err)
+	e.T.Cleanup(func() {
+		daemon.Kill()
+		expectNoRace(e.T, daemon.Output(0))
+	})
+	return daemon
+}
+
+// expectNoRace reads the output, since the exit code tells of a race only after a clean exit.
+func expectNoRace(t *testing.T, output string) {
+	t.Helper()
+	_, rest, raced := strings.Cut(output, "WARNING: DATA RACE")
+	if raced {
+		report, _, _ := strings.Cut(rest, "==================")
+		t.Errorf("keyferry reported a data race:%s", report)
+	}
 }
 
 func expectNoValues(t *testing.T, output string) {

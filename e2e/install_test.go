@@ -37,9 +37,7 @@ func TestInstallExamplesAndUninstall(t *testing.T) {
 
 	t.Log("Its arguments and ServiceAccount run the examples.")
 	e.Must(e.InstallRoutes(t.Context()))
-	e.daemon, err = e.Keyferry.StartDaemon(t.Context(), pod.Spec.Containers[0].Args...)
-	e.Must(err)
-	t.Cleanup(e.daemon.Kill)
+	e.daemon = e.startExactly(e.Keyferry, pod.Spec.Containers[0].Args...)
 	e.Must(filepath.WalkDir("manifests/examples", func(path string, entry os.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && entry.Name() != "cert-manager" {
 			e.kubectl("apply", "-f", path)

@@ -32,6 +32,7 @@ func (e *env) status(access cluster.Access, wantCode int, args ...string) string
 	e.T.Helper()
 	output, code, err := access.Status(e.T.Context(), args...)
 	e.Must(err)
+	expectNoRace(e.T, output)
 	Equal(e.T, "exit code after\n"+output, code, wantCode)
 	expectNoValues(e.T, output)
 	return output

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"os"
@@ -22,6 +23,9 @@ type Access struct {
 	Config     *rest.Config
 	Client     kubernetes.Interface
 	Dynamic    dynamic.Interface
+
+	// binary is the keyferry that StartDaemon and Status run.
+	binary string
 }
 
 // ServiceAccount returns the access that a pod in keyferry's namespace would have.
@@ -47,6 +51,7 @@ func (c *Cluster) direct(token, namespace string) (Access, error) {
 }
 
 func (c *Cluster) access(token, namespace, server string, certificate []byte) (a Access, err error) {
+	a.binary = cmp.Or(c.Binary, defaultBinary)
 	a.Kubeconfig = c.file("kubeconfig-" + rand.Text()[:6])
 	if err := clientcmd.WriteToFile(api.Config{
 		Clusters:       map[string]*api.Cluster{"local": {Server: server, CertificateAuthorityData: certificate}},

@@ -21,12 +21,14 @@ import (
 
 const startTimeout = 2 * time.Minute
 
-// Options chooses a kind of server.
+// Options chooses a kind of server, and the daemon to run against it.
 type Options struct {
 	// NoStreaming makes it refuse streaming lists, as Kubernetes 1.33 does.
 	NoStreaming bool
 	// AuditReadsOnly keeps the cost of auditing out of writes that are timed.
 	AuditReadsOnly bool
+	// Binary is the keyferry to run. The default is the one that make build writes.
+	Binary string
 }
 
 // Cluster is a control plane with keyferry's manifests applied.

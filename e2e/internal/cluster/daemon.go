@@ -15,8 +15,8 @@ import (
 	"time"
 )
 
-// binary is where make puts keyferry.
-const binary = "bin/keyferry"
+// defaultBinary is where make build puts keyferry.
+const defaultBinary = "bin/keyferry"
 
 // Daemon is a running keyferry.
 type Daemon struct {
@@ -28,7 +28,7 @@ type Daemon struct {
 func (a Access) StartDaemon(ctx context.Context, args ...string) (*Daemon, error) {
 	d := &Daemon{MetricsAddress: FreeAddress(), ProbeAddress: FreeAddress()}
 	var err error
-	d.Process, err = Spawn(binary, append([]string{
+	d.Process, err = Spawn(a.binary, append([]string{
 		"--kubeconfig=" + a.Kubeconfig, "--metrics-bind-address=" + d.MetricsAddress, "--health-probe-bind-address=" + d.ProbeAddress,
 	}, args...)...)
 	if err != nil {
@@ -43,7 +43,7 @@ func (a Access) StartDaemon(ctx context.Context, args ...string) (*Daemon, error
 
 // Status runs keyferry status with this access.
 func (a Access) Status(ctx context.Context, args ...string) (output string, exitCode int, err error) {
-	text, err := exec.CommandContext(ctx, binary, append([]string{"status", "--kubeconfig=" + a.Kubeconfig}, args...)...).CombinedOutput()
+	text, err := exec.CommandContext(ctx, a.binary, append([]string{"status", "--kubeconfig=" + a.Kubeconfig}, args...)...).CombinedOutput()
 	if exit, exited := errors.AsType[*exec.ExitError](err); exited {
 		return string(text), exit.ExitCode(), nil
 	}
