@@ -8,12 +8,13 @@ FUZZ_TIME ?= 30s
 
 # The last release. Its Go API and the marks that it writes must keep working.
 RELEASED = 50e6ffd
+RELEASED_BINARY = bin/keyferry-$(RELEASED)
 
 # Runs what follows with the control plane's binaries, which are fetched or built the first time.
 WITH_CLUSTER = assets=$$(e2e/tools/install.sh) && KUBEBUILDER_ASSETS=$$assets
 E2E = $(WITH_CLUSTER) go test ./e2e -count=1 -parallel=32
 
-.PHONY: help build build-race demo dev test test-unit test-e2e test-faults test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
+.PHONY: help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -44,6 +45,13 @@ test-e2e: build-race ## Run the built daemon against a real API server
 test-faults: build-race ## Run the slow tests: kills, outages and hand-overs
 	$(E2E) -tags=e2e,faults -run='^TestFault' -timeout=30m $(ARGS)
 
+test-upgrade: build-race $(RELEASED_BINARY) ## Upgrade from the last release, and roll back; needs git history
+	export RELEASED_BINARY=$(RELEASED_BINARY); $(E2E) -tags=e2e,upgrade -run='^TestUpgrade' $(ARGS)
+
+# Built without -race, since a race in a release can no longer be fixed.
+$(RELEASED_BINARY):
+	hack/at-commit.sh $(RELEASED) go build -buildvcs=false -ldflags '-X main.release=$(RELEASED)' -o '$(CURDIR)/$@' .
+
 test-monitoring: build-race ## Test the alerts and the dashboard; needs prometheus and promtool
 	$(E2E) -tags=e2e,monitoring -run='^TestMonitoring' $(ARGS)
 
@@ -59,7 +67,7 @@ bench: build ## Measure speed and memory against a bare client (Linux, about 20 
 	@$(WITH_CLUSTER) bin/bench $(ARGS)
 
 lint: ## Run go vet and golangci-lint on all code
-	go vet -tags=e2e,faults,monitoring ./...
+	go vet -tags=e2e,faults,monitoring,upgrade ./...
 	$(GOLANGCI_LINT) run
 
 check-api: ## Check the exported Go API against the last release; needs git history

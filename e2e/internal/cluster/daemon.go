@@ -24,6 +24,12 @@ type Daemon struct {
 	MetricsAddress, ProbeAddress string
 }
 
+// WithBinary returns the same access for another build of keyferry.
+func (a Access) WithBinary(path string) Access {
+	a.binary = path
+	return a
+}
+
 // StartDaemon runs keyferry with this access, and waits until it is ready.
 func (a Access) StartDaemon(ctx context.Context, args ...string) (*Daemon, error) {
 	d := &Daemon{MetricsAddress: FreeAddress(), ProbeAddress: FreeAddress()}
