@@ -12,7 +12,9 @@ RELEASED_BINARY = bin/keyferry-$(RELEASED)
 
 # Runs what follows with the control plane's binaries, which are fetched or built the first time.
 WITH_CLUSTER = assets=$$(e2e/tools/install.sh) && KUBEBUILDER_ASSETS=$$assets
-E2E = $(WITH_CLUSTER) go test ./e2e -count=1 -parallel=32
+# The same with kube-controller-manager, which only the tests need.
+WITH_CONTROLLERS = assets=$$(e2e/tools/install.sh --controllers) && KUBEBUILDER_ASSETS=$$assets
+E2E = $(WITH_CONTROLLERS) go test ./e2e -count=1 -parallel=32
 
 .PHONY: help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
 

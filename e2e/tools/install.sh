@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Prints a directory that holds etcd, kube-apiserver and kubectl, and fills it the first time.
+# With --controllers it also holds kube-controller-manager.
 set -euo pipefail
 
 if [ -n "${KUBEBUILDER_ASSETS:-}" ]; then
@@ -28,8 +29,15 @@ if [ ! -x "$assets/kube-apiserver" ] && command -v micromamba >/dev/null; then
     "kubernetes-server=${version#v}" "kubernetes-client=${version#v}" >&2
   ln -sf conda/bin/kubectl conda/bin/kube-apiserver "$assets"
 fi
+# This is a step of its own, since older caches have the package but not the link.
+if [ -L "$assets/kube-apiserver" ] && [ ! -x "$assets/kube-controller-manager" ]; then
+  ln -sf conda/bin/kube-controller-manager "$assets"
+fi
 # Packaged etcd is too old for streaming lists.
 build etcd go.etcd.io/etcd/server/v3 2
 build kube-apiserver k8s.io/kubernetes/cmd/kube-apiserver 8
 build kubectl k8s.io/kubernetes/cmd/kubectl 3
+if [ "${1:-}" = --controllers ]; then
+  build kube-controller-manager k8s.io/kubernetes/cmd/kube-controller-manager 5
+fi
 echo "$assets"

@@ -1,5 +1,5 @@
-// Package cluster runs a real etcd and kube-apiserver on loopback, and the built
-// daemon against them. It reads no kubeconfig but those that it writes. It must
+// Package cluster runs a real Kubernetes control plane on loopback, and the built
+// daemon against it. It reads no kubeconfig but those that it writes. It must
 // be used from the root of the repository.
 package cluster
 
@@ -27,6 +27,11 @@ type Options struct {
 	NoStreaming bool
 	// AuditReadsOnly keeps the cost of auditing out of writes that are timed.
 	AuditReadsOnly bool
+	// Controllers runs kube-controller-manager, so that deleted namespaces go, dependents
+	// are collected, quotas are counted, and service accounts and their tokens appear.
+	Controllers bool
+	// AdmissionPlugins are enabled beside the server's default ones.
+	AdmissionPlugins []string
 	// Binary is the keyferry to run. The default is the one that make build writes.
 	Binary string
 }
@@ -40,6 +45,7 @@ type Cluster struct {
 	assets, dir          string
 	address, etcdAddress string
 	etcd, apiServer      *Process
+	controllerManager    *Process
 }
 
 // Start starts a control plane from the binaries in KUBEBUILDER_ASSETS.
@@ -81,6 +87,11 @@ func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
 	if err := c.startAPIServer(ctx, adminToken); err != nil {
 		return nil, err
 	}
+	if c.Controllers {
+		if err := c.startControllerManager(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if _, err := c.Kubectl(ctx, "apply", "-f", "manifests/"); err != nil {
 		return nil, err
 	}
@@ -99,6 +110,9 @@ func (c *Cluster) startAPIServer(ctx context.Context, adminToken string) (err er
 	}
 	if c.NoStreaming {
 		args = append(args, "--feature-gates=WatchList=false")
+	}
+	if len(c.AdmissionPlugins) > 0 {
+		args = append(args, "--enable-admission-plugins="+strings.Join(c.AdmissionPlugins, ","))
 	}
 	if c.apiServer, err = Spawn(filepath.Join(c.assets, "kube-apiserver"), args...); err != nil {
 		return err
@@ -136,6 +150,7 @@ func (c *Cluster) EtcdTicks() (float64, error) {
 
 // Stop ends the control plane and removes its files.
 func (c *Cluster) Stop() {
+	c.controllerManager.Kill()
 	c.apiServer.Kill()
 	c.etcd.Kill()
 	_ = os.RemoveAll(c.dir) // it is a temporary directory

@@ -1,0 +1,35 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// controllers are the ones that Options.Controllers runs.
+const controllers = "namespace-controller,garbage-collector-controller,resourcequota-controller," +
+	"serviceaccount-controller,serviceaccount-token-controller"
+
+func (c *Cluster) startControllerManager(ctx context.Context) error {
+	program := filepath.Join(c.assets, "kube-controller-manager")
+	_, err := os.Stat(program)
+	if err != nil {
+		return fmt.Errorf("this test needs kube-controller-manager; add it to KUBEBUILDER_ASSETS, or unset that and let make install it: %w", err)
+	}
+	c.controllerManager, err = Spawn(program,
+		"--kubeconfig="+c.Admin.Kubeconfig, "--controllers="+controllers, "--leader-elect=false",
+		"--secure-port=0", // it listens nowhere
+		"--service-account-private-key-file="+c.file("signing.key"), "--root-ca-file="+c.file("apiserver.crt"),
+	)
+	if err != nil {
+		return err
+	}
+	// There is no health endpoint to ask, so wait for a controller's first write.
+	return c.controllerManager.Await(ctx, startTimeout, func() error {
+		_, err := c.Admin.Client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
+		return err
+	})
+}
