@@ -4,6 +4,7 @@ PLATFORMS = linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 CONTAINER_TOOL ?= docker
 KUBECTL ?= kubectl
 GOLANGCI_LINT ?= golangci-lint
+HELM ?= helm
 FUZZ_TIME ?= 30s
 
 # The last release. Its Go API and the marks that it writes must keep working.
@@ -16,7 +17,7 @@ WITH_CLUSTER = assets=$$(e2e/tools/install.sh) && KUBEBUILDER_ASSETS=$$assets
 WITH_CONTROLLERS = assets=$$(e2e/tools/install.sh --controllers) && KUBEBUILDER_ASSETS=$$assets
 E2E = $(WITH_CONTROLLERS) go test ./e2e -count=1 -parallel=32
 
-.PHONY: help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
+.PHONY: help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -54,6 +55,9 @@ test-upgrade: build-race $(RELEASED_BINARY) ## Upgrade from the last release, an
 $(RELEASED_BINARY):
 	hack/at-commit.sh $(RELEASED) go build -buildvcs=false -ldflags '-X main.release=$(RELEASED)' -o '$(CURDIR)/$@' .
 
+test-helm: build-race ## Test the example chart; needs Helm 4
+	export HELM='$(HELM)'; $(E2E) -tags=e2e,helm -run='^TestHelm' $(ARGS)
+
 test-monitoring: build-race ## Test the alerts and the dashboard; needs prometheus and promtool
 	$(E2E) -tags=e2e,monitoring -run='^TestMonitoring' $(ARGS)
 
@@ -69,7 +73,7 @@ bench: build ## Measure speed and memory against a bare client (Linux, about 20 
 	@$(WITH_CLUSTER) bin/bench $(ARGS)
 
 lint: ## Run go vet and golangci-lint on all code
-	go vet -tags=e2e,faults,monitoring,upgrade ./...
+	go vet -tags=e2e,faults,monitoring,upgrade,helm ./...
 	$(GOLANGCI_LINT) run
 
 check-api: ## Check the exported Go API against the last release; needs git history

@@ -39,10 +39,15 @@ func TestInstallExamplesAndUninstall(t *testing.T) {
 	e.Must(e.InstallRoutes(t.Context()))
 	e.daemon = e.startExactly(e.Keyferry, pod.Spec.Containers[0].Args...)
 	e.Must(filepath.WalkDir("manifests/examples", func(path string, entry os.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && entry.Name() != "cert-manager" {
-			e.kubectl("apply", "-f", path)
+		if err != nil || !entry.IsDir() {
+			return err
 		}
-		return err
+		// These need more than kubectl.
+		if entry.Name() == "cert-manager" || entry.Name() == "helm" {
+			return filepath.SkipDir
+		}
+		e.kubectl("apply", "-f", path)
+		return nil
 	}))
 	root := certtest.NewCA()
 	wildcard := Secret("platform/wildcard", root.TLSData(), to, "team-*", allowPull, "platform/trust")

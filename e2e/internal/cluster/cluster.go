@@ -172,14 +172,18 @@ func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 
 // Pipe is Kubectl with a standard input.
 func (c *Cluster) Pipe(ctx context.Context, input string, args ...string) (string, error) {
+	return c.runAsAdmin(ctx, c.KubectlPath(), c.dir, input, args)
+}
+
+func (c *Cluster) runAsAdmin(ctx context.Context, program, home, input string, args []string) (string, error) {
 	var stderr strings.Builder
-	cmd := exec.CommandContext(ctx, c.KubectlPath(), args...)
-	// Nothing of the user's: no kubeconfig, kuberc or cache.
-	cmd.Env = []string{"HOME=" + c.dir, "KUBECONFIG=" + c.Admin.Kubeconfig}
+	cmd := exec.CommandContext(ctx, program, args...)
+	// Nothing of the user's: no kubeconfig, settings, plugins or cache.
+	cmd.Env = []string{"HOME=" + home, "KUBECONFIG=" + c.Admin.Kubeconfig}
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
 	output, err := cmd.Output()
 	if err != nil {
-		err = fmt.Errorf("kubectl %s: %w: %s", strings.Join(args, " "), err, stderr.String())
+		err = fmt.Errorf("%s %s: %w: %s", filepath.Base(program), strings.Join(args, " "), err, stderr.String())
 	}
 	return string(output), err
 }

@@ -1,0 +1,73 @@
+//go:build e2e && helm
+
+package e2e
+
+import (
+	"slices"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/e2e/internal/cluster"
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
+)
+
+const exampleChart = "manifests/examples/helm"
+
+// helm fails the test if Helm does, as it does at a conflict between field managers.
+func (e *env) helm(args ...string) string {
+	e.T.Helper()
+	output, err := e.Helm(e.T.Context(), args...)
+	e.Must(err)
+	return output
+}
+
+func TestHelmOwnsAPullTarget(t *testing.T) {
+	s := newEnv(t, cluster.Options{}).scene(t)
+	s.start()
+	source, other := Secret(s.src+"/database", one, allowPull, s.a), Secret(s.src+"/other", Map{"other": canary}, allowPull, s.a)
+	s.Create(source, other)
+	namespace := "--namespace=" + s.a
+
+	t.Log("The Secret that Helm installs is filled.")
+	s.helm("install", "shop", exampleChart, namespace, "--set=source="+source.Path())
+	target := s.ExpectData(Secret(s.a+"/shop-credentials", nil), one)
+	// Only server-side apply, which came with Helm 4, can conflict with keyferry.
+	isHelmApply := func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == "helm" && entry.Operation == metav1.ManagedFieldsOperationApply
+	}
+	Equal(t, "whether Helm used server-side apply", slices.ContainsFunc(target.ManagedFields, isHelmApply), true)
+
+	// The daemon is stopped meanwhile, or it could put back data that Helm had removed.
+	expectDataToSurvive := func(data Map, helmArgs ...string) {
+		t.Helper()
+		s.stop()
+		s.helm(helmArgs...)
+		found := s.Get(target)
+		Equal(t, "data after helm "+helmArgs[0], found.Data, data)
+		Equal(t, "UID after helm "+helmArgs[0], found.UID, target.UID)
+		s.start()
+	}
+
+	t.Log("An upgrade keeps the data.")
+	expectDataToSurvive(one, "upgrade", "shop", exampleChart, namespace, "--reuse-values")
+
+	t.Log("A rollback does not undo a rotation.")
+	s.SetData(source, two)
+	s.ExpectData(target, two)
+	expectDataToSurvive(two, "rollback", "shop", "1", namespace)
+
+	t.Log("An upgrade to another source, and its rollback, are followed.")
+	expectDataToSurvive(two, "upgrade", "shop", exampleChart, namespace, "--set=source="+other.Path())
+	s.ExpectData(target, other.Data)
+	expectDataToSurvive(other.Data, "rollback", "shop", namespace)
+	s.ExpectData(target, two)
+	s.ExpectNoWarning(target)
+
+	t.Log("Uninstalling removes the Secret for good, and leaves the source.")
+	source = s.Get(source)
+	s.helm("uninstall", "shop", namespace)
+	s.settle()
+	s.ExpectAbsent(target)
+	s.ExpectUnchanged(source)
+}
