@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, faults, monitoring]
+  build-tags: [e2e, faults, helm, monitoring, upgrade]
 linters:
   default: standard
   enable:
@@ -9,6 +9,7 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - forbidigo
     - gocritic
     - importas
     - loggercheck
@@ -36,6 +37,11 @@ linters:
             - k8s.io/klog/v2
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (io.Closer).Close, (net.Conn).Close]
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: '^informers\.Object\.(Body|Content|Data|Immutable|Type)$'
+          msg: A cached object may have no data. Get one that has from package loaded.
     importas:
       no-unaliased: true
       alias:
@@ -53,6 +59,9 @@ linters:
             - allowed-packages: [github.com/keyferry/keyferry/internal/testing/fixture]
     staticcheck:
       dot-import-whitelist: [github.com/keyferry/keyferry/internal/testing/fixture]
+  exclusions:
+    rules:
+      - {linters: [forbidigo], path: '^(informers|sync/internal/loaded)/'}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

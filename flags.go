@@ -162,7 +162,8 @@ func (o *options) connection() (*rest.Config, string, error) {
 	// An admission policy's warning can quote the object.
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	// The workers bound the load, and the server's priority and fairness does the rest.
-	if config.QPS = -1; o.qps > 0 {
+	config.QPS = -1
+	if o.qps > 0 {
 		config.QPS, config.Burst = float32(o.qps), int(math.Ceil(o.qps))
 	}
 	namespace, _, err := loader.Namespace()

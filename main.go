@@ -40,7 +40,7 @@ var release string
 const unreleased = "v0.1.0-dev"
 
 // errUnsettled is the status command's exit code 1.
-var errUnsettled = errors.New("an action is pending or a Warning stands")
+var errUnsettled = errors.New("an action is pending or there is a Warning")
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)

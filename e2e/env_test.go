@@ -70,7 +70,14 @@ func newEnv(t *testing.T, options cluster.Options) *env {
 		t.Fatal(err)
 	}
 	t.Cleanup(c.Stop)
-	return &env{Cluster: c, User: &User{T: t, Client: c.Admin.Client, Dynamic: c.Admin.Dynamic, Await: await}}
+	e := &env{Cluster: c}
+	e.User = &User{T: t, Client: c.Admin.Client, Dynamic: c.Admin.Dynamic, Await: await, Scrape: e.scrape}
+	return e
+}
+
+func (e *env) scrape() string {
+	metrics, _ := e.daemon.Metrics(context.Background()) // An empty page fails the check that reads it.
+	return metrics
 }
 
 func await(check func() error) (err error) {
@@ -207,6 +214,7 @@ func (e *env) scene(t *testing.T) *scene {
 	user.T = t
 	prefix := fmt.Sprint("s", scenes.Add(1))
 	s := &scene{&env{&user, e.Cluster, e.daemon}, prefix + "-src", prefix + "-team-a", prefix + "-team-b", prefix + "-team-*"}
+	s.Scrape = s.scrape
 	s.Namespaces(s.src, s.a, s.b)
 	return s
 }

@@ -313,7 +313,8 @@ func TestFaultHandOver(t *testing.T) {
 			if code := leader.Signal(signal); signal == syscall.SIGTERM && code != 0 {
 				t.Fatalf("exit code %d", code)
 			}
-			if e.SetData(source, one); e.Get(source.In("kube-public")).Data["k"] != one["k"] {
+			e.SetData(source, one)
+			if e.Get(source.In("kube-public")).Data["k"] != one["k"] {
 				return errors.New("the change has not arrived")
 			}
 			return nil

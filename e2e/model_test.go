@@ -242,7 +242,11 @@ func (m *model) checkPlace(s space, at place) error {
 
 	holderNamespace, _, _ := strings.Cut(current.Annotations["state.keyferry.io/source"], "/")
 	switch holder := namesake(holderNamespace); {
-	case s.terminating, holder.mistyped:
+	case s.terminating:
+		return nil
+	case holder.mistyped && current.Data["k"] == holder.value:
+		return fmt.Errorf("the copy is frozen, and yet has the value of its mistyped source")
+	case holder.mistyped:
 		return nil
 	case holder.pushesTo(s):
 		return Differ("copied data", current.Data, Map{"k": holder.value})

@@ -1,84 +1,75 @@
-// Package informers watches the cluster into slim caches: an object that
-// keyferry does not manage keeps its identity and little else.
+// Package informers has the caches that the sync functions share: Secrets,
+// ConfigMaps and Namespaces. An object that keyferry does not manage keeps its
+// identity and little else. A function watches any other kind through Factory.
 package informers
 
 import (
 	"context"
-	"errors"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
-	kubeinformers "k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 )
 
-// Where the server cannot stream a list, one page at a time is held unslimmed.
-const (
-	// payloadPageSize is small because every item may weigh a megabyte.
-	payloadPageSize = 10
-	pageSize        = 250
-)
+type identity = slim.Identity
 
 // Caches hands out the caches. A resource is watched only if one is asked for
 // before Start, so a sync function that is off needs none of its rights.
 type Caches struct {
-	client   kubernetes.Interface
-	dynamic  dynamic.Interface
+	factory  *slim.Factory
 	dialects dialect.Set
-	factory  kubeinformers.SharedInformerFactory
-	watched  []*watched
 }
 
 // New returns caches that read annotations in the given dialects.
 func New(client kubernetes.Interface, dynamicClient dynamic.Interface, dialects dialect.Set) *Caches {
-	// No resync: every change that matters arrives as an event.
-	factory := kubeinformers.NewSharedInformerFactory(client, 0)
-	return &Caches{client: client, dynamic: dynamicClient, dialects: dialects, factory: factory}
+	return &Caches{factory: slim.NewFactory(client, dynamicClient), dialects: dialects}
+}
+
+// Factory is where a sync function adds the informers for a kind of its own.
+// They start with these caches, and count towards Ready.
+func (c *Caches) Factory() *slim.Factory {
+	return c.factory
+}
+
+// Dialects returns the dialects that are enabled.
+func (c *Caches) Dialects() dialect.Set {
+	return c.dialects
 }
 
 // Secrets returns the cache of Secrets.
 func (c *Caches) Secrets() Objects {
-	secrets := resourceOf("secrets", &corev1.Secret{}, c.client.CoreV1().Secrets(""), payloadPageSize)
-	return Objects{caches: c, Cache: Cache[*Object]{object.Secret: inform(c, secrets, c.slimSecret)}}
+	secrets := slim.NewResource("secrets", &corev1.Secret{}, c.factory.Client.CoreV1().Secrets(""), slim.PayloadPageSize)
+	return Objects{caches: c, Cache: Cache[*Object]{object.Secret: slim.Inform(c.factory, secrets, c.slimSecret)}}
 }
 
 // Objects returns the cache of Secrets and ConfigMaps.
 func (c *Caches) Objects() Objects {
-	configMaps := resourceOf("configmaps", &corev1.ConfigMap{}, c.client.CoreV1().ConfigMaps(""), payloadPageSize)
+	configMaps := slim.NewResource("configmaps", &corev1.ConfigMap{}, c.factory.Client.CoreV1().ConfigMaps(""), slim.PayloadPageSize)
 	objects := c.Secrets()
-	objects.Cache[object.ConfigMap] = inform(c, configMaps, c.slimConfigMap)
+	objects.Cache[object.ConfigMap] = slim.Inform(c.factory, configMaps, c.slimConfigMap)
 	return objects
 }
 
 // Start runs the watches until ctx ends.
 func (c *Caches) Start(ctx context.Context) {
-	c.factory.StartWithContext(ctx)
+	c.factory.Start(ctx)
 }
 
 // WaitForSync waits for every cache to be filled, and gives up at the first list that fails.
 func (c *Caches) WaitForSync(ctx context.Context) error {
-	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
-		synced := true
-		for _, w := range c.watched {
-			if err := w.listing.get(); err != nil {
-				return false, err
-			}
-			synced = synced && w.informer.HasSynced()
-		}
-		return synced, nil
-	})
+	return c.factory.WaitForSync(ctx)
 }
 
 // Ready says why the caches are not synced and current, or returns nil.
 func (c *Caches) Ready() error {
-	var causes []error
-	for _, w := range c.watched {
-		causes = append(causes, w.ready())
-	}
-	return errors.Join(causes...)
+	return c.factory.Ready()
+}
+
+// Probe keeps Ready current until ctx ends.
+func (c *Caches) Probe(ctx context.Context) {
+	c.factory.Probe(ctx)
 }

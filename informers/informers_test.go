@@ -1,26 +1,21 @@
 package informers
 
 import (
-	"context"
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
-	"testing/synctest"
-	"time"
 	"unsafe"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
+	dynamicfake "k8s.io/client-go/dynamic/fake"
 	"k8s.io/client-go/kubernetes/fake"
-	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
@@ -48,46 +43,16 @@ func TestEqualPayloadsAreHeldOnceAndNeverPrint(t *testing.T) {
 	fixture.Lacks(t, fmt.Sprintf("%v %+[1]v %#[1]v", first.Data), "hunter2")
 }
 
-func TestListIsPagedAndSlimmed(t *testing.T) {
-	var asked []metav1.ListOptions
-	pages := resource[*corev1.Secret]{pageSize: 2, list: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		asked = append(asked, options)
-		page := &corev1.SecretList{ListMeta: metav1.ListMeta{ResourceVersion: "7"}, Items: make([]corev1.Secret, 2)}
-		if options.Continue == "" {
-			page.Continue = "next"
-		}
-		return page, nil
-	}}
-	list, err := listSlim(t.Context(), pages, New(fake.NewSimpleClientset(), nil, nil).slimSecret)
-	fixture.Equal(t, "error", err, nil)
-	fixture.Equal(t, "requests", asked, []metav1.ListOptions{{Limit: 2}, {Limit: 2, Continue: "next"}})
-	fixture.Equal(t, "items", meta.LenList(list), 4)
-	fixture.Equal(t, "version", list.(*metav1.List).ResourceVersion, "7")
-}
+func TestReleasedCachesAndIndexesWork(t *testing.T) {
+	client := fake.NewSimpleClientset()
+	user := &fixture.User{T: t, Client: client}
+	user.Ingress("a/web", "kong", "tls", "shop.example.com")
+	caches := New(client, dynamicfake.NewSimpleDynamicClient(runtime.NewScheme()), nil)
+	routes := caches.Routes()
+	bySecret := caches.Referrers("kong").Index("secrets", func(r *Referrer) []object.Ref { return slices.Collect(maps.Keys(r.Hosts)) })
+	caches.Start(t.Context())
+	user.Must(caches.WaitForSync(t.Context()))
 
-func TestReadinessNamesTheCauseAndRecovers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		client := fake.NewSimpleClientset()
-		var refused, cut atomic.Bool
-		client.PrependWatchReactor("secrets", func(clienttesting.Action) (bool, watch.Interface, error) {
-			if cut.Load() {
-				return true, watch.NewEmptyWatch(), nil
-			}
-			return refused.Load(), nil, apierrors.NewForbidden(corev1.Resource("secrets"), "", errors.New("by RBAC"))
-		})
-		caches := New(client, nil, nil)
-		caches.Secrets()
-		fixture.Contains(t, fmt.Sprint(caches.Ready()), "secrets is not synced")
-		caches.Start(t.Context())
-		go caches.Probe(t.Context())
-
-		for says, fault := range map[string]*atomic.Bool{"cannot watch secrets: secrets is forbidden": &refused, "does not answer": &cut} {
-			time.Sleep(probePeriod + time.Second)
-			fixture.Equal(t, "readiness", caches.Ready(), nil)
-			fault.Store(true)
-			time.Sleep(probePeriod)
-			fixture.Contains(t, fmt.Sprint(caches.Ready()), says)
-			fault.Store(false)
-		}
-	})
+	secret := object.Ref{Kind: object.Secret, Namespace: "a", Name: "tls"}
+	fixture.Equal(t, "referrers, dependents and Routes", []int{len(bySecret.Referrers(secret)), len(bySecret.Dependents(secret)), len(routes.List())}, []int{1, 1, 0})
 }

@@ -5,9 +5,10 @@ import (
 
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 )
 
-// Namespace keeps its labels and its word on what it accepts.
+// Namespace keeps its labels, and what its annotations say about the copies that it accepts.
 type Namespace struct {
 	identity
 	Admission   dialect.Admission
@@ -16,12 +17,24 @@ type Namespace struct {
 
 // Namespaces returns the cache of Namespaces.
 func (c *Caches) Namespaces() Cache[*Namespace] {
-	namespaces := resourceOf("namespaces", &corev1.Namespace{}, c.client.CoreV1().Namespaces(), pageSize)
-	return Cache[*Namespace]{object.Namespace: inform(c, namespaces, slimNamespace)}
+	return Cache[*Namespace]{object.Namespace: slim.Inform(c.factory, c.namespaces(), slimNamespace)}
+}
+
+// NamespacesIfPermitted is Namespaces for a caller that can do without. Unless another
+// caller requires the cache, it is empty while keyferry may not list Namespaces.
+func (c *Caches) NamespacesIfPermitted() Cache[*Namespace] {
+	return Cache[*Namespace]{object.Namespace: slim.Inform(c.factory, c.namespaces().IfPermitted(), slimNamespace)}
+}
+
+func (c *Caches) namespaces() slim.Resource[*corev1.Namespace] {
+	return slim.NewResource("namespaces", &corev1.Namespace{}, c.factory.Client.CoreV1().Namespaces(), slim.PageSize)
 }
 
 func slimNamespace(raw *corev1.Namespace) *Namespace {
-	namespace := &Namespace{identity: identify(object.Namespace, raw), Admission: dialect.ParseAdmission(&raw.ObjectMeta)}
+	namespace := &Namespace{
+		identity:  slim.Identify(corev1.SchemeGroupVersion, object.Namespace, raw),
+		Admission: dialect.ParseAdmission(&raw.ObjectMeta),
+	}
 	namespace.Labels = raw.Labels
 	namespace.Terminating = namespace.Deleting() || raw.Status.Phase == corev1.NamespaceTerminating
 	return namespace

@@ -12,6 +12,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 )
 
 // largeAnnotation is the size from which an annotation is interned like a payload.
@@ -21,7 +22,8 @@ const largeAnnotation = 256
 type Object struct {
 	identity
 	Rules *dialect.Rules
-	// Body is nil unless the rules need the payload, or the object was loaded.
+	// Body is nil unless the rules need the data, or the object was loaded. The
+	// sync functions never read it here: they go through package loaded.
 	*Body
 
 	loading sync.Mutex
@@ -79,8 +81,8 @@ func alive(o *Object) *Object {
 	return o
 }
 
-// Load is Alive with a Body. One that the cache dropped is read from the server
-// once per version: it hangs on the cached version, and goes with it.
+// Load is Alive with a Body. If the cache dropped the Body, the object is read
+// from the API server, and the result is cached until the object changes.
 func (s Objects) Load(ctx context.Context, ref object.Ref) (*Object, error) {
 	cached := s.Alive(ref)
 	if cached == nil || cached.Body != nil {
@@ -95,7 +97,7 @@ func (s Objects) Load(ctx context.Context, ref object.Ref) (*Object, error) {
 	return cached.loaded, err
 }
 
-// Read is Load past the cache.
+// Read is Load that always asks the API server.
 func (s Objects) Read(ctx context.Context, ref object.Ref) (*Object, error) {
 	o, err := s.caches.read(ctx, ref)
 	if err != nil && !apierrors.IsNotFound(err) {
@@ -106,13 +108,13 @@ func (s Objects) Read(ctx context.Context, ref object.Ref) (*Object, error) {
 
 func (c *Caches) read(ctx context.Context, ref object.Ref) (*Object, error) {
 	if ref.Kind == object.Secret {
-		secret, err := c.client.CoreV1().Secrets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+		secret, err := c.factory.Client.CoreV1().Secrets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 		if err != nil {
 			return nil, err
 		}
 		return c.newObject(object.Secret, &secret.ObjectMeta).fill(&secret.ObjectMeta, secretBody(secret)), nil
 	}
-	configMap, err := c.client.CoreV1().ConfigMaps(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	configMap, err := c.factory.Client.CoreV1().ConfigMaps(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +138,7 @@ func (c *Caches) slimConfigMap(configMap *corev1.ConfigMap) *Object {
 }
 
 func (c *Caches) newObject(kind object.Kind, meta *metav1.ObjectMeta) *Object {
-	return &Object{identity: identify(kind, meta), Rules: c.dialects.Parse(kind, meta)}
+	return &Object{identity: slim.Identify(corev1.SchemeGroupVersion, kind, meta), Rules: c.dialects.Parse(kind, meta)}
 }
 
 func (o *Object) fill(meta *metav1.ObjectMeta, body *Body) *Object {
@@ -147,7 +149,8 @@ func (o *Object) fill(meta *metav1.ObjectMeta, body *Body) *Object {
 	for key, text := range meta.Annotations {
 		if len(text) >= largeAnnotation {
 			value := object.NewValue(text)
-			body.interned, text = append(body.interned, value), value.Reveal()
+			body.interned = append(body.interned, value)
+			text = value.Reveal()
 		}
 		o.Annotations[key] = text
 	}

@@ -4,56 +4,65 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
 
-	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/metrics"
+	"github.com/keyferry/keyferry/sync/internal/pacing"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 	"github.com/keyferry/keyferry/sync/internal/report"
 	"github.com/keyferry/keyferry/workqueue"
 )
 
 const (
-	// planTimeout allows for a gateway's listing; writeTimeout for a slow admission webhook.
+	// planTimeout allows for listing a gateway, and writeTimeout for a slow admission webhook.
 	planTimeout  = 2 * time.Minute
 	writeTimeout = 35 * time.Second
-	// patience is how often a write may fail for a passing cause, about 3 s, before it is a Warning.
-	patience = 5
+	// failuresBeforeWarning is how often a write may fail for a temporary cause without a Warning. That takes about 3 s.
+	failuresBeforeWarning = 5
 )
 
-// runner works off one function's queue.
+var errIncomplete = fmt.Errorf("%w: another key must be synced first", plan.ErrOutdated)
+
+// runner has the queue and the workers of one function.
 type runner struct {
 	function Function
-	queue    *workqueue.Queue[plan.Key, object.Ref]
+	queue    *workqueue.Queue[plan.Key, plan.Lane]
 	metrics  metrics.Queue
-	board    *report.Board
-	pacer    *pacer
+	reporter *report.Reporter
+
+	delays       *pacing.Delays
+	recentWrites *pacing.RecentWrites
+	contention   *pacing.Contention
 }
 
-func newRunner(function Function, registry *metrics.Registry, board *report.Board) *runner {
+func newRunner(function Function, registry *metrics.Registry, reporter *report.Reporter) *runner {
 	return &runner{
-		function: function,
-		queue:    workqueue.New[plan.Key, object.Ref](function.Queue(), registry.Workqueues()),
-		metrics:  registry.Queue(function.Queue()),
-		board:    board,
-		pacer:    newPacer(),
+		function:     function,
+		queue:        workqueue.New[plan.Key, plan.Lane](function.Queue(), registry.Workqueues()),
+		metrics:      registry.Queue(function.Queue()),
+		reporter:     reporter,
+		delays:       pacing.NewDelays(),
+		recentWrites: pacing.NewRecentWrites(),
+		contention:   pacing.NewContention(),
 	}
 }
 
 func (r *runner) run(ctx context.Context, workers int) {
 	logger := klog.FromContext(ctx).WithValues("queue", r.function.Queue())
-	// Watch fails only because ctx has ended, and then Run just winds the queue up.
-	if r.function.Watch(ctx, r.enqueue) == nil {
+	// Watch fails only because ctx has ended. Run is still needed then, to shut the queue down.
+	if err := r.function.Watch(ctx, r.enqueue); err == nil {
 		logger.Info("Starting workers", "count", workers)
 	}
 	r.queue.Run(klog.NewContext(ctx, logger), workers, r.handle)
 }
 
 func (r *runner) enqueue(work plan.Work) {
-	for key, cause := range work {
-		r.queue.Add(key, cause)
+	for key, lane := range work {
+		r.queue.Add(key, lane)
 	}
 }
 
@@ -65,8 +74,9 @@ func (r *runner) handle(ctx context.Context, key plan.Key) error {
 	case err == nil:
 		r.metrics.Synced(metrics.Success)
 	case errors.Is(err, plan.ErrRefused):
+		// The Warning is logged already.
 		r.metrics.Synced(metrics.Error)
-		logger.V(2).Info("Still refused", "key", key.String(), "err", err) // the Warning was logged
+		logger.V(2).Info("Still refused", "key", key.String(), "err", err)
 	case errors.Is(err, plan.ErrOutdated):
 		r.metrics.Synced(metrics.Retry)
 		logger.V(2).Info("Planning again", "key", key.String(), "err", err)
@@ -77,31 +87,51 @@ func (r *runner) handle(ctx context.Context, key plan.Key) error {
 	return err
 }
 
+// sync plans a key, carries the plan out unless it must wait, and reports it.
 func (r *runner) sync(ctx context.Context, key plan.Key) error {
 	p, err := planInTime(ctx, r.function, key)
 	r.enqueue(p.Next)
 	if err != nil && len(p.Findings) == 0 {
-		return err // what was posted before still stands
+		// The Warnings of the last plan stay until there is a new one.
+		return err
 	}
 
-	wait := r.pacer.wait(key, p)
-	if wait <= 0 && err == nil {
-		err = r.carryOut(ctx, key, &p)
+	wait := r.pace(key, p)
+	if wait == 0 && err == nil {
+		var failures []plan.Finding
+		failures, err = r.carryOut(ctx, key, p)
+		p.Findings = append(p.Findings, failures...)
 	}
-	contest := r.pacer.contestedFor(key)
-	if contest > 0 {
-		p.Findings = append(p.Findings, p.Owner.Warning(plan.Contested,
-			"another writer keeps undoing keyferry's writes, which now come at most every %s; its managedFields name that writer",
-			contestedInterval).For(key.Ref))
+	contested := r.contention.ContestedFor(key)
+	if contested > 0 {
+		p.Findings = append(p.Findings, p.EventSubject.Warning(plan.Contested,
+			"another writer keeps undoing keyferry's writes, so keyferry now writes at most every %s; the object's managedFields name that writer",
+			pacing.ContestedInterval).For(key.Ref))
 	}
-	r.board.Post(report.Origin{Queue: r.function.Queue(), Key: key}, p)
+	r.reporter.Planned(report.QueueKey{Queue: r.function.Queue(), Key: key}, p)
 
-	for _, delay := range []time.Duration{wait, contest, p.Recheck} {
+	for _, delay := range []time.Duration{wait, contested, p.Recheck} {
 		if delay > 0 {
 			r.queue.AddAfter(key, delay)
 		}
 	}
+	if err == nil && p.Incomplete {
+		return errIncomplete
+	}
 	return err
+}
+
+// pace shows the plan to all that can make a write wait, and returns how long its writes must.
+func (r *runner) pace(key plan.Key, p plan.Plan) time.Duration {
+	wait := max(
+		r.delays.Observe(key, p.Delay),
+		r.recentWrites.Observe(key, p.TargetVersion),
+		r.contention.Observe(key, p.DesiredState),
+	)
+	if !slices.ContainsFunc(p.Steps, func(step plan.Step) bool { return step.Write != nil }) {
+		return 0
+	}
+	return wait
 }
 
 func planInTime(ctx context.Context, function Function, key plan.Key) (plan.Plan, error) {
@@ -110,31 +140,36 @@ func planInTime(ctx context.Context, function Function, key plan.Key) (plan.Plan
 	return function.Plan(ctx, key)
 }
 
-// carryOut takes every step, adds a Warning for each that fails for good, and returns the first error.
-func (r *runner) carryOut(ctx context.Context, key plan.Key, p *plan.Plan) error {
-	var first error
+// carryOut takes every step. It returns a Warning for each that keeps failing, and the first error.
+func (r *runner) carryOut(ctx context.Context, key plan.Key, p plan.Plan) (failures []plan.Finding, first error) {
 	for _, step := range p.Steps {
-		var err error
-		if step.Write != nil {
-			err = write(ctx, step)
+		if step.Write == nil {
+			r.contention.Reached(key, p.DesiredState, false)
+			continue
 		}
-		first = cmp.Or(first, err)
-		switch {
-		case err == nil:
-			r.pacer.achieved(key, step.Write != nil)
-		case errors.Is(err, plan.ErrRefused), r.queue.Failures(key) >= patience && !errors.Is(err, plan.ErrOutdated):
-			p.Findings = append(p.Findings, p.Owner.Warning(plan.WriteFailed, "cannot %s: %v", step.Action, err).For(step.Target))
+		if err := writeInTime(ctx, step); err != nil {
+			first = cmp.Or(first, err)
+			if r.deservesWarning(key, err) {
+				failures = append(failures, p.EventSubject.Warning(plan.WriteFailed, "cannot %s: %v", step.Action, err).For(step.Target))
+			}
+			continue
 		}
+		r.recentWrites.Wrote(key, p.TargetVersion)
+		r.contention.Reached(key, p.DesiredState, true)
+		r.reporter.Wrote(ctx, step)
 	}
-	return first
+	return failures, first
 }
 
-func write(ctx context.Context, step plan.Step) error {
+func (r *runner) deservesWarning(key plan.Key, err error) bool {
+	if errors.Is(err, plan.ErrOutdated) {
+		return false
+	}
+	return errors.Is(err, plan.ErrRefused) || r.queue.Failures(key) >= failuresBeforeWarning
+}
+
+func writeInTime(ctx context.Context, step plan.Step) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	if err := step.Write(ctx); err != nil {
-		return err
-	}
-	klog.FromContext(ctx).Info("Wrote", "action", step.Action, "target", step.Target.String(), "source", step.Source.String())
-	return nil
+	return step.Write(ctx)
 }

@@ -6,7 +6,6 @@ package sync
 import (
 	"context"
 	"fmt"
-	"maps"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,7 +48,7 @@ func (e Env) Writer(queue string, verbs ...metrics.Verb) writer.Writer {
 // NewRecorder returns a recorder that sends Events until ctx ends.
 func NewRecorder(ctx context.Context, client kubernetes.Interface) record.EventRecorder {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
-		// By default an object gets 25 Warnings in all, and then loses the next, however new.
+		// By default the recorder drops an object's Warnings after the 25th, even new ones.
 		SpamKeyFunc: func(event *corev1.Event) string {
 			key := fmt.Sprint(event.InvolvedObject, event.Reason)
 			if event.Type == corev1.EventTypeWarning {
@@ -65,54 +64,16 @@ func NewRecorder(ctx context.Context, client kubernetes.Interface) record.EventR
 // Run has workers carry out the functions' plans, each from a queue of its own,
 // until ctx ends. It keeps nothing, so each term as leader starts from the caches.
 func Run(ctx context.Context, env Env, workers int, functions ...Function) {
-	board := report.NewBoard(env.Recorder)
-	defer env.Metrics.Expose(board)()
-	defer env.Metrics.Lead()()
+	reporter := report.NewReporter(env.Recorder)
+	withdraw := env.Metrics.Expose(reporter)
+	defer withdraw()
+	resign := env.Metrics.Lead()
+	defer resign()
 
 	var running sync.WaitGroup
-	running.Go(func() { board.Run(ctx) })
+	running.Go(func() { reporter.Run(ctx) })
 	for _, function := range functions {
-		running.Go(func() { newRunner(function, env.Metrics, board).run(ctx, workers) })
+		running.Go(func() { newRunner(function, env.Metrics, reporter).run(ctx, workers) })
 	}
 	running.Wait()
-}
-
-// Preview makes the plans that Run would start with, and carries none out. With a
-// namespace it reports on that one; with all it also lists the targets that are in sync.
-func Preview(ctx context.Context, namespace string, all bool, functions ...Function) (*report.Status, error) {
-	plans := map[report.Origin]plan.Plan{}
-	for _, function := range functions {
-		work, err := initialWork(ctx, function)
-		if err != nil {
-			return nil, err
-		}
-		for len(work) > 0 {
-			next := plan.Work{}
-			for key := range work {
-				p, err := planInTime(ctx, function, key)
-				if err != nil {
-					return nil, err
-				}
-				plans[report.Origin{Queue: function.Queue(), Key: key}] = p
-				maps.Copy(next, p.Next)
-			}
-			work = next
-		}
-	}
-	return report.NewStatus(plans, namespace, all), nil
-}
-
-func initialWork(ctx context.Context, function Function) (plan.Work, error) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	var mu sync.Mutex
-	all := plan.Work{}
-	err := function.Watch(ctx, func(work plan.Work) {
-		mu.Lock()
-		defer mu.Unlock()
-		maps.Copy(all, work)
-	})
-	mu.Lock()
-	defer mu.Unlock()
-	return maps.Clone(all), err
 }

@@ -55,8 +55,10 @@ func (l *lanes[Key, Cause]) Len() int {
 func (l *lanes[Key, Cause]) Pop() Key {
 	cause := l.turns[0]
 	lane := l.waiting[cause]
-	if l.turns = l.turns[1:]; len(lane) > 1 {
-		l.waiting[cause], l.turns = lane[1:], append(l.turns, cause)
+	l.turns = l.turns[1:]
+	if len(lane) > 1 {
+		l.waiting[cause] = lane[1:]
+		l.turns = append(l.turns, cause)
 	} else {
 		delete(l.waiting, cause)
 	}

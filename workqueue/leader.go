@@ -58,7 +58,7 @@ func serveTerm(ctx context.Context, lock resourcelock.Interface, work func(conte
 	defer stopElector()
 	elected, stopped := make(chan context.Context, 1), make(chan struct{})
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock:          &vigilantLock{Interface: lock, deposed: stopElector},
+		Lock:          &observingLock{Interface: lock, onLost: stopElector},
 		LeaseDuration: leaseDuration,
 		RenewDeadline: renewDeadline,
 		RetryPeriod:   retryPeriod,
@@ -85,31 +85,31 @@ func serveTerm(ctx context.Context, lock resourcelock.Interface, work func(conte
 	return nil
 }
 
-// vigilantLock ends a term as soon as the Lease is seen in other hands. The
+// observingLock ends a term as soon as another holder is seen in the Lease. The
 // elector alone would go on until its renew deadline.
-type vigilantLock struct {
+type observingLock struct {
 	resourcelock.Interface
-	held    bool
-	deposed func()
+	held   bool
+	onLost func()
 }
 
-func (l *vigilantLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+func (l *observingLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	record, raw, err := l.Interface.Get(ctx)
 	if err == nil && l.held && record.HolderIdentity != l.Identity() {
-		l.deposed()
+		l.onLost()
 	}
 	return record, raw, err
 }
 
-func (l *vigilantLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+func (l *observingLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	return l.noteWrite(l.Interface.Create(ctx, record))
 }
 
-func (l *vigilantLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+func (l *observingLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	return l.noteWrite(l.Interface.Update(ctx, record))
 }
 
-func (l *vigilantLock) noteWrite(err error) error {
+func (l *observingLock) noteWrite(err error) error {
 	l.held = l.held || err == nil
 	return err
 }

@@ -70,13 +70,14 @@ func (q *Queue[Key, Cause]) next(ctx context.Context, handle func(context.Contex
 		return false
 	}
 	defer q.queue.Done(key)
-	switch {
-	case ctx.Err() != nil:
+	if ctx.Err() != nil {
 		// The backlog is taken unhandled, which brings the depth metric back to zero.
-	case handle(ctx, key) != nil:
-		q.queue.AddRateLimited(key)
-	default:
-		q.queue.Forget(key)
+		return true
 	}
+	if err := handle(ctx, key); err != nil {
+		q.queue.AddRateLimited(key)
+		return true
+	}
+	q.queue.Forget(key)
 	return true
 }

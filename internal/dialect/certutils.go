@@ -8,7 +8,7 @@ var certUtilsRouteKeys = routeKeys{
 	destinationCAFrom: certUtilsPrefix + "destinationCA-from-secret",
 }
 
-// readCertUtils only takes notes: what keyferry has of this tool is on Routes.
+// readCertUtils records only what is not implemented. The annotations that keyferry honours are on Routes.
 func readCertUtils(r *reader) {
 	for _, feature := range []struct{ suffix, instead string }{
 		{"injectca-from-secret", "use " + injectCAFromKey + " or " + pullFromKey},
@@ -18,7 +18,7 @@ func readCertUtils(r *reader) {
 		{"generate-cert-expiry-alert", "alert on keyferry_certificate_expiry_timestamp_seconds"},
 	} {
 		if key := certUtilsPrefix + feature.suffix; r.has(key) {
-			r.unsupported(key, feature.instead)
+			r.addUnsupported(key, feature.instead)
 		}
 	}
 }

@@ -25,12 +25,12 @@ func readCrossplane(r *reader) {
 	name, hasName := read(r, Pulling, crossplaneNameKey, parseName(match.Objects))
 	switch {
 	case hasNamespace && hasName:
-		r.pull(Pull{
+		r.addPull(Pull{
 			Source:  object.Ref{Kind: r.self.Kind, Namespace: namespace, Name: name},
 			Consent: crossplaneToPrefix + r.self.Namespace + "=" + r.self.Path(),
 		})
 	case r.has(crossplaneNamespaceKey) != r.has(crossplaneNameKey):
-		r.invalid(Pulling, crossplaneNamespaceKey, fmt.Errorf("and %s go together; add the missing one", crossplaneNameKey))
+		r.addProblem(Pulling, crossplaneNamespaceKey, fmt.Errorf("and %s go together; add the missing one", crossplaneNameKey))
 	}
 
 	targets := sets.New[object.Ref]()
@@ -43,10 +43,10 @@ func readCrossplane(r *reader) {
 		}
 	}
 	if len(targets) > 0 {
-		r.consent(consent{allows: func(target object.Ref, _ labels.Set) bool { return targets.Has(target) }})
+		r.addConsent(consent{allows: func(target object.Ref, _ labels.Set) bool { return targets.Has(target) }})
 	}
 
 	if r.has(oldCrossplanePrefix+"from-name", oldCrossplanePrefix+"to-name") {
-		r.unsupported(oldCrossplanePrefix+"*", "use "+pullFromKey+" and "+allowPullKey)
+		r.addUnsupported(oldCrossplanePrefix+"*", "use "+pullFromKey+" and "+allowPullKey)
 	}
 }

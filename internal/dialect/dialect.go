@@ -45,20 +45,20 @@ var dialects = []dialect{
 	{name: kubed, domains: []string{"kubed.appscode.com"}, read: readKubed, optIn: true},
 }
 
-// Set is the foreign dialects that are honoured. It is a flag.Value.
+// Set is the predecessors' dialects that are enabled. It is a flag.Value.
 type Set []Name
 
 // Default is the dialects of tools that are no longer maintained.
 func Default() Set {
-	return foreign(false)
+	return predecessorDialects(false)
 }
 
 // All is every dialect.
 func All() Set {
-	return foreign(true)
+	return predecessorDialects(true)
 }
 
-func foreign(withOptIn bool) Set {
+func predecessorDialects(withOptIn bool) Set {
 	var set Set
 	for _, d := range dialects {
 		if d.name != native && (withOptIn || !d.optIn) {
@@ -68,7 +68,7 @@ func foreign(withOptIn bool) Set {
 	return set
 }
 
-// Has reports whether a dialect is honoured. keyferry's own always is.
+// Has reports whether a dialect is enabled. keyferry's own always is.
 func (s Set) Has(name Name) bool {
 	return name == native || slices.Contains(s, name)
 }

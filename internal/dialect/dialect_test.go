@@ -34,15 +34,40 @@ func TestStoredMarksAreRead(t *testing.T) {
 		Merged: true, Keys: []string{"k1", "k2"},
 	})
 	written := object.Content{}.Editable()
-	marks.Stamp(written, object.Ref{Namespace: "team-a", Name: "s"})
+	marks.Write(written, object.Ref{Namespace: "team-a", Name: "s"})
 	fixture.Equal(t, "marks written again", written.Annotations, meta.Annotations)
 
 	meta.Annotations = fixture.Map{"state.keyferry.io/pulled-keys": "a,b", "state.keyferry.io/filled": "caCertificate=1f,certificate=2e"}
-	fixture.Equal(t, "pulled keys", All().Parse(object.Secret, &meta).PulledKeys, []string{"a", "b"})
+	fixture.Equal(t, "pulled keys", All().Parse(object.Secret, &meta).PulledKeys(), []string{"a", "b"})
 	filled := All().ParseRoute(&meta).Filled
 	fixture.Equal(t, "filled fields", filled, Filled{CAField: "1f", CertificateField: "2e"})
 	key, value := filled.Mark()
 	fixture.Equal(t, "filled fields written again", value, meta.Annotations[key])
+}
+
+func TestParsingKeepsWhatPolicyLeavesOut(t *testing.T) {
+	source := fixture.Secret("a/s", nil, kubedSync, "", pullFromKey, "b/s", allowPullKey, "*", mittwaldTo, "(")
+	replica := source.Annotated(sourceMark, "c/s", placeMark, "a/s")
+	for name, test := range map[string]struct {
+		enabled        Set
+		object         fixture.Object
+		pushes, pulls  int
+		frozen         bool
+		disabledPushes int
+	}{
+		"every dialect enabled": {enabled: All(), object: source, pushes: 2, pulls: 1, frozen: true},
+		"no dialect enabled":    {object: source, pulls: 1, disabledPushes: 2},
+		"a copy":                {enabled: All(), object: replica},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rules := test.enabled.Parse(object.Secret, &test.object.ObjectMeta)
+			declared := []int{len(rules.pushes), len(rules.pulls), len(rules.consents), len(rules.diagnostics.problems)}
+			fixture.Equal(t, "declared pushes, pulls, consents and problems", declared, []int{2, 1, 1, 1})
+			inEffect := []int{len(rules.Pushes()), len(rules.Pulls()), len(rules.DisabledPushes())}
+			fixture.Equal(t, "pushes, pulls and disabled pushes", inEffect, []int{test.pushes, test.pulls, test.disabledPushes})
+			fixture.Equal(t, "whether pushing is frozen", rules.Err(Pushing) != nil, test.frozen)
+		})
+	}
 }
 
 func TestDamagedRetentionMarksMeanKeep(t *testing.T) {
@@ -57,7 +82,7 @@ func TestEveryAnnotationAndMarkIsDocumented(t *testing.T) {
 	fixture.Equal(t, "keys in the tables", fixture.Literals(t, "../../docs/annotations.md", "(?m)^\\| `((?:state\\.)?keyferry\\.io/[a-z-]+)`", ""), want)
 }
 
-// FuzzParse sets one annotation, of any dialect, on a source that speaks them all.
+// FuzzParse sets one annotation, of any dialect, on a source that uses them all.
 func FuzzParse(f *testing.F) {
 	keys := slices.Concat(slices.Sorted(maps.Keys(nativeKeys)), []string{
 		replikatorPrefix + "replicate-to", replikatorPrefix + "replicate-keys", crossplaneToPrefix + "x", crossplaneNameKey,
@@ -82,13 +107,13 @@ func FuzzParse(f *testing.F) {
 			return All().Parse(object.ConfigMap, meta)
 		}
 		describe := func(rules *Rules) (selected []bool) {
-			for _, push := range rules.Pushes {
+			for _, push := range rules.Pushes() {
 				selected = append(selected, push.Selects("team-a", fixture.Map{"x": "y"}), push.Selects("b", nil))
 			}
-			return append(selected, rules.Invalid(^Scope(0)) == nil)
+			return append(selected, rules.Err(AnyScope) == nil)
 		}
 		rules := parse(value)
-		if err := rules.Invalid(^Scope(0)); err != nil && strings.ContainsAny(err.Error(), "\x1b\r\n") {
+		if err := rules.Err(AnyScope); err != nil && strings.ContainsAny(err.Error(), "\x1b\r\n") {
 			t.Fatalf("control characters in %q", err)
 		}
 		fixture.Equal(t, "the meaning of a padded value", describe(parse(" \t"+value+"\r\n")), describe(rules))

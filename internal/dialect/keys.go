@@ -71,7 +71,7 @@ var (
 const maxUnknownKeys = 3
 
 // checkKeys finds keyferry.io/ annotations that mean nothing on this object.
-// A misspelt one must not read as an absent one: that would publish or delete.
+// A misspelt one must not count as absent, because that would publish or delete data.
 func (r *reader) checkKeys() {
 	var unknown []string
 	for key := range r.meta.Annotations {
@@ -88,11 +88,11 @@ func (r *reader) checkKeys() {
 		if key == nearest {
 			text = fmt.Sprintf("%s belongs on a %s, not on a %s; remove it", key, use.kinds[0], r.self.Kind)
 		}
-		// The gateway's queue may be off, so it is not left to report a slip.
+		// The gateway's queue may be off, so the replication queue reports this too.
 		if use.scope == Serving {
 			use.scope |= Pushing
 		}
-		r.rules.problems = append(r.rules.problems, problem{scope: use.scope, pervasive: true, text: text})
+		r.messages.problems = append(r.messages.problems, problem{dialect: native, scope: use.scope, unknownKey: true, text: text})
 	}
 }
 

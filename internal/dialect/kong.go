@@ -24,12 +24,13 @@ func readKong(r *reader) {
 	if r.self.Kind != object.Secret {
 		return
 	}
-	r.rules.KongSNIs, _ = read(r, Serving, kongSNIsKey, parseSNIs)
+	r.declared.KongSNIs, _ = read(r, Serving, kongSNIsKey, parseSNIs)
 	if text, labelled := r.meta.Labels[kongCALabel]; labelled {
-		var err error
-		if r.rules.KongCA, err = parseBool(text); err != nil {
-			r.invalid(Serving, "the label "+kongCALabel, err)
+		isCA, err := parseBool(text)
+		if err != nil {
+			r.addProblem(Serving, "the label "+kongCALabel, err)
 		}
+		r.declared.KongCA = isCA
 	}
 }
 

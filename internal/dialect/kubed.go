@@ -22,15 +22,15 @@ var kubedMarks = []string{kubedOrigin, kubedOriginName, kubedOriginNamespace, ku
 
 func readKubed(r *reader) {
 	if selector, ok := read(r, Pushing, kubedSync, parseKubedSync); ok {
-		r.push(Push{where: []selection{{selector: selector}}, labels: []match.List{match.All()}, annotations: match.All()})
+		r.addPush(Push{where: []selection{{selector: selector}}, labels: []match.List{match.All()}, annotations: match.All()})
 	}
 	if r.has(kubedSyncContexts) {
-		r.unsupported(kubedSyncContexts, "keyferry works within one cluster, so the copies in other clusters go stale")
+		r.addUnsupported(kubedSyncContexts, "keyferry works within one cluster, so the copies in other clusters go stale")
 	}
-	// kubed stamps sources too, with their own name.
+	// kubed marks sources too, with their own name.
 	origin := object.Ref{Kind: r.self.Kind, Namespace: r.meta.Labels[kubedOriginNamespace], Name: r.meta.Labels[kubedOriginName]}
 	if origin.Namespace != "" && origin.Name != "" && origin != r.self {
-		r.predecessor(Predecessor{Source: origin, copiedLabels: true, copiedAnnotations: true, marks: kubedMarks})
+		r.addPredecessor(Predecessor{Source: origin, copiedLabels: true, copiedAnnotations: true, marks: kubedMarks})
 	}
 }
 

@@ -2,7 +2,6 @@ package dialect
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -45,7 +44,7 @@ type Marks struct {
 func readMarks(r *reader) {
 	annotations := r.meta.Annotations
 	if keys, marked := annotations[pulledKeysMark]; marked {
-		r.rules.PulledKeys = match.Items(keys)
+		r.declared.pulledKeys = append([]string{}, match.Items(keys)...)
 	}
 	if !r.has(sourceMark) {
 		return
@@ -64,13 +63,13 @@ func readMarks(r *reader) {
 		Keys:        match.Items(annotations[mergedKeysMark]),
 	}
 	if annotations[placeMark] == r.self.Path() {
-		r.rules.Copy = marks
+		r.declared.Copy = marks
 	} else {
-		r.rules.Clone = marks
+		r.declared.Clone = marks
 	}
 }
 
-// readRetentionMarks errs on the side of the data: a mark that cannot be read means Keep.
+// readRetentionMarks takes a mark that cannot be read for Keep, so that no data is lost.
 func readRetentionMarks(annotations map[string]string) Retention {
 	policy, err := parsePolicy(cmp.Or(annotations[policyMark], string(Delete)))
 	if err != nil {
@@ -87,8 +86,8 @@ func readRetentionMarks(annotations map[string]string) Retention {
 	return Retention{Policy: policy, Delay: delay, HasDelay: true}
 }
 
-// Stamp writes the marks onto the editable content of the copy at place.
-func (m *Marks) Stamp(content object.Content, place object.Ref) {
+// Write sets the marks on the editable content of the copy that is named by place.
+func (m *Marks) Write(content object.Content, place object.Ref) {
 	set := func(key, value string, present bool) {
 		if present {
 			content.Annotations[key] = value
@@ -123,24 +122,12 @@ func (m *Marks) Erase(content object.Content) {
 	}
 }
 
-// StampPulledKeys records on editable content which of its keys were pulled.
-func StampPulledKeys(content object.Content, keys []string) {
+// WritePulledKeys records on editable content which of its keys were pulled.
+func WritePulledKeys(content object.Content, keys []string) {
 	content.Annotations[pulledKeysMark] = strings.Join(keys, ",")
 }
 
-// Disinherit removes from editable content what the old tool copied and keyferry
-// never would, such as the labels by which Argo CD claims an object. The tool's marks stay.
-func (p Predecessor) Disinherit(content object.Content) {
-	inherited := func(key, _ string) bool { return neverCopied(key) && !slices.Contains(p.marks, key) }
-	if p.copiedLabels {
-		maps.DeleteFunc(content.Labels, inherited)
-	}
-	if p.copiedAnnotations {
-		maps.DeleteFunc(content.Annotations, inherited)
-	}
-}
-
-// ownerDomains belong to tools that prune or overwrite whatever bears their keys.
+// ownerDomains belong to tools that prune or overwrite any object that has their keys.
 var ownerDomains = []string{"helm.sh", "argoproj.io", "fluxcd.io", "kapp.k14s.io", "external-secrets.io"}
 
 func neverCopied(key string) bool {

@@ -25,22 +25,21 @@ const (
 
 func readMittwald(r *reader) {
 	readMittwaldConsent(r)
-	keys := match.Items(r.meta.Annotations[mittwaldKeys])
 	pushes := r.has(mittwaldTo, mittwaldToMatching)
 	switch {
 	case r.has(mittwaldFrom):
 		if source, ok := read(r, Pulling, mittwaldFrom, parsePath(r.self.Kind, "")); ok {
-			r.pull(Pull{Source: source, Merge: true,
+			r.addPull(Pull{Source: source, Merge: true,
 				Consent: fmt.Sprintf("%s=true and %s=%s", mittwaldAllowed, mittwaldAllowedNamespaces, r.self.Namespace)})
 		}
 		if pushes {
-			r.unsupported(mittwaldTo+" beside replicate-from", "mittwald ignores it too; use "+replicateToKey)
+			r.addUnsupported(mittwaldTo+" beside replicate-from", "mittwald ignores it too; use "+replicateToKey)
 		}
-		r.rules.PulledKeys = keys
 	case pushes:
 		readMittwaldPush(r)
-	case r.has(mittwaldKeys, mittwaldVersion):
-		r.predecessor(Predecessor{Keys: keys, copiedLabels: true, stampsAll: true})
+	}
+	if r.has(mittwaldKeys, mittwaldVersion) {
+		r.addPredecessor(Predecessor{Keys: match.Items(r.meta.Annotations[mittwaldKeys]), copiedLabels: true, marksSourcesToo: true})
 	}
 }
 
@@ -55,9 +54,9 @@ func readMittwaldPush(r *reader) {
 	if !r.has(mittwaldStripLabels) {
 		push.labels = []match.List{match.All()}
 	}
-	r.push(push)
+	r.addPush(push)
 	if r.has(mittwaldKeepOwners) {
-		r.unsupported(mittwaldKeepOwners, "a copy goes when its source does")
+		r.addUnsupported(mittwaldKeepOwners, "keyferry deletes a copy when its source is deleted")
 	}
 }
 
@@ -67,6 +66,6 @@ func readMittwaldConsent(r *reader) {
 		return
 	}
 	if namespaces, ok := read(r, Consenting, mittwaldAllowedNamespaces, parseRegexps(match.LeadingStar)); ok {
-		r.consent(consent{allows: func(target object.Ref, _ labels.Set) bool { return namespaces.Matches(target.Namespace) }})
+		r.addConsent(consent{allows: func(target object.Ref, _ labels.Set) bool { return namespaces.Matches(target.Namespace) }})
 	}
 }

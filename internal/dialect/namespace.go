@@ -10,12 +10,12 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-// Admission is a namespace's word on who may push to it.
+// Admission is what a Namespace's annotations say about who may push to it.
 type Admission struct {
 	// Stated says that the namespace limits what it receives.
 	Stated bool
-	// Invalid freezes everything that is pushed to the namespace.
-	Invalid error
+	// Err is an invalid annotation. It freezes everything that is pushed to the namespace.
+	Err error
 
 	from match.List
 	text string
@@ -23,10 +23,11 @@ type Admission struct {
 
 // ParseAdmission reads a Namespace's annotations.
 func ParseAdmission(meta *metav1.ObjectMeta) Admission {
-	r := Set{}.newReader(object.Namespace, meta)
+	r := newReader(object.Namespace, meta)
 	r.checkKeys()
 	from, stated := read(r, Pushing, acceptFromKey, match.Namespaces.Selection)
-	return Admission{Stated: stated, Invalid: r.rules.Invalid(Pushing), from: from, text: meta.Annotations[acceptFromKey]}
+	diagnostics := Diagnostics{messages: r.messages}
+	return Admission{Stated: stated, Err: diagnostics.Err(Pushing), from: from, text: meta.Annotations[acceptFromKey]}
 }
 
 // Accepts reports whether a stated list has the source's namespace.
@@ -39,7 +40,7 @@ func (a Admission) Remedy(namespace, source string) string {
 	if a.from.Excludes(source) {
 		return fmt.Sprintf("remove the exclusion from %s with: kubectl edit namespace %s", acceptFromKey, namespace)
 	}
-	// A valid list has no quote in it, so it cannot end the shell's.
+	// A valid list has no quote in it, so it cannot break out of the quoted argument.
 	list := strings.Join(append(match.Items(a.text), source), ",")
 	return fmt.Sprintf("run: kubectl annotate --overwrite namespace %s '%s=%s'", namespace, acceptFromKey, list)
 }

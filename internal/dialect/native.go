@@ -15,7 +15,7 @@ const maxCASources = 100
 
 func readNative(r *reader) {
 	r.checkKeys()
-	r.filter(keysKey, match.Keys)
+	r.addFilter(keysKey, match.Keys)
 	readNativePush(r)
 	readNativePull(r)
 	if r.self.Kind == object.ConfigMap {
@@ -27,13 +27,13 @@ func readNativePush(r *reader) {
 	r.options.replicateTo, _ = read(r, Pushing, replicateToKey, match.Namespaces.Globs)
 	r.options.copyLabels, _ = read(r, Pushing, copyLabelsKey, parseLabelGlobs)
 	r.options.copyAnnotations, _ = read(r, Pushing, copyAnnotationsKey, parseAnnotationKeys)
-	r.rules.Retention.Policy, _ = read(r, Pushing, deletionPolicyKey, parsePolicy)
-	r.rules.Retention.Delay, r.rules.Retention.HasDelay = read(r, Pushing, deletionDelayKey, parseDelay)
+	r.declared.Retention.Policy, _ = read(r, Pushing, deletionPolicyKey, parsePolicy)
+	r.declared.Retention.Delay, r.declared.Retention.HasDelay = read(r, Pushing, deletionDelayKey, parseDelay)
 
 	name, _ := read(r, Pushing, replicateAsKey, parseName(match.Objects))
 	selector, _ := read(r, Pushing, replicateToSelectorKey, nonEmpty(parseSelector))
 	if r.options.replicateTo.HasInclusions() || selector != nil {
-		r.push(Push{Name: name, where: []selection{{names: r.options.replicateTo, selector: selector}}})
+		r.addPush(Push{Name: name, where: []selection{{names: r.options.replicateTo, selector: selector}}})
 	}
 }
 
@@ -57,14 +57,14 @@ func parseAnnotationKeys(text string) (match.List, error) {
 
 func readNativePull(r *reader) {
 	if source, ok := read(r, Pulling, pullFromKey, parsePath(r.self.Kind, r.self.Namespace)); ok {
-		r.pull(nativePull(source, r.self))
+		r.addPull(nativePull(source, r.self))
 	}
 	if keys, ok := read(r, Pulling, pullKeysKey, match.Keys); ok {
-		r.rules.PullKeys = &Filter{annotation: pullKeysKey, keys: keys}
+		r.declared.PullKeys = &Filter{annotation: pullKeysKey, keys: keys}
 	}
 	parsePlaces := func(text string) (match.List, error) { return match.Places.Selection(match.Tighten(text, "/")) }
 	if places, ok := read(r, Consenting, allowPullKey, parsePlaces); ok {
-		r.consent(consent{allows: func(target object.Ref, _ labels.Set) bool {
+		r.addConsent(consent{allows: func(target object.Ref, _ labels.Set) bool {
 			return places.Matches(target.Namespace, target.Path())
 		}})
 	}
@@ -76,13 +76,17 @@ func nativePull(source, target object.Ref) Pull {
 
 func readNativeInjection(r *reader) {
 	if wanted, _ := read(r, Injecting, injectCAKey, parseBool); wanted {
-		r.injection().ServiceCA = true
+		r.addServiceCARequest()
 	}
 	if sources, ok := read(r, Injecting, injectCAFromKey, r.parseCASources); ok {
-		r.injection().From = sources
+		r.injection().from = sources
 	}
-	r.options.injectionKey, _ = read(r, Injecting, injectCAKeyKey, parseName(match.DataKeys))
-	r.options.overlap, _ = read(r, Injecting, caOverlapKey, parseBool)
+	if key, ok := read(r, Injecting, injectCAKeyKey, parseName(match.DataKeys)); ok {
+		r.injection().key = key
+	}
+	if overlap, ok := read(r, Injecting, caOverlapKey, parseBool); ok {
+		r.injection().overlap = overlap
+	}
 }
 
 // parseCASources reads items of the form [configmap:]namespace/name[#key].

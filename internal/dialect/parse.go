@@ -14,30 +14,28 @@ import (
 // noRules is shared by all the objects that keyferry has nothing to do with.
 var noRules = &Rules{}
 
-// Parse reads the rules of a Secret or ConfigMap. What is invalid is recorded in them.
+// Parse reads what a Secret or ConfigMap says in every dialect, valid or not.
+// The set plays no part in that. The accessors of Rules apply it afterwards.
 func (s Set) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
-	if !speaksAnyDialect(meta) {
+	if !usesAnyDialect(meta) {
 		return noRules
 	}
-	r := s.newReader(kind, meta)
+	r := newReader(kind, meta)
 	for _, d := range dialects {
-		r.speak(d.name)
+		r.dialect = d.name
 		d.read(r)
 	}
-	r.speak(native)
-	r.discountStamps()
+	r.dialect = native
 	readKong(r)
 	readMarks(r)
-	r.combinePushes()
-	r.combinePulls()
-	if injection := r.rules.Injection; injection != nil {
-		injection.Key, injection.Overlap = cmp.Or(r.options.injectionKey, object.CAKey), r.options.overlap
-	}
-	r.silenceCopy()
-	return r.rules
+	r.addOptionsToPushes()
+
+	rules := &Rules{declarations: r.declared, diagnostics: Diagnostics{messages: r.messages, enabled: s}}
+	rules.diagnostics.problems = append(rules.diagnostics.problems, rules.contradictions(r.has(replicateToKey))...)
+	return rules
 }
 
-func speaksAnyDialect(meta *metav1.ObjectMeta) bool {
+func usesAnyDialect(meta *metav1.ObjectMeta) bool {
 	for _, keys := range []map[string]string{meta.Annotations, meta.Labels} {
 		for key := range keys {
 			if belongsToDialect(key) {
@@ -48,85 +46,40 @@ func speaksAnyDialect(meta *metav1.ObjectMeta) bool {
 	return meta.Labels[managedByLabel] == string(replikator) || slices.ContainsFunc(meta.Finalizers, belongsToDialect)
 }
 
-// discountStamps keeps a former source or pull target that has moved on to another dialect from passing for a copy.
-func (r *reader) discountStamps() {
-	rules := r.rules
-	i := slices.IndexFunc(rules.Predecessors, func(p Predecessor) bool { return p.stampsAll })
-	if i >= 0 && (len(rules.Pushes)+len(rules.Pulls) > 0 || rules.Concerns(Pushing|Pulling)) {
-		rules.PulledKeys = rules.Predecessors[i].Keys
-		rules.Predecessors = slices.Delete(rules.Predecessors, i, i+1)
-	}
+// pushOptions is the native annotations that apply to a push in any dialect.
+type pushOptions struct {
+	replicateTo, copyLabels, copyAnnotations match.List
 }
 
-// combinePushes applies the native annotations that hold for every dialect.
-func (r *reader) combinePushes() {
-	except := r.options.replicateTo
-	if _, listed := r.meta.Annotations[replicateToKey]; listed && len(r.rules.Pushes)+len(r.rules.Dormant) == 0 && !r.rules.Concerns(Pushing) {
-		r.invalid(Pushing, replicateToKey, match.ErrOnlyExclusions)
-	}
-	for i := range r.rules.Pushes {
-		push := &r.rules.Pushes[i]
-		push.except = except
+func (r *reader) addOptionsToPushes() {
+	for i := range r.declared.pushes {
+		push := &r.declared.pushes[i]
+		push.except = r.options.replicateTo
 		push.labels = append(push.labels, r.options.copyLabels)
 		// An annotation that embeds the whole object would carry filtered keys past the filter.
-		if !push.annotations.HasInclusions() || len(r.rules.Filters) > 0 {
+		if !push.annotations.HasInclusions() || len(r.declared.Filters) > 0 {
 			push.annotations = r.options.copyAnnotations
 		}
 	}
-	for i := range r.rules.Dormant {
-		r.rules.Dormant[i].except = except
-	}
 }
 
-func (r *reader) combinePulls() {
-	pulls := r.rules.Pulls
-	if i := slices.IndexFunc(pulls, func(p Pull) bool { return p.Source != pulls[0].Source }); i >= 0 {
-		r.invalid(Pulling, "the annotations", fmt.Errorf("ask for two sources, %s and %s; remove one", pulls[0].Source.Path(), pulls[i].Source.Path()))
-	}
-}
-
-// silenceCopy keeps a copy from being pushed on, pulled from or filled.
-func (r *reader) silenceCopy() {
-	rules := r.rules
-	if !rules.IsCopy() {
-		return
-	}
-	rules.AsksOnCopy = rules.Asks() || rules.Concerns(^Serving)
-	rules.AsksToBeFilled = len(rules.Pulls) > 0 || rules.Injection != nil
-	rules.Pushes, rules.Dormant, rules.Pulls, rules.consents, rules.Injection = nil, nil, nil, nil, nil
-	rules.problems = slices.DeleteFunc(rules.problems, func(p problem) bool { return p.scope != Serving })
-}
-
-// options is the native annotations that combine with any dialect.
-type options struct {
-	replicateTo, copyLabels, copyAnnotations match.List
-	injectionKey                             string
-	overlap                                  bool
-}
-
-// reader collects one object's rules, one dialect after the other. It keeps a
-// dialect that is off from having any effect, so no parser needs to ask.
+// reader collects what one object says, one dialect after the other.
 type reader struct {
-	self     object.Ref
-	meta     *metav1.ObjectMeta
-	dialects Set
-	rules    *Rules
-	options  options
+	self object.Ref
+	meta *metav1.ObjectMeta
+	// dialect is the one that is being read. All that is recorded is tagged with it.
+	dialect Name
 
-	dialect  Name
-	honoured bool
+	declared declarations
+	messages messages
+	options  pushOptions
 }
 
-func (s Set) newReader(kind object.Kind, meta *metav1.ObjectMeta) *reader {
-	r := &reader{self: object.Ref{Kind: kind, Namespace: meta.Namespace, Name: meta.Name}, meta: meta, dialects: s, rules: &Rules{}}
-	r.speak(native)
-	return r
+func newReader(kind object.Kind, meta *metav1.ObjectMeta) *reader {
+	return &reader{self: object.Ref{Kind: kind, Namespace: meta.Namespace, Name: meta.Name}, meta: meta, dialect: native}
 }
 
-func (r *reader) speak(name Name) {
-	r.dialect, r.honoured = name, r.dialects.Has(name)
-}
-
+// has reports whether the object has any of the annotations.
 func (r *reader) has(keys ...string) bool {
 	return slices.ContainsFunc(keys, func(key string) bool {
 		_, present := r.meta.Annotations[key]
@@ -135,6 +88,7 @@ func (r *reader) has(keys ...string) bool {
 }
 
 // read parses an annotation, and reports whether it is there and valid.
+// An invalid one is recorded as a problem of that scope.
 func read[T any](r *reader, scope Scope, key string, parse func(string) (T, error)) (value T, ok bool) {
 	text, present := r.meta.Annotations[key]
 	if !present {
@@ -142,67 +96,73 @@ func read[T any](r *reader, scope Scope, key string, parse func(string) (T, erro
 	}
 	parsed, err := parse(text)
 	if err != nil {
-		r.invalid(scope, key, err)
+		r.addProblem(scope, key, err)
 		return value, false
 	}
 	return parsed, true
 }
 
-// takesEffect is called when the current dialect asks for something.
-func (r *reader) takesEffect() bool {
-	if !r.honoured && !slices.Contains(r.rules.Off, r.dialect) {
-		r.rules.Off = append(r.rules.Off, r.dialect)
-	}
-	return r.honoured
-}
-
-func (r *reader) invalid(scope Scope, key string, err error) {
-	// A key filter holds even in a dialect that is off.
-	if scope == Exporting || r.takesEffect() {
-		r.rules.problems = append(r.rules.problems, problem{scope: scope, text: key + " " + err.Error()})
+// addUse records that the object asks for something in the current dialect.
+func (r *reader) addUse() {
+	if r.dialect != native && !slices.Contains(r.messages.used, r.dialect) {
+		r.messages.used = append(r.messages.used, r.dialect)
 	}
 }
 
-func (r *reader) unsupported(key, instead string) {
-	r.rules.Unsupported = append(r.rules.Unsupported, fmt.Sprintf("%s is not implemented; %s", key, instead))
-}
-
-func (r *reader) push(push Push) {
-	push.Dialect, push.Name = r.dialect, cmp.Or(push.Name, r.self.Name)
-	if r.takesEffect() {
-		r.rules.Pushes = append(r.rules.Pushes, push)
+func (r *reader) addProblem(scope Scope, key string, err error) {
+	p := problem{dialect: r.dialect, scope: scope, text: key + " " + err.Error()}
+	// A key filter applies even if its dialect is disabled, and so does a problem with it.
+	if scope == Exporting {
+		p.dialect = native
 	} else {
-		r.rules.Dormant = append(r.rules.Dormant, push)
+		r.addUse()
 	}
+	r.messages.problems = append(r.messages.problems, p)
 }
 
-func (r *reader) pull(pull Pull) {
-	if pull.dialect = r.dialect; r.takesEffect() {
-		r.rules.Pulls = append(r.rules.Pulls, pull)
-	}
+func (r *reader) addUnsupported(key, instead string) {
+	r.messages.unsupported = append(r.messages.unsupported, fmt.Sprintf("%s is not implemented; %s", key, instead))
 }
 
-func (r *reader) consent(c consent) {
-	if c.dialect = r.dialect; r.takesEffect() {
-		r.rules.consents = append(r.rules.consents, c)
-	}
+func (r *reader) addPush(push Push) {
+	r.addUse()
+	push.Dialect = r.dialect
+	push.Name = cmp.Or(push.Name, r.self.Name)
+	r.declared.pushes = append(r.declared.pushes, push)
 }
 
-func (r *reader) injection() *Injection {
-	if r.rules.Injection == nil {
-		r.rules.Injection = &Injection{}
-	}
-	return r.rules.Injection
+func (r *reader) addPull(pull Pull) {
+	r.addUse()
+	pull.dialect = r.dialect
+	r.declared.pulls = append(r.declared.pulls, pull)
 }
 
-// filter puts each filter before those read earlier: the native one renames, so it runs last.
-func (r *reader) filter(key string, parse func(string) (match.KeyFilter, error)) {
+func (r *reader) addConsent(c consent) {
+	r.addUse()
+	c.dialect = r.dialect
+	r.declared.consents = append(r.declared.consents, c)
+}
+
+func (r *reader) addServiceCARequest() {
+	r.addUse()
+	r.injection().serviceCAIn = append(r.injection().serviceCAIn, r.dialect)
+}
+
+func (r *reader) injection() *declaredInjection {
+	if r.declared.injection == nil {
+		r.declared.injection = &declaredInjection{}
+	}
+	return r.declared.injection
+}
+
+// addFilter puts each filter before those that were read earlier. The native one renames keys, so it must run last.
+func (r *reader) addFilter(key string, parse func(string) (match.KeyFilter, error)) {
 	if keys, ok := read(r, Exporting, key, parse); ok {
-		r.rules.Filters = slices.Insert(r.rules.Filters, 0, Filter{annotation: key, keys: keys})
+		r.declared.Filters = slices.Insert(r.declared.Filters, 0, Filter{annotation: key, keys: keys})
 	}
 }
 
-func (r *reader) predecessor(p Predecessor) {
-	p.Dialect, p.Honoured = r.dialect, r.honoured
-	r.rules.Predecessors = append(r.rules.Predecessors, p)
+func (r *reader) addPredecessor(p Predecessor) {
+	p.Dialect = r.dialect
+	r.declared.predecessors = append(r.declared.predecessors, p)
 }

@@ -23,14 +23,14 @@ const (
 func readReflector(r *reader) {
 	if source, ok := read(r, Pulling, reflectorReflects, parsePath(r.self.Kind, "")); ok {
 		if pushed, _ := parseBool(r.meta.Annotations[reflectorAutoReflects]); pushed {
-			r.predecessor(Predecessor{Source: source})
+			r.addPredecessor(Predecessor{Source: source})
 		} else {
-			r.pull(Pull{Source: source,
+			r.addPull(Pull{Source: source,
 				Consent: fmt.Sprintf("%s=true and %s=%s", reflectorAllowed, reflectorAllowedNamespaces, r.self.Namespace)})
 		}
 	}
 
-	// The switch and its namespaces govern pushes too, so a slip in them must freeze those.
+	// reflection-allowed and its namespaces govern pushes too, so a mistake in them must freeze those.
 	scope := Consenting
 	auto, _ := read(r, Pushing, reflectorAuto, parseBool)
 	if auto {
@@ -40,14 +40,14 @@ func readReflector(r *reader) {
 		return
 	}
 	allowed := readReflectorSelection(r, scope, reflectorAllowedNamespaces)
-	r.consent(consent{allows: func(target object.Ref, namespaceLabels labels.Set) bool {
+	r.addConsent(consent{allows: func(target object.Ref, namespaceLabels labels.Set) bool {
 		return allowed.has(target.Namespace, namespaceLabels)
 	}})
 	switch {
 	case auto && r.has(reflectorReflects):
-		r.unsupported(reflectorAuto+" beside reflects", "reflector ignores it too; use "+replicateToKey)
+		r.addUnsupported(reflectorAuto+" beside reflects", "reflector ignores it too; use "+replicateToKey)
 	case auto:
-		r.push(Push{where: []selection{allowed, readReflectorSelection(r, Pushing, reflectorAutoNamespaces)}})
+		r.addPush(Push{where: []selection{allowed, readReflectorSelection(r, Pushing, reflectorAutoNamespaces)}})
 	}
 }
 

@@ -20,15 +20,16 @@ var (
 )
 
 func readReplikator(r *reader) {
-	r.filter(replikatorPrefix+"replicate-keys", match.PlainKeys)
+	r.addFilter(replikatorPrefix+"replicate-keys", match.PlainKeys)
 	for _, prefix := range oldReplikatorPrefixes {
-		r.filter(prefix+"replicate-keys", match.PlainKeys)
+		r.addFilter(prefix+"replicate-keys", match.PlainKeys)
 		switch key := prefix + "enabled"; {
 		case !r.has(key):
 		case r.has(replikatorPrefix + "enabled"):
-			r.unsupported(key, "remove it")
-		case r.takesEffect():
-			r.rules.Outdated = append(r.rules.Outdated,
+			r.addUnsupported(key, "remove it")
+		default:
+			r.addUse()
+			r.messages.outdated = append(r.messages.outdated,
 				fmt.Sprintf("%s is from an older replikator and has no effect; change the prefix to %s", key, replikatorPrefix))
 		}
 	}
@@ -38,15 +39,16 @@ func readReplikator(r *reader) {
 		if key := replikatorPrefix + "replicate-to"; r.has(key) {
 			namespaces, _ = read(r, Pushing, key, match.Namespaces.PlainGlobs)
 		}
-		r.push(Push{where: []selection{{names: namespaces}}, labels: []match.List{match.All()}})
+		r.addPush(Push{where: []selection{{names: namespaces}}, labels: []match.List{match.All()}})
 	}
 
 	if r.meta.Labels[managedByLabel] == string(replikator) {
-		r.predecessor(Predecessor{copiedLabels: true})
+		r.addPredecessor(Predecessor{copiedLabels: true})
 	}
 	for _, finalizer := range r.meta.Finalizers {
-		if slices.Contains(replikatorFinalizers, finalizer) && r.takesEffect() {
-			r.rules.Finalizers = append(r.rules.Finalizers, finalizer)
+		if slices.Contains(replikatorFinalizers, finalizer) {
+			r.addUse()
+			r.declared.finalizers = append(r.declared.finalizers, finalizer)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -25,18 +26,54 @@ const (
 // RouteFields lists them all.
 var RouteFields = []RouteField{CertificateField, KeyField, CAField, DestinationCAField}
 
-// RouteRules is what the annotations of a Route say.
+// RouteRules is what keyferry acts on for a Route. Its accessors leave out the dialects that are disabled.
 type RouteRules struct {
-	// TLSFrom and DestinationCAFrom name Secrets in the Route's namespace.
-	TLSFrom, DestinationCAFrom string
-	OmitCA                     bool
-	Filled                     Filled
-	Remarks
+	Filled Filled
+	Diagnostics
+
+	// requests has what the Route says in each dialect, in order of precedence.
+	requests []routeRequest
+}
+
+// routeRequest is what a Route says in one dialect. A field is zero if its annotation is absent or invalid.
+type routeRequest struct {
+	dialect                    Name
+	tlsFrom, destinationCAFrom string
+	injectCA                   *bool
+}
+
+func (r routeRequest) writtenIn() Name { return r.dialect }
+
+// effective merges the requests of the enabled dialects.
+func (r *RouteRules) effective() routeRequest {
+	var merged routeRequest
+	for _, request := range onlyEnabled(r.enabled, r.requests) {
+		merged.tlsFrom = cmp.Or(merged.tlsFrom, request.tlsFrom)
+		merged.destinationCAFrom = cmp.Or(merged.destinationCAFrom, request.destinationCAFrom)
+		merged.injectCA = cmp.Or(merged.injectCA, request.injectCA)
+	}
+	return merged
+}
+
+// TLSFrom names the Secret, in the Route's namespace, for the certificate and key. It may be empty.
+func (r *RouteRules) TLSFrom() string {
+	return r.effective().tlsFrom
+}
+
+// DestinationCAFrom names the Secret for the destination CA. It may be empty.
+func (r *RouteRules) DestinationCAFrom() string {
+	return r.effective().destinationCAFrom
+}
+
+// OmitCA reports whether caCertificate is to be left out.
+func (r *RouteRules) OmitCA() bool {
+	inject := r.effective().injectCA
+	return inject != nil && !*inject
 }
 
 // Filled is the mark on a Route: the fields that keyferry filled, each with the serial
-// number of its first certificate, by which a value set by hand since is told apart.
-// The key has no entry, since it goes with the certificate.
+// number of its first certificate. Another serial number shows that the field was since
+// set by hand. The key has no entry, because it is set and cleared with the certificate.
 type Filled map[RouteField]string
 
 // Mark returns the annotation that stores f. An empty value means none.
@@ -56,35 +93,32 @@ var nativeRouteKeys = routeKeys{tlsFrom: tlsFromKey, injectCA: injectCAKey, dest
 
 // ParseRoute reads the rules of a Route. It returns nil for one that keyferry has nothing to do with.
 func (s Set) ParseRoute(meta *metav1.ObjectMeta) *RouteRules {
-	if !speaksAnyDialect(meta) {
+	if !usesAnyDialect(meta) {
 		return nil
 	}
-	rules := &RouteRules{Filled: Filled{}}
-	r := s.newReader(object.Route, meta)
+	r := newReader(object.Route, meta)
 	r.checkKeys()
-	// The native spelling is read last, so it wins.
-	r.speak(certUtils)
-	rules.read(r, certUtilsRouteKeys)
-	r.speak(native)
-	rules.read(r, nativeRouteKeys)
-	rules.Remarks = r.rules.Remarks
+	requests := []routeRequest{readRouteRequest(r, native, nativeRouteKeys), readRouteRequest(r, certUtils, certUtilsRouteKeys)}
 
+	filled := Filled{}
 	for _, item := range match.Items(meta.Annotations[filledMark]) {
 		if field, serial, _ := strings.Cut(item, "="); slices.Contains(RouteFields, RouteField(field)) {
-			rules.Filled[RouteField(field)] = serial
+			filled[RouteField(field)] = serial
 		}
 	}
-	return rules
+	return &RouteRules{Filled: filled, Diagnostics: Diagnostics{messages: r.messages, enabled: s}, requests: requests}
 }
 
-func (rules *RouteRules) read(r *reader, keys routeKeys) {
-	if name, ok := read(r, Serving, keys.tlsFrom, parseName(match.Objects)); ok && r.takesEffect() {
-		rules.TLSFrom = name
+func readRouteRequest(r *reader, dialect Name, keys routeKeys) routeRequest {
+	r.dialect = dialect
+	if r.has(keys.tlsFrom, keys.destinationCAFrom, keys.injectCA) {
+		r.addUse()
 	}
-	if name, ok := read(r, Serving, keys.destinationCAFrom, parseName(match.Objects)); ok && r.takesEffect() {
-		rules.DestinationCAFrom = name
+	request := routeRequest{dialect: dialect}
+	request.tlsFrom, _ = read(r, Serving, keys.tlsFrom, parseName(match.Objects))
+	request.destinationCAFrom, _ = read(r, Serving, keys.destinationCAFrom, parseName(match.Objects))
+	if inject, ok := read(r, Serving, keys.injectCA, parseBool); ok {
+		request.injectCA = &inject
 	}
-	if inject, ok := read(r, Serving, keys.injectCA, parseBool); ok && r.takesEffect() {
-		rules.OmitCA = !inject
-	}
+	return request
 }

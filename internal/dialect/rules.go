@@ -1,27 +1,26 @@
 package dialect
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-// Rules is what the annotations of a Secret or ConfigMap say. It is never changed once read.
-type Rules struct {
+// declarations is what a Secret or ConfigMap says, in every dialect. Nothing
+// is ever taken out of it. The exported fields apply as they are, and the
+// others through the accessors of Rules.
+type declarations struct {
 	// What the object asks for.
-	Pushes    []Push
+	pushes    []Push
 	Retention Retention
-	Pulls     []Pull // all from one source, in order of precedence
+	pulls     []Pull // in order of precedence
 	PullKeys  *Filter
-	Injection *Injection
+	injection *declaredInjection
 	KongCA    bool
 	KongSNIs  []string
 
@@ -29,238 +28,189 @@ type Rules struct {
 	Filters  []Filter
 	consents []consent
 
-	// What was done to it.
-	Copy         *Marks // keyferry's marks, where they belong to this place
-	Clone        *Marks // keyferry's marks, brought along from another place
-	Predecessors []Predecessor
-	PulledKeys   []string
-	Finalizers   []string // a predecessor's, which keyferry may remove
+	// Copy is keyferry's marks, if they were written on this very object.
+	Copy *Marks
+	// Clone is keyferry's marks, if the object was made from a copy that is elsewhere.
+	Clone *Marks
+	// pulledKeys is nil without the mark.
+	pulledKeys   []string
+	predecessors []Predecessor
+	// finalizers are replikator's.
+	finalizers []string
+}
 
-	// Dormant holds the pushes of dialects that are off.
-	Dormant []Push
-	// AsksOnCopy says that a copy carries rules, which are ignored. AsksToBeFilled
-	// narrows that to a pull or an injection.
-	AsksOnCopy, AsksToBeFilled bool
+// Rules is what keyferry acts on for a Secret or ConfigMap. Its accessors apply two
+// policies to the declarations: a disabled dialect has no effect, and a copy does
+// not push, pull, consent or ask for a CA bundle. It is never changed once parsed.
+type Rules struct {
+	declarations
+	diagnostics Diagnostics
+}
 
-	Remarks
+// inDialect is a declaration that knows which dialect it was written in.
+type inDialect interface {
+	writtenIn() Name
+}
+
+func onlyEnabled[T inDialect](enabled Set, declared []T) []T {
+	disabled := func(item T) bool { return !enabled.Has(item.writtenIn()) }
+	if !slices.ContainsFunc(declared, disabled) {
+		return declared
+	}
+	return slices.DeleteFunc(slices.Clone(declared), disabled)
+}
+
+// inEffect returns the declarations that both policies let through.
+func inEffect[T inDialect](r *Rules, declared []T) []T {
+	if len(declared) == 0 || r.IsCopy() {
+		return nil
+	}
+	return onlyEnabled(r.diagnostics.enabled, declared)
 }
 
 // IsCopy reports whether keyferry or a predecessor pushed the object.
 func (r *Rules) IsCopy() bool {
-	return r.Copy != nil || len(r.Predecessors) > 0
+	return r.Copy != nil || len(r.Predecessors()) > 0
 }
 
-// Asks reports whether the object is a source or wants to be filled.
-func (r *Rules) Asks() bool {
-	return len(r.Pushes)+len(r.Pulls)+len(r.consents) > 0 || r.Injection != nil
+// Predecessors returns the marks by which other tools show that they pushed the object.
+func (r *Rules) Predecessors() []Predecessor {
+	if len(r.predecessors) == 0 || !r.declaresOwnRole() {
+		return r.predecessors
+	}
+	return slices.DeleteFunc(slices.Clone(r.predecessors), func(p Predecessor) bool { return p.marksSourcesToo })
 }
 
-// NeedsData reports whether plans will read or write the object's payload.
-func (r *Rules) NeedsData() bool {
-	return r.Asks() || r.Copy != nil || r.Clone != nil || r.KongCA || len(r.Finalizers) > 0 ||
-		slices.ContainsFunc(r.Predecessors, func(p Predecessor) bool { return p.Honoured })
+// declaresOwnRole reports whether the object is written as a source or a pull target, in any dialect, valid or not.
+func (r *Rules) declaresOwnRole() bool {
+	return len(r.pushes)+len(r.pulls) > 0 ||
+		slices.ContainsFunc(r.diagnostics.problems, func(p problem) bool { return p.scope&(Pushing|Pulling) != 0 })
+}
+
+// IsAdoptable reports whether the object has marks that let a source take it over.
+func (r *Rules) IsAdoptable() bool {
+	return r.Clone != nil || len(onlyEnabled(r.diagnostics.enabled, r.Predecessors())) > 0
+}
+
+// Pushes returns the pushes that are in effect.
+func (r *Rules) Pushes() []Push {
+	return inEffect(r, r.pushes)
+}
+
+// DisabledPushes returns the pushes that would be in effect if their dialects were enabled.
+func (r *Rules) DisabledPushes() []Push {
+	if r.IsCopy() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(r.pushes), func(push Push) bool { return r.diagnostics.enabled.Has(push.Dialect) })
+}
+
+// Pulls returns the pulls that are in effect, in order of precedence. Unless Err says otherwise, they name one source.
+func (r *Rules) Pulls() []Pull {
+	return inEffect(r, r.pulls)
+}
+
+// PulledKeys returns the keys that an earlier pull wrote into the object, whether keyferry or mittwald made it.
+func (r *Rules) PulledKeys() []string {
+	if r.pulledKeys != nil {
+		return r.pulledKeys
+	}
+	for _, p := range r.predecessors {
+		if p.marksSourcesToo {
+			return p.Keys
+		}
+	}
+	return nil
+}
+
+// Injection returns the request for a CA bundle that is in effect, or nil.
+func (r *Rules) Injection() *Injection {
+	if r.injection == nil || r.IsCopy() {
+		return nil
+	}
+	return r.enabledInjection()
+}
+
+func (r *Rules) enabledInjection() *Injection {
+	declared := r.injection
+	if declared == nil {
+		return nil
+	}
+	serviceCA := slices.ContainsFunc(declared.serviceCAIn, r.diagnostics.enabled.Has)
+	if !serviceCA && len(declared.from) == 0 {
+		return nil
+	}
+	return &Injection{ServiceCA: serviceCA, From: declared.from, Key: cmp.Or(declared.key, object.CAKey), Overlap: declared.overlap}
 }
 
 // Allows reports whether the source consents to a pull, in the dialect of that pull.
 func (r *Rules) Allows(pull Pull, target object.Ref, namespaceLabels labels.Set) bool {
-	return slices.ContainsFunc(r.consents, func(c consent) bool {
+	return slices.ContainsFunc(inEffect(r, r.consents), func(c consent) bool {
 		return c.dialect == pull.dialect && c.allows(target, namespaceLabels)
 	})
 }
 
-// Push asks for copies in other namespaces.
-type Push struct {
-	Dialect Name
-	// Name is the name of the copies.
-	Name string
-	// Merge leaves a copy its type and the keys that did not come from the source.
-	Merge bool
-
-	where       []selection // a namespace must be in each
-	except      match.List
-	labels      []match.List
-	annotations match.List
-}
-
-// Selects reports whether the push wants a copy in the namespace.
-func (p Push) Selects(namespace string, namespaceLabels labels.Set) bool {
-	return !p.except.Excludes(namespace) &&
-		!slices.ContainsFunc(p.where, func(s selection) bool { return !s.has(namespace, namespaceLabels) })
-}
-
-// Names reports whether the push spells the namespace out.
-func (p Push) Names(namespace string) bool {
-	return slices.ContainsFunc(p.where, func(s selection) bool { return s.names.Names(namespace) })
-}
-
-// Within returns the only namespaces that the push can select, if it spells them all out.
-func (p Push) Within() (namespaces sets.Set[string], known bool) {
-	for _, s := range p.where {
-		if names, complete := s.names.Literals(); complete && s.selector == nil {
-			return names, true
-		}
-	}
-	return nil, false
-}
-
-// CopiesLabel reports whether the source's label goes onto its copies.
-func (p Push) CopiesLabel(key string) bool {
-	return slices.ContainsFunc(p.labels, func(l match.List) bool { return l.Matches(key) }) && !neverCopied(key)
-}
-
-// CopiesAnnotation reports whether the source's annotation goes onto its copies.
-func (p Push) CopiesAnnotation(key string) bool {
-	return p.annotations.Matches(key) && !neverCopied(key)
-}
-
-// selection is the namespaces that a list or a selector picks.
-type selection struct {
-	names    match.List
-	selector labels.Selector
-}
-
-func (s selection) has(namespace string, namespaceLabels labels.Set) bool {
-	return s.names.Matches(namespace) || s.selector != nil && s.selector.Matches(namespaceLabels)
-}
-
-// DeletionPolicy says what becomes of a copy that is no longer wanted.
-type DeletionPolicy string
-
-// The deletion policies.
-const (
-	Delete DeletionPolicy = "Delete"
-	Keep   DeletionPolicy = "Keep"
-)
-
-// Retention is a deletion policy and delay. Either may be unstated.
-type Retention struct {
-	Policy   DeletionPolicy
-	Delay    time.Duration
-	HasDelay bool
-}
-
-// Or fills in what r leaves unstated.
-func (r Retention) Or(fallback Retention) Retention {
-	if r.Policy == "" {
-		r.Policy = fallback.Policy
-	}
-	if !r.HasDelay {
-		r.Delay, r.HasDelay = fallback.Delay, fallback.HasDelay
-	}
-	return r
-}
-
-// Pull asks for another object's data.
-type Pull struct {
-	Source object.Ref
-	// Merge leaves the target its own keys.
-	Merge bool
-	// Consent is the annotations with which the source would allow this pull.
-	Consent string
-
-	dialect Name
-}
-
-type consent struct {
-	dialect Name
-	allows  func(target object.Ref, namespaceLabels labels.Set) bool
-}
-
-// Injection asks for a CA bundle.
-type Injection struct {
-	ServiceCA bool
-	From      []CASource
-	Key       string
-	// Overlap keeps rotated certificates until they expire.
-	Overlap bool
-}
-
-// CASource is one key of an object that must consent.
-type CASource struct {
-	Pull
-	Key string
-}
-
-// Filter is a key filter that names its annotation when it fails.
-type Filter struct {
-	annotation string
-	keys       match.KeyFilter
-}
-
-// Apply returns what passes the filter.
-func (f Filter) Apply(data object.Data) (object.Data, error) {
-	passed, err := f.keys.Apply(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s %w", f.annotation, err)
-	}
-	return passed, nil
-}
-
-// Predecessor is another tool's marks on a copy that it pushed.
-type Predecessor struct {
-	Dialect  Name
-	Honoured bool
-	// Source is zero where the marks name none.
-	Source object.Ref
-	// Keys is what the tool wrote into a merged copy.
-	Keys []string
-
-	copiedLabels, copiedAnnotations bool
-	marks                           []string
-	// stampsAll is for a tool that leaves the same marks on sources and pull targets.
-	stampsAll bool
-}
-
-// Scope is the activities that an annotation governs.
-type Scope uint8
-
-// The scopes.
-const (
-	Pushing Scope = 1 << iota
-	Exporting
-	Consenting
-	Pulling
-	Injecting
-	Serving
-)
-
-// Remarks is what there is to say about an object's annotations.
-type Remarks struct {
-	problems []problem
-	// Off lists the dialects that the object speaks and that are not honoured.
-	Off []Name
-	// Unsupported describes annotations that keyferry does not implement.
-	// Outdated is for those whose author clearly expects it to.
-	Unsupported, Outdated []string
-}
-
-type problem struct {
-	scope Scope
-	// pervasive is for an unknown key: nobody can tell what it was meant to restrict.
-	pervasive bool
-	text      string
-}
-
-// Concerns reports whether an annotation of that scope is invalid.
-func (r *Remarks) Concerns(scope Scope) bool {
-	return slices.ContainsFunc(r.problems, func(p problem) bool { return p.scope&scope != 0 })
-}
-
-// Freezes reports whether Invalid has anything for that scope.
-func (r *Remarks) Freezes(scope Scope) bool {
-	return r.Invalid(scope) != nil
-}
-
-// Invalid returns the problems that freeze the scope, or nil.
-func (r *Remarks) Invalid(scope Scope) error {
-	var texts []string
-	for _, p := range r.problems {
-		if p.pervasive || p.scope&scope != 0 {
-			texts = append(texts, p.text)
-		}
-	}
-	if len(texts) == 0 {
+// Finalizers returns a predecessor's finalizers that keyferry may remove.
+func (r *Rules) Finalizers() []string {
+	if !r.diagnostics.enabled.Has(replikator) {
 		return nil
 	}
-	return errors.New(strings.Join(texts, "; "))
+	return r.finalizers
+}
+
+// HasRules reports whether the object asks to push, consent or be filled. Unlike the accessors above, it counts a copy's rules too.
+func (r *Rules) HasRules() bool {
+	enabled := r.diagnostics.enabled
+	return r.AsksToBeFilled() || len(onlyEnabled(enabled, r.pushes)) > 0 || len(onlyEnabled(enabled, r.consents)) > 0
+}
+
+// AsksToBeFilled narrows HasRules to a pull or an injection.
+func (r *Rules) AsksToBeFilled() bool {
+	return len(onlyEnabled(r.diagnostics.enabled, r.pulls)) > 0 || r.enabledInjection() != nil
+}
+
+// HasIgnoredRules reports whether the object is a copy with rules, valid or not, that a copy cannot have.
+func (r *Rules) HasIgnoredRules() bool {
+	return r.IsCopy() && (r.HasRules() || r.diagnostics.HasOwnError(^Serving))
+}
+
+// NeedsData reports whether plans are likely to read the object's data, so that the cache should keep it.
+func (r *Rules) NeedsData() bool {
+	return r.Copy != nil || r.IsAdoptable() || r.HasRules() && !r.IsCopy() || r.KongCA || len(r.Finalizers()) > 0
+}
+
+// Diagnostics returns what there is to say about the object's annotations.
+func (r *Rules) Diagnostics() *Diagnostics {
+	return &r.diagnostics
+}
+
+// Err is Diagnostics.Err for the scopes that the object takes part in.
+func (r *Rules) Err(scope Scope) error {
+	return r.diagnostics.Err(scope & r.scopes())
+}
+
+// HasOwnError is Diagnostics.HasOwnError for the scopes that the object takes part in.
+func (r *Rules) HasOwnError(scope Scope) bool {
+	return r.diagnostics.HasOwnError(scope & r.scopes())
+}
+
+func (r *Rules) scopes() Scope {
+	if r.IsCopy() {
+		return Serving
+	}
+	return AnyScope
+}
+
+// contradictions returns the problems that lie between annotations, and that depend on which dialects are enabled.
+func (r *Rules) contradictions(hasReplicateTo bool) []problem {
+	var problems []problem
+	if hasReplicateTo && len(r.pushes) == 0 && !r.diagnostics.HasOwnError(Pushing) {
+		problems = append(problems, problem{dialect: native, scope: Pushing, text: replicateToKey + " " + match.ErrOnlyExclusions.Error()})
+	}
+	pulls := onlyEnabled(r.diagnostics.enabled, r.pulls)
+	if i := slices.IndexFunc(pulls, func(p Pull) bool { return p.Source != pulls[0].Source }); i >= 0 {
+		text := fmt.Sprintf("the annotations ask for two sources, %s and %s; remove one", pulls[0].Source.Path(), pulls[i].Source.Path())
+		problems = append(problems, problem{dialect: native, scope: Pulling, text: text})
+	}
+	return problems
 }

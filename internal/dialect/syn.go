@@ -13,7 +13,7 @@ const (
 
 func readSyn(r *reader) {
 	if _, issued := r.meta.Labels[synCertificateLabel]; issued {
-		r.unsupported("issuing serving certificates ("+synCertificateLabel+")", "cert-manager keeps renewing this one")
+		r.addUnsupported("issuing serving certificates ("+synCertificateLabel+")", "cert-manager keeps renewing this one")
 	}
 	text, labelled := r.meta.Labels[synInjectLabel]
 	if !labelled || r.self.Kind != object.ConfigMap {
@@ -21,9 +21,9 @@ func readSyn(r *reader) {
 	}
 	wanted, err := strconv.ParseBool(text)
 	if err != nil {
-		r.invalid(Injecting, "the label "+synInjectLabel, notBool(text))
+		r.addProblem(Injecting, "the label "+synInjectLabel, notBool(text))
 	}
-	if wanted && r.takesEffect() {
-		r.injection().ServiceCA = true
+	if wanted {
+		r.addServiceCARequest()
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-// The parsers here return errors that read on from the annotation's key.
+// Each error of these parsers continues a sentence that starts with the annotation's key.
 
 func parseBool(text string) (bool, error) {
 	switch strings.ToLower(strings.TrimSpace(text)) {
@@ -83,15 +83,15 @@ func parseName(names match.Names) func(string) (string, error) {
 	})
 }
 
-// parsePath reads "namespace/name". A bare name is in the home namespace, if there is one.
-func parsePath(kind object.Kind, home string) func(string) (object.Ref, error) {
+// parsePath reads "namespace/name". A bare name is in the default namespace, unless that is empty.
+func parsePath(kind object.Kind, defaultNamespace string) func(string) (object.Ref, error) {
 	return nonEmpty(func(text string) (object.Ref, error) {
 		namespace, name, qualified := strings.Cut(match.Tighten(text, "/"), "/")
 		if !qualified {
-			if home == "" {
+			if defaultNamespace == "" {
 				return object.Ref{}, fmt.Errorf("is %.80q; write namespace/name", text)
 			}
-			namespace, name = home, namespace
+			namespace, name = defaultNamespace, namespace
 		}
 		if err := cmp.Or(match.Namespaces.Check(namespace), match.Objects.Check(name)); err != nil {
 			return object.Ref{}, fmt.Errorf("must be namespace/name: %w", err)

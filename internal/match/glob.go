@@ -20,7 +20,7 @@ var (
 	globText       = regexp.MustCompile(`^[\w./*?\[\]^!\\-]+$`)
 	globWildcard   = regexp.MustCompile(`\\.|\[[^\]]*\]|[*?]`)
 	looseExclusion = regexp.MustCompile(`!\s+`)
-	// respell turns the usual slips, regular expressions and stray quotes, into a glob.
+	// respell turns the usual mistakes, regular expressions and stray quotes, into a glob.
 	respell = strings.NewReplacer(".*", "*", ".+", "?*", "^", "", "$", "", "|", ",", ";", ",", "(", "", ")", "",
 		`"`, "", "'", "", "“", "", "”", "", "‘", "", "’", "", "–", "-")
 )

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/keyferry/keyferry/internal/object"
@@ -12,10 +11,12 @@ import (
 
 var errNoKeySelected = errors.New("selects none of the source's keys; name one that it has")
 
-// KeyFilter selects and renames the keys of a payload.
+// KeyFilter selects and renames the keys of an object's data.
 type KeyFilter struct {
 	selected List
-	renames  map[string][]string
+	// newNames has the new names of each renamed key, and oldNames is the reverse.
+	newNames map[string][]string
+	oldNames map[string]string
 }
 
 // Keys parses a list of globs in which an item "old=new" selects and renames.
@@ -24,7 +25,7 @@ func Keys(text string) (KeyFilter, error) {
 	if err := CheckSize(items, globCharacters); err != nil {
 		return KeyFilter{}, err
 	}
-	renames, origins := map[string][]string{}, map[string]string{}
+	newNames, oldNames := map[string][]string{}, map[string]string{}
 	for i, item := range items {
 		from, to, renamed := strings.Cut(item, "=")
 		if !renamed {
@@ -33,11 +34,12 @@ func Keys(text string) (KeyFilter, error) {
 		if err := cmp.Or(DataKeys.Check(from), DataKeys.Check(to)); err != nil {
 			return KeyFilter{}, fmt.Errorf("cannot rename with %.80q: %w", item, err)
 		}
-		switch origin, taken := origins[to]; {
+		switch other, taken := oldNames[to]; {
 		case !taken:
-			origins[to], renames[from] = from, append(renames[from], to)
-		case origin != from:
-			return KeyFilter{}, collision(origin, from, to)
+			oldNames[to] = from
+			newNames[from] = append(newNames[from], to)
+		case other != from:
+			return KeyFilter{}, collision(other, from, to)
 		}
 		items[i] = from
 	}
@@ -45,7 +47,7 @@ func Keys(text string) (KeyFilter, error) {
 	if err != nil {
 		return KeyFilter{}, err
 	}
-	return KeyFilter{selected: selected.OrAll(), renames: renames}, nil
+	return KeyFilter{selected: selected.OrAll(), newNames: newNames, oldNames: oldNames}, nil
 }
 
 // PlainKeys parses a filter that knows neither exclusions nor renames.
@@ -54,19 +56,39 @@ func PlainKeys(text string) (KeyFilter, error) {
 	return KeyFilter{selected: selected}, err
 }
 
-// Apply returns what passes the filter, under the names that it passes by.
+// OutputsOf returns the names under which a key passes the filter.
+func (f KeyFilter) OutputsOf(key string) []string {
+	if !f.selected.Matches(key) {
+		return nil
+	}
+	if names, renamed := f.newNames[key]; renamed {
+		return names
+	}
+	return []string{key}
+}
+
+// InputsOf returns the keys that would pass the filter under that name.
+func (f KeyFilter) InputsOf(name string) []string {
+	var keys []string
+	if key, renamed := f.oldNames[name]; renamed && f.selected.Matches(key) {
+		keys = append(keys, key)
+	}
+	if _, renamed := f.newNames[name]; !renamed && f.selected.Matches(name) {
+		keys = append(keys, name)
+	}
+	return keys
+}
+
+// Apply returns the data that passes the filter, under its new names.
 func (f KeyFilter) Apply(data object.Data) (object.Data, error) {
-	passed, origins := object.Data{}, map[string]string{}
-	for _, key := range slices.DeleteFunc(data.Keys(), func(key string) bool { return !f.selected.Matches(key) }) {
-		names, renamed := f.renames[key]
-		if !renamed {
-			names = []string{key}
-		}
-		for _, name := range names {
-			if origin, taken := origins[name]; taken {
-				return nil, collision(origin, key, name)
+	passed, inputs := object.Data{}, map[string]string{}
+	for _, key := range data.Keys() {
+		for _, name := range f.OutputsOf(key) {
+			if other, taken := inputs[name]; taken {
+				return nil, collision(other, key, name)
 			}
-			passed[name], origins[name] = data[key], key
+			passed[name] = data[key]
+			inputs[name] = key
 		}
 	}
 	if len(passed) == 0 && len(data) > 0 {

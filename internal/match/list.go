@@ -65,8 +65,8 @@ func (l List) Excludes(name string) bool {
 	return l.exclude.has(name)
 }
 
-// Names reports whether the list spells name out.
-func (l List) Names(name string) bool {
+// SpellsOut reports whether the list includes name by a plain item, and not by a pattern.
+func (l List) SpellsOut(name string) bool {
 	return l.include.names.Has(name)
 }
 

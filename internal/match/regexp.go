@@ -67,7 +67,8 @@ func (c *regexpCompiler) item(item string) (func(string) bool, error) {
 		}
 	case Lookahead:
 		var err error
-		if vetoes, item, err = c.lookaheads(item); err != nil {
+		vetoes, item, err = c.lookaheads(item)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -113,7 +114,8 @@ func (c *regexpCompiler) compile(before, expression, after string) (*regexp.Rege
 	} else if err != nil {
 		return nil, err
 	}
-	if c.budget -= programSize(tree); c.budget < 0 {
+	c.budget -= programSize(tree)
+	if c.budget < 0 {
 		return nil, errors.New("the list's expressions are too large; use plain names or a selector")
 	}
 	return regexp.Compile(before + "(?:" + expression + ")" + after)

@@ -13,7 +13,7 @@ import (
 // CAKey is where cert-manager and Kubernetes keep a CA bundle.
 const CAKey = "ca.crt"
 
-// Value is one entry of a payload. Equal values share their memory and compare
+// Value is one entry of an object's data. Equal values share their memory and compare
 // in constant time, and formatting one never prints it. The zero Value is empty.
 type Value struct {
 	text unique.Handle[string]
@@ -42,7 +42,7 @@ func (v Value) Reveal() string {
 	return v.text.Value()
 }
 
-// Data is the payload of a Secret or ConfigMap. It is shared, so its methods
+// Data is the data of a Secret or ConfigMap. It is shared, so its methods
 // return new maps.
 type Data map[string]Value
 

@@ -1,55 +1,22 @@
-// Package object is the vocabulary that the caches, the plans and the writer
-// share: references, and the content that Secrets and ConfigMaps have in common.
+// Package object has the types that the caches, the plans and the writer share:
+// references, and the content that Secrets and ConfigMaps have in common.
 package object
 
 import (
 	"cmp"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Kind names a type of object in the cluster or in the gateway.
 type Kind string
 
-// The kinds in the cluster.
+// The kinds that keyferry's annotations are written on. Other kinds are declared where they are watched.
 const (
 	Secret    Kind = "Secret"
 	ConfigMap Kind = "ConfigMap"
 	Namespace Kind = "Namespace"
-	Service   Kind = "Service"
-	Ingress   Kind = "Ingress"
-	Gateway   Kind = "Gateway"
 	Route     Kind = "Route"
 )
-
-// The kinds in the gateway.
-const (
-	KongGateway     Kind = "KongGateway"
-	KongCertificate Kind = "KongCertificate"
-	KongCA          Kind = "KongCACertificate"
-	KongSNI         Kind = "KongSNI"
-)
-
-// The resources that are reached through the dynamic client.
-var (
-	Routes   = schema.GroupVersionResource{Group: "route.openshift.io", Version: "v1", Resource: "routes"}
-	Gateways = schema.GroupVersionResource{Group: "gateway.networking.k8s.io", Version: "v1", Resource: "gateways"}
-)
-
-// APIVersion is the group and version of a kind in the cluster.
-func (k Kind) APIVersion() string {
-	switch k {
-	case Route:
-		return Routes.GroupVersion().String()
-	case Gateway:
-		return Gateways.GroupVersion().String()
-	case Ingress:
-		return "networking.k8s.io/v1"
-	default:
-		return "v1"
-	}
-}
 
 // Ref names an object, whether or not it exists.
 type Ref struct {
@@ -70,9 +37,9 @@ func (r Ref) String() string {
 	return string(r.Kind) + " " + r.Path()
 }
 
-// Home names the namespace that the object is in.
-func (r Ref) Home() Ref {
-	return Ref{Kind: Namespace, Name: r.Namespace}
+// NamespaceRef names the Namespace with that name.
+func NamespaceRef(name string) Ref {
+	return Ref{Kind: Namespace, Name: name}
 }
 
 // Compare orders references by kind, namespace and name.

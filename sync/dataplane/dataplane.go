@@ -1,5 +1,5 @@
-// Package dataplane keeps a Kong gateway's certificates in step with the
-// Secrets that Ingresses, Gateways and Services name, or that offer themselves.
+// Package dataplane keeps a Kong gateway's certificates in step with the Secrets
+// that Ingresses, Gateways and Services name, or that ask for it themselves.
 package dataplane
 
 import (
@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/kinds/referrer"
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/metrics"
@@ -19,23 +19,20 @@ import (
 // Queue is the function's name.
 const Queue = "dataplane"
 
-// listPeriod is how soon drift in the gateway is found.
-const listPeriod = 30 * time.Second
-
-var (
-	// theGateway is the key of the periodic listing. Every other key is a Secret.
-	theGateway = object.Ref{Kind: object.KongGateway, Name: "kong"}
-	anyName    = object.Ref{Name: "*"}
+const (
+	// listGateway is the job that reads the whole gateway. Every other key is a Secret.
+	listGateway plan.Job = "list gateway"
+	// listPeriod is how soon drift in the gateway is found.
+	listPeriod = 30 * time.Second
 )
+
+var theGateway = object.Ref{Kind: gatewayKind, Name: "kong"}
 
 type feeder struct {
 	namespaces match.List
 	secrets    informers.Objects
-	all        informers.Cache[*informers.Referrer]
-	// referrers finds a referrer by a Secret or a host that it names.
-	referrers informers.Index[*informers.Referrer]
-	// offers finds a labelled or annotated Secret by a host, by its CA's id, or by anyName.
-	offers informers.Index[*informers.Object]
+	referrers  informers.Cache[*referrer.Referrer]
+	indexes
 	mirror *mirror
 }
 
@@ -49,90 +46,26 @@ func New(env kfsync.Env, config Config) (kfsync.Function, error) {
 }
 
 func newFeeder(env kfsync.Env, config Config, gateway gateway) *feeder {
-	secrets, referrers := env.Caches.Secrets(), env.Caches.Referrers(config.IngressClass)
+	secrets, referrers := env.Caches.Secrets(), referrer.Watch(env.Caches.Factory(), config.IngressClass)
 	return &feeder{
 		namespaces: config.Namespaces,
 		secrets:    secrets,
-		all:        referrers,
-		referrers:  referrers.Index("secrets and hosts", indexReferrer),
-		offers:     secrets.Index("gateway offers", indexOffer),
+		referrers:  referrers,
+		indexes:    newIndexes(secrets.Cache, referrers),
 		mirror:     &mirror{gateway: gateway, metrics: env.Metrics.Queue(Queue, metrics.Put, metrics.Delete)},
 	}
 }
 
-func indexReferrer(referrer *informers.Referrer) []object.Ref {
-	var refs []object.Ref
-	for secret, hosts := range referrer.Hosts {
-		refs = append(refs, secret)
-		for _, host := range hosts {
-			refs = append(refs, hostRef(host))
-		}
-	}
-	return refs
-}
-
-func indexOffer(secret *informers.Object) []object.Ref {
-	var refs []object.Ref
-	for _, host := range secret.Rules.KongSNIs {
-		refs = append(refs, hostRef(host))
-	}
-	if secret.Rules.KongCA {
-		refs = append(refs, caRef(secret))
-	}
-	if len(refs) > 0 || secret.Rules.Concerns(dialect.Serving) {
-		refs = append(refs, anyName)
-	}
-	return refs
-}
-
 func (f *feeder) Queue() string { return Queue }
 
-func (f *feeder) Watch(ctx context.Context, enqueue plan.Enqueue) error {
-	f.mirror.forget()
-	enqueue(plan.Work{{Ref: theGateway}: theGateway})
-	if err := plan.Watch(ctx, f.all, enqueue, func(referrer *informers.Referrer, work plan.Work) {
-		f.addWithRivals(work, referrer.Ref(), indexReferrer(referrer))
-	}); err != nil {
-		return err
-	}
-	return plan.Watch(ctx, f.secrets.Cache, enqueue, func(secret *informers.Object, work plan.Work) {
-		names := indexOffer(secret)
-		for _, referrer := range f.referrers.Referrers(secret.Ref()) {
-			names = append(names, indexReferrer(referrer)...)
-		}
-		// What it holds can differ from what it asks for, while the last good one stays.
-		for _, held := range f.mirror.ownedBy(secret.Ref()) {
-			names = append(names, held.names()...)
-		}
-		if len(names) > 0 {
-			f.addWithRivals(work, secret.Ref(), append(names, secret.Ref()))
-		}
-	})
-}
-
-// addWithRivals queues the Secrets among names, and all that claim the hosts and ids among them.
-func (f *feeder) addWithRivals(work plan.Work, cause object.Ref, names []object.Ref) {
-	for _, name := range names {
-		switch name.Kind {
-		case object.Secret:
-			work.Add(name, cause)
-		case object.KongSNI, object.KongCA:
-			for _, claimant := range f.claimants(name) {
-				work.Add(claimant, cause)
-			}
-		default:
-		}
-	}
-}
-
 func (f *feeder) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
-	if key.Ref == theGateway {
+	if key.Job == listGateway {
 		return f.planListing(ctx)
 	}
-	if loaded, failure := f.mirror.loaded(); !loaded {
-		// Each listing queues every Secret again.
-		if secret := f.secrets.Alive(key.Ref); secret != nil && failure != nil {
-			return plan.Only(plan.About(secret).Warning(plan.GatewayUnavailable, "cannot list the gateway: %v", failure)), nil
+	if synced, listErr := f.mirror.synced(); !synced {
+		// Nothing is lost by giving up here, because each listing queues every Secret again.
+		if secret := f.secrets.Alive(key.Ref); secret != nil && listErr != nil {
+			return plan.Only(plan.About(secret).Warning(plan.GatewayUnavailable, "cannot list the gateway: %v", listErr)), nil
 		}
 		return plan.Plan{}, nil
 	}
@@ -141,36 +74,51 @@ func (f *feeder) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 
-	decided := decide(s)
-	p := plan.Plan{Owner: s.subject, Findings: decided.findings, Expiries: source.Expiries(s.secret)}
-	// Deletes come first: they free the hosts of a Secret that was recreated.
-	for _, unwanted := range decided.deletes {
-		p.Steps = append(p.Steps, plan.Step{Action: plan.Delete, Source: key.Ref, Target: unwanted.ref,
-			Write: func(ctx context.Context) error { return f.mirror.delete(ctx, unwanted) }})
+	d := decide(s)
+	p := plan.Plan{EventSubject: s.subject, Findings: d.findings, Incomplete: d.waitsForHost, Expiries: source.Expiries(s.secret)}
+	// Deletes come first, because they free the hosts of a Secret that was recreated.
+	for _, unwanted := range d.deletes {
+		p.Steps = append(p.Steps, f.deleteStep(s, unwanted))
 	}
-	for _, want := range decided.wanted {
-		step := plan.Step{Action: plan.Update, Source: key.Ref, Target: want.ref,
-			Write: func(ctx context.Context) error { return f.mirror.put(ctx, want) }}
-		if present := f.mirror.holder(want.ref); present == nil {
-			step.Action = plan.Create
-		} else if want.sameAs(present) {
-			step.Action, step.Write = plan.InSync, nil
-		}
-		p.Steps = append(p.Steps, step)
+	for _, want := range d.wanted {
+		p.Steps = append(p.Steps, f.putStep(want))
 	}
 	return p, nil
 }
 
-// planListing reads the gateway anew, and has every Secret compared with it.
+func (f *feeder) deleteStep(s situation, unwanted *entity) plan.Step {
+	return plan.Step{
+		Action: plan.Delete, Source: s.subject.Ref, Target: unwanted.ref, Why: s.whyUnwanted(unwanted),
+		Write: func(ctx context.Context) error { return f.mirror.delete(ctx, unwanted) },
+	}
+}
+
+func (f *feeder) putStep(want entity) plan.Step {
+	present := f.mirror.withID(want.ref)
+	if want.sameAs(present) {
+		return plan.InSyncStep(want.secret, want.ref)
+	}
+	step := plan.Step{
+		Action: plan.Update, Source: want.secret, Target: want.ref,
+		Why:   plan.Because(plan.OutOfDate, "the gateway has another certificate, other hosts or other tags for the Secret"),
+		Write: func(ctx context.Context) error { return f.mirror.put(ctx, want) },
+	}
+	if present == nil {
+		step.Action, step.Why = plan.Create, plan.Because(plan.Referenced, "the Secret is needed in the gateway, and is not there")
+	}
+	return step
+}
+
+// planListing reads the whole gateway, and has every Secret compared with it.
 func (f *feeder) planListing(ctx context.Context) (plan.Plan, error) {
 	p := plan.Plan{Recheck: listPeriod, Next: plan.Work{}}
 	err := f.mirror.refresh(ctx)
 	if err != nil {
 		p.Findings = []plan.Finding{plan.Subject{Ref: theGateway}.Warning(plan.GatewayUnavailable, "cannot list the gateway: %v", err)}
 	}
-	if loaded, _ := f.mirror.loaded(); err == nil || !loaded {
-		for _, secret := range append(f.needed(), f.mirror.owners()...) {
-			p.Next.Add(secret, theGateway)
+	if synced, _ := f.mirror.synced(); err == nil || !synced {
+		for _, secret := range append(f.neededSecrets(), f.mirror.secrets()...) {
+			p.Next.Add(secret, plan.LaneOf(theGateway))
 		}
 	}
 	return p, err

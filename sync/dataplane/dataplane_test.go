@@ -9,8 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
@@ -31,12 +35,17 @@ type cluster struct {
 	*harness.Harness
 	kong       *kongtest.Server
 	namespaces string
+	// afterAnswer, if set, runs between the stand-in's answer to a request and keyferry's reading it.
+	afterAnswer atomic.Pointer[func(*http.Request)]
 }
 
 // RoundTrip reaches the stand-in without a socket, which the fake clock could not wait on.
 func (c *cluster) RoundTrip(request *http.Request) (*http.Response, error) {
 	response := httptest.NewRecorder()
 	c.kong.ServeHTTP(response, request)
+	if hook := c.afterAnswer.Load(); hook != nil {
+		(*hook)(request)
+	}
 	if err := request.Context().Err(); err != nil {
 		return nil, err
 	}
@@ -148,7 +157,7 @@ func TestHostsMoveAndSwap(t *testing.T) {
 	})
 }
 
-func TestContestedHostStaysWithItsHolderElseGoesToTheOlder(t *testing.T) {
+func TestHostStaysWithItsSecretOrElseGoesToTheOldest(t *testing.T) {
 	run(t, func(c *cluster) {
 		oldest, older, holder := c.certificate("c/oldest"), c.certificate("b/older"), c.certificate("a/holder", snis, "h")
 		c.Annotate(older, snis, "h")
@@ -185,7 +194,7 @@ func TestInvalidSecretKeepsTheLastGoodOneAndLetsHostsGo(t *testing.T) {
 	})
 }
 
-func TestSlipOrFlagDeletesNothing(t *testing.T) {
+func TestMistakeOrFlagDeletesNothing(t *testing.T) {
 	run(t, func(c *cluster) {
 		misspelt, port, refused := c.certificate("a/misspelt", snis, "x"), c.certificate("a/port", snis, "y"), c.certificate("b/refused", snis, "z")
 		c.Edit(misspelt, func(o *Object) { o.Annotations = Map{"keyferry.io/kong-sni": "x"} })
@@ -355,4 +364,56 @@ func TestSickGatewayIsReportedAndRecovers(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWriteDuringAListingIsNotForgotten(t *testing.T) {
+	run(t, func(c *cluster) {
+		// The listing has read the certificates when it asks for the CAs.
+		listing, resume := make(chan struct{}), make(chan struct{})
+		c.afterAnswer.Store(new(func(request *http.Request) {
+			if request.URL.Path == "/"+kongtest.Authorities {
+				c.afterAnswer.Store(nil)
+				close(listing)
+				<-resume
+			}
+		}))
+		<-listing
+		secret := c.certificate("a/tls", snis, "h")
+		c.expectHosts(map[*Object]string{&secret: "h"})
+		close(resume)
+		c.Pass(time.Second)
+		Equal(t, "planned writes", len(c.Logged("Wrote")), 1)
+	})
+}
+
+func TestNewTermDoesNotTrustTheLastTermsViewOfTheGateway(t *testing.T) {
+	run(t, func(c *cluster) {
+		secret := c.certificate("a/tls", snis, "h")
+		c.StandBy()
+		// Another leader deletes the certificate, and the Secret comes to need none.
+		c.Unannotate(secret, snis)
+		c.kong.With(func(s *kongtest.State) { clear(s.Entities[kongtest.Certificates]) })
+		c.afterAnswer.Store(new(func(request *http.Request) {
+			if request.URL.Path == "" {
+				time.Sleep(time.Second)
+			}
+		}))
+		c.Lead()
+		c.Pass(2 * time.Second)
+		Equal(t, "planned writes", len(c.Logged("Wrote")), 1)
+	})
+}
+
+func TestWhichIngressesAndListenersCount(t *testing.T) {
+	run(t, func(c *cluster) {
+		secret := c.certificate("a/tls")
+		c.Gateway("a/passthrough", `{"gatewayClassName":"kong","listeners":[{"hostname":"p","tls":{"mode":"Passthrough","certificateRefs":[{"name":"tls"}]}}]}`)
+		for host, classes := range map[string][2]string{"annotated-in": {"nginx", "kong"}, "annotated-out": {"kong", "nginx"}} {
+			c.Ingress("a/"+host, classes[0], "tls", host)
+			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"kubernetes.io/ingress.class":%q}}}`, classes[1])
+			_, err := c.Client.NetworkingV1().Ingresses("a").Patch(t.Context(), host, types.MergePatchType, patch, metav1.PatchOptions{})
+			c.Must(err)
+		}
+		c.expectHosts(map[*Object]string{&secret: "annotated-in"})
+	})
 }

@@ -13,13 +13,15 @@ type decision struct {
 	wanted   []entity
 	deletes  []*entity
 	findings []plan.Finding
+	// waitsForHost says that a host is left out until another Secret's certificate has given it up.
+	waitsForHost bool
 }
 
 func decide(s situation) *decision {
 	if s.frozen != nil {
 		return &decision{findings: []plan.Finding{*s.frozen}}
 	}
-	d := &decision{deletes: slices.Clone(s.owned)}
+	d := &decision{deletes: slices.Clone(s.entities)}
 	if !s.exists {
 		for _, referrer := range s.referrers {
 			d.findings = append(d.findings, plan.About(referrer).Warning(plan.SourceUnavailable,
@@ -30,79 +32,101 @@ func decide(s situation) *decision {
 		d.decideCertificate(s)
 	}
 	if s.secret != nil && s.secret.Rules.KongCA {
-		d.decideAuthority(s)
+		d.decideCA(s)
 	}
 	return d
 }
 
 func (d *decision) decideCertificate(s situation) {
 	want, err := certificateOf(s.secret)
+	if err != nil {
+		d.warnInvalid(s, err)
+		d.keepLastGoodCertificate(s)
+		return
+	}
+	if warning := s.certificateConflict.warning(s.subject, want.ref); warning != nil {
+		d.findings = append(d.findings, *warning)
+		d.keepAll(certificateKind)
+		return
+	}
+	for _, h := range s.hosts {
+		c := s.hostConflicts[h]
+		switch warning := c.warning(s.subject, h.ref()); {
+		case !dialect.IsSNI(string(h)):
+			d.findings = append(d.findings, s.subject.Warning(plan.GatewayConflict, "Kong does not take %.80q as a host; correct it where this Secret is named", h))
+		case warning != nil:
+			d.findings = append(d.findings, *warning)
+		case c.current != nil && c.current.ref != want.ref && c.current.secret != want.secret:
+			d.waitsForHost = true
+			d.findings = append(d.findings, s.subject.Note(plan.Waiting, "the certificate of %s has yet to give the host up", c.current.secret).For(h.ref()))
+		default:
+			want.hosts = append(want.hosts, h)
+		}
+	}
+	d.want(want)
+}
+
+// keepLastGoodCertificate leaves the certificate in the gateway, less the hosts that the Secret no longer asks for.
+func (d *decision) keepLastGoodCertificate(s situation) {
+	d.keepAll(certificateKind)
+	for _, lastGood := range s.entities {
+		kept := *lastGood
+		kept.hosts = slices.DeleteFunc(slices.Clone(kept.hosts), func(h host) bool { return !slices.Contains(s.hosts, h) })
+		if !kept.sameAs(lastGood) {
+			d.want(kept)
+		}
+	}
+}
+
+func (d *decision) decideCA(s situation) {
+	want, err := caOf(s.secret)
+	if err != nil {
+		d.warnInvalid(s, err)
+		d.keepAll(caKind)
+		return
+	}
+	if warning := s.caConflict.warning(s.subject, want.ref); warning != nil {
+		d.findings = append(d.findings, *warning)
+		return
+	}
+	d.want(want)
+}
+
+// warning says why the Secret does not get the id or host, or returns nil if it does.
+func (c conflict) warning(secret plan.Subject, idOrHost object.Ref) *plan.Finding {
 	switch {
-	case err != nil:
-		d.warnInvalid(s, err)
-		// The last good certificate stays, and still lets go of hosts that have moved on.
-		for _, lastGood := range d.spare(object.KongCertificate) {
-			kept := *lastGood
-			kept.hosts = slices.DeleteFunc(slices.Clone(kept.hosts), func(host string) bool { return !slices.Contains(s.hosts, host) })
-			if !kept.sameAs(lastGood) {
-				d.want(kept)
-			}
-		}
-	case !d.wins(s, want.ref):
-		d.spare(object.KongCertificate)
-	default:
-		for _, host := range s.hosts {
-			if !dialect.IsSNI(host) {
-				d.findings = append(d.findings, s.subject.Warning(plan.GatewayConflict, "Kong does not take %.80q as a host; correct it where this Secret is named", host))
-			} else if d.wins(s, hostRef(host)) {
-				want.hosts = append(want.hosts, host)
-			}
-		}
-		d.want(want)
-	}
-}
-
-func (d *decision) decideAuthority(s situation) {
-	switch want, err := authorityOf(s.secret); {
-	case err != nil:
-		d.warnInvalid(s, err)
-		d.spare(object.KongCA)
-	case d.wins(s, want.ref):
-		d.want(want)
-	}
-}
-
-// wins reports whether the Secret gets an id or a host, and warns where it does not.
-func (d *decision) wins(s situation, name object.Ref) bool {
-	switch c := s.contests[name]; {
-	case c.holder != nil && !c.holder.tagged:
-		d.findings = append(d.findings, s.subject.Warning(plan.GatewayConflict,
-			"an entity without this cluster's tag has it, and is left alone; delete that entity, or give it the tag").For(name))
+	case c.current != nil && !c.current.tagged:
+		return new(secret.Warning(plan.GatewayConflict,
+			"an entity without this cluster's tag has it, and is left alone; delete that entity, or give it the tag").For(idOrHost))
 	case c.winner != object.Ref{}:
-		d.findings = append(d.findings, s.subject.Warning(plan.GatewayConflict, "%s has it; take it out of one of the two", c.winner).For(name))
-	default:
-		return true
+		return new(secret.Warning(plan.GatewayConflict, "%s has it; take it out of one of the two", c.winner).For(idOrHost))
 	}
-	return false
+	return nil
 }
 
 func (d *decision) want(e entity) {
 	d.wanted = append(d.wanted, e)
-	d.deletes = slices.DeleteFunc(d.deletes, func(owned *entity) bool { return owned.ref == e.ref })
+	d.deletes = slices.DeleteFunc(d.deletes, func(unwanted *entity) bool { return unwanted.ref == e.ref })
 }
 
-// spare keeps the entities of a kind from being deleted, and returns them.
-func (d *decision) spare(kind object.Kind) []*entity {
-	var spared []*entity
-	d.deletes = slices.DeleteFunc(d.deletes, func(owned *entity) bool {
-		if owned.ref.Kind == kind {
-			spared = append(spared, owned)
-		}
-		return owned.ref.Kind == kind
-	})
-	return spared
+// keepAll keeps the Secret's entities of a kind from being deleted.
+func (d *decision) keepAll(kind object.Kind) {
+	d.deletes = slices.DeleteFunc(d.deletes, func(unwanted *entity) bool { return unwanted.ref.Kind == kind })
 }
 
 func (d *decision) warnInvalid(s situation, err error) {
 	d.findings = append(d.findings, s.subject.Warning(plan.InvalidCertificate, "the gateway keeps what it has, since this Secret is not usable: %v", err))
+}
+
+// whyUnwanted says why one of the Secret's entities is deleted.
+func (s situation) whyUnwanted(e *entity) plan.Why {
+	switch {
+	case !s.exists:
+		return plan.Because(plan.SourceDeleted, "the Secret does not exist")
+	case e.ref.Kind == caKind:
+		return plan.Because(plan.NotReferenced, "the Secret is no longer labelled as a CA with this id")
+	case s.asCertificate:
+		return plan.Because(plan.SourceDeleted, "the Secret was deleted and created again, so its certificate has a new id")
+	}
+	return plan.Because(plan.NotReferenced, "no Ingress, Gateway, Service or annotation asks for the Secret any more")
 }

@@ -7,6 +7,14 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 )
 
+// The kinds in the gateway, as Warnings and the status report name them.
+const (
+	gatewayKind     object.Kind = "KongGateway"
+	certificateKind object.Kind = "KongCertificate"
+	caKind          object.Kind = "KongCACertificate"
+	hostKind        object.Kind = "KongSNI"
+)
+
 // gateway is all that the sync function needs of a data plane.
 type gateway interface {
 	list(ctx context.Context) ([]*entity, error)
@@ -16,33 +24,41 @@ type gateway interface {
 	delete(ctx context.Context, ref object.Ref) error
 }
 
+// host is a server name. Only one certificate in the gateway can have it.
+type host string
+
+func (h host) String() string {
+	return string(h)
+}
+
+// ref names the host in a Warning.
+func (h host) ref() object.Ref {
+	return object.Ref{Kind: hostKind, Name: string(h)}
+}
+
+func toHosts(names []string) []host {
+	hosts := make([]host, len(names))
+	for i, name := range names {
+		hosts[i] = host(name)
+	}
+	return hosts
+}
+
 // entity is a certificate or a CA certificate in the gateway.
 type entity struct {
+	// ref has the entity's id as its name.
 	ref object.Ref
-	// tagged says that it is this cluster's. Of the others only the hosts are known.
+	// tagged says that it has this cluster's tag. Of other entities only the hosts are known.
 	tagged bool
-	// owner is the Secret that it was made from. It has no name if the tags give none.
-	owner            object.Ref
-	hosts            []string // sorted
+	// secret is the Secret that it was made from. It has no name if the tags give none.
+	secret           object.Ref
+	hosts            []host // sorted
 	certificate, key object.Value
 	// otherTags are kept when it is written.
 	otherTags []string
 }
 
 func (e *entity) sameAs(other *entity) bool {
-	return other != nil && e.owner == other.owner && e.certificate == other.certificate && e.key == other.key &&
+	return other != nil && e.secret == other.secret && e.certificate == other.certificate && e.key == other.key &&
 		slices.Equal(e.hosts, other.hosts)
-}
-
-func hostRef(host string) object.Ref {
-	return object.Ref{Kind: object.KongSNI, Name: host}
-}
-
-// names returns what the entity holds: its id and its hosts.
-func (e *entity) names() []object.Ref {
-	names := []object.Ref{e.ref}
-	for _, host := range e.hosts {
-		names = append(names, hostRef(host))
-	}
-	return names
 }

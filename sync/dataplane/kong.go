@@ -29,7 +29,7 @@ const (
 
 var (
 	uuid        = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-	collections = map[object.Kind]string{object.KongCertificate: "certificates", object.KongCA: "ca_certificates"}
+	collections = map[object.Kind]string{certificateKind: "certificates", caKind: "ca_certificates"}
 
 	errNotFound = errors.New("404 Not Found; check --kong-admin-url")
 	errDBLess   = errors.New("it runs without a database, and keyferry needs a database-backed Kong")
@@ -57,7 +57,7 @@ type kongEntity struct {
 	ID   string   `json:"id,omitempty"`
 	Cert string   `json:"cert"`
 	Key  string   `json:"key,omitempty"`
-	SNIs []string `json:"snis,omitempty"`
+	SNIs []host   `json:"snis,omitempty"`
 	Tags []string `json:"tags"`
 }
 
@@ -69,12 +69,12 @@ func (k *kong) list(ctx context.Context) ([]*entity, error) {
 	if node.Configuration.Database == "off" {
 		return nil, fmt.Errorf("%w by the gateway: %w", plan.ErrRefused, errDBLess)
 	}
-	certificates, err := k.listAll(ctx, object.KongCertificate)
+	certificates, err := k.listAll(ctx, certificateKind)
 	if err != nil {
 		return nil, err
 	}
-	authorities, err := k.listAll(ctx, object.KongCA)
-	return slices.Concat(certificates, authorities), err
+	cas, err := k.listAll(ctx, caKind)
+	return slices.Concat(certificates, cas), err
 }
 
 // listAll does not filter by tag, since others' entities hold hosts and ids too.
@@ -105,9 +105,11 @@ func (k *kong) listAll(ctx context.Context, kind object.Kind) ([]*entity, error)
 
 func (k *kong) get(ctx context.Context, ref object.Ref) (*entity, error) {
 	var raw kongEntity
-	if err := k.callEntity(ctx, http.MethodGet, ref, nil, into(&raw)); errors.Is(err, errNotFound) {
+	err := k.callEntity(ctx, http.MethodGet, ref, nil, into(&raw))
+	if errors.Is(err, errNotFound) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return k.read(ref.Kind, raw), nil
@@ -117,8 +119,8 @@ func (k *kong) put(ctx context.Context, e *entity) error {
 	body, err := json.Marshal(kongEntity{
 		Cert: e.certificate.Reveal(),
 		Key:  e.key.Reveal(),
-		SNIs: e.hosts, // a PUT without any removes them all
-		Tags: append([]string{k.tag, namespaceTag + e.owner.Namespace, nameTag + e.owner.Name}, e.otherTags...),
+		SNIs: e.hosts, // A PUT without any removes them all.
+		Tags: append([]string{k.tag, namespaceTag + e.secret.Namespace, nameTag + e.secret.Name}, e.otherTags...),
 	})
 	if err != nil {
 		return err
@@ -139,12 +141,12 @@ func (k *kong) read(kind object.Kind, raw kongEntity) *entity {
 	if !e.tagged {
 		return e
 	}
-	e.certificate, e.key, e.owner.Kind = trimmed(raw.Cert), trimmed(raw.Key), object.Secret
+	e.certificate, e.key, e.secret.Kind = trimmed(raw.Cert), trimmed(raw.Key), object.Secret
 	for _, tag := range raw.Tags {
 		if namespace, found := strings.CutPrefix(tag, namespaceTag); found {
-			e.owner.Namespace = namespace
+			e.secret.Namespace = namespace
 		} else if name, found := strings.CutPrefix(tag, nameTag); found {
-			e.owner.Name = name
+			e.secret.Name = name
 		} else if tag != k.tag {
 			e.otherTags = append(e.otherTags, tag)
 		}
@@ -211,7 +213,7 @@ func (k *kong) call(ctx context.Context, method string, address *url.URL, body [
 func explain(status int, answer []byte) error {
 	text := fmt.Sprint(status, " ", http.StatusText(status))
 	var failure struct{ Code int }
-	_ = json.Unmarshal(answer, &failure) // a proxy's answer has no code
+	_ = json.Unmarshal(answer, &failure) // A proxy's answer has no code.
 	switch {
 	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests:
 		return fmt.Errorf("the gateway answered %s", text)

@@ -10,33 +10,44 @@ import (
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/certs"
+	"github.com/keyferry/keyferry/sync/internal/loaded"
 )
 
 func certificateRef(secret *informers.Object) object.Ref {
-	return object.Ref{Kind: object.KongCertificate, Name: string(secret.UID)}
+	return object.Ref{Kind: certificateKind, Name: string(secret.UID)}
 }
 
-// caRef has no name unless the Secret is labelled and its id is a UUID: any other value is not to be shown.
-func caRef(secret *informers.Object) object.Ref {
-	ref := object.Ref{Kind: object.KongCA}
+// caRef has no name unless the Secret is labelled and its id is a UUID, because any other value must not be shown.
+func caRef(secret *loaded.Object) object.Ref {
+	ref := object.Ref{Kind: caKind}
 	if secret.Rules.KongCA {
 		ref.Name = uuid.FindString(strings.ToLower(strings.TrimSpace(secret.Data["id"].Reveal())))
 	}
 	return ref
 }
 
+// caIDsOf returns the id that the Secret asks for as a CA, if any. An index cannot read from the
+// API server, so this relies on the cache, which keeps the data of a Secret with that label.
+func caIDsOf(cached *informers.Object) []object.Ref {
+	secret, hasData := loaded.FromCache(cached)
+	if !hasData || !secret.Rules.KongCA {
+		return nil
+	}
+	return []object.Ref{caRef(secret)}
+}
+
 // certificateOf returns a Secret as a certificate without hosts.
-var certificateOf = informers.Memoize(func(secret *informers.Object) (entity, error) {
+var certificateOf = loaded.Memoize(func(secret *loaded.Object) (entity, error) {
 	pair, err := certs.ParsePair(secret.Data)
 	return entity{
-		ref: certificateRef(secret), tagged: true, owner: secret.Ref(),
+		ref: certificateRef(secret.Cached()), tagged: true, secret: secret.Ref(),
 		certificate: trimmed(pair.Certificate.Reveal()), key: trimmed(pair.Key.Reveal()),
 	}, err
 })
 
-// authorityOf returns a Secret as a CA certificate, if Kong would take it now.
-func authorityOf(secret *informers.Object) (entity, error) {
-	bundle, err := authorityBundle(secret)
+// caOf returns a Secret as a CA certificate, if Kong would take it now.
+func caOf(secret *loaded.Object) (entity, error) {
+	bundle, err := caBundle(secret)
 	switch {
 	case caRef(secret).Name == "":
 		return entity{}, errors.New("its key id must hold a UUID")
@@ -49,18 +60,18 @@ func authorityOf(secret *informers.Object) (entity, error) {
 	case time.Now().After(bundle.Expiry()):
 		return entity{}, errors.New("its CA certificate has expired")
 	}
-	return entity{ref: caRef(secret), tagged: true, owner: secret.Ref(), certificate: trimmed(bundle.PEM(""))}, nil
+	return entity{ref: caRef(secret), tagged: true, secret: secret.Ref(), certificate: trimmed(bundle.PEM(""))}, nil
 }
 
-var authorityBundle = informers.Memoize(func(secret *informers.Object) (certs.Bundle, error) {
+var caBundle = loaded.Memoize(func(secret *loaded.Object) (certs.Bundle, error) {
 	return certs.ParseBundle(cmp.Or(secret.Data["cert"], secret.Data[object.CAKey]).Reveal())
 })
 
-// usableFor reports whether the Secret holds what a host or a CA's id calls for.
-func usableFor(name object.Ref, secret *informers.Object) bool {
+// isUsableAs reports whether the Secret holds what an entity of that kind needs.
+func isUsableAs(kind object.Kind, secret *loaded.Object) bool {
 	read := certificateOf
-	if name.Kind == object.KongCA {
-		read = authorityOf
+	if kind == caKind {
+		read = caOf
 	}
 	_, err := read(secret)
 	return err == nil

@@ -20,150 +20,159 @@ type mirror struct {
 	metrics metrics.Queue
 
 	mu sync.Mutex
-	// holders is nil until a listing has succeeded, and failure says why.
-	holders map[object.Ref]*entity
-	owned   map[object.Ref]sets.Set[object.Ref]
-	failure error
-	// recent is what was recorded since the last listing began, and may be newer than its pages.
-	recent map[object.Ref]*entity
+	// byID is nil until a listing has succeeded, and listErr says why none has.
+	byID        map[object.Ref]*entity
+	byHost      map[host]*entity
+	idsBySecret map[object.Ref]sets.Set[object.Ref]
+	listErr     error
+	// sinceListing is what was read or written since the last listing began. It may be newer than the listing's pages.
+	sinceListing map[object.Ref]*entity
 }
 
 func (m *mirror) refresh(ctx context.Context) error {
 	m.mu.Lock()
-	m.recent = map[object.Ref]*entity{}
+	m.sinceListing = map[object.Ref]*entity{}
 	m.mu.Unlock()
 
 	entities, err := m.gateway.list(ctx)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.failure = err; err != nil {
+	m.listErr = err
+	if err != nil {
 		return err
 	}
-	m.holders, m.owned = map[object.Ref]*entity{}, map[object.Ref]sets.Set[object.Ref]{}
+	m.byID, m.byHost, m.idsBySecret = map[object.Ref]*entity{}, map[host]*entity{}, map[object.Ref]sets.Set[object.Ref]{}
 	for _, e := range entities {
 		m.replace(e.ref, e)
 	}
-	for ref, e := range m.recent {
+	for ref, e := range m.sinceListing {
 		m.replace(ref, e)
 	}
 	return nil
 }
 
-// forget drops what another leader may have outdated.
+// forget empties the mirror, because another leader may have changed the gateway meanwhile.
 func (m *mirror) forget() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.holders, m.owned, m.failure = nil, nil, nil
+	m.byID, m.byHost, m.idsBySecret, m.listErr = nil, nil, nil, nil
 }
 
-func (m *mirror) loaded() (loaded bool, failure error) {
+func (m *mirror) synced() (synced bool, listErr error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.holders != nil, m.failure
+	return m.byID != nil, m.listErr
 }
 
-// holder returns the entity that has an id or a host, or nil.
-func (m *mirror) holder(name object.Ref) *entity {
+// withID returns the entity that has the id, or nil.
+func (m *mirror) withID(ref object.Ref) *entity {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.holders[name]
+	return m.byID[ref]
 }
 
-func (m *mirror) ownedBy(secret object.Ref) []*entity {
+// withHost returns the certificate that has the host, or nil.
+func (m *mirror) withHost(h host) *entity {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.byHost[h]
+}
+
+// madeFrom returns the tagged entities that were made from the Secret.
+func (m *mirror) madeFrom(secret object.Ref) []*entity {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var entities []*entity
-	for _, ref := range slices.SortedFunc(maps.Keys(m.owned[secret]), object.Ref.Compare) {
-		entities = append(entities, m.holders[ref])
+	for _, ref := range slices.SortedFunc(maps.Keys(m.idsBySecret[secret]), object.Ref.Compare) {
+		entities = append(entities, m.byID[ref])
 	}
 	return entities
 }
 
-func (m *mirror) owners() []object.Ref {
+// secrets returns the Secrets that tagged entities were made from.
+func (m *mirror) secrets() []object.Ref {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.Collect(maps.Keys(m.owned))
+	return slices.Collect(maps.Keys(m.idsBySecret))
 }
 
-// record notes what an id now holds, which may be nothing.
+// record notes the entity that now has an id, which may be nil.
 func (m *mirror) record(ref object.Ref, e *entity) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.recent[ref] = e
+	m.sinceListing[ref] = e
 	m.replace(ref, e)
 }
 
 func (m *mirror) replace(ref object.Ref, e *entity) {
-	if old := m.holders[ref]; old != nil {
-		for _, name := range old.names() {
-			if m.holders[name] == old {
-				delete(m.holders, name)
+	if old := m.byID[ref]; old != nil {
+		delete(m.byID, ref)
+		m.idsBySecret[old.secret].Delete(ref)
+		for _, h := range old.hosts {
+			if m.byHost[h] == old {
+				delete(m.byHost, h)
 			}
 		}
-		m.owned[old.owner].Delete(ref)
 	}
 	if e == nil {
 		return
 	}
-	for _, name := range e.names() {
-		m.holders[name] = e
+	m.byID[ref] = e
+	for _, h := range e.hosts {
+		m.byHost[h] = e
 	}
 	if e.tagged {
-		if m.owned[e.owner] == nil {
-			m.owned[e.owner] = sets.New[object.Ref]()
+		if m.idsBySecret[e.secret] == nil {
+			m.idsBySecret[e.secret] = sets.New[object.Ref]()
 		}
-		m.owned[e.owner].Insert(e.ref)
+		m.idsBySecret[e.secret].Insert(ref)
 	}
 }
 
-// check reads an entity before it is written. Kong has no preconditions, and
-// the last listing is too old to vouch for the tag.
-func (m *mirror) check(ctx context.Context, ref object.Ref) (*entity, error) {
+// readBeforeWrite reads an entity and checks that it has the tag. Kong has no
+// preconditions, and the tag may have been removed since the last listing.
+func (m *mirror) readBeforeWrite(ctx context.Context, ref object.Ref) (*entity, error) {
 	live, err := m.gateway.get(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	if m.record(ref, live); live != nil && !live.tagged {
+	m.record(ref, live)
+	if live != nil && !live.tagged {
 		return nil, fmt.Errorf("%w: %s lacks the tag", plan.ErrOutdated, ref)
 	}
 	return live, nil
 }
 
-// put writes the entity. A host that another has yet to let go of is left for the retry.
+// put writes the entity as it was planned, and keeps the tags that others gave it.
 func (m *mirror) put(ctx context.Context, want entity) error {
-	live, err := m.check(ctx, want.ref)
-	if err != nil {
+	live, err := m.readBeforeWrite(ctx, want.ref)
+	if err != nil || want.sameAs(live) {
 		return err
+	}
+	for _, h := range want.hosts {
+		if other := m.withHost(h); other != nil && other.ref != want.ref {
+			return fmt.Errorf("%w: %s still has the host %s", plan.ErrOutdated, other.ref, h)
+		}
 	}
 	if live != nil {
 		want.otherTags = live.otherTags
 	}
-	all := want.hosts
-	want.hosts = slices.DeleteFunc(slices.Clone(all), func(host string) bool {
-		holder := m.holder(hostRef(host))
-		return holder != nil && holder.ref != want.ref
-	})
-	if !want.sameAs(live) {
-		if err := m.gateway.put(ctx, &want); err != nil {
-			return err
-		}
-		m.metrics.Wrote(metrics.Put)
-		m.record(want.ref, &want)
+	if err := m.gateway.put(ctx, &want); err != nil {
+		return err
 	}
-	if len(want.hosts) < len(all) {
-		return fmt.Errorf("%w: a host is not free yet", plan.ErrOutdated)
-	}
+	m.metrics.Wrote(metrics.Put)
+	m.record(want.ref, &want)
 	return nil
 }
 
 func (m *mirror) delete(ctx context.Context, unwanted *entity) error {
-	live, err := m.check(ctx, unwanted.ref)
-	if err != nil || live == nil || live.owner != unwanted.owner {
+	live, err := m.readBeforeWrite(ctx, unwanted.ref)
+	if err != nil || live == nil || live.secret != unwanted.secret {
 		return err
 	}
 	if err := m.gateway.delete(ctx, live.ref); err != nil {
-		// Kong takes a certificate's SNIs away even when it then refuses to delete it.
-		_, _ = m.check(ctx, live.ref)
+		// Kong removes a certificate's SNIs even when it then refuses to delete it, so the mirror must be updated.
+		_, _ = m.readBeforeWrite(ctx, live.ref)
 		return err
 	}
 	m.metrics.Wrote(metrics.Delete)

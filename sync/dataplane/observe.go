@@ -6,186 +6,125 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/kinds/referrer"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
 // situation is all that bears on one Secret's entities.
 type situation struct {
 	subject   plan.Subject
-	referrers []*informers.Referrer
+	referrers []*referrer.Referrer
 	exists    bool
 	// frozen says why the Secret's entities stay as they are.
 	frozen *plan.Finding
 	// secret is set only if the gateway needs it.
-	secret *informers.Object
+	secret *loaded.Object
 	// asCertificate says that it is needed as a certificate, for these hosts.
 	asCertificate bool
-	hosts         []string
-	// owned is what the gateway has of it, less what another Secret is about to take over.
-	owned []*entity
-	// contests has the ids and hosts that the Secret asks for.
-	contests map[object.Ref]contest
+	hosts         []host
+	// entities is what the gateway has of the Secret, less what another Secret is about to take over.
+	entities []*entity
+
+	certificateConflict, caConflict conflict
+	hostConflicts                   map[host]conflict
 }
 
-// contest is who else has, or has a better claim to, an id or a host.
-type contest struct {
-	holder *entity
+// conflict says who else has, or has a better claim to, an id or a host that a Secret asks for.
+type conflict struct {
+	// current is the entity that has it now, which may be the Secret's own.
+	current *entity
 	// winner is another Secret that keeps or gets it.
 	winner object.Ref
 }
 
 func (f *feeder) observe(ctx context.Context, ref object.Ref) (situation, error) {
-	s := situation{subject: plan.Subject{Ref: ref}, referrers: f.referrers.Referrers(ref), contests: map[object.Ref]contest{}}
-	for _, e := range f.mirror.ownedBy(ref) {
-		inherited, err := f.hasHeir(ctx, e)
+	s := situation{subject: plan.AboutName(ref), referrers: f.referrersBySecret.Get(ref)}
+	for _, e := range f.mirror.madeFrom(ref) {
+		takenOver, err := f.willBeTakenOver(ctx, e)
 		if err != nil {
 			return s, err
 		}
-		if !inherited {
-			s.owned = append(s.owned, e)
+		if !takenOver {
+			s.entities = append(s.entities, e)
 		}
 	}
 	cached := f.secrets.Alive(ref)
 	if cached == nil {
 		if !f.namespaces.Matches(ref.Namespace) {
-			s.referrers = nil // the Secret would not help them
+			// They are not told to create the Secret, because it would be refused.
+			s.referrers = nil
 		}
 		return s, nil
 	}
-	s.subject, s.exists, s.frozen = plan.About(cached), true, f.freeze(cached)
+	s.subject, s.exists, s.frozen = plan.About(cached), true, f.whyFrozen(cached)
 	s.asCertificate = len(s.referrers)+len(cached.Rules.KongSNIs) > 0
 	if s.frozen != nil || !s.asCertificate && !cached.Rules.KongCA {
 		return s, nil
 	}
 
 	var err error
-	if s.secret, err = f.secrets.Load(ctx, ref); s.secret == nil {
-		s.exists = false
+	s.secret, err = loaded.Of(ctx, f.secrets, cached)
+	if err != nil {
 		return s, err
 	}
-	s.hosts = slices.Clone(cached.Rules.KongSNIs)
-	for _, referrer := range s.referrers {
-		s.hosts = append(s.hosts, referrer.Hosts[ref]...)
-	}
-	slices.Sort(s.hosts)
-	s.hosts = slices.Compact(s.hosts)
-
-	for _, name := range append((&entity{ref: certificateRef(s.secret), hosts: s.hosts}).names(), caRef(s.secret)) {
-		if s.contests[name], err = f.contest(ctx, name, s.secret); err != nil {
+	s.hosts = f.hostsOf(cached)
+	// The id of a certificate is its Secret's UID, so no other Secret can claim it.
+	s.certificateConflict = conflict{current: f.mirror.withID(certificateRef(cached))}
+	s.hostConflicts = map[host]conflict{}
+	for _, h := range s.hosts {
+		s.hostConflicts[h], err = f.conflictOver(ctx, f.hostClaims(h), cached)
+		if err != nil {
 			return s, err
 		}
 	}
-	return s, nil
+	s.caConflict, err = f.conflictOver(ctx, f.caClaims(caRef(s.secret)), cached)
+	return s, err
 }
 
-// freeze says why nothing of a Secret may change in the gateway, if that is so.
-func (f *feeder) freeze(secret *informers.Object) *plan.Finding {
+// isNeeded reports whether the Secret asks to be in the gateway, or something refers to it.
+func (f *feeder) isNeeded(secret *informers.Object) bool {
+	return hasRules(secret) || len(f.referrersBySecret.Get(secret.Ref())) > 0
+}
+
+// neededSecrets returns every Secret that isNeeded, and the missing ones that something refers to.
+func (f *feeder) neededSecrets() []object.Ref {
+	secrets := refsOf(f.secretsWithRules.List())
+	for _, r := range f.referrers.List() {
+		secrets = append(secrets, secretsNamedBy(r)...)
+	}
+	return secrets
+}
+
+// whyFrozen says why nothing of a Secret may change in the gateway, or returns nil.
+func (f *feeder) whyFrozen(secret *informers.Object) *plan.Finding {
 	subject := plan.About(secret)
-	if err := secret.Rules.Invalid(dialect.Serving); err != nil {
+	if err := secret.Rules.Err(dialect.Serving); err != nil {
 		return new(subject.Invalid(err))
 	}
-	// Flags never delete.
-	if needed := len(indexOffer(secret))+len(f.referrers.Referrers(secret.Ref())) > 0; needed && !f.namespaces.Matches(secret.Namespace) {
+	// A change of flags never deletes an entity.
+	if f.isNeeded(secret) && !f.namespaces.Matches(secret.Namespace) {
 		return new(subject.Warning(plan.PushRefused, "namespace %s may not feed the gateway; add it to --kong-namespaces", secret.Namespace).
-			AsNote(len(f.mirror.ownedBy(secret.Ref())) == 0))
+			AsNote(len(f.mirror.madeFrom(secret.Ref())) == 0))
 	}
 	return nil
 }
 
-// contest applies the rule that a name stays with its holder, and else goes to the oldest Secret.
-func (f *feeder) contest(ctx context.Context, name object.Ref, secret *informers.Object) (contest, error) {
-	c := contest{holder: f.mirror.holder(name)}
-	if name.Kind == object.KongCertificate {
-		return c, nil // a Secret's UID is nobody else's
-	}
-	if holder := c.holder; holder != nil {
-		if !holder.tagged || holder.owner == secret.Ref() || holder.ref == certificateRef(secret) {
-			return c, nil
+// willBeTakenOver reports whether another Secret will overwrite the entity, so that it must not be deleted.
+func (f *feeder) willBeTakenOver(ctx context.Context, e *entity) (bool, error) {
+	if e.ref.Kind == caKind {
+		claims := f.caClaims(e.ref)
+		next, err := f.oldestClaimant(ctx, claims)
+		if next == nil {
+			return false, err
 		}
-		if f.holdsOn(holder.owner, name) {
-			c.winner = holder.owner
-			return c, nil
-		}
-	}
-	oldest, err := f.oldestClaimant(ctx, name)
-	if oldest != nil && oldest.Ref() != secret.Ref() {
-		c.winner = oldest.Ref()
-	}
-	return c, err
-}
-
-// holdsOn reports whether a Secret's entity is going to keep a name that it has.
-func (f *feeder) holdsOn(owner, name object.Ref) bool {
-	secret := f.secrets.Alive(owner)
-	if secret == nil {
-		return false
-	}
-	if name.Kind == object.KongCA && secret.Rules.KongCA {
-		if _, err := authorityOf(secret); err != nil {
-			return true // the last good one stays
-		}
-	}
-	return f.freeze(secret) != nil || slices.Contains(f.claimants(name), owner)
-}
-
-// oldestClaimant returns the oldest Secret that asks for a name and could be given it, or nil.
-func (f *feeder) oldestClaimant(ctx context.Context, name object.Ref) (*informers.Object, error) {
-	var able []*informers.Object
-	for _, claimant := range f.claimants(name) {
-		if cached := f.secrets.Alive(claimant); cached == nil || f.freeze(cached) != nil {
-			continue
-		}
-		secret, err := f.secrets.Load(ctx, claimant)
-		if err != nil {
-			return nil, err
-		}
-		if secret != nil && usableFor(name, secret) {
-			able = append(able, secret)
-		}
-	}
-	if len(able) == 0 {
-		return nil, nil
-	}
-	return slices.MinFunc(able, informers.ByAge), nil
-}
-
-// hasHeir reports whether another Secret will take the entity over in place, so that it must not be deleted.
-func (f *feeder) hasHeir(ctx context.Context, e *entity) (bool, error) {
-	if e.ref.Kind == object.KongCA {
-		heir, err := f.oldestClaimant(ctx, e.ref)
-		return heir != nil && !f.holdsOn(e.owner, e.ref), err
+		keeps, err := f.keeps(ctx, e.secret, claims)
+		return !keeps, err
 	}
 	// Older releases of Kong's ingress controller left certificates without the tags that name their Secret.
-	return e.owner.Name == "" && slices.ContainsFunc(f.needed(), func(ref object.Ref) bool {
+	return e.secret.Name == "" && slices.ContainsFunc(f.neededSecrets(), func(ref object.Ref) bool {
 		secret := f.secrets.Alive(ref)
 		return secret != nil && certificateRef(secret) == e.ref
 	}), nil
-}
-
-// claimants returns the Secrets, existing or not, that are asked for under a host or a CA's id.
-func (f *feeder) claimants(name object.Ref) []object.Ref {
-	var secrets []object.Ref
-	for _, secret := range f.offers.Referrers(name) {
-		secrets = append(secrets, secret.Ref())
-	}
-	for _, referrer := range f.referrers.Referrers(name) {
-		for secret, hosts := range referrer.Hosts {
-			if slices.Contains(hosts, name.Name) {
-				secrets = append(secrets, secret)
-			}
-		}
-	}
-	return secrets
-}
-
-// needed returns every Secret that is labelled, annotated or referred to.
-func (f *feeder) needed() []object.Ref {
-	secrets := f.claimants(anyName)
-	for _, referrer := range f.all.List() {
-		for secret := range referrer.Hosts {
-			secrets = append(secrets, secret)
-		}
-	}
-	return secrets
 }

@@ -3,7 +3,6 @@ package injection
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,8 +10,11 @@ import (
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/sync/internal/flow"
+	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 	"github.com/keyferry/keyferry/sync/internal/source"
 	"github.com/keyferry/keyferry/sync/internal/writer"
@@ -22,122 +24,132 @@ import (
 const Queue = "injection"
 
 type injector struct {
-	serviceCA dialect.CASource
-	objects   informers.Objects
-	// targets finds a ConfigMap by each source of its bundle.
-	targets informers.Index[*informers.Object]
-	writer  writer.Writer
+	serviceCA        object.Ref
+	objects          informers.Objects
+	graph            flow.Graph
+	serviceCATargets slim.Subset[*informers.Object]
+	writer           writer.Writer
 }
 
 // New returns the sync function. The named Secret is the service CA.
 func New(env kfsync.Env, caNamespace, caName string) kfsync.Function {
-	i := &injector{objects: env.Caches.Objects(), writer: env.Writer(Queue, metrics.Update)}
-	i.serviceCA.Source = object.Ref{Kind: object.Secret, Namespace: caNamespace, Name: caName}
-	i.serviceCA.Key = corev1.TLSCertKey
-	i.targets = i.objects.Index("injection targets", func(o *informers.Object) []object.Ref {
-		var refs []object.Ref
-		for _, from := range i.sourcesOf(o) {
-			refs = append(refs, from.Source)
-		}
-		return refs
-	})
-	return i
+	objects := env.Caches.Objects()
+	return &injector{
+		serviceCA: object.Ref{Kind: object.Secret, Namespace: caNamespace, Name: caName},
+		objects:   objects,
+		// An installation that runs only this queue may have no rights on Namespaces.
+		graph: flow.NewGraph(objects, env.Caches.NamespacesIfPermitted()),
+		serviceCATargets: slim.NewSubset(objects.Cache, "serviceCATargets", func(o *informers.Object) bool {
+			injection := o.Rules.Injection()
+			return injection != nil && injection.ServiceCA
+		}),
+		writer: env.Writer(Queue, metrics.Update),
+	}
 }
 
-func (i *injector) sourcesOf(target *informers.Object) []dialect.CASource {
-	switch injection := target.Rules.Injection; {
+func isTarget(o *informers.Object) bool {
+	return o.Rules.Injection() != nil || o.Rules.HasOwnError(dialect.Injecting)
+}
+
+// firstSource is the source that a target is queued and listed under, or else the target itself.
+func (i *injector) firstSource(target *informers.Object) object.Ref {
+	switch injection := target.Rules.Injection(); {
 	case injection == nil:
-		return nil
+		return target.Ref()
 	case injection.ServiceCA:
-		return slices.Concat([]dialect.CASource{i.serviceCA}, injection.From)
+		return i.serviceCA
 	default:
-		return injection.From
+		return injection.From[0].Source
 	}
 }
 
 func (i *injector) Queue() string { return Queue }
 
 func (i *injector) Watch(ctx context.Context, enqueue plan.Enqueue) error {
-	return plan.Watch(ctx, i.objects.Cache, enqueue, func(o *informers.Object, work plan.Work) {
-		if sources := i.sourcesOf(o); len(sources) > 0 {
-			work.Add(o.Ref(), sources[0].Source)
-		} else if o.Rules.Concerns(dialect.Injecting) {
-			work.Add(o.Ref(), o.Ref())
+	return plan.Watch(ctx, i.objects.Cache, enqueue, i.objectChanged)
+}
+
+func (i *injector) objectChanged(o *informers.Object, work plan.Work) {
+	if isTarget(o) {
+		work.Add(o.Ref(), plan.LaneOf(i.firstSource(o)))
+	}
+	if o.Ref() == i.serviceCA {
+		plan.AddAll(work, i.serviceCATargets.List(), plan.LaneOf(i.serviceCA))
+	}
+	for _, dependent := range i.graph.Downstream(o.Ref()) {
+		if isTarget(dependent) {
+			work.Add(dependent.Ref(), plan.LaneOf(o.Ref()))
 		}
-		// Indirect targets too, since the change may have closed or broken a cycle.
-		plan.AddAll(work, i.targets.Dependents(o.Ref()), o.Ref())
-	})
+	}
 }
 
 func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
-	target := i.objects.Alive(key.Ref)
-	if target == nil {
+	cached := i.objects.Alive(key.Ref)
+	if cached == nil || !isTarget(cached) {
 		return plan.Plan{}, nil
 	}
-	subject := plan.About(target)
-	if err := target.Rules.Invalid(dialect.Injecting); err != nil {
-		return plan.Only(subject.Invalid(err)), nil
+	if err := cached.Rules.Err(dialect.Injecting); err != nil {
+		return plan.Only(plan.About(cached).Invalid(err)), nil
 	}
-	origins, err := i.observe(ctx, target)
-	if err != nil || len(origins) == 0 {
+	target, err := loaded.Of(ctx, i.objects, cached)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	sources, err := i.resolveSources(ctx, cached)
+	if err != nil {
 		return plan.Plan{}, err
 	}
 
-	decided := decide(target, origins, time.Now())
-	p := plan.Plan{Owner: subject, Seen: target, Findings: decided.findings, Recheck: decided.nextExpiry}
-	var holders []*informers.Object
-	for _, o := range origins {
-		holders = append(holders, o.holder)
+	d := decide(target, sources, time.Now())
+	p := plan.Plan{EventSubject: plan.About(target), TargetVersion: &target.ResourceVersion, Findings: d.findings, Recheck: d.nextExpiry}
+	var objects []*loaded.Object
+	for _, s := range sources {
+		objects = append(objects, s.object)
 	}
-	p.Expiries = source.Expiries(holders...)
-	if len(decided.findings) == 0 {
-		injected := target.Rules.Injection.Key
-		content := target.Content()
-		content.Data = content.Data.With(object.Data{injected: decided.bundle})
-		p.Intent = plan.IntentOf(injected, decided.bundle.Reveal())
-		p.Steps = []plan.Step{plan.Fill(origins[0].Source, target, content, func(ctx context.Context) error { return i.writer.Update(ctx, target, content) })}
+	p.Expiries = source.Expiries(objects...)
+	if !d.bundle.Empty() {
+		p.DesiredState = plan.FingerprintOf(target.Rules.Injection().Key, d.bundle.Reveal())
+		p.Steps = []plan.Step{i.step(target, d.bundle)}
 	}
 	return p, nil
 }
 
-// observe finds what each source holds. One that does not consent is never read.
-func (i *injector) observe(ctx context.Context, target *informers.Object) ([]origin, error) {
-	var origins []origin
-	for _, from := range i.sourcesOf(target) {
-		o := origin{CASource: from, serviceCA: from == i.serviceCA}
-		if o.serviceCA {
-			loaded, err := i.objects.Load(ctx, from.Source)
-			if err != nil {
-				return nil, err
-			}
-			// Whoever may push a copy into the CA's namespace must not choose the cluster's trust.
-			if loaded != nil && !loaded.Rules.IsCopy() {
-				o.holder = loaded
-			}
-		} else {
-			o.holder = i.consenting(from, target)
-			o.cyclic = i.feeds(target, from, target, map[object.Ref]bool{})
+func (i *injector) step(target *loaded.Object, bundle object.Value) plan.Step {
+	from, key := i.firstSource(target.Cached()), target.Rules.Injection().Key
+	if target.Data[key] == bundle {
+		return plan.InSyncStep(from, target.Ref())
+	}
+	content := target.Content()
+	content.Data = content.Data.With(object.Data{key: bundle})
+	return plan.Step{
+		Action: plan.Update, Source: from, Target: target.Ref(),
+		Why:   plan.Because(plan.OutOfDate, "the bundle differs from the certificates of its sources"),
+		Write: func(ctx context.Context) error { return i.writer.Update(ctx, target, content) },
+	}
+}
+
+// resolveSources finds the sources of the target's bundle, in order. One that does not consent is never read.
+func (i *injector) resolveSources(ctx context.Context, target *informers.Object) ([]resolvedSource, error) {
+	var sources []resolvedSource
+	injection := target.Rules.Injection()
+	if injection.ServiceCA {
+		ca, err := loaded.Get(ctx, i.objects, i.serviceCA)
+		if err != nil {
+			return nil, err
 		}
-		origins = append(origins, o)
+		// Whoever may push a copy into the CA's namespace must not choose what the cluster trusts.
+		if ca != nil && ca.Rules.IsCopy() {
+			ca = nil
+		}
+		from := dialect.CASource{Pull: dialect.Pull{Source: i.serviceCA}, Key: corev1.TLSCertKey}
+		sources = append(sources, resolvedSource{CASource: from, isServiceCA: true, object: ca})
 	}
-	return origins, nil
-}
-
-func (i *injector) consenting(from dialect.CASource, target *informers.Object) *informers.Object {
-	if holder := i.objects.Alive(from.Source); holder != nil && holder.Rules.Allows(from.Pull, target.Ref(), nil) {
-		return holder
+	for _, from := range injection.From {
+		o, err := loaded.Of(ctx, i.objects, i.graph.CASource(target, from))
+		if err != nil {
+			return nil, err
+		}
+		sources = append(sources, resolvedSource{CASource: from, object: o, inCycle: i.graph.InjectionIsInCycle(target, from)})
 	}
-	return nil
-}
-
-// feeds reports whether the bundle of start flows into what reader takes from a
-// source. A root that was rotated out would go round such a cycle for ever.
-func (i *injector) feeds(start *informers.Object, from dialect.CASource, reader *informers.Object, seen map[object.Ref]bool) bool {
-	holder := i.consenting(from, reader)
-	if holder == nil || holder.Rules.Injection == nil || holder.Rules.Injection.Key != from.Key || seen[from.Source] {
-		return false
-	}
-	seen[from.Source] = true
-	return from.Source == start.Ref() ||
-		slices.ContainsFunc(holder.Rules.Injection.From, func(next dialect.CASource) bool { return i.feeds(start, next, holder, seen) })
+	return sources, nil
 }

@@ -166,3 +166,18 @@ func TestCopiesKeepTheirBundleWhileTheSourceIsBlank(t *testing.T) {
 		h.ExpectUnchanged(filled)
 	})
 }
+
+func TestEveryMemberOfACycleIsWarnedAndResumes(t *testing.T) {
+	run(t, func(h *harness.Harness) {
+		root := Map{"ca.crt": certtest.NewCA().PEM}
+		a, b, c := ConfigMap("src/a", root, allow, "*"), ConfigMap("src/b", root, allow, "*", from, "configmap:a"), ConfigMap("src/c", root, allow, "*", from, "configmap:b")
+		h.Create(a, b, c)
+		h.ExpectNoWarning(c)
+		// c is two links from the change, and b is not written.
+		h.Annotate(a, from, "configmap:c")
+		h.ExpectWarning(c, "DependencyCycle")
+		h.Unannotate(a, from)
+		h.Pass(time.Second)
+		Lacks(t, h.Metrics(), "keyferry_blocked")
+	})
+}

@@ -6,16 +6,15 @@ import (
 	"context"
 	"maps"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/record"
-
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/sync/internal/flow"
+	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
-	"github.com/keyferry/keyferry/sync/internal/report"
 	"github.com/keyferry/keyferry/sync/internal/source"
 	"github.com/keyferry/keyferry/sync/internal/writer"
 )
@@ -23,110 +22,124 @@ import (
 // Queue is the function's name.
 const Queue = "propagation"
 
-// scope is the annotations whose slips this function reports.
+// scope is the annotations whose mistakes this function reports.
 const scope = dialect.Pulling | dialect.Consenting
 
 type propagator struct {
-	objects    informers.Objects
-	namespaces informers.Cache[*informers.Namespace]
-	// targets finds a target by its source or by its namespace.
-	targets  informers.Index[*informers.Object]
-	writer   writer.Writer
-	recorder record.EventRecorder
+	objects            informers.Objects
+	namespaces         informers.Cache[*informers.Namespace]
+	graph              flow.Graph
+	targetsByNamespace slim.Index[object.Ref, *informers.Object]
+	writer             writer.Writer
 }
 
 // New returns the sync function.
 func New(env kfsync.Env) kfsync.Function {
-	objects := env.Caches.Objects()
+	objects, namespaces := env.Caches.Objects(), env.Caches.Namespaces()
 	return &propagator{
 		objects:    objects,
-		namespaces: env.Caches.Namespaces(),
-		targets: objects.Index("pull targets", func(o *informers.Object) []object.Ref {
-			if len(o.Rules.Pulls) == 0 {
+		namespaces: namespaces,
+		graph:      flow.NewGraph(objects, namespaces),
+		targetsByNamespace: slim.NewIndex(objects.Cache, "pullTargetsByNamespace", func(o *informers.Object) []object.Ref {
+			if !isTarget(o) {
 				return nil
 			}
-			return []object.Ref{o.Rules.Pulls[0].Source, o.Ref().Home()}
+			return []object.Ref{object.NamespaceRef(o.Namespace)}
 		}),
-		writer:   env.Writer(Queue, metrics.Update),
-		recorder: env.Recorder,
+		writer: env.Writer(Queue, metrics.Update),
 	}
+}
+
+func isTarget(o *informers.Object) bool {
+	return len(o.Rules.Pulls()) > 0 || o.Rules.HasOwnError(scope)
+}
+
+func mayBeFilled(rules *dialect.Rules) bool {
+	return len(rules.Pulls()) > 0 && rules.Err(dialect.Pulling) == nil
 }
 
 func (p *propagator) Queue() string { return Queue }
 
 func (p *propagator) Watch(ctx context.Context, enqueue plan.Enqueue) error {
-	// Consent can go by the labels of the target's namespace.
-	if err := plan.Watch(ctx, p.namespaces, enqueue, func(namespace *informers.Namespace, work plan.Work) {
-		plan.AddAll(work, p.targets.Referrers(namespace.Ref()), namespace.Ref())
-	}); err != nil {
+	if err := plan.Watch(ctx, p.namespaces, enqueue, p.namespaceChanged); err != nil {
 		return err
 	}
-	return plan.Watch(ctx, p.objects.Cache, enqueue, func(o *informers.Object, work plan.Work) {
-		if len(o.Rules.Pulls) > 0 {
-			work.Add(o.Ref(), o.Rules.Pulls[0].Source)
-		} else if o.Rules.Concerns(scope) {
-			work.Add(o.Ref(), o.Ref())
-		}
-		// Indirect targets too, since the change may have closed or broken a cycle.
-		plan.AddAll(work, p.targets.Dependents(o.Ref()), o.Ref())
-	})
+	return plan.Watch(ctx, p.objects.Cache, enqueue, p.objectChanged)
 }
 
-func (p *propagator) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
-	target := p.objects.Alive(key.Ref)
-	if namespace := p.namespaces.Get(key.Home()); target == nil || namespace == nil || namespace.Terminating {
+// namespaceChanged is needed because consent can depend on the labels of the target's namespace.
+func (p *propagator) namespaceChanged(namespace *informers.Namespace, work plan.Work) {
+	plan.AddAll(work, p.targetsByNamespace.Get(namespace.Ref()), plan.LaneOf(namespace.Ref()))
+}
+
+func (p *propagator) objectChanged(o *informers.Object, work plan.Work) {
+	if pulls := o.Rules.Pulls(); len(pulls) > 0 {
+		work.Add(o.Ref(), plan.LaneOf(pulls[0].Source))
+	} else if isTarget(o) {
+		work.Add(o.Ref(), plan.LaneOf(o.Ref()))
+	}
+	for _, dependent := range p.graph.Downstream(o.Ref()) {
+		if isTarget(dependent) {
+			work.Add(dependent.Ref(), plan.LaneOf(o.Ref()))
+		}
+	}
+}
+
+func (p *propagator) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
+	cached, namespace := p.objects.Alive(key.Ref), p.namespaces.Get(object.NamespaceRef(key.Namespace))
+	if cached == nil || !isTarget(cached) || namespace == nil || namespace.Terminating {
 		return plan.Plan{}, nil
 	}
-	result := plan.Plan{Owner: plan.About(target), Seen: target}
-	if err := target.Rules.Invalid(scope); err != nil {
-		result.Findings = append(result.Findings, result.Owner.Invalid(err))
+	result := plan.Plan{EventSubject: plan.About(cached), TargetVersion: &cached.ResourceVersion}
+	if err := cached.Rules.Err(scope); err != nil {
+		result.Findings = append(result.Findings, result.EventSubject.Invalid(err))
 	}
-	// A bad consent is reported here too, but holds up only the objects that pull from this one.
-	if len(target.Rules.Pulls) == 0 || target.Rules.Freezes(dialect.Pulling) {
+	// An invalid consent is reported above, but holds up only the objects that pull from this one.
+	if !mayBeFilled(cached.Rules) {
 		return result, nil
 	}
 
-	s := p.observe(target)
-	content, findings, fill := decide(s)
-	result.Findings = append(result.Findings, findings...)
+	s, err := p.observe(ctx, cached)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	d := decide(s)
+	result.Findings = append(result.Findings, d.findings...)
 	result.Expiries = source.Expiries(s.source)
-	if fill {
-		result.Intent = plan.IntentOf(append(content.Data.Keys(), string(s.source.UID), s.source.ResourceVersion)...)
-		result.Steps = []plan.Step{plan.Fill(s.source.Ref(), target, content, func(ctx context.Context) error { return p.write(ctx, s, content) })}
+	if d.content != nil {
+		result.DesiredState = plan.FingerprintOf(append(d.content.Data.Keys(), string(s.source.UID), s.source.ResourceVersion)...)
+		result.Steps = []plan.Step{p.step(s, d)}
 	}
 	return result, nil
 }
 
-func (p *propagator) observe(target *informers.Object) situation {
-	s := situation{target: target}
-	s.source, s.pull = p.consenting(target)
-	seen := map[object.Ref]bool{}
-	for link := s.source; link != nil && !seen[link.Ref()]; link, _ = p.consenting(link) {
-		seen[link.Ref()] = true
+// observe gathers all that bears on a target. A source that does not consent is never read.
+func (p *propagator) observe(ctx context.Context, cached *informers.Object) (situation, error) {
+	target, err := loaded.Of(ctx, p.objects, cached)
+	if err != nil {
+		return situation{}, err
 	}
-	s.cyclic = seen[target.Ref()]
-	return s
+	cachedSource, pull := p.graph.PullSource(cached)
+	from, err := loaded.Of(ctx, p.objects, cachedSource)
+	return situation{target: target, source: from, pull: pull, inCycle: p.graph.PullIsInCycle(cached)}, err
 }
 
-// consenting returns the target's source, if that exists and allows one of the pulls.
-func (p *propagator) consenting(target *informers.Object) (*informers.Object, dialect.Pull) {
-	if namespace := p.namespaces.Get(target.Ref().Home()); namespace != nil {
-		for _, pull := range target.Rules.Pulls {
-			if from := p.objects.Alive(pull.Source); from != nil && from.Rules.Allows(pull, target.Ref(), namespace.Labels) {
-				return from, pull
-			}
-		}
+func (p *propagator) step(s situation, d decision) plan.Step {
+	content := *d.content
+	if content.Equal(s.target.Content()) {
+		return plan.InSyncStep(s.source.Ref(), s.target.Ref())
 	}
-	return nil, dialect.Pull{}
-}
-
-func (p *propagator) write(ctx context.Context, s situation, content object.Content) error {
-	if err := p.writer.Update(ctx, s.target, content); err != nil {
-		return err
+	step := plan.Step{
+		Action: plan.Update, Source: s.source.Ref(), Target: s.target.Ref(),
+		Why:   plan.Because(plan.OutOfDate, "the mark that lists the pulled keys is not current"),
+		Write: func(ctx context.Context) error { return p.writer.Update(ctx, s.target, content) },
 	}
 	if !maps.Equal(content.Data, s.target.Data) {
-		p.recorder.Eventf(report.Reference(plan.About(s.target)), corev1.EventTypeNormal, string(plan.PropagatedDataFrom), "Filled from %s", s.source.Ref())
-		p.recorder.Eventf(report.Reference(plan.About(s.source)), corev1.EventTypeNormal, string(plan.PropagatedDataTo), "Filled %s", s.target.Ref())
+		step.Why = plan.Because(plan.OutOfDate, "the target's data differs from the source's")
+		step.Events = []plan.Event{
+			plan.About(s.target).Event(plan.NormalEvent, plan.PropagatedDataFrom, "Filled from %s", s.source.Ref()),
+			plan.About(s.source).Event(plan.NormalEvent, plan.PropagatedDataTo, "Filled %s", s.target.Ref()),
+		}
 	}
-	return nil
+	return step
 }

@@ -43,7 +43,8 @@ func TestAnyOrderOfTargetSourceAndConsent(t *testing.T) {
 	for _, order := range []string{"sct", "stc", "tsc"} {
 		run(t, func(h *harness.Harness) {
 			for _, step := range order {
-				switch h.Pass(time.Second); step {
+				h.Pass(time.Second)
+				switch step {
 				case 's':
 					h.Create(source)
 				case 't':
@@ -89,7 +90,8 @@ func TestConsentAndMergingByDialect(t *testing.T) {
 			run(t, func(h *harness.Harness) {
 				target := ConfigMap("team-a/t", denied, test.target...)
 				h.Create(ConfigMap("src/s", one, test.source...), target)
-				if h.ExpectData(target, test.want); test.want["k"] == "" {
+				h.ExpectData(target, test.want)
+				if test.want["k"] == "" {
 					h.ExpectWarning(target, "SourceUnavailable", "until that source has")
 				}
 			})
@@ -219,9 +221,33 @@ func TestOneKeyHasOneWriter(t *testing.T) {
 			target := ConfigMap("team-a/t", nil, pull...).Annotated("keyferry.io/inject-ca", "true")
 			h.Create(Secret("src/ca", Map{"tls.crt": ca.PEM}), ConfigMap("src/s", Map{"k": "one", "ca.crt": "other"}, crossplaneTo...).Annotated(allow, "*"), target)
 			h.ExpectWarning(target, "KeyConflict", `"ca.crt"`)
-			// The fake has no conflicts, so one of two racing writes may have to be made again.
 			h.ExpectData(target, Map{"k": "one", "ca.crt": ca.PEM})
 			h.ExpectSilence()
 		})
 	}
+}
+
+func TestRelabellingTheNamespaceChangesConsent(t *testing.T) {
+	run(t, func(h *harness.Harness) {
+		target := Secret("team-a/t", nil, reflector+"reflects", "src/s")
+		h.Create(target, Secret("src/s", one, reflector+"reflection-allowed", "true", reflector+"reflection-allowed-namespaces-selector", "tier=db"))
+		h.ExpectWarning(target, "SourceUnavailable")
+		h.EditNamespace("team-a", func(n *corev1.Namespace) { n.Labels = Map{"tier": "db"} })
+		h.ExpectData(target, one)
+		h.EditNamespace("team-a", func(n *corev1.Namespace) { n.Labels = nil })
+		h.ExpectWarning(target, "SourceUnavailable")
+	})
+}
+
+func TestTargetKeepsTheBundleWhileTheSourceIsBlank(t *testing.T) {
+	run(t, func(h *harness.Harness) {
+		ca := Secret("src/ca", Map{"tls.crt": certtest.NewCA().PEM})
+		source, target := ConfigMap("src/s", one, "keyferry.io/inject-ca", "true", allow, "*"), ConfigMap("team-a/t", nil, from, "src/s")
+		h.Create(ca, source, target)
+		h.ExpectData(target, Map{"k": "one", "ca.crt": ca.Data["tls.crt"]})
+		h.Delete(ca)
+		h.Pass(time.Second)
+		h.SetData(source, two)
+		h.ExpectData(target, Map{"k": "two", "ca.crt": ca.Data["tls.crt"]})
+	})
 }

@@ -2,86 +2,154 @@ package replication
 
 import (
 	"maps"
+	"slices"
 
-	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
-// decideForeign is for an object that is not keyferry's copy. It is taken up only
-// if it bears marks that fit a claim: keyferry's from another place, or a predecessor's.
-func decideForeign(s situation, claims []claim) decision {
-	rules := s.current.Rules
-	for i, c := range claims {
-		if rules.Clone != nil && rules.Clone.Source == c.source.Ref() && !rules.Asks() {
-			return award(s, claims, i, copyOf(s, c.source, c.pushes[0], nil))
+// adoption is a source that an existing object may be a copy of.
+type adoption struct {
+	source *loaded.Object
+	push   dialect.Push
+	// predecessor is nil for an object that has keyferry's marks from another place.
+	predecessor *dialect.Predecessor
+}
+
+func (s *situation) canBeAdopted() bool {
+	return s.findAdoption() != nil
+}
+
+// findAdoption returns the adoption with the best evidence, or nil. An object without marks is never adopted.
+func (s *situation) findAdoption() *adoption {
+	if s.marked == nil || s.marks != nil {
+		return nil
+	}
+	possible := s.possibleAdoptions()
+	for _, isEvidence := range []func(adoption) bool{s.isCloneOfCopy, s.isNamedOrEqual, s.isOnlyCandidate} {
+		if i := slices.IndexFunc(possible, isEvidence); i >= 0 {
+			return &possible[i]
 		}
 	}
-	// Equal content is the stronger evidence, so it is tried for all before age is for any.
-	for _, proves := range []evidence{namedOrEqual, onlyCandidate} {
-		for i, c := range claims {
-			for _, predecessor := range rules.Predecessors {
-				push, spoken := c.in(predecessor.Dialect)
-				if !spoken {
-					continue
-				}
-				if d := copyOf(s, c.source, push, &predecessor); proves(s, c.source, predecessor, d) {
-					return award(s, claims, i, d)
-				}
+	return nil
+}
+
+// possibleAdoptions pairs each claim with the marks that fit it.
+func (s *situation) possibleAdoptions() []adoption {
+	var possible []adoption
+	for _, c := range s.claims {
+		if clone := s.marked.Rules.Clone; clone != nil && clone.Source == c.source.Ref() {
+			possible = append(possible, adoption{source: c.source, push: c.pushes[0]})
+		}
+		for _, predecessor := range s.marked.Rules.Predecessors() {
+			if push, found := c.pushIn(predecessor.Dialect); found {
+				possible = append(possible, adoption{source: c.source, push: push, predecessor: &predecessor})
 			}
 		}
 	}
+	return possible
+}
 
+func (s *situation) isCloneOfCopy(a adoption) bool {
+	rules := s.marked.Rules
+	return a.predecessor == nil && (rules.IsCopy() || !rules.HasRules())
+}
+
+func (s *situation) isNamedOrEqual(a adoption) bool {
+	switch {
+	case a.predecessor == nil:
+		return false
+	case a.predecessor.NamesSource():
+		return a.predecessor.Source == a.source.Ref()
+	}
+	return s.hasPayloadOf(a)
+}
+
+// hasPayloadOf reports whether the adoption would leave the object's type and data as they are.
+func (s *situation) hasPayloadOf(a adoption) bool {
+	p := payloadFor(s, a.source, a.push, a.predecessor)
+	return p.secretType == s.marked.Type && maps.Equal(p.data(), s.marked.Data)
+}
+
+// isOnlyCandidate asks for a source that is no younger than the copy. Otherwise
+// a tenant could capture stale copies with a new source of the same name.
+func (s *situation) isOnlyCandidate(a adoption) bool {
+	return a.predecessor != nil && !a.predecessor.NamesSource() && s.countCandidates() == 1 && !a.source.Created().After(s.marked.Created())
+}
+
+// countCandidates counts the sources that a predecessor's copy may have come from, refused and faulty ones too.
+func (s *situation) countCandidates() int {
+	count := 0
+	for _, source := range s.sources {
+		pushes := source.Rules.Pushes()
+		// Nobody can tell what an invalid rule was meant to select.
+		if !source.Rules.HasOwnError(dialect.Pushing) {
+			pushes = s.selecting(pushes)
+		}
+		if s.isUnadoptedCopyFor(claim{source, pushes}) {
+			count++
+		}
+	}
+	return count
+}
+
+// isUnadoptedCopyFor reports whether the target is a predecessor's copy in one of the claim's dialects.
+func (s *situation) isUnadoptedCopyFor(c claim) bool {
+	return s.existing != nil && s.marks == nil && slices.ContainsFunc(s.existing.Rules.Predecessors(), func(p dialect.Predecessor) bool {
+		_, found := c.pushIn(p.Dialect)
+		return found
+	})
+}
+
+func adopt(s *situation) decision {
+	a := s.findAdoption()
+	d := copyFrom(s, a.source, a.push, a.predecessor)
+	if d.action != plan.Update {
+		return d
+	}
+	d.action = plan.Adopt
+	d.why = plan.Because(plan.Adoptable, "the object was made from a copy of this source, and the source selects it")
+	if a.predecessor != nil {
+		d.why = plan.Because(plan.Adoptable, "%s made this copy, and the source selects it", a.predecessor.Dialect)
+	}
+	return d
+}
+
+// reportConflicts leaves an object that keyferry does not own alone, and tells the sources that want its name.
+func reportConflicts(s *situation) decision {
 	var findings []plan.Finding
-	for _, c := range claims {
-		findings = append(findings, obstacle(s, c).For(s.target))
+	for _, c := range s.claims {
+		findings = append(findings, conflictOf(s, c).For(s.target))
 	}
-	if len(rules.Predecessors) > 0 && rules.Predecessors[0].Honoured && len(claims)+len(s.candidates()) == 0 {
-		findings = append(findings, plan.About(s.current).Note(plan.Orphaned,
-			"%s made this copy, and no source wants it; delete it if nothing uses it", rules.Predecessors[0].Dialect))
+	predecessors := s.existing.Rules.Predecessors()
+	if len(predecessors) > 0 && s.policy.Dialects.Has(predecessors[0].Dialect) && len(s.claims)+s.countCandidates() == 0 {
+		findings = append(findings, plan.About(s.existing).Note(plan.Orphaned,
+			"%s made this copy, and no source wants it; delete it if nothing uses it", predecessors[0].Dialect))
 	}
-	return leave(findings...)
+	return noAction(findings...)
 }
 
-// evidence reports whether a predecessor's copy, which adopting would make into d, came from the source.
-type evidence func(s situation, source *informers.Object, predecessor dialect.Predecessor, d decision) bool
-
-func namesSource(predecessor dialect.Predecessor) bool {
-	return predecessor.Source != object.Ref{}
-}
-
-func namedOrEqual(s situation, source *informers.Object, predecessor dialect.Predecessor, d decision) bool {
-	if namesSource(predecessor) {
-		return predecessor.Source == source.Ref()
+// conflictOf says why a claim does not get the name that the existing object has.
+func conflictOf(s *situation, c claim) plan.Finding {
+	subject, rules := plan.About(c.source), s.existing.Rules
+	if pulls := rules.Pulls(); len(pulls) > 0 && pulls[0].Source == c.source.Ref() {
+		return subject.Note(plan.TargetConflict, "the object of that name pulls from this source, so it is not made a copy")
 	}
-	return d.action == plan.Adopt && maps.Equal(d.content.Data, s.current.Data)
-}
-
-// onlyCandidate keeps a tenant from capturing stale copies with a new source of the same name.
-func onlyCandidate(s situation, source *informers.Object, predecessor dialect.Predecessor, _ decision) bool {
-	return !namesSource(predecessor) && len(s.candidates()) == 1 && !source.Created().After(s.current.Created())
-}
-
-// obstacle says why a claim does not get the foreign object's place.
-func obstacle(s situation, c claim) plan.Finding {
-	subject, rules := plan.About(c.source), s.current.Rules
-	if len(rules.Pulls) > 0 && rules.Pulls[0].Source == c.source.Ref() {
-		return subject.Note(plan.TargetConflict, "the object of that name pulls from this source, and stays its user's")
-	}
-	if len(rules.Predecessors) == 0 {
+	if len(rules.Predecessors()) == 0 {
 		return subject.Warning(plan.TargetConflict,
 			"an object that keyferry does not own has that name; delete it to get the copy, or leave its namespace out")
 	}
-	predecessor := rules.Predecessors[0]
-	switch _, spoken := c.in(predecessor.Dialect); {
-	case !spoken:
+	predecessor := rules.Predecessors()[0]
+	switch _, sameDialect := c.pushIn(predecessor.Dialect); {
+	case !sameDialect:
 		return subject.Warning(plan.AdoptionBlocked,
 			"%[1]s made the object of that name; to adopt it, give the source %[1]s's annotations and have %[1]s in --dialects, or else delete it", predecessor.Dialect)
-	case namesSource(predecessor):
+	case predecessor.NamesSource():
 		return subject.Warning(plan.AdoptionBlocked,
 			"%s copied the object of that name from %s; delete it to get this source's copy", predecessor.Dialect, predecessor.Source)
 	}
 	return subject.Warning(plan.AdoptionBlocked,
-		"%s's copy has other content and names no source, and this source is younger than it or has a rival; delete it to get this source's copy", predecessor.Dialect)
+		"%s's copy has other data and names no source, and this source is newer than the copy or is not the only one of its name; delete it to get this source's copy",
+		predecessor.Dialect)
 }

@@ -21,8 +21,8 @@ const (
 	managedBy    = "app.kubernetes.io/managed-by"
 )
 
-func replikatorCopy(path string, data Map) Object {
-	return Secret(path, data, "gpu-ninja.com/template-hash", "0badcafe").Labelled(managedBy, "replikator")
+func replikatorCopy(data Map) Object {
+	return Secret("team-a/s", data, "gpu-ninja.com/template-hash", "0badcafe").Labelled(managedBy, "replikator")
 }
 
 func mittwaldCopy(path string, data Map, keys string) Object {
@@ -74,7 +74,7 @@ func TestEachDialectKeepsItsMeaning(t *testing.T) {
 				source := ConfigMap("src/s", one, test.annotations...)
 				c.Create(source)
 				c.Start()
-				Equal(t, "namespaces with a copy", c.holders(source), test.want)
+				Equal(t, "namespaces with a copy", c.namespacesWith(source), test.want)
 				if test.invalid {
 					c.ExpectWarning(source, "InvalidAnnotation")
 				} else {
@@ -123,7 +123,7 @@ func TestPredecessorsCopyIsAdoptedInPlace(t *testing.T) {
 		old    Object
 		mark   string
 	}{
-		"replikator": {[]string{enabled, "true"}, replikatorCopy("team-a/s", two).Labelled(instance, "app"), "gpu-ninja.com/template-hash"},
+		"replikator": {[]string{enabled, "true"}, replikatorCopy(two).Labelled(instance, "app"), "gpu-ninja.com/template-hash"},
 		"mittwald":   {[]string{mittwald + "replicate-to", ".*"}, mittwaldCopy("team-a/s", Map{"gone": "x"}, "gone").Labelled(instance, "app"), mittwald + "replicated-keys"},
 		"reflector":  {reflectorSource(), Secret("team-a/s", two, reflector+"reflects", " src / s ", reflector+"auto-reflects", "True"), reflector + "reflects"},
 		"kubed": {[]string{kubed + "sync", ""}, Secret("team-a/s", two, kubed+"origin", "{}", corev1.LastAppliedConfigAnnotation, "values").
@@ -154,7 +154,7 @@ func TestPredecessorsCopyIsAdoptedInPlace(t *testing.T) {
 
 func TestAdoptionNeedsEvidence(t *testing.T) {
 	source, rival := Secret("src/s", one, enabled, "true", replikatorTo, "team-a"), Secret("other/s", two, enabled, "true", replikatorTo, "team-a")
-	stale := replikatorCopy("team-a/s", Map{"k": "stale"})
+	stale := replikatorCopy(Map{"k": "stale"})
 	for name, test := range map[string]struct {
 		inOrder []Object
 		from    string
@@ -189,7 +189,7 @@ func TestAdoptionNeedsEvidence(t *testing.T) {
 
 func TestPredecessorsCopyThatNobodyWantsIsLeftAndNeverPushedOn(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Create(replikatorCopy("team-a/s", one).Annotated(to, "other"), Secret("src/s", one, enabled, "true", replikatorTo, "nowhere"))
+		c.Create(replikatorCopy(one).Annotated(to, "other"), Secret("src/s", one, enabled, "true", replikatorTo, "nowhere"))
 		c.Start()
 		c.Pass(time.Hour)
 		c.ExpectRequests()
@@ -324,5 +324,18 @@ func TestReplikatorsFinalizersGoOnceTheCopiesHave(t *testing.T) {
 		c.Pass(pastDelay)
 		c.ExpectAbsent(replica)
 		Equal(t, "finalizers", c.Get(source).Finalizers, []string{"example.com/hold"})
+	})
+}
+
+func TestCopyIsAdoptedOnceTheOtherCandidateGoes(t *testing.T) {
+	run(t, func(c *cluster) {
+		// The invalid source selects nothing, so only its name ties it to the copy.
+		source, invalid := Secret("src/s", one, enabled, "true", replikatorTo, "team-a"), Secret("other/s", one, enabled, "true", replikatorTo, "team-.*")
+		stale := replikatorCopy(two)
+		c.Create(source, invalid, stale)
+		c.Start()
+		c.ExpectWarning(source, "AdoptionBlocked")
+		c.Delete(invalid)
+		c.ExpectData(stale, one)
 	})
 }

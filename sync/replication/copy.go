@@ -1,103 +1,65 @@
 package replication
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 	"github.com/keyferry/keyferry/sync/internal/source"
 )
 
-// copyOf decides how the target becomes a copy of from, taking it over from a predecessor if one is given.
-func copyOf(s situation, from *informers.Object, push dialect.Push, predecessor *dialect.Predecessor) decision {
-	var present object.Content
-	if s.current != nil {
-		present = s.current.Content()
-	}
-	content := present.Editable()
-	previous := previousMarks(s)
-	if previous != nil {
-		previous.Erase(content)
-	}
-	if predecessor != nil {
-		predecessor.Disinherit(content)
-	}
+// payload is the type and data that a copy should have.
+type payload struct {
+	secretType corev1.SecretType
+	// copied comes from the source, and own is what a merged copy has besides.
+	copied, own object.Data
+	merged      bool
+}
 
-	// A merged copy keeps its own keys even when its source moves on to a dialect that does not merge.
+func (p payload) data() object.Data {
+	if len(p.own) == 0 {
+		return p.copied
+	}
+	return p.own.With(p.copied)
+}
+
+// payloadFor returns the payload of a copy of from, which must have no fault. The predecessor is given if the copy is being adopted.
+func payloadFor(s *situation, from *loaded.Object, push dialect.Push, predecessor *dialect.Predecessor) payload {
+	present, previous := s.presentContent(), s.previousMarks()
 	var own object.Data
+	// A merged copy keeps its own keys even if its source changes to a dialect that does not merge.
 	if push.Merge || previous != nil {
 		own = ownKeys(present.Data, previous, predecessor)
 	}
-	content.Type, content.Data = payloadOf(from, present.Data.Without(own.Keys()...))
-	own = own.Without(content.Data.Keys()...)
-	marks := dialect.Marks{
-		Source:      from.Ref(),
-		Dialect:     push.Dialect,
-		Retention:   from.Rules.Retention,
-		Labels:      copySelected(content.Labels, from.Labels, push.CopiesLabel),
-		Annotations: copySelected(content.Annotations, from.Annotations, push.CopiesAnnotation),
-		Merged:      push.Merge || len(own) > 0,
-		Keys:        content.Data.Keys(),
+	exported, _ := source.Export(from)
+	var p payload
+	p.secretType, p.copied = fitType(from.Type, source.KeepBundle(from, exported, present.Data.Without(own.Keys()...)))
+	p.own = own.Without(p.copied.Keys()...)
+	p.merged = push.Merge || len(p.own) > 0
+	if p.merged && s.marked != nil && (len(p.own) > 0 || p.copied.Fits(present.Type) == nil) {
+		p.secretType = present.Type
 	}
-	marks.Stamp(content, s.target)
-
-	if marks.Merged && s.current != nil {
-		content.Data = own.With(content.Data)
-		if len(own) > 0 || content.Data.Fits(present.Type) == nil {
-			content.Type = present.Type
-		}
-	}
-	return chooseAction(s, decision{source: plan.About(from), content: content, intent: plan.IntentOf(string(from.UID), from.ResourceVersion)}, own)
+	return p
 }
 
-// chooseAction finds the write that gives the target the decision's content, of which own is not the source's.
-func chooseAction(s situation, d decision, own object.Data) decision {
-	switch content := d.content; {
-	case s.current == nil:
-		d.action = plan.Create
-	case content.Equal(s.current.Content()):
-		d.action = plan.InSync
-	case content.Data.Fits(content.Type) != nil:
-		return leave(d.source.Warning(plan.TypeMismatch,
-			"the copy has keys of its own and keeps its type, but %v; delete the copy", content.Data.Fits(content.Type)).For(s.target))
-	case content.Type != s.current.Type, s.current.Immutable && !maps.Equal(content.Data, s.current.Data):
-		return replace(s, d, own)
-	case s.marks() == nil:
-		d.action = plan.Adopt
-	default:
-		d.action = plan.Update
-	}
-	return d
-}
-
-func replace(s situation, d decision, own object.Data) decision {
+// fitType adapts a source's type and its filtered data to each other.
+func fitType(secretType corev1.SecretType, data object.Data) (corev1.SecretType, object.Data) {
 	switch {
-	case s.current.Deleting():
-		return leave(d.source.Note(plan.Waiting, "the old copy is being deleted, and has finalizers").For(s.target))
-	case len(own) > 0:
-		// A crash between the delete and the create would lose them.
-		return leave(d.source.Warning(plan.ImmutableTarget, "the copy is immutable and has keys of its own; save those and delete it").For(s.target))
+	case data.Fits(secretType) == nil:
+		return secretType, data
+	case secretType == corev1.SecretTypeTLS:
+		return secretType, data.WithTLSKeys()
 	}
-	d.action = plan.Replace
-	return d
+	return corev1.SecretTypeOpaque, data
 }
 
-func previousMarks(s situation) *dialect.Marks {
-	switch {
-	case s.current == nil:
-		return nil
-	case s.current.Rules.Clone != nil:
-		return s.current.Rules.Clone
-	}
-	return s.marks()
-}
-
-// ownKeys returns what did not come into a copy from its source.
+// ownKeys returns the data that did not come into a copy from its source.
 func ownKeys(present object.Data, marks *dialect.Marks, predecessor *dialect.Predecessor) object.Data {
 	switch {
 	case marks != nil && marks.Merged:
@@ -108,17 +70,75 @@ func ownKeys(present object.Data, marks *dialect.Marks, predecessor *dialect.Pre
 	return nil
 }
 
-// payloadOf returns the type and data of a copy of a source that is without fault.
-func payloadOf(from *informers.Object, copiedBefore object.Data) (corev1.SecretType, object.Data) {
-	exported, _ := source.Export(from)
-	data := source.KeepBundle(from, exported, copiedBefore)
-	switch {
-	case data.Fits(from.Type) == nil:
-		return from.Type, data
-	case from.Type == corev1.SecretTypeTLS:
-		return from.Type, data.WithTLSKeys()
+func (s *situation) presentContent() object.Content {
+	if s.marked == nil {
+		return object.Content{}
 	}
-	return corev1.SecretTypeOpaque, data
+	return s.marked.Content()
+}
+
+// previousMarks returns keyferry's marks on the target, even if they were written on another object.
+func (s *situation) previousMarks() *dialect.Marks {
+	if s.marked == nil {
+		return nil
+	}
+	return cmp.Or(s.marked.Rules.Clone, s.marks)
+}
+
+// copyFrom decides how the target becomes a copy of from. The predecessor is given if the copy is being adopted.
+func copyFrom(s *situation, from *loaded.Object, push dialect.Push, predecessor *dialect.Predecessor) decision {
+	p := payloadFor(s, from, push, predecessor)
+	content := s.presentContent().Editable()
+	content.Type, content.Data = p.secretType, p.data()
+	if previous := s.previousMarks(); previous != nil {
+		previous.Erase(content)
+	}
+	if predecessor != nil {
+		predecessor.RemoveCopiedOwnerKeys(content)
+	}
+	marks := dialect.Marks{Source: from.Ref(), Dialect: push.Dialect, Retention: from.Rules.Retention, Merged: p.merged, Keys: p.copied.Keys()}
+	marks.Labels = copySelected(content.Labels, from.Labels, push.CopiesLabel)
+	marks.Annotations = copySelected(content.Annotations, from.Annotations, push.CopiesAnnotation)
+	marks.Write(content, s.target)
+
+	d := chooseAction(s, plan.About(from), content, len(p.own) > 0)
+	d.source, d.content = plan.About(from), content
+	d.desiredState = plan.FingerprintOf(string(from.UID), from.ResourceVersion)
+	return d.withConflictWarnings(s, from.Ref())
+}
+
+// chooseAction finds the write that gives the target this content.
+func chooseAction(s *situation, source plan.Subject, content object.Content, hasOwnKeys bool) decision {
+	if s.marked == nil {
+		return decision{action: plan.Create, why: plan.Because(plan.Selected, "the source selects the namespace, and the copy does not exist")}
+	}
+	if content.Equal(s.marked.Content()) {
+		return decision{action: plan.InSync}
+	}
+	if err := content.Data.Fits(content.Type); err != nil {
+		return noAction(source.Warning(plan.TypeMismatch, "the copy has keys of its own and keeps its type, but %v; delete the copy", err).For(s.target))
+	}
+	dataDiffers := !maps.Equal(content.Data, s.marked.Data)
+	switch {
+	case content.Type != s.marked.Type:
+		return replace(s, source, hasOwnKeys, "the copy has another type, and the type of a Secret cannot be changed")
+	case dataDiffers && s.marked.Immutable:
+		return replace(s, source, hasOwnKeys, "the copy's data differs from the source's, and the copy is immutable")
+	case dataDiffers:
+		return decision{action: plan.Update, why: plan.Because(plan.OutOfDate, "the copy's data differs from the source's")}
+	}
+	return decision{action: plan.Update, why: plan.Because(plan.OutOfDate, "the copy's labels or annotations are not current")}
+}
+
+func replace(s *situation, source plan.Subject, hasOwnKeys bool, because string) decision {
+	switch {
+	case s.marked.Deleting():
+		return noAction(source.Note(plan.Waiting, "the old copy is being deleted, and has finalizers").For(s.target))
+	case hasOwnKeys:
+		// A crash between the delete and the create would lose them.
+		return noAction(source.Warning(plan.ImmutableTarget, "the copy is immutable and has keys of its own; save those and delete it").For(s.target))
+	}
+	return decision{action: plan.Replace, why: plan.Because(plan.CannotUpdate, "%s", because)}
 }
 
 // copySelected returns the keys that it copied, in order.
@@ -126,7 +146,8 @@ func copySelected(to, from map[string]string, selected func(key string) bool) []
 	var keys []string
 	for key, value := range from {
 		if selected(key) {
-			to[key], keys = value, append(keys, key)
+			to[key] = value
+			keys = append(keys, key)
 		}
 	}
 	slices.Sort(keys)

@@ -2,80 +2,144 @@ package replication
 
 import (
 	"slices"
-	"time"
 
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
-// decision is what becomes of a target. Without an action it is left alone.
-type decision struct {
-	action   plan.Action
-	source   plan.Subject
-	content  object.Content
-	intent   plan.Intent
-	delay    time.Duration
-	findings []plan.Finding
+// row is one line of decisionTable.
+type row struct {
+	when func(*situation) bool
+	then func(*situation) decision
 }
 
-func leave(findings ...plan.Finding) decision {
-	return decision{findings: findings}
+// decisionTable decides what becomes of a target. The first row that applies is
+// taken, so each may assume that the ones above it do not. docs/architecture.md has it in words.
+var decisionTable = []row{
+	{(*situation).namespaceIsGone, doNothing},
+	{(*situation).namespaceIsInvalid, freezeForNamespace},
+
+	// The target is not a copy of keyferry's.
+	{(*situation).isMissingAndWanted, create},
+	{(*situation).isMissing, doNothing},
+	{(*situation).canBeAdopted, adopt},
+	{(*situation).isNotOurs, reportConflicts},
+
+	// It is a copy, and its source wants it.
+	{(*situation).isWanted, followSource},
+
+	// It is an unwanted copy that must stay.
+	{(*situation).sourceHasFault, freezeForSource},
+	{(*situation).isRefusedByFlag, freezeForFlag},
+	{(*situation).dialectIsDisabled, freezeForDialect},
+	{(*situation).retentionIsNotRecorded, recordRetention},
+	{(*situation).isKept, keep},
+	{(*situation).isBeingDeleted, doNothing},
+
+	// It is an unwanted copy that goes, after the delay.
+	{(*situation).hasOwnKeysOrRules, release},
+	{(*situation).isWantedByAnother, handOver},
+	{(*situation).always, deleteCopy},
+}
+
+// decision is what becomes of a target. Without an action it is left as it is.
+type decision struct {
+	action plan.Action
+	why    plan.Why
+	// source is the one that the action is taken for.
+	source       plan.Subject
+	content      object.Content
+	desiredState plan.Fingerprint
+	delay        plan.Delay
+	findings     []plan.Finding
 }
 
 // decide is pure: the same situation always has the same decision.
-func (p Policy) decide(s situation) decision {
-	if s.namespace == nil || s.namespace.Terminating {
-		return leave()
-	}
-	if s.namespace.Admission.Invalid != nil {
-		return leave(plan.About(s.namespace).Note(plan.Frozen, "the namespace has an invalid annotation").For(s.target))
-	}
-	claims, refusals := p.claims(s)
-	var d decision
-	switch {
-	case s.current == nil:
-		d = decideFreeName(s, claims)
-	case s.marks() != nil:
-		d = p.decideCopy(s, claims)
-	default:
-		d = decideForeign(s, claims)
-	}
-	d.findings = append(d.findings, refusals...)
+func decide(s *situation) decision {
+	return decisionTable[rowFor(s)].then(s).with(s.refusals...)
+}
+
+func rowFor(s *situation) int {
+	return slices.IndexFunc(decisionTable, func(r row) bool { return r.when(s) })
+}
+
+func noAction(findings ...plan.Finding) decision {
+	return decision{findings: findings}
+}
+
+func (d decision) with(findings ...plan.Finding) decision {
+	d.findings = slices.Concat(d.findings, findings)
 	return d
 }
 
-func decideFreeName(s situation, claims []claim) decision {
-	if len(claims) == 0 {
-		return leave()
+// withConflictWarnings tells every other source that claims the target that the winner has it.
+func (d decision) withConflictWarnings(s *situation, winner object.Ref) decision {
+	for _, c := range s.claims {
+		if c.source.Ref() != winner {
+			d.findings = append(d.findings, plan.About(c.source).Warning(plan.TargetConflict,
+				"the name is taken by a copy of %s; narrow one of the two sources, or delete that copy if it is no longer wanted", winner).For(s.target))
+		}
 	}
-	return award(s, claims, 0, copyOf(s, claims[0].source, claims[0].pushes[0], nil))
+	return d
 }
 
-func (p Policy) decideCopy(s situation, claims []claim) decision {
-	marks := s.marks()
-	held := slices.IndexFunc(claims, func(c claim) bool { return c.source == s.holder })
-	if held < 0 {
-		return p.decideUnwanted(s, claims)
+func (s *situation) always() bool {
+	return true
+}
+
+func (s *situation) namespaceIsGone() bool {
+	return s.namespace == nil || s.namespace.Terminating
+}
+
+func (s *situation) namespaceIsInvalid() bool {
+	return s.namespace.Admission.Err != nil
+}
+
+func (s *situation) isMissingAndWanted() bool {
+	return s.isMissing() && len(s.claims) > 0
+}
+
+func (s *situation) isMissing() bool {
+	return s.existing == nil
+}
+
+func (s *situation) isNotOurs() bool {
+	return s.marks == nil
+}
+
+func (s *situation) isWanted() bool {
+	return s.currentClaim() != nil
+}
+
+// currentClaim returns the claim of the source that the copy is from, or nil.
+func (s *situation) currentClaim() *claim {
+	for i, c := range s.claims {
+		if s.isCurrentSource(c.source) {
+			return &s.claims[i]
+		}
 	}
-	// Of several dialects that want it, a copy stays in the one that it has.
-	push, found := claims[held].in(marks.Dialect)
+	return nil
+}
+
+func doNothing(*situation) decision {
+	return noAction()
+}
+
+func freezeForNamespace(s *situation) decision {
+	return noAction(plan.About(s.namespace).Note(plan.Frozen, "the namespace has an invalid annotation").For(s.target))
+}
+
+func create(s *situation) decision {
+	oldest := s.claims[0]
+	return copyFrom(s, oldest.source, oldest.pushes[0], nil)
+}
+
+func followSource(s *situation) decision {
+	c := s.currentClaim()
+	// If the source selects the copy in several dialects, the copy stays in the one that it has.
+	push, found := c.pushIn(s.marks.Dialect)
 	if !found {
-		push = claims[held].pushes[0]
+		push = c.pushes[0]
 	}
-	return award(s, claims, held, copyOf(s, s.holder, push, nil))
-}
-
-// award gives the target to one claim, and tells the others.
-func award(s situation, claims []claim, winner int, d decision) decision {
-	d.findings = append(d.findings, takenBy(s, slices.Concat(claims[:winner], claims[winner+1:]), claims[winner].source.Ref())...)
-	return d
-}
-
-func takenBy(s situation, losers []claim, winner object.Ref) []plan.Finding {
-	var findings []plan.Finding
-	for _, c := range losers {
-		findings = append(findings, plan.About(c.source).Warning(plan.TargetConflict,
-			"the name is taken by a copy of %s; narrow one of the two sources, or delete that copy if it is no longer wanted", winner).For(s.target))
-	}
-	return findings
+	return copyFrom(s, c.source, push, nil)
 }

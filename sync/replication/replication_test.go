@@ -65,7 +65,7 @@ func (c *cluster) replicate(source Object) Object {
 	return c.Get(source.In("team-a"))
 }
 
-func (c *cluster) holders(source Object) []string {
+func (c *cluster) namespacesWith(source Object) []string {
 	var namespaces []string
 	for _, namespace := range []string{"kube-system", "other", "team-a", "team-b"} {
 		if _, exists := c.Find(source.In(namespace)); exists {
@@ -99,7 +99,7 @@ func TestSelection(t *testing.T) {
 				source := Secret("src/s", one, test.annotations...)
 				c.Create(source)
 				c.Start()
-				Equal(t, "namespaces with a copy", c.holders(source), test.want)
+				Equal(t, "namespaces with a copy", c.namespacesWith(source), test.want)
 				c.ExpectNoWarning(source)
 			})
 		})
@@ -284,7 +284,7 @@ func TestSomeTypesAreNeverPushed(t *testing.T) {
 			c.Create(source)
 			c.Start()
 			c.ExpectWarning(source, "SourceUnusable", string(secretType))
-			Equal(t, "namespaces with a copy", c.holders(source), nil)
+			Equal(t, "namespaces with a copy", c.namespacesWith(source), nil)
 		})
 	}
 }
@@ -364,7 +364,7 @@ func TestDelayRidesOutADeleteAndCreate(t *testing.T) {
 	})
 }
 
-func TestKeptCopyStaysAndIsTakenUpAgain(t *testing.T) {
+func TestKeptCopyStaysAndIsFollowsAgainWhenWanted(t *testing.T) {
 	run(t, func(c *cluster) {
 		source := Secret("src/s", one, to, "team-a")
 		replica := c.replicate(source)
@@ -444,7 +444,7 @@ func TestCopyThatCannotBeUpdatedIsReplaced(t *testing.T) {
 	})
 }
 
-func TestStrangerIsLeftAlone(t *testing.T) {
+func TestObjectThatKeyferryDoesNotOwnIsLeftAlone(t *testing.T) {
 	run(t, func(c *cluster) {
 		source := Secret("src/s", one, to, "team-*")
 		c.Create(source.In("team-a").Holding(one), source.In("team-b").Labelled("app.kubernetes.io/managed-by", "keyferry"), source.In("other"), source)
@@ -457,7 +457,7 @@ func TestStrangerIsLeftAlone(t *testing.T) {
 		c.ExpectData(source.In("team-a"), two)
 		c.Delete(source)
 		c.Pass(pastDelay)
-		Equal(t, "namespaces with the name", c.holders(source), []string{"other", "team-b"})
+		Equal(t, "namespaces with the name", c.namespacesWith(source), []string{"other", "team-b"})
 	})
 }
 
@@ -481,7 +481,7 @@ func TestTwoSourcesForOneTarget(t *testing.T) {
 	})
 }
 
-func TestMarksEarnNoData(t *testing.T) {
+func TestMarksAloneBringNoData(t *testing.T) {
 	run(t, func(c *cluster) {
 		source := Secret("src/s", one, to, "team-a")
 		marks := c.replicate(source).Annotations
@@ -581,12 +581,14 @@ func TestAtRestItIsSilent(t *testing.T) {
 		c.Create(blocked.In("team-a"), blocked.In("team-b"), blocked)
 		c.replicate(source)
 		c.ExpectSilence()
+		logged := len(c.Log())
 		c.Annotate(source, "not-copied", "x")
 		c.Annotate(blocked, "not-copied", "x")
 		c.ExpectRequests()
+		Equal(t, "log of syncs that change nothing", c.Log()[logged:], nil)
 
 		c.Start()
-		c.ExpectRequests("event") // the standing Warning, once per start
+		c.ExpectRequests("event") // The Warning is sent once per start.
 	})
 }
 
@@ -650,4 +652,43 @@ func TestMetricsFollowTheSourceAndNotItsCopies(t *testing.T) {
 		c.Pass(time.Second)
 		Lacks(t, c.Metrics(), "expiry")
 	})
+}
+
+func TestSourcesTakeTurns(t *testing.T) {
+	run(t, func(c *cluster) {
+		for i := range 60 {
+			c.Namespaces(fmt.Sprint("wide-", i))
+		}
+		c.Create(Secret("src/wide", one, to, "wide-*"))
+		const narrow = 5
+		for i := range narrow {
+			c.Create(Secret(fmt.Sprint("src/narrow-", i), one, to, fmt.Sprint("wide-", 10*i)))
+		}
+		c.Workers = 1
+		c.Start()
+		// Each lane has a key for its source's own rules too, so two rounds serve every narrow source.
+		writes := c.Logged("Wrote")
+		Equal(t, "writes", len(writes), 60+narrow)
+		Lacks(t, fmt.Sprint(writes[narrow+2:]), "narrow")
+	})
+}
+
+func TestLogAndStatusSayWhyACopyIsDeleted(t *testing.T) {
+	for why, unwant := range map[string]func(*cluster, Object){
+		"NotSelected: the source no longer selects the namespace":      func(c *cluster, source Object) { c.Annotate(source, to, "team-b") },
+		"NotSelected: the source no longer asks for copies":            func(c *cluster, source Object) { c.Unannotate(source, to) },
+		"SourceDeleted: the source was deleted":                        func(c *cluster, source Object) { c.Delete(source) },
+		"NotAccepted: the namespace no longer accepts copies from src": func(c *cluster, _ Object) { c.annotateNamespace("team-a", Map{accept: "other"}) },
+	} {
+		run(t, func(c *cluster) {
+			source := Secret("src/s", one, to, "team-a")
+			c.replicate(source)
+			unwant(c, source)
+			Contains(t, c.Status(), "delete   Secret src/s -> Secret team-a/s (after 3s)\n           "+why)
+			c.Pass(pastDelay)
+			writes := c.Logged("Wrote")
+			last := writes[len(writes)-1]
+			Contains(t, last["action"]+" "+last["reason"]+": "+last["message"], "delete "+why)
+		})
+	}
 }

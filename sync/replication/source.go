@@ -10,84 +10,111 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 	"github.com/keyferry/keyferry/sync/internal/source"
 )
 
-// finalizerRecheck is how often a source that is being deleted looks whether its copies are gone.
+// finalizerRecheck is how often a source that is being deleted checks whether its copies are gone.
 const finalizerRecheck = time.Second
 
-// neverPushed are Secrets that other controllers act on wherever they turn up.
+// neverPushed are Secrets that other controllers act on in whichever namespace they are.
 var neverPushed = []corev1.SecretType{corev1.SecretTypeServiceAccountToken, corev1.SecretTypeBootstrapToken, "helm.sh/release.v1"}
 
-func hasSourcePlan(rules *dialect.Rules) bool {
-	return len(rules.Pushes)+len(rules.Finalizers)+len(rules.Off)+len(rules.Unsupported)+len(rules.Outdated) > 0 ||
-		rules.AsksOnCopy || rules.Concerns(dialect.Pushing|dialect.Exporting)
+func needsSourceCheck(rules *dialect.Rules) bool {
+	diagnostics := rules.Diagnostics()
+	return len(rules.Pushes())+len(rules.Finalizers()) > 0 ||
+		len(diagnostics.DisabledDialects())+len(diagnostics.Unsupported())+len(diagnostics.Outdated()) > 0 ||
+		rules.HasIgnoredRules() || rules.HasOwnError(dialect.Pushing|dialect.Exporting)
 }
 
-// planSource says what is wrong with an object's own rules, once and not per target.
-func (r *replicator) planSource(o *informers.Object) plan.Plan {
+// planSource reports what is wrong with an object's own rules.
+func (r *replicator) planSource(ctx context.Context, ref object.Ref) (plan.Plan, error) {
+	cached := r.objects.Get(ref)
 	switch {
-	case o == nil:
-		return plan.Plan{}
-	case o.Deleting():
-		return r.planFinalizers(o)
+	case cached == nil || !needsSourceCheck(cached.Rules):
+		return plan.Plan{}, nil
+	case cached.Deleting():
+		return r.planFinalizers(ctx, cached)
 	}
-	subject := plan.About(o)
-	p := plan.Plan{Findings: subject.Remarks(o.Rules.Remarks)}
-	if o.Rules.AsksOnCopy {
-		// A predecessor's copy may just have inherited them.
+	subject := plan.About(cached)
+	p := plan.Plan{Findings: subject.Diagnostics(cached.Rules.Diagnostics())}
+	if cached.Rules.HasIgnoredRules() {
+		// It is only a note on a predecessor's copy, which may have got the annotations from its source.
 		p.Findings = append(p.Findings, subject.Warning(plan.RulesOnCopy,
-			"a copy is never pushed on, pulled from or filled; annotate its source instead").AsNote(o.Rules.Copy == nil))
+			"a copy is never pushed on, pulled from or filled; annotate its source instead").AsNote(cached.Rules.Copy == nil))
 	}
-	if fault, faulty := faultOf(o); faulty {
-		p.Findings = append(p.Findings, fault)
-	}
-	if len(o.Rules.Pushes) > 0 {
-		p.Expiries = source.Expiries(o)
-		if !r.policy.SourceNamespaces.Matches(o.Namespace) {
-			p.Findings = append(p.Findings, subject.Warning(plan.PushRefused, "%s", mayNotPush(o.Namespace)))
+	if len(cached.Rules.Pushes()) == 0 {
+		if fault := rulesFault(cached); fault != nil {
+			p.Findings = append(p.Findings, *fault)
 		}
+		return p, nil
 	}
-	return p
+
+	o, err := loaded.Of(ctx, r.objects, cached)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	p.Expiries = source.Expiries(o)
+	if fault := faultOf(o); fault != nil {
+		p.Findings = append(p.Findings, *fault)
+	}
+	if !r.policy.SourceNamespaces.Matches(o.Namespace) {
+		p.Findings = append(p.Findings, subject.Warning(plan.PushRefused, "%s", mayNotPush(o.Namespace)))
+	}
+	return p, nil
 }
 
-// faultOf returns the Warning that freezes all of a source's targets, if there is one.
-func faultOf(o *informers.Object) (fault plan.Finding, faulty bool) {
-	subject := plan.About(o)
-	if err := o.Rules.Invalid(dialect.Pushing | dialect.Exporting); err != nil {
-		return subject.Invalid(err), true
+// rulesFault is the part of faultOf that needs no data.
+func rulesFault(o *informers.Object) *plan.Finding {
+	if err := o.Rules.Err(dialect.Pushing | dialect.Exporting); err != nil {
+		return new(plan.About(o).Invalid(err))
 	}
-	if len(o.Rules.Pushes) == 0 {
-		return fault, false
+	return nil
+}
+
+// faultOf returns the Warning that freezes all of a source's targets, or nil.
+func faultOf(o *loaded.Object) *plan.Finding {
+	if fault := rulesFault(o.Cached()); fault != nil {
+		return fault
 	}
 	if slices.Contains(neverPushed, o.Type) {
-		return subject.Warning(plan.SourceUnusable, "a Secret of type %s is never pushed; put what is needed in an Opaque one", o.Type), true
+		return new(plan.About(o).Warning(plan.SourceUnusable, "a Secret of type %s is never pushed; put what is needed in an Opaque one", o.Type))
 	}
 	switch _, err := source.Export(o); {
 	case errors.Is(err, source.ErrBlank):
-		return subject.Warning(plan.SourceUnusable, "the copies stay as they are: %v", err), true
+		return new(plan.About(o).Warning(plan.SourceUnusable, "the copies stay as they are: %v", err))
 	case err != nil:
-		return subject.Invalid(err), true
+		return new(plan.About(o).Invalid(err))
 	}
-	return fault, false
+	return nil
 }
 
-// planFinalizers frees an object that a predecessor, now gone, would have freed.
-func (r *replicator) planFinalizers(o *informers.Object) plan.Plan {
-	if len(o.Rules.Finalizers) == 0 {
-		return plan.Plan{}
+// planFinalizers removes the finalizers that a predecessor would have removed, had it still been running.
+func (r *replicator) planFinalizers(ctx context.Context, cached *informers.Object) (plan.Plan, error) {
+	finalizers := cached.Rules.Finalizers()
+	if len(finalizers) == 0 {
+		return plan.Plan{}, nil
 	}
-	subject := plan.About(o)
-	if slices.ContainsFunc(r.copies.Referrers(o.Ref()), func(existing *informers.Object) bool {
-		return r.policy.decide(r.observe(existing.Ref())).action != ""
-	}) {
-		p := plan.Only(subject.Note(plan.Waiting, "its predecessor's finalizer will be removed once its copies are gone"))
-		p.Recheck = finalizerRecheck
-		return p
+	subject := plan.About(cached)
+	for _, existing := range r.copiesBySource.Get(cached.Ref()) {
+		p, err := r.planTarget(ctx, existing.Ref())
+		if err != nil {
+			return plan.Plan{}, err
+		}
+		if len(p.Steps) > 0 {
+			note := subject.Note(plan.Waiting, "its predecessor's finalizer will be removed once its copies are gone")
+			return plan.Plan{Findings: []plan.Finding{note}, Recheck: finalizerRecheck}, nil
+		}
 	}
-	return plan.Plan{Owner: subject, Steps: []plan.Step{{
+	o, err := loaded.Of(ctx, r.objects, cached)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	return plan.Plan{EventSubject: subject, Steps: []plan.Step{{
 		Action: plan.Update, Source: o.Ref(), Target: o.Ref(),
-		Write: func(ctx context.Context) error { return r.writer.RemoveFinalizers(ctx, o, o.Rules.Finalizers) },
-	}}}
+		Why:   plan.Because(plan.FinalizerLeft, "the object is being deleted, and still has replikator's finalizer"),
+		Write: func(ctx context.Context) error { return r.writer.RemoveFinalizers(ctx, o, finalizers) },
+	}}}, nil
 }

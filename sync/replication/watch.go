@@ -10,42 +10,56 @@ import (
 )
 
 func (r *replicator) Watch(ctx context.Context, enqueue plan.Enqueue) error {
-	if err := plan.Watch(ctx, r.namespaces, enqueue, r.affectedByNamespace); err != nil {
+	if err := plan.Watch(ctx, r.namespaces, enqueue, r.namespaceChanged); err != nil {
 		return err
 	}
-	return plan.Watch(ctx, r.objects.Cache, enqueue, r.affectedByObject)
+	return plan.Watch(ctx, r.objects.Cache, enqueue, r.objectChanged)
 }
 
-func (r *replicator) affectedByNamespace(namespace *informers.Namespace, work plan.Work) {
-	if namespace.Admission.Invalid != nil {
-		work[plan.Key{Ref: namespace.Ref(), AsSource: true}] = namespace.Ref()
+func (r *replicator) namespaceChanged(namespace *informers.Namespace, work plan.Work) {
+	if namespace.Admission.Err != nil {
+		work[plan.Key{Ref: namespace.Ref(), Job: checkNamespace}] = plan.LaneOf(namespace.Ref())
 	}
-	for _, source := range r.sources.Referrers(anySource) {
-		for _, push := range source.Rules.Pushes {
-			addIfSelected(work, source, push, namespace)
+	for _, source := range r.allSources.List() {
+		for _, push := range source.Rules.Pushes() {
+			if push.Selects(namespace.Name, namespace.Labels) {
+				work.Add(copyName{source.Ref().Kind, push.Name}.in(namespace.Name), plan.LaneOf(source.Ref()))
+			}
 		}
 	}
-	for _, existing := range r.copies.Referrers(namespace.Ref()) {
-		work.Add(existing.Ref(), causeOf(existing))
+	for _, existing := range r.copiesByNamespace.Get(namespace.Ref()) {
+		work.Add(existing.Ref(), laneOfTarget(existing))
 	}
 }
 
-func (r *replicator) affectedByObject(o *informers.Object, work plan.Work) {
+func (r *replicator) objectChanged(o *informers.Object, work plan.Work) {
 	ref := o.Ref()
-	if o.Rules.IsCopy() || len(r.sources.Referrers(anywhere(ref.Kind, ref.Name))) > 0 {
-		work.Add(ref, causeOf(o))
+	if o.Rules.IsCopy() || len(r.sourcesByCopyName.Get(nameOf(ref))) > 0 {
+		work.Add(ref, laneOfTarget(o))
 	}
-	if hasSourcePlan(o.Rules) {
-		work[plan.Key{Ref: ref, AsSource: true}] = ref
+	lane := plan.LaneOf(ref)
+	if needsSourceCheck(o.Rules) {
+		work[plan.Key{Ref: ref, Job: checkSource}] = lane
 	}
-	plan.AddAll(work, r.copies.Referrers(ref), ref)
-	for _, push := range o.Rules.Pushes {
-		for _, namespace := range r.namespacesWithin(push) {
-			addIfSelected(work, o, push, namespace)
+	plan.AddAll(work, r.copiesBySource.Get(ref), lane)
+	for _, push := range o.Rules.Pushes() {
+		name := copyName{ref.Kind, push.Name}
+		for _, namespace := range r.namespacesSelectedBy(push) {
+			work.Add(name.in(namespace.Name), lane)
 		}
-		// Whether one of these can be adopted depends on every source of its name.
-		plan.AddAll(work, r.copies.Referrers(anywhere(ref.Kind, push.Name)), ref)
+		// Whether a predecessor's copy can be adopted depends on every source of its name.
+		plan.AddAll(work, r.unadoptedByName.Get(name), lane)
 	}
+}
+
+func (r *replicator) namespacesSelectedBy(push dialect.Push) []*informers.Namespace {
+	var selected []*informers.Namespace
+	for _, namespace := range r.namespacesWithin(push) {
+		if push.Selects(namespace.Name, namespace.Labels) {
+			selected = append(selected, namespace)
+		}
+	}
+	return selected
 }
 
 // namespacesWithin spares a source that spells its namespaces out a pass over all of them.
@@ -56,23 +70,17 @@ func (r *replicator) namespacesWithin(push dialect.Push) []*informers.Namespace 
 	}
 	var namespaces []*informers.Namespace
 	for name := range names {
-		if namespace := r.namespaces.Get(object.Ref{Kind: object.Namespace, Name: name}); namespace != nil {
+		if namespace := r.namespaces.Get(object.NamespaceRef(name)); namespace != nil {
 			namespaces = append(namespaces, namespace)
 		}
 	}
 	return namespaces
 }
 
-func addIfSelected(work plan.Work, source *informers.Object, push dialect.Push, namespace *informers.Namespace) {
-	if push.Selects(namespace.Name, namespace.Labels) {
-		work.Add(object.Ref{Kind: source.Ref().Kind, Namespace: namespace.Name, Name: push.Name}, source.Ref())
-	}
-}
-
-// causeOf has all the copies of one source wait in one lane.
-func causeOf(target *informers.Object) object.Ref {
+// laneOfTarget has all the copies of one source wait in one lane.
+func laneOfTarget(target *informers.Object) plan.Lane {
 	if marks := target.Rules.Copy; marks != nil {
-		return marks.Source
+		return plan.LaneOf(marks.Source)
 	}
-	return anywhere(target.Ref().Kind, target.Name)
+	return plan.LaneOf(nameOf(target.Ref()))
 }

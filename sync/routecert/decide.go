@@ -3,16 +3,17 @@ package routecert
 import (
 	"maps"
 
-	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/kinds/route"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/certs"
+	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
 // decision is a Route's fields and mark as they should be.
 type decision struct {
-	route    *informers.Route
+	route    *route.Route
 	present  map[dialect.RouteField]object.Value
 	fields   map[dialect.RouteField]object.Value
 	filled   dialect.Filled
@@ -20,28 +21,29 @@ type decision struct {
 }
 
 // decide is pure. A Secret is nil when the Route names none or it is missing.
-func decide(route *informers.Route, tlsSecret, destinationSecret *informers.Object) *decision {
-	rules, subject := route.Rules, plan.About(route)
-	d := &decision{route: route, filled: maps.Clone(rules.Filled), findings: subject.Remarks(rules.Remarks)}
-	if route.TLS != nil {
-		d.present = route.TLS.Fields
+func decide(target *route.Route, tlsSecret, destinationSecret *loaded.Object) *decision {
+	rules, subject := target.Rules, plan.About(target)
+	d := &decision{route: target, filled: maps.Clone(rules.Filled), findings: subject.Diagnostics(&rules.Diagnostics)}
+	if target.TLS != nil {
+		d.present = target.TLS.Fields
 	}
 	d.fields = maps.Clone(d.present)
 
-	asks := rules.TLSFrom != "" || rules.DestinationCAFrom != ""
-	switch err := rules.Invalid(dialect.Serving); {
+	namesSecret := rules.TLSFrom() != "" || rules.DestinationCAFrom() != ""
+	disabled := rules.DisabledDialects()
+	switch err := rules.Err(dialect.Serving); {
 	case err != nil:
 		d.findings = append(d.findings, subject.Invalid(err))
-	case len(rules.Off) > 0 && !asks:
-		// Flags never delete.
+	case len(disabled) > 0 && !namesSecret:
+		// A change of flags never clears a field.
 		if len(rules.Filled) > 0 {
-			d.warn(plan.DialectOff, "the certificates no longer follow their Secret, since the %s dialect is off; add it to --dialects", rules.Off[0])
+			d.warn(plan.DialectOff, "the certificates no longer follow their Secret, since the %s dialect is off; add it to --dialects", disabled[0])
 		}
-	case route.TLS == nil && asks:
+	case target.TLS == nil && namesSecret:
 		d.warn(plan.UnsupportedRoute, "the Route has no spec.tls; add it, with termination edge or reencrypt")
-	case route.TLS == nil:
+	case target.TLS == nil:
 		clear(d.filled)
-	case route.TLS.Termination == informers.Passthrough && asks:
+	case target.TLS.Termination == route.Passthrough && namesSecret:
 		d.warn(plan.UnsupportedRoute, "a passthrough Route holds no certificates; use edge or reencrypt, or remove the annotation")
 	default:
 		d.decideCertificate(tlsSecret)
@@ -50,23 +52,23 @@ func decide(route *informers.Route, tlsSecret, destinationSecret *informers.Obje
 	return d
 }
 
-func (d *decision) decideCertificate(secret *informers.Object) {
+func (d *decision) decideCertificate(secret *loaded.Object) {
 	rules := d.route.Rules
 	switch {
-	case rules.TLSFrom == "":
-		d.withdraw(dialect.CertificateField, dialect.CAField)
+	case rules.TLSFrom() == "":
+		d.clearFilled(dialect.CertificateField, dialect.CAField)
 		return
 	case d.route.TLS.ExternalCertificate:
 		d.warn(plan.UnsupportedRoute, "the Route has both externalCertificate and an annotation that fills its certificate; remove one")
 		return
 	case secret == nil:
-		d.warnMissing(rules.TLSFrom)
+		d.warnMissing(rules.TLSFrom())
 		return
 	}
 
 	pair, err := servingPair(secret)
 	var ca certificateAuthority
-	if err == nil && !rules.OmitCA {
+	if err == nil && !rules.OmitCA() {
 		ca, err = servingCA(secret)
 	}
 	if err != nil {
@@ -92,11 +94,11 @@ func (d *decision) decideCertificate(secret *informers.Object) {
 	d.fields[dialect.KeyField] = pair.Key
 }
 
-func (d *decision) decideDestinationCA(secret *informers.Object) {
-	switch name := d.route.Rules.DestinationCAFrom; {
+func (d *decision) decideDestinationCA(secret *loaded.Object) {
+	switch name := d.route.Rules.DestinationCAFrom(); {
 	case name == "":
-		d.withdraw(dialect.DestinationCAField)
-	case d.route.TLS.Termination != informers.Reencrypt:
+		d.clearFilled(dialect.DestinationCAField)
+	case d.route.TLS.Termination != route.Reencrypt:
 		d.warn(plan.UnsupportedRoute, "only a reencrypt Route has a destination CA; change the termination, or remove the annotation")
 	case secret == nil:
 		d.warnMissing(name)
@@ -110,13 +112,14 @@ func (d *decision) decideDestinationCA(secret *informers.Object) {
 }
 
 func (d *decision) fill(field dialect.RouteField, value object.Value, bundle certs.Bundle) {
-	d.fields[field], d.filled[field] = value, serialOf(bundle)
+	d.fields[field] = value
+	d.filled[field] = serialOf(bundle)
 }
 
-// withdraw clears those of the fields that still hold what keyferry put there.
-func (d *decision) withdraw(fields ...dialect.RouteField) {
+// clearFilled clears those of the fields that still hold what keyferry put there.
+func (d *decision) clearFilled(fields ...dialect.RouteField) {
 	// A dialect that is off may be what asks for them.
-	if len(d.route.Rules.Off) > 0 {
+	if len(d.route.Rules.DisabledDialects()) > 0 {
 		return
 	}
 	for _, field := range fields {
@@ -154,6 +157,21 @@ func (d *decision) changes() map[dialect.RouteField]object.Value {
 	return changes
 }
 
+// why says why the Route is written.
+func (d *decision) why() plan.Why {
+	rules := d.route.Rules
+	changes := d.changes()
+	_, changesCertificate := changes[dialect.CertificateField]
+	_, changesDestinationCA := changes[dialect.DestinationCAField]
+	switch {
+	case changesCertificate && rules.TLSFrom() == "", changesDestinationCA && rules.DestinationCAFrom() == "":
+		return plan.Because(plan.AnnotationRemoved, "the Route no longer names a Secret for fields that keyferry filled, so they are cleared")
+	case len(changes) == 0:
+		return plan.Because(plan.OutOfDate, "the mark that lists the filled fields is not current")
+	}
+	return plan.Because(plan.OutOfDate, "the Route's TLS fields differ from the Secret")
+}
+
 func (d *decision) warn(reason plan.Reason, format string, args ...any) {
 	d.findings = append(d.findings, plan.About(d.route).Warning(reason, format, args...))
 }
@@ -162,6 +180,6 @@ func (d *decision) warnMissing(name string) {
 	d.warn(plan.SourceUnavailable, "the old values stay, since %s does not exist; create it", secretOf(d.route, name))
 }
 
-func (d *decision) warnInvalid(secret *informers.Object, err error) {
+func (d *decision) warnInvalid(secret *loaded.Object, err error) {
 	d.warn(plan.InvalidCertificate, "the old values stay, since the router would reject %s: %v", secret.Ref(), err)
 }

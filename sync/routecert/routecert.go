@@ -8,9 +8,12 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/kinds/route"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 	"github.com/keyferry/keyferry/sync/internal/source"
 	"github.com/keyferry/keyferry/sync/internal/writer"
@@ -20,90 +23,100 @@ import (
 const Queue = "routecert"
 
 type filler struct {
-	secrets informers.Objects
-	routes  informers.Cache[*informers.Route]
-	// referrers finds a Route by the Secrets that it names.
-	referrers informers.Index[*informers.Route]
-	writer    writer.Writer
+	secrets        informers.Objects
+	routes         informers.Cache[*route.Route]
+	routesBySecret slim.Index[object.Ref, *route.Route]
+	writer         writer.Writer
 }
 
 // New returns the sync function. It idles while the cluster has no Route API.
 func New(env kfsync.Env) kfsync.Function {
-	routes := env.Caches.Routes()
+	routes := route.Watch(env.Caches.Factory(), env.Caches.Dialects())
 	return &filler{
-		secrets:   env.Caches.Secrets(),
-		routes:    routes,
-		referrers: routes.Index("secrets", secretsOf),
-		writer:    env.Writer(Queue, metrics.Patch),
+		secrets:        env.Caches.Secrets(),
+		routes:         routes,
+		routesBySecret: slim.NewIndex(routes, "routesBySecret", secretsOf),
+		writer:         env.Writer(Queue, metrics.Patch),
 	}
 }
 
-func secretOf(route *informers.Route, name string) object.Ref {
-	return object.Ref{Kind: object.Secret, Namespace: route.Namespace, Name: name}
+func secretOf(target *route.Route, name string) object.Ref {
+	return object.Ref{Kind: object.Secret, Namespace: target.Namespace, Name: name}
 }
 
-func secretsOf(route *informers.Route) []object.Ref {
-	if route.Rules == nil {
+func secretsOf(target *route.Route) []object.Ref {
+	if target.Rules == nil {
 		return nil
 	}
 	var refs []object.Ref
-	for _, name := range []string{route.Rules.TLSFrom, route.Rules.DestinationCAFrom} {
+	for _, name := range []string{target.Rules.TLSFrom(), target.Rules.DestinationCAFrom()} {
 		if name != "" {
-			refs = append(refs, secretOf(route, name))
+			refs = append(refs, secretOf(target, name))
 		}
 	}
 	return refs
 }
 
 // mainSource is the Secret that a Route is queued and listed under, or else the Route itself.
-func mainSource(route *informers.Route) object.Ref {
-	return cmp.Or(append(secretsOf(route), route.Ref())...)
+func mainSource(target *route.Route) object.Ref {
+	return cmp.Or(append(secretsOf(target), target.Ref())...)
 }
 
 func (f *filler) Queue() string { return Queue }
 
 func (f *filler) Watch(ctx context.Context, enqueue plan.Enqueue) error {
-	if err := plan.Watch(ctx, f.secrets.Cache, enqueue, func(secret *informers.Object, work plan.Work) {
-		plan.AddAll(work, f.referrers.Referrers(secret.Ref()), secret.Ref())
-	}); err != nil {
+	if err := plan.Watch(ctx, f.secrets.Cache, enqueue, f.secretChanged); err != nil {
 		return err
 	}
-	return plan.Watch(ctx, f.routes, enqueue, func(route *informers.Route, work plan.Work) {
-		if route.Rules != nil {
-			work.Add(route.Ref(), mainSource(route))
-		}
-	})
+	return plan.Watch(ctx, f.routes, enqueue, routeChanged)
+}
+
+func (f *filler) secretChanged(secret *informers.Object, work plan.Work) {
+	plan.AddAll(work, f.routesBySecret.Get(secret.Ref()), plan.LaneOf(secret.Ref()))
+}
+
+func routeChanged(target *route.Route, work plan.Work) {
+	if target.Rules != nil {
+		work.Add(target.Ref(), plan.LaneOf(mainSource(target)))
+	}
 }
 
 func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
-	route := f.routes.Get(key.Ref)
-	if route == nil || route.Rules == nil || route.Deleting() {
+	target := f.routes.Get(key.Ref)
+	if target == nil || target.Rules == nil || target.Deleting() {
 		return plan.Plan{}, nil
 	}
-	tlsSecret, err := f.secrets.Load(ctx, secretOf(route, route.Rules.TLSFrom))
+	tlsSecret, err := loaded.Get(ctx, f.secrets, secretOf(target, target.Rules.TLSFrom()))
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	destinationSecret, err := f.secrets.Load(ctx, secretOf(route, route.Rules.DestinationCAFrom))
+	destinationSecret, err := loaded.Get(ctx, f.secrets, secretOf(target, target.Rules.DestinationCAFrom()))
 	if err != nil {
 		return plan.Plan{}, err
 	}
 
-	decided := decide(route, tlsSecret, destinationSecret)
-	p := plan.Plan{Owner: plan.About(route), Seen: route, Findings: decided.findings, Expiries: source.Expiries(tlsSecret, destinationSecret)}
-	step := plan.Step{Action: plan.InSync, Source: mainSource(route), Target: route.Ref()}
-	changes := decided.changes()
+	d := decide(target, tlsSecret, destinationSecret)
+	p := plan.Plan{
+		EventSubject:  plan.About(target),
+		TargetVersion: &target.ResourceVersion,
+		Findings:      d.findings,
+		Expiries:      source.Expiries(tlsSecret, destinationSecret),
+	}
 	switch {
-	case len(changes) > 0 || !maps.Equal(decided.filled, route.Rules.Filled):
-		step.Action = plan.Update
-		step.Write = func(ctx context.Context) error { return f.writer.PatchRoute(ctx, route, changes, decided.filled) }
-	case len(decided.findings) > 0 || len(decided.filled) == 0:
+	case len(d.changes()) > 0 || !maps.Equal(d.filled, target.Rules.Filled):
+		p.Steps = []plan.Step{{
+			Action: plan.Update, Source: mainSource(target), Target: target.Ref(), Why: d.why(),
+			Write: func(ctx context.Context) error { return f.patch(ctx, d) },
+		}}
+	case len(d.findings) == 0 && len(d.filled) > 0:
+		p.Steps = []plan.Step{plan.InSyncStep(mainSource(target), target.Ref())}
+	default:
 		return p, nil
 	}
 	var wanted []string
 	for _, field := range dialect.RouteFields {
-		wanted = append(wanted, decided.fields[field].Reveal())
+		wanted = append(wanted, d.fields[field].Reveal())
 	}
-	p.Steps, p.Intent = []plan.Step{step}, plan.IntentOf(wanted...)
+	p.DesiredState = plan.FingerprintOf(wanted...)
 	return p, nil
 }

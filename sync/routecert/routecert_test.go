@@ -189,7 +189,7 @@ func TestOnlyWhatKeyferryFilledIsCleared(t *testing.T) {
 	})
 }
 
-func TestSlipOrFlagClearsNothing(t *testing.T) {
+func TestMistakeOrFlagClearsNothing(t *testing.T) {
 	run(t, func(h *harness.Harness) {
 		secret := Secret("a/tls", certtest.NewCA().TLSData())
 		h.Create(secret)

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/certs"
+	"github.com/keyferry/keyferry/sync/internal/loaded"
 )
 
 // These are the checks of OpenShift's router. The API server accepts a Route
@@ -19,7 +19,7 @@ import (
 
 var weakSignatures = []x509.SignatureAlgorithm{x509.MD2WithRSA, x509.MD5WithRSA, x509.SHA1WithRSA, x509.DSAWithSHA1, x509.ECDSAWithSHA1}
 
-var servingPair = informers.Memoize(func(secret *informers.Object) (certs.Pair, error) {
+var servingPair = loaded.Memoize(func(secret *loaded.Object) (certs.Pair, error) {
 	pair, err := certs.ParsePair(secret.Data)
 	if err != nil {
 		return pair, err
@@ -38,7 +38,7 @@ type certificateAuthority struct {
 	mismatch bool
 }
 
-var caOf = informers.Memoize(func(secret *informers.Object) (certificateAuthority, error) {
+var caOf = loaded.Memoize(func(secret *loaded.Object) (certificateAuthority, error) {
 	text := secret.Data[object.CAKey].Reveal()
 	bundle, err := parseCA(text)
 	if err != nil {
@@ -49,7 +49,7 @@ var caOf = informers.Memoize(func(secret *informers.Object) (certificateAuthorit
 
 // servingCA returns caCertificate for a Secret whose pair is good. The router
 // verifies against that field alone, so it must hold the intermediates too.
-var servingCA = informers.Memoize(func(secret *informers.Object) (certificateAuthority, error) {
+var servingCA = loaded.Memoize(func(secret *loaded.Object) (certificateAuthority, error) {
 	if strings.TrimSpace(secret.Data[object.CAKey].Reveal()) == "" {
 		return certificateAuthority{}, nil
 	}

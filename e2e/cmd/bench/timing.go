@@ -68,7 +68,8 @@ func (b *bench) timeWrites(n int, source string, change func() error) float64 {
 		lines := b.daemon.Output(offset)
 		lines = lines[:strings.LastIndexByte(lines, '\n')+1]
 		offset, n = offset+len(lines), n-strings.Count(lines, ` source="`+source+`"`)
-		if b.must(b.ctx.Err()); time.Since(start) > 10*time.Minute {
+		b.must(b.ctx.Err())
+		if time.Since(start) > 10*time.Minute {
 			b.fail(fmt.Sprintf("%d writes from %s did not come", n, source))
 		}
 	}

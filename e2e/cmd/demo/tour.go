@@ -36,7 +36,8 @@ func (t *tour) run(ctx context.Context) error {
 	}
 
 	t.say("The daemon starts, with the shipped ServiceAccount's token, and the Secret is copied.")
-	if t.daemon, t.err = t.cluster.Keyferry.StartDaemon(ctx); t.err != nil {
+	t.daemon, t.err = t.cluster.Keyferry.StartDaemon(ctx)
+	if t.err != nil {
 		return t.err
 	}
 	defer t.daemon.Kill()
@@ -115,7 +116,8 @@ func (t *tour) show(ctx context.Context, label, want string, args ...string) {
 			if err != nil {
 				return err
 			}
-			if got = strings.TrimSpace(got); got != strings.TrimSpace(want) {
+			got = strings.TrimSpace(got)
+			if got != strings.TrimSpace(want) {
 				return fmt.Errorf("%s is %q, not %q", label, got, want)
 			}
 			_, err = fmt.Printf("  %s: %.90s\n", label, strings.ReplaceAll(got, "\n", " "))

@@ -94,7 +94,8 @@ func (d *Daemon) Idle(ctx context.Context) error {
 		added, err := d.Sum(ctx, "workqueue_adds_total")
 		done, doneErr := d.Sum(ctx, "workqueue_work_duration_seconds_count")
 		previous := last
-		if last = added; err == nil && doneErr == nil && added == done && added == previous {
+		last = added
+		if err == nil && doneErr == nil && added == done && added == previous {
 			return nil
 		}
 		return errors.Join(err, doneErr, errors.New("the queues are busy"))

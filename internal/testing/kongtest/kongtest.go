@@ -94,7 +94,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var intercept http.HandlerFunc
 	var answer reply
 	s.With(func(state *State) {
-		if intercept = state.Intercept; intercept == nil {
+		intercept = state.Intercept
+		if intercept == nil {
 			answer = state.serve(r)
 		}
 	})

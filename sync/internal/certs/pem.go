@@ -28,7 +28,8 @@ func ParseBundle(text string) (Bundle, error) {
 		if block.Type != certificateBlock {
 			return nil, fmt.Errorf("PEM block %d is not a certificate", i+1)
 		}
-		if bundle[i], err = x509.ParseCertificate(block.Bytes); err != nil {
+		bundle[i], err = x509.ParseCertificate(block.Bytes)
+		if err != nil {
 			return nil, fmt.Errorf("certificate %d cannot be parsed", i+1)
 		}
 	}
@@ -71,7 +72,8 @@ func decodeLeniently(text string) []*pem.Block {
 	var blocks []*pem.Block
 	for {
 		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil {
+		block, rest = pem.Decode(rest)
+		if block == nil {
 			return blocks
 		}
 		blocks = append(blocks, block)

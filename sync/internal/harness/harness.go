@@ -8,29 +8,26 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
+	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/uuid"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/klog/v2"
-	"k8s.io/klog/v2/ktesting"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/sync/internal/report"
 )
 
 // Moment is how much time each expectation lets pass: enough for Events, less than the deletion delay.
@@ -39,103 +36,121 @@ const Moment = 600 * time.Millisecond
 // Harness is a fake cluster with a keyferry that can be started and stopped.
 type Harness struct {
 	*fixture.User
-	// Dialects takes effect at the next Start.
+	// Dialects and Workers take effect at the next Start.
 	Dialects dialect.Set
+	Workers  int
 	// Fake and FakeDynamic are keyferry's own clients, so their actions are its requests.
 	Fake        *fake.Clientset
 	FakeDynamic *dynamicfake.FakeDynamicClient
 
-	build   func(kfsync.Env) []kfsync.Function
-	metrics *metrics.Registry
-	stop    func()
+	build func(kfsync.Env) []kfsync.Function
+	log   *logRecorder
+	// daemon is nil while keyferry is stopped.
+	daemon *process
 }
 
-// Run runs a test in which Start starts the functions that build returns.
+// process is a keyferry with running caches.
+type process struct {
+	ctx       context.Context
+	exit      context.CancelFunc
+	env       kfsync.Env
+	functions []kfsync.Function
+	// resign stops the workers. It is nil while they are not running.
+	resign func()
+}
+
+// Run runs a test in which Start starts the functions that build returns. If
+// keyferry is still the leader at the end, the test also fails unless ExpectConverged holds.
 func Run(t *testing.T, build func(kfsync.Env) []kfsync.Function, test func(*Harness)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		lists := map[schema.GroupVersionResource]string{fixture.Routes: "RouteList", fixture.Gateways: "GatewayList"}
-		newDynamic := func() *dynamicfake.FakeDynamicClient {
-			return dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists)
-		}
-		client, dynamic := fake.NewSimpleClientset(), newDynamic()
-		client.PrependReactor("*", "*", stamp(client.Tracker()))
-		h := &Harness{Dialects: dialect.All(), Fake: fake.NewSimpleClientset(), FakeDynamic: newDynamic(), build: build, stop: func() {}}
-		h.Fake.ReactionChain, h.Fake.WatchReactionChain = client.ReactionChain, client.WatchReactionChain
-		h.FakeDynamic.ReactionChain, h.FakeDynamic.WatchReactionChain = dynamic.ReactionChain, dynamic.WatchReactionChain
-		for resource := range lists {
-			h.Fake.Resources = append(h.Fake.Resources, &metav1.APIResourceList{
-				GroupVersion: resource.GroupVersion().String(), APIResources: []metav1.APIResource{{Name: resource.Resource}},
-			})
-		}
-		h.User = &fixture.User{T: t, Client: client, Dynamic: dynamic, Await: func(check func() error) error {
-			h.Pass(Moment)
-			return check()
-		}}
+		h := newHarness(t, build)
 		defer h.Stop()
 		test(h)
+		if h.daemon != nil && h.daemon.resign != nil {
+			h.ExpectConverged()
+		}
 	})
 }
 
-var lastVersion atomic.Int64
-
-// stamp adds the little of a server that plans depend on: identity, age, versions and dry runs.
-func stamp(tracker clienttesting.ObjectTracker) clienttesting.ReactionFunc {
-	return func(action clienttesting.Action) (bool, runtime.Object, error) {
-		write, writes := action.(interface{ GetObject() runtime.Object })
-		if !writes {
-			return false, nil, nil
-		}
-		object, err := meta.Accessor(write.GetObject())
-		if err != nil {
-			return true, nil, err
-		}
-		object.SetResourceVersion(strconv.FormatInt(lastVersion.Add(1), 10))
-		if create, creates := action.(clienttesting.CreateActionImpl); creates {
-			object.SetUID(uuid.NewUUID())
-			object.SetCreationTimestamp(metav1.Now().Rfc3339Copy())
-			_, err := tracker.Get(action.GetResource(), action.GetNamespace(), object.GetName())
-			// A dry run on a taken name goes on, to fail as it should.
-			return len(create.CreateOptions.DryRun) > 0 && err != nil, write.GetObject(), nil
-		}
-		return false, nil, nil
+func newHarness(t *testing.T, build func(kfsync.Env) []kfsync.Function) *Harness {
+	lists := map[schema.GroupVersionResource]string{fixture.Routes: "RouteList", fixture.Gateways: "GatewayList"}
+	newDynamic := func() *dynamicfake.FakeDynamicClient {
+		return dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists)
 	}
+	client, dynamic := fake.NewSimpleClientset(), newDynamic()
+	client.PrependReactor("*", "*", (&server{tracker: client.Tracker()}).react)
+	dynamic.PrependReactor("*", "*", (&server{tracker: dynamic.Tracker()}).react)
+
+	h := &Harness{Dialects: dialect.All(), Workers: 4, Fake: fake.NewSimpleClientset(), FakeDynamic: newDynamic(), build: build, log: &logRecorder{t: t}}
+	h.Fake.ReactionChain, h.Fake.WatchReactionChain = client.ReactionChain, client.WatchReactionChain
+	h.FakeDynamic.ReactionChain, h.FakeDynamic.WatchReactionChain = dynamic.ReactionChain, dynamic.WatchReactionChain
+	for resource := range lists {
+		h.Fake.Resources = append(h.Fake.Resources, &metav1.APIResourceList{
+			GroupVersion: resource.GroupVersion().String(), APIResources: []metav1.APIResource{{Name: resource.Resource}},
+		})
+	}
+	h.User = &fixture.User{T: t, Client: client, Dynamic: dynamic, Scrape: h.Metrics, Await: func(check func() error) error {
+		h.Pass(Moment)
+		return check()
+	}}
+	return h
 }
 
-func (h *Harness) wire() (context.Context, context.CancelFunc, kfsync.Env, []kfsync.Function) {
-	logger := ktesting.NewLogger(h.T, ktesting.NewConfig(ktesting.Verbosity(0)))
-	ctx, cancel := context.WithCancel(klog.NewContext(h.T.Context(), logger))
-	env := kfsync.Env{
+func (h *Harness) startProcess() *process {
+	p := &process{}
+	p.ctx, p.exit = context.WithCancel(klog.NewContext(h.T.Context(), logr.FromSlogHandler(h.log)))
+	p.env = kfsync.Env{
 		Client:   h.Fake,
 		Dynamic:  h.FakeDynamic,
 		Caches:   informers.New(h.Fake, h.FakeDynamic, h.Dialects),
-		Recorder: kfsync.NewRecorder(ctx, h.Fake),
+		Recorder: kfsync.NewRecorder(p.ctx, h.Fake),
 		Metrics:  metrics.New("test"),
 	}
-	functions := h.build(env)
-	env.Caches.Start(ctx)
-	return ctx, cancel, env, functions
+	p.functions = h.build(p.env)
+	p.env.Caches.Start(p.ctx)
+	return p
 }
 
-// Start starts keyferry, or restarts it, and lets a moment pass.
+// Start starts keyferry as the leader, or restarts it, and lets a moment pass.
 func (h *Harness) Start() {
 	h.Stop()
-	ctx, cancel, env, functions := h.wire()
+	h.daemon = h.startProcess()
+	h.Lead()
+}
+
+// Lead starts a term as leader on the caches that are running, and lets a moment pass.
+func (h *Harness) Lead() {
+	daemon := h.daemon
+	ctx, cancel := context.WithCancel(daemon.ctx)
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		kfsync.Run(ctx, env, 4, functions...)
+		kfsync.Run(ctx, daemon.env, h.Workers, daemon.functions...)
 	}()
-	h.metrics, h.stop = env.Metrics, func() {
+	daemon.resign = func() {
 		cancel()
 		<-stopped
 	}
 	h.Pass(Moment)
 }
 
+// StandBy stops the workers and leaves the caches running, as when the Lease is lost.
+func (h *Harness) StandBy() {
+	if h.daemon.resign != nil {
+		h.daemon.resign()
+		h.daemon.resign = nil
+	}
+	synctest.Wait()
+}
+
 // Stop stops keyferry.
 func (h *Harness) Stop() {
-	h.stop()
+	if h.daemon != nil {
+		h.StandBy()
+		h.daemon.exit()
+		h.daemon = nil
+	}
 	synctest.Wait()
 }
 
@@ -145,24 +160,40 @@ func (h *Harness) Pass(d time.Duration) {
 	synctest.Wait()
 }
 
+// Command calls use with functions on fresh caches, as a command line beside the daemon would.
+func (h *Harness) Command(use func(context.Context, []kfsync.Function)) {
+	h.T.Helper()
+	p := h.startProcess()
+	defer synctest.Wait()
+	defer p.exit()
+	h.Must(p.env.Caches.WaitForSync(p.ctx))
+	use(p.ctx, p.functions)
+}
+
+// Preview returns what the status command would report.
+func (h *Harness) Preview() *report.Status {
+	h.T.Helper()
+	var status *report.Status
+	h.Command(func(ctx context.Context, functions []kfsync.Function) {
+		var err error
+		status, err = kfsync.Preview(ctx, "", false, functions...)
+		h.Must(err)
+	})
+	return status
+}
+
 // Status returns what the status command would print.
 func (h *Harness) Status() string {
 	h.T.Helper()
-	ctx, cancel, env, functions := h.wire()
-	defer synctest.Wait()
-	defer cancel()
-	h.Must(env.Caches.WaitForSync(ctx))
-	status, err := kfsync.Preview(ctx, "", false, functions...)
-	h.Must(err)
 	var text strings.Builder
-	h.Must(status.WriteText(&text))
+	h.Must(h.Preview().WriteText(&text))
 	return text.String()
 }
 
 // Metrics returns what a scrape would.
 func (h *Harness) Metrics() string {
 	response := httptest.NewRecorder()
-	h.metrics.Handler().ServeHTTP(response, httptest.NewRequestWithContext(h.T.Context(), http.MethodGet, "/metrics", nil))
+	h.daemon.env.Metrics.Handler().ServeHTTP(response, httptest.NewRequestWithContext(h.T.Context(), http.MethodGet, "/metrics", nil))
 	return response.Body.String()
 }
 
@@ -197,12 +228,14 @@ func (h *Harness) ExpectRequests(want ...string) {
 	fixture.Equal(h.T, "requests", h.Requests(), want)
 }
 
-// ExpectSilence expects no request for a long while.
+// ExpectSilence expects no request and no log line for a long while.
 func (h *Harness) ExpectSilence() {
 	h.T.Helper()
 	h.Requests()
+	logged := len(h.Log())
 	h.Pass(5 * time.Minute)
 	h.ExpectRequests()
+	fixture.Equal(h.T, "log", h.Log()[logged:], nil)
 }
 
 // Refuse has keyferry's matching requests fail for as long as refusal returns an error.

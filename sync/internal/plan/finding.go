@@ -5,14 +5,11 @@ import (
 	"strings"
 	"unicode"
 
-	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-// Reason is an Event's reason. Each has an entry in docs/troubleshooting.md.
+// Reason is the one word that heads an Event, a note or a step. Those in this file have an entry in docs/troubleshooting.md.
 type Reason string
 
 // The reasons of Warnings. Some also head notes in the status report.
@@ -53,40 +50,36 @@ const (
 	Waiting  Reason = "Waiting"
 )
 
-// Subject is an object that can be told something.
-type Subject struct {
-	object.Ref
-	UID types.UID
-}
-
-// About addresses a cached object.
-func About[T informers.Cached](o T) Subject {
-	return Subject{Ref: o.Ref(), UID: o.GetUID()}
-}
-
 // maxMessage is in characters. An object can hold a quarter of a megabyte of bad annotations.
 const maxMessage = 2000
 
-// Finding is a standing Warning, or a note that only the status report shows.
+// Finding is a Warning that lasts until its cause is gone, or a note that only the status report shows.
 type Finding struct {
 	Subject Subject
 	Reason  Reason
-	// Message does not name the Target, so that like findings can be gathered.
+	// Message does not name the Target, so that like findings can be grouped.
 	Message string
 	Target  object.Ref
 	Note    bool
 }
 
-// Warning returns a Warning on the subject.
-func (s Subject) Warning(reason Reason, format string, args ...any) Finding {
-	// Messages quote what users wrote, and end up in terminals.
-	message := strings.Map(func(r rune) rune {
+// printable makes a message safe to show. Messages quote what users wrote, and end up in terminals.
+func printable(message string) string {
+	message = strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
 			return ' '
 		}
 		return r
-	}, fmt.Sprintf(format, args...))
-	return Finding{Subject: s, Reason: reason, Message: fmt.Sprintf("%.*s", maxMessage, message)}
+	}, message)
+	if len(message) <= maxMessage {
+		return message
+	}
+	return fmt.Sprintf("%.*s", maxMessage, message)
+}
+
+// Warning returns a Warning on the subject.
+func (s Subject) Warning(reason Reason, format string, args ...any) Finding {
+	return Finding{Subject: s, Reason: reason, Message: printable(fmt.Sprintf(format, args...))}
 }
 
 // Note returns a note on the subject.
@@ -96,7 +89,7 @@ func (s Subject) Note(reason Reason, format string, args ...any) Finding {
 
 // Invalid returns the Warning for annotations that cannot be read.
 func (s Subject) Invalid(err error) Finding {
-	return s.Warning(InvalidAnnotation, "nothing changes until this is mended: %v", err)
+	return s.Warning(InvalidAnnotation, "nothing changes until this is fixed: %v", err)
 }
 
 // Unavailable returns the Warning for a source that is missing or does not consent.
@@ -107,7 +100,7 @@ func (s Subject) Unavailable(pull dialect.Pull) Finding {
 
 // Cycle returns the Warning for a target that feeds its own source.
 func (s Subject) Cycle(source object.Ref) Finding {
-	return s.Warning(DependencyCycle, "%s is in turn filled from this object; remove one link of the cycle", source)
+	return s.Warning(DependencyCycle, "%s is in turn filled from this object; remove one pull or injection from the cycle", source)
 }
 
 // Immutable returns the Warning for a target that cannot be filled.
@@ -115,16 +108,16 @@ func (s Subject) Immutable() Finding {
 	return s.Warning(ImmutableTarget, "the object is immutable and cannot follow its source; create it again without immutable")
 }
 
-// Remarks returns the findings for annotations that are valid and have no effect.
-func (s Subject) Remarks(remarks dialect.Remarks) []Finding {
+// Diagnostics returns the findings for annotations that are valid and have no effect.
+func (s Subject) Diagnostics(diagnostics *dialect.Diagnostics) []Finding {
 	var findings []Finding
-	for _, name := range remarks.Off {
+	for _, name := range diagnostics.DisabledDialects() {
 		findings = append(findings, s.Note(DialectOff, "the %s dialect is off; add it to --dialects", name))
 	}
-	for _, text := range remarks.Unsupported {
+	for _, text := range diagnostics.Unsupported() {
 		findings = append(findings, s.Note(UnsupportedAnnotation, "%s", text))
 	}
-	for _, text := range remarks.Outdated {
+	for _, text := range diagnostics.Outdated() {
 		findings = append(findings, s.Warning(UnsupportedAnnotation, "%s", text))
 	}
 	return findings
@@ -140,9 +133,4 @@ func (f Finding) For(target object.Ref) Finding {
 func (f Finding) AsNote(condition bool) Finding {
 	f.Note = f.Note || condition
 	return f
-}
-
-// Only returns a plan that has nothing but the findings.
-func Only(findings ...Finding) Plan {
-	return Plan{Findings: findings}
 }

@@ -3,92 +3,70 @@
 package plan
 
 import (
-	"context"
 	"errors"
 	"hash/maphash"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
-
-	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
 )
-
-// Key is a unit of work.
-type Key struct {
-	object.Ref
-	// AsSource asks about the object's own rules, not about what is written to it.
-	AsSource bool
-}
-
-// Action is what a step does to its target.
-type Action string
-
-// The actions.
-const (
-	InSync  Action = "in-sync"
-	Create  Action = "create"
-	Update  Action = "update"
-	Adopt   Action = "adopt"
-	Replace Action = "replace"
-	Delete  Action = "delete"
-)
-
-// Step is one target's outcome.
-type Step struct {
-	Action         Action
-	Source, Target object.Ref
-	// Write carries the step out. It is nil for InSync.
-	Write func(context.Context) error
-}
-
-// Fill returns the step that gives a user's object the content, if it does not have it.
-func Fill(source object.Ref, target *informers.Object, content object.Content, write func(context.Context) error) Step {
-	if content.Equal(target.Content()) {
-		return Step{Action: InSync, Source: source, Target: target.Ref()}
-	}
-	return Step{Action: Update, Source: source, Target: target.Ref(), Write: write}
-}
 
 // Plan is the outcome for one key. The zero Plan has nothing to do or say.
 type Plan struct {
 	Steps    []Step
 	Findings []Finding
-	// Owner is told when a step fails or is undone again and again.
-	Owner Subject
-	// Intent stays the same for as long as the same result is wanted. It is zero
-	// where neither a delay nor a contest needs to be timed.
-	Intent Intent
-	// Seen is the cached version of the target that the plan was made on. It goes with an Intent.
-	Seen runtime.Object
-	// Delay is how long the intent must have stood before the steps are taken.
-	Delay time.Duration
+	// EventSubject gets the Warning if a step fails, or if another writer keeps undoing it.
+	EventSubject Subject
+
+	// Delay makes the steps wait.
+	Delay Delay
+	// TargetVersion is the resourceVersion of the cached target. After a write, the next
+	// one waits until the cache shows another version. It is nil if the target is not cached.
+	TargetVersion *string
+	// DesiredState stays the same for as long as the same result is wanted. Writing for it
+	// again shows that another writer undid it. It is zero where that is not tracked.
+	DesiredState Fingerprint
+
 	// Recheck asks for a new plan after that long, even without an event.
 	Recheck time.Duration
+	// Incomplete says that more is to be done once another key has been synced. The key is then retried with back-off.
+	Incomplete bool
+	// Next is the keys to plan again because of what this plan has found.
+	Next Work
+
 	// Expiries has the source Secrets in use that hold a certificate.
 	Expiries map[object.Ref]time.Time
-	// Next is keys to plan anew because of what this plan has learnt.
-	Next Work
 }
 
-// Intent is a fingerprint. It is seeded per process and never leaves it.
-type Intent uint64
+// Only returns a plan that has nothing but the findings.
+func Only(findings ...Finding) Plan {
+	return Plan{Findings: findings}
+}
 
-var intentSeed = maphash.MakeSeed()
+// Delay is how long a key's plans must have asked for the same thing before their steps are taken.
+type Delay struct {
+	Duration time.Duration
+	// For identifies that thing. When it changes, the time starts again.
+	For string
+}
 
-// IntentOf fingerprints what decides a result.
-func IntentOf(parts ...string) Intent {
+// Fingerprint is a hash that is seeded per process and never leaves it.
+type Fingerprint uint64
+
+var fingerprintSeed = maphash.MakeSeed()
+
+// FingerprintOf hashes what decides a result.
+func FingerprintOf(parts ...string) Fingerprint {
 	var hash maphash.Hash
-	hash.SetSeed(intentSeed)
+	hash.SetSeed(fingerprintSeed)
 	for _, part := range parts {
 		maphash.WriteComparable(&hash, part)
 	}
-	return Intent(hash.Sum64())
+	return Fingerprint(hash.Sum64())
 }
 
-// The classes of error that a Write can wrap.
+// The classes of error that a step's Write can wrap.
 var (
-	// ErrOutdated means that the world moved on since the plan was made.
+	// ErrOutdated means that the cluster has changed since the plan was made.
 	ErrOutdated = errors.New("planned on an outdated view")
 	// ErrRefused means that trying again will not help until someone acts.
 	ErrRefused = errors.New("refused")

@@ -2,37 +2,58 @@ package plan
 
 import (
 	"context"
+	"fmt"
 
-	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 )
 
-// Work is a set of keys, each with the source that it is queued for.
-type Work map[Key]object.Ref
-
-// Add notes a target.
-func (w Work) Add(target, cause object.Ref) {
-	w[Key{Ref: target}] = cause
+// Key is a unit of work.
+type Key struct {
+	object.Ref
+	Job Job
 }
 
-// AddAll notes several targets.
-func AddAll[T informers.Cached](work Work, targets []T, cause object.Ref) {
+// Job says what is to be done about a key's object. A function may declare jobs of its own.
+type Job string
+
+// SyncTarget brings the object to the state that it should have.
+const SyncTarget Job = ""
+
+// Lane is a line in a queue. The lanes take turns, so that a source with many targets holds up no other.
+type Lane string
+
+// LaneOf returns the lane for the targets of a source.
+func LaneOf(source fmt.Stringer) Lane {
+	return Lane(source.String())
+}
+
+// Work is a set of keys, each with the lane that it is to wait in.
+type Work map[Key]Lane
+
+// Add adds the key that syncs a target.
+func (w Work) Add(target object.Ref, lane Lane) {
+	w[Key{Ref: target}] = lane
+}
+
+// AddAll adds several targets.
+func AddAll[T slim.Object](work Work, targets []T, lane Lane) {
 	for _, target := range targets {
-		work.Add(target.Ref(), cause)
+		work.Add(target.Ref(), lane)
 	}
 }
 
 // Enqueue hands work to a queue.
 type Enqueue func(Work)
 
-// Watch enqueues what affects finds for an object before and after each change,
-// until ctx ends. It returns once all that is cached has been through it.
-func Watch[T informers.Cached](ctx context.Context, cache informers.Cache[T], enqueue Enqueue, affects func(T, Work)) error {
-	return cache.OnChange(ctx, func(versions ...T) {
-		// One set for both versions: a key queued twice could be written twice.
+// Watch enqueues the keys that addAffected finds for an object before and after each
+// change, until ctx ends. It returns once every cached object has been through it.
+func Watch[T slim.Object](ctx context.Context, informers slim.Informers[T], enqueue Enqueue, addAffected func(T, Work)) error {
+	return slim.OnChange(ctx, informers, func(change slim.Change[T]) {
+		// Both versions share one set, because a key that is queued twice could be written twice.
 		work := Work{}
-		for _, version := range versions {
-			affects(version, work)
+		for _, version := range change.Versions() {
+			addAffected(version, work)
 		}
 		enqueue(work)
 	})

@@ -12,18 +12,19 @@ import (
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
-// Outcome is an action, or one of the two below.
+// Outcome is the action of a step, or the kind of a finding.
 type Outcome string
 
+// The outcomes that are not a pending write.
 const (
-	inSync          = Outcome(plan.InSync)
-	blocked Outcome = "blocked"
-	note    Outcome = "note"
+	InSync          = Outcome(plan.InSync)
+	Blocked Outcome = "blocked"
+	Note    Outcome = "note"
 )
 
 // outcomes is in the order of the report.
 var outcomes = []Outcome{
-	Outcome(plan.Create), Outcome(plan.Update), Outcome(plan.Adopt), Outcome(plan.Replace), Outcome(plan.Delete), blocked, note, inSync,
+	Outcome(plan.Create), Outcome(plan.Update), Outcome(plan.Adopt), Outcome(plan.Replace), Outcome(plan.Delete), Blocked, Note, InSync,
 }
 
 // Item is one step or finding. docs/status.md describes its JSON.
@@ -46,17 +47,18 @@ type Status struct {
 
 // NewStatus reports on the plans. With a namespace it keeps what comes from or
 // goes to it. Targets in sync are counted, and listed only with all.
-func NewStatus(plans map[Origin]plan.Plan, namespace string, all bool) *Status {
+func NewStatus(plans map[QueueKey]plan.Plan, namespace string, all bool) *Status {
 	status := &Status{Items: []Item{}, Totals: map[Outcome]int{}}
 	for _, outcome := range outcomes {
 		status.Totals[outcome] = 0
 	}
-	for origin, p := range plans {
-		for _, item := range itemsOf(origin.Queue, p) {
+	for key, p := range plans {
+		for _, item := range itemsOf(key.Queue, p) {
 			if namespace != "" && !item.touches(namespace) {
 				continue
 			}
-			if status.Totals[item.Outcome]++; all || item.Outcome != inSync {
+			status.Totals[item.Outcome]++
+			if all || item.Outcome != InSync {
 				status.Items = append(status.Items, item)
 			}
 		}
@@ -68,21 +70,29 @@ func NewStatus(plans map[Origin]plan.Plan, namespace string, all bool) *Status {
 func itemsOf(queue string, p plan.Plan) []Item {
 	var items []Item
 	for _, step := range p.Steps {
-		items = append(items, Item{Queue: queue, Outcome: Outcome(step.Action), Object: step.Source, Target: step.Target, DelaySeconds: p.Delay.Seconds()})
+		items = append(items, Item{
+			Queue: queue, Outcome: Outcome(step.Action), Object: step.Source, Target: step.Target,
+			DelaySeconds: p.Delay.Duration.Seconds(), Reason: step.Why.Reason, Message: step.Why.Message,
+		})
 	}
 	for _, finding := range p.Findings {
-		item := Item{Queue: queue, Outcome: blocked, Object: finding.Subject.Ref, Target: finding.Target, Reason: finding.Reason, Message: finding.Message}
+		item := Item{Queue: queue, Outcome: Blocked, Object: finding.Subject.Ref, Target: finding.Target, Reason: finding.Reason, Message: finding.Message}
 		if finding.Note {
-			item.Outcome = note
+			item.Outcome = Note
 		}
 		items = append(items, item)
 	}
 	return items
 }
 
+// IsPending reports whether the item is a write that is yet to be made.
+func (i Item) IsPending() bool {
+	return !slices.Contains([]Outcome{InSync, Blocked, Note}, i.Outcome)
+}
+
 func (i Item) touches(namespace string) bool {
 	return i.Object.Namespace == namespace || i.Target.Namespace == namespace ||
-		i.Object == object.Ref{Kind: object.Namespace, Name: namespace}
+		i.Object == object.NamespaceRef(namespace)
 }
 
 // compareGroup is zero for items that differ only in their target.
@@ -97,9 +107,9 @@ func (i Item) compareGroup(other Item) int {
 	)
 }
 
-// Settled reports whether no action is pending and no Warning stands.
+// Settled reports whether no action is pending and there is no Warning.
 func (s *Status) Settled() bool {
-	return !slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome != inSync && i.Outcome != note })
+	return !slices.ContainsFunc(s.Items, func(i Item) bool { return i.IsPending() || i.Outcome == Blocked })
 }
 
 // WriteJSON prints every item.
@@ -123,7 +133,7 @@ func (s *Status) WriteText(w io.Writer) error {
 	}
 	var totals []string
 	for _, outcome := range outcomes {
-		if count := s.Totals[outcome]; count > 0 || outcome == inSync {
+		if count := s.Totals[outcome]; count > 0 || outcome == InSync {
 			totals = append(totals, fmt.Sprintf("%d %s", count, outcome))
 		}
 	}
@@ -160,7 +170,8 @@ func writeGroup(text *strings.Builder, group []Item) {
 	var objects []string
 	var targets []object.Ref
 	for _, item := range group {
-		objects, targets = append(objects, item.Object.String()), append(targets, item.Target)
+		objects = append(objects, item.Object.String())
+		targets = append(targets, item.Target)
 	}
 	fmt.Fprintf(text, "  %-8s %s", first.Outcome, abridge(slices.Compact(objects), ", "))
 	if !first.aboutItself() {
@@ -169,8 +180,5 @@ func writeGroup(text *strings.Builder, group []Item) {
 	if first.DelaySeconds > 0 {
 		fmt.Fprintf(text, " (after %gs)", first.DelaySeconds)
 	}
-	if first.Reason != "" {
-		fmt.Fprintf(text, "\n%11s%s: %s", "", first.Reason, first.Message)
-	}
-	text.WriteString("\n")
+	fmt.Fprintf(text, "\n%11s%s: %s\n", "", first.Reason, first.Message)
 }

@@ -13,8 +13,8 @@ import (
 // shown is how many of a kind are spelled out before the rest are counted.
 const shown = 3
 
-// summarize says in one message what the findings say, whatever their order.
-func summarize(findings []plan.Finding) string {
+// Summarize says in one message what the findings say, whatever their order.
+func Summarize(findings []plan.Finding) string {
 	targets := map[string][]object.Ref{}
 	for _, finding := range findings {
 		targets[finding.Message] = append(targets[finding.Message], finding.Target)

@@ -1,5 +1,5 @@
-// Package report turns plans into what people read: Warning Events, the metrics
-// of standing state, and the status report.
+// Package report turns plans into what people read: Events, the metrics of
+// lasting states, and the status report.
 package report
 
 import (
@@ -9,25 +9,21 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/record"
-	"k8s.io/klog/v2"
 
-	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/metrics"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
 const (
-	// gatherPeriod lets the findings of one fan-out arrive before they are told.
-	gatherPeriod = 500 * time.Millisecond
-	// eventsPerPeriod stays under what the recorder can send; it drops the excess.
+	// sendPeriod lets the findings of many targets arrive before one Event reports them.
+	sendPeriod = 500 * time.Millisecond
+	// eventsPerPeriod stays under what the recorder can send, because it drops the excess.
 	eventsPerPeriod = 50
 )
 
-// Origin is the key whose plan made a finding.
-type Origin struct {
+// QueueKey is a key in one of the queues.
+type QueueKey struct {
 	Queue string
 	Key   plan.Key
 }
@@ -38,121 +34,90 @@ type topic struct {
 	reason  plan.Reason
 }
 
-// Board holds the standing Warnings and expiries. It gathers Warnings per
-// object and reason, and sends an Event when what they say has changed.
-type Board struct {
-	recorder record.EventRecorder
-
+// WarningTracker holds the Warnings of each key's latest plan. It groups them by
+// object and reason, and sends an Event when the text of a group has changed.
+type WarningTracker struct {
 	mu       sync.Mutex
-	topics   map[Origin][]topic
-	warnings map[topic]map[Origin][]plan.Finding
+	topics   map[QueueKey][]topic
+	warnings map[topic]map[QueueKey][]plan.Finding
 	changed  map[topic]bool
-	told     map[topic]string
-	expiries map[Origin]map[object.Ref]time.Time
+	lastSent map[topic]string
 }
 
-// NewBoard returns an empty board, so every Warning goes out once more.
-func NewBoard(recorder record.EventRecorder) *Board {
-	return &Board{
-		recorder: recorder,
-		topics:   map[Origin][]topic{},
-		warnings: map[topic]map[Origin][]plan.Finding{},
+// NewWarningTracker returns an empty tracker, so every Warning is sent once more.
+func NewWarningTracker() *WarningTracker {
+	return &WarningTracker{
+		topics:   map[QueueKey][]topic{},
+		warnings: map[topic]map[QueueKey][]plan.Finding{},
 		changed:  map[topic]bool{},
-		told:     map[topic]string{},
-		expiries: map[Origin]map[object.Ref]time.Time{},
+		lastSent: map[topic]string{},
 	}
 }
 
-// Post replaces all that the origin has posted before.
-func (b *Board) Post(origin Origin, p plan.Plan) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, t := range b.topics[origin] {
-		delete(b.warnings[t], origin)
-		b.changed[t] = true
+// Set replaces the Warnings of a key with those among the findings.
+func (w *WarningTracker) Set(key QueueKey, findings []plan.Finding) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, t := range w.topics[key] {
+		delete(w.warnings[t], key)
+		w.changed[t] = true
 	}
-	delete(b.topics, origin)
-	for _, finding := range p.Findings {
+	delete(w.topics, key)
+	for _, finding := range findings {
 		if finding.Note {
 			continue
 		}
 		t := topic{finding.Subject, finding.Reason}
-		if b.warnings[t] == nil {
-			b.warnings[t] = map[Origin][]plan.Finding{}
+		if w.warnings[t] == nil {
+			w.warnings[t] = map[QueueKey][]plan.Finding{}
 		}
-		b.warnings[t][origin] = append(b.warnings[t][origin], finding)
-		b.topics[origin], b.changed[t] = append(b.topics[origin], t), true
-	}
-	if delete(b.expiries, origin); len(p.Expiries) > 0 {
-		b.expiries[origin] = p.Expiries
+		w.warnings[t][key] = append(w.warnings[t][key], finding)
+		w.topics[key] = append(w.topics[key], t)
+		w.changed[t] = true
 	}
 }
 
 // Run sends the Events until ctx ends.
-func (b *Board) Run(ctx context.Context) {
+func (w *WarningTracker) Run(ctx context.Context, sender EventSender) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		for t, message := range b.news() {
-			klog.FromContext(ctx).Info("Warning", "object", t.subject.String(), "reason", t.reason, "message", message)
-			// The gateway is no object in the cluster.
-			if t.subject.Kind != object.KongGateway {
-				b.recorder.Event(Reference(t.subject), corev1.EventTypeWarning, string(t.reason), message)
-			}
+		for _, event := range w.takePendingEvents() {
+			sender.Send(ctx, event)
 		}
-	}, gatherPeriod)
+	}, sendPeriod)
 }
 
-func (b *Board) news() map[topic]string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	news := map[topic]string{}
-	for t := range b.changed {
-		if len(news) == eventsPerPeriod {
+func (w *WarningTracker) takePendingEvents() []plan.Event {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var events []plan.Event
+	for t := range w.changed {
+		if len(events) == eventsPerPeriod {
 			break
 		}
-		delete(b.changed, t)
-		if len(b.warnings[t]) == 0 {
-			delete(b.warnings, t)
-			delete(b.told, t)
+		delete(w.changed, t)
+		if len(w.warnings[t]) == 0 {
+			delete(w.warnings, t)
+			delete(w.lastSent, t)
 			continue
 		}
-		if message := summarize(slices.Concat(slices.Collect(maps.Values(b.warnings[t]))...)); message != b.told[t] {
-			news[t], b.told[t] = message, message
+		message := Summarize(slices.Concat(slices.Collect(maps.Values(w.warnings[t]))...))
+		if message != w.lastSent[t] {
+			w.lastSent[t] = message
+			events = append(events, plan.Event{Subject: t.subject, Type: plan.WarningEvent, Reason: t.reason, Message: message})
 		}
 	}
-	return news
+	return events
 }
 
-// Blocked implements metrics.Standing.
-func (b *Board) Blocked() map[metrics.Blocked]bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+// Blocked returns the series of keyferry_blocked.
+func (w *WarningTracker) Blocked() map[metrics.Blocked]bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	blocked := map[metrics.Blocked]bool{}
-	for origin, topics := range b.topics {
+	for key, topics := range w.topics {
 		for _, t := range topics {
-			blocked[metrics.Blocked{Queue: origin.Queue, Reason: string(t.reason), Namespace: t.subject.Namespace, Name: t.subject.Name}] = true
+			blocked[metrics.Blocked{Queue: key.Queue, Reason: string(t.reason), Namespace: t.subject.Namespace, Name: t.subject.Name}] = true
 		}
 	}
 	return blocked
-}
-
-// Expiries implements metrics.Standing.
-func (b *Board) Expiries() map[object.Ref]time.Time {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	all := map[object.Ref]time.Time{}
-	for _, expiries := range b.expiries {
-		maps.Copy(all, expiries)
-	}
-	return all
-}
-
-// Reference addresses an Event.
-func Reference(subject plan.Subject) *corev1.ObjectReference {
-	return &corev1.ObjectReference{
-		APIVersion: subject.Kind.APIVersion(),
-		Kind:       string(subject.Kind),
-		Namespace:  subject.Namespace,
-		Name:       subject.Name,
-		UID:        subject.UID,
-	}
 }

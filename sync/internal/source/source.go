@@ -9,18 +9,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/certs"
+	"github.com/keyferry/keyferry/sync/internal/loaded"
 )
 
 // ErrBlank is a TLS Secret without its certificate, as while one is being reissued.
 var ErrBlank = errors.New("its tls.crt is empty; fill it, or leave it out with a key filter")
 
 // Export returns the data that passes the object's key filters.
-var Export = informers.Memoize(func(o *informers.Object) (object.Data, error) {
-	if err := o.Rules.Invalid(dialect.Exporting); err != nil {
+var Export = loaded.Memoize(func(o *loaded.Object) (object.Data, error) {
+	if err := o.Rules.Err(dialect.Exporting); err != nil {
 		return nil, err
 	}
 	// Filtering with a stand-in shows where the certificate would go, under any name.
@@ -32,7 +32,8 @@ var Export = informers.Memoize(func(o *informers.Object) (object.Data, error) {
 	}
 	for _, filter := range o.Rules.Filters {
 		var err error
-		if data, err = filter.Apply(data); err != nil {
+		data, err = filter.Apply(data)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -43,17 +44,17 @@ var Export = informers.Memoize(func(o *informers.Object) (object.Data, error) {
 	return data, nil
 })
 
-// KeepBundle adds the target's present CA bundle to the exported data while the
-// source, blanked by a new apply, waits to be injected again.
-func KeepBundle(source *informers.Object, exported, present object.Data) object.Data {
-	injection := source.Rules.Injection
+// KeepBundle adds the target's present CA bundle to the exported data if the source has
+// lost its own. That happens when the source is applied again, until it is injected again.
+func KeepBundle(source *loaded.Object, exported, present object.Data) object.Data {
+	injection := source.Rules.Injection()
 	if injection == nil || !source.Data[injection.Key].Empty() || present[injection.Key].Empty() {
 		return exported
 	}
 	return exported.With(object.Data{injection.Key: present[injection.Key]})
 }
 
-var expiry = informers.Memoize(func(o *informers.Object) (time.Time, error) {
+var expiry = loaded.Memoize(func(o *loaded.Object) (time.Time, error) {
 	for _, key := range []string{corev1.TLSCertKey, object.CAKey, "cert"} {
 		if bundle := certs.Salvage(o.Data[key].Reveal()); len(bundle) > 0 {
 			return bundle.Expiry(), nil
@@ -62,8 +63,8 @@ var expiry = informers.Memoize(func(o *informers.Object) (time.Time, error) {
 	return time.Time{}, errors.New("no certificate")
 })
 
-// Expiries returns when the certificates in these Secrets expire. A copy is left to its source.
-func Expiries(sources ...*informers.Object) map[object.Ref]time.Time {
+// Expiries returns when the certificates in these Secrets expire. A copy is left out, because its source has the series.
+func Expiries(sources ...*loaded.Object) map[object.Ref]time.Time {
 	expiries := map[object.Ref]time.Time{}
 	for _, o := range sources {
 		if o == nil || o.Ref().Kind != object.Secret || o.Rules.Copy != nil {

@@ -23,6 +23,9 @@ var namedCause = regexp.MustCompile(`exceeded quota: [\w.-]+` +
 
 var fieldPath = regexp.MustCompile(`^[\w.\[\]/-]{1,100}$`)
 
+// ErrInvalid is the plan.ErrRefused that comes from the API server's validation.
+var ErrInvalid = fmt.Errorf("%w", plan.ErrRefused)
+
 // classify replaces the API server's error with one of a known class that is safe to show.
 func classify(err error) error {
 	refusal, answered := errors.AsType[*apierrors.StatusError](err)
@@ -35,6 +38,8 @@ func classify(err error) error {
 		return fmt.Errorf("%w: %s", plan.ErrOutdated, describe(status))
 	case code == http.StatusTooManyRequests, code == http.StatusUnauthorized, code >= http.StatusInternalServerError:
 		return fmt.Errorf("the API server answered %s", describe(status))
+	case code == http.StatusUnprocessableEntity:
+		return fmt.Errorf("%w by the API server with %s", ErrInvalid, describe(status))
 	default:
 		return fmt.Errorf("%w by the API server with %s", plan.ErrRefused, describe(status))
 	}

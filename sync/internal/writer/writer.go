@@ -4,21 +4,17 @@ package writer
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/metrics"
+	"github.com/keyferry/keyferry/sync/internal/loaded"
 )
 
 const fieldManager = "keyferry"
@@ -36,19 +32,19 @@ func (w Writer) Create(ctx context.Context, target object.Ref, content object.Co
 }
 
 // Update gives the object this content, and leaves the rest of it.
-func (w Writer) Update(ctx context.Context, current *informers.Object, content object.Content) error {
+func (w Writer) Update(ctx context.Context, current *loaded.Object, content object.Content) error {
 	return w.done(metrics.Update, w.draft(current.Ref(), current.ObjectMeta, content, current.Immutable).update(ctx))
 }
 
 // RemoveFinalizers drops the named finalizers, and leaves the rest of the object.
-func (w Writer) RemoveFinalizers(ctx context.Context, current *informers.Object, names []string) error {
+func (w Writer) RemoveFinalizers(ctx context.Context, current *loaded.Object, names []string) error {
 	meta := current.ObjectMeta
 	meta.Finalizers = slices.DeleteFunc(slices.Clone(meta.Finalizers), func(name string) bool { return slices.Contains(names, name) })
 	return w.done(metrics.Update, w.draft(current.Ref(), meta, current.Content(), current.Immutable).update(ctx))
 }
 
 // Delete removes this very version of the object.
-func (w Writer) Delete(ctx context.Context, current *informers.Object) error {
+func (w Writer) Delete(ctx context.Context, current *loaded.Object) error {
 	remove := w.Client.CoreV1().Secrets(current.Namespace).Delete
 	if current.Ref().Kind == object.ConfigMap {
 		remove = w.Client.CoreV1().ConfigMaps(current.Namespace).Delete
@@ -59,7 +55,7 @@ func (w Writer) Delete(ctx context.Context, current *informers.Object) error {
 
 // Replace deletes and creates an object that cannot be updated. It deletes only
 // once a dry run has shown that nothing but the old object is in the way.
-func (w Writer) Replace(ctx context.Context, current *informers.Object, content object.Content) error {
+func (w Writer) Replace(ctx context.Context, current *loaded.Object, content object.Content) error {
 	successor := w.draft(current.Ref(), metav1.ObjectMeta{OwnerReferences: current.OwnerReferences}, content, false)
 	if err := successor.create(ctx, metav1.DryRunAll); err != nil && !apierrors.IsAlreadyExists(err) {
 		return classify(err)
@@ -68,43 +64,6 @@ func (w Writer) Replace(ctx context.Context, current *informers.Object, content 
 		return err
 	}
 	return w.done(metrics.Create, successor.create(ctx))
-}
-
-// PatchRoute sets these fields of spec.tls, removing the empty ones, and the mark.
-func (w Writer) PatchRoute(ctx context.Context, route *informers.Route, fields map[dialect.RouteField]object.Value, filled dialect.Filled) error {
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string             `json:"resourceVersion"`
-			Annotations     map[string]*string `json:"annotations"`
-		} `json:"metadata"`
-		Spec struct {
-			TLS map[dialect.RouteField]*string `json:"tls,omitempty"`
-		} `json:"spec"`
-	}
-	mark, text := filled.Mark()
-	patch.Metadata.ResourceVersion = route.ResourceVersion
-	patch.Metadata.Annotations = map[string]*string{mark: nullIfEmpty(text)}
-	patch.Spec.TLS = map[dialect.RouteField]*string{}
-	for field, value := range fields {
-		patch.Spec.TLS[field] = nullIfEmpty(value.Reveal())
-	}
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return err
-	}
-	_, err = w.Dynamic.Resource(object.Routes).Namespace(route.Namespace).
-		Patch(ctx, route.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
-	if apierrors.IsInvalid(err) {
-		return fmt.Errorf("%w; on OpenShift, check that keyferry may create routes/custom-host", classify(err))
-	}
-	return w.done(metrics.Patch, err)
-}
-
-func nullIfEmpty(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return &text
 }
 
 func (w Writer) done(verb metrics.Verb, err error) error {

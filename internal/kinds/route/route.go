@@ -1,26 +1,32 @@
-package informers
+// Package route watches OpenShift Routes, and keeps the TLS fields of those that ask for certificates.
+package route
 
 import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 )
+
+// Resource is the Route API.
+var Resource = schema.GroupVersionResource{Group: "route.openshift.io", Version: "v1", Resource: "routes"}
 
 // Route is an OpenShift Route.
 type Route struct {
-	identity
+	slim.Identity
 	// Rules is nil for a Route that keyferry has nothing to do with.
 	Rules *dialect.RouteRules
 	// TLS is nil without Rules or without spec.tls.
-	TLS *RouteTLS
+	TLS *TLS
 }
 
-// RouteTLS is a Route's spec.tls.
-type RouteTLS struct {
+// TLS is a Route's spec.tls.
+type TLS struct {
 	Termination         Termination
 	ExternalCertificate bool
 	Fields              map[dialect.RouteField]object.Value
@@ -35,15 +41,21 @@ const (
 	Passthrough Termination = "passthrough"
 )
 
-// Routes returns the cache of Routes, which is empty while the cluster has no Route API.
-func (c *Caches) Routes() Cache[*Route] {
-	return Cache[*Route]{object.Route: inform(c, c.optionalResource(object.Routes), c.slimRoute)}
+// Watch returns the cache of Routes, which is empty while the cluster has no Route API.
+func Watch(factory *slim.Factory, dialects dialect.Set) slim.Informers[*Route] {
+	return WatchAs(factory, dialects, func(r *Route) *Route { return r })
 }
 
-func (c *Caches) slimRoute(raw *unstructured.Unstructured) *Route {
+// WatchAs is Watch for a caller that caches a type of its own.
+func WatchAs[T slim.Object](factory *slim.Factory, dialects dialect.Set, convert func(*Route) T) slim.Informers[T] {
+	slimAs := func(raw *unstructured.Unstructured) T { return convert(slimRoute(raw, dialects)) }
+	return slim.Informers[T]{object.Route: slim.Inform(factory, factory.OptionalResource(Resource), slimAs)}
+}
+
+func slimRoute(raw *unstructured.Unstructured, dialects dialect.Set) *Route {
 	route := &Route{
-		identity: identify(object.Route, raw),
-		Rules:    c.dialects.ParseRoute(&metav1.ObjectMeta{Annotations: raw.GetAnnotations()}),
+		Identity: slim.Identify(Resource.GroupVersion(), object.Route, raw),
+		Rules:    dialects.ParseRoute(&metav1.ObjectMeta{Annotations: raw.GetAnnotations()}),
 	}
 	tls, hasTLS, _ := unstructured.NestedMap(raw.Object, "spec", "tls")
 	if route.Rules == nil || !hasTLS {
@@ -53,7 +65,7 @@ func (c *Caches) slimRoute(raw *unstructured.Unstructured) *Route {
 		value, _, _ := unstructured.NestedString(tls, path...)
 		return value
 	}
-	route.TLS = &RouteTLS{
+	route.TLS = &TLS{
 		Termination:         Termination(strings.ToLower(text("termination"))),
 		ExternalCertificate: text("externalCertificate", "name") != "",
 		Fields:              map[dialect.RouteField]object.Value{},

@@ -1,4 +1,5 @@
-package informers
+// Package referrer watches the Ingresses, Services and Gateways that name certificates for a gateway.
+package referrer
 
 import (
 	"cmp"
@@ -7,14 +8,24 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 )
+
+const (
+	ingressKind object.Kind = "Ingress"
+	serviceKind object.Kind = "Service"
+	gatewayKind object.Kind = "Gateway"
+)
+
+var gateways = schema.GroupVersionResource{Group: "gateway.networking.k8s.io", Version: "v1", Resource: "gateways"}
 
 // Referrer is an Ingress, Service or Gateway, reduced to the Secrets that it names.
 type Referrer struct {
-	identity
+	slim.Identity
 	// Hosts has an entry for each Secret, with the hosts that it is named for.
 	Hosts map[object.Ref][]string
 }
@@ -30,21 +41,30 @@ func (r *Referrer) refer(secret string, hosts ...string) {
 	r.Hosts[ref] = append(r.Hosts[ref], hosts...)
 }
 
-// Referrers returns the cache of all that can ask a gateway of that class for a certificate.
-func (c *Caches) Referrers(class string) Cache[*Referrer] {
-	ingresses := resourceOf("ingresses", &networkingv1.Ingress{}, c.client.NetworkingV1().Ingresses(""), pageSize)
-	services := resourceOf("services", &corev1.Service{}, c.client.CoreV1().Services(""), pageSize)
-	return Cache[*Referrer]{
-		object.Ingress: inform(c, ingresses, gatewayClass(class).slimIngress),
-		object.Service: inform(c, services, slimService),
-		object.Gateway: inform(c, c.optionalResource(object.Gateways), gatewayClass(class).slimGateway),
+// Watch returns the cache of all objects that can ask a gateway of that class for a certificate.
+func Watch(factory *slim.Factory, class string) slim.Informers[*Referrer] {
+	return WatchAs(factory, class, func(r *Referrer) *Referrer { return r })
+}
+
+// WatchAs is Watch for a caller that caches a type of its own.
+func WatchAs[T slim.Object](factory *slim.Factory, class string, convert func(*Referrer) T) slim.Informers[T] {
+	ingresses := slim.NewResource("ingresses", &networkingv1.Ingress{}, factory.Client.NetworkingV1().Ingresses(""), slim.PageSize)
+	services := slim.NewResource("services", &corev1.Service{}, factory.Client.CoreV1().Services(""), slim.PageSize)
+	return slim.Informers[T]{
+		ingressKind: slim.Inform(factory, ingresses, compose(gatewayClass(class).slimIngress, convert)),
+		serviceKind: slim.Inform(factory, services, compose(slimService, convert)),
+		gatewayKind: slim.Inform(factory, factory.OptionalResource(gateways), compose(gatewayClass(class).slimGateway, convert)),
 	}
+}
+
+func compose[Raw, T any](toReferrer func(Raw) *Referrer, convert func(*Referrer) T) func(Raw) T {
+	return func(raw Raw) T { return convert(toReferrer(raw)) }
 }
 
 type gatewayClass string
 
 func (class gatewayClass) slimIngress(ingress *networkingv1.Ingress) *Referrer {
-	referrer := &Referrer{identity: identify(object.Ingress, ingress)}
+	referrer := &Referrer{Identity: slim.Identify(networkingv1.SchemeGroupVersion, ingressKind, ingress)}
 	if dialect.IngressClass(ingress) == string(class) {
 		for _, tls := range ingress.Spec.TLS {
 			referrer.refer(tls.SecretName, tls.Hosts...)
@@ -54,7 +74,7 @@ func (class gatewayClass) slimIngress(ingress *networkingv1.Ingress) *Referrer {
 }
 
 func slimService(service *corev1.Service) *Referrer {
-	referrer := &Referrer{identity: identify(object.Service, service)}
+	referrer := &Referrer{Identity: slim.Identify(corev1.SchemeGroupVersion, serviceKind, service)}
 	referrer.refer(dialect.ClientCertificate(service))
 	return referrer
 }
@@ -79,7 +99,7 @@ type gateway struct {
 }
 
 func (class gatewayClass) slimGateway(raw *unstructured.Unstructured) *Referrer {
-	referrer := &Referrer{identity: identify(object.Gateway, raw)}
+	referrer := &Referrer{Identity: slim.Identify(gateways.GroupVersion(), gatewayKind, raw)}
 	var g gateway
 	// The API's schema has checked these types.
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, &g) != nil || g.Spec.Class != class {

@@ -1,4 +1,4 @@
-package informers
+package slim
 
 import (
 	"cmp"
@@ -26,7 +26,10 @@ type watched struct {
 	name     string
 	informer cache.SharedIndexInformer
 	watch    cache.WatchFuncWithContext
+	// optional is nil for a resource that is required.
 	optional *optionalAPI
+	// cannotStream says that the client has no streaming lists, as a fake does.
+	cannotStream bool
 
 	listing, watching, probing lastError
 }
@@ -42,9 +45,9 @@ func (w *watched) ready() error {
 }
 
 // Probe keeps Ready current until ctx ends.
-func (c *Caches) Probe(ctx context.Context) {
+func (f *Factory) Probe(ctx context.Context) {
 	var probes sync.WaitGroup
-	for _, w := range c.watched {
+	for _, w := range f.watched {
 		probes.Go(func() {
 			wait.UntilWithContext(ctx, func(ctx context.Context) { w.probing.set("watch "+w.name, w.probe(ctx)) }, probePeriod)
 		})
@@ -55,7 +58,7 @@ func (c *Caches) Probe(ctx context.Context) {
 // probe opens a watch and closes it again. That finds a silent connection, and
 // also a revoked right, which an open watch outlives by up to ten minutes.
 func (w *watched) probe(ctx context.Context) error {
-	if !w.informer.HasSynced() || w.optional != nil && w.optional.absent.Load() {
+	if !w.informer.HasSynced() || w.optional.isAbsent() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)

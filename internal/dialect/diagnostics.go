@@ -1,0 +1,94 @@
+package dialect
+
+import (
+	"errors"
+	"slices"
+	"strings"
+)
+
+// Scope is a set of activities. An invalid annotation freezes the activities that it governs.
+type Scope uint8
+
+// The scopes.
+const (
+	// Pushing is making, updating and deleting a source's copies.
+	Pushing Scope = 1 << iota
+	// Exporting is taking data out of a source, by push, pull or injection.
+	Exporting
+	// Consenting is allowing other objects to pull or inject from a source.
+	Consenting
+	// Pulling is filling a pull target.
+	Pulling
+	// Injecting is filling a CA bundle.
+	Injecting
+	// Serving is putting certificates into a Route or the gateway.
+	Serving
+
+	AnyScope = ^Scope(0)
+)
+
+// problem is an annotation that is invalid.
+type problem struct {
+	dialect Name
+	scope   Scope
+	// unknownKey makes the problem freeze every scope, because nobody can tell what
+	// the key was meant to restrict. The scope is then that of the most similar key.
+	unknownKey bool
+	text       string
+}
+
+func (p problem) writtenIn() Name { return p.dialect }
+
+// messages is what the parser found to say about an object's annotations, in every dialect.
+type messages struct {
+	problems []problem
+	// used has the predecessors' dialects in which the object asks for something.
+	used        []Name
+	unsupported []string
+	// outdated describes annotations of an older replikator.
+	outdated []string
+}
+
+// Diagnostics is what there is to say about an object's annotations, given the dialects that are enabled.
+type Diagnostics struct {
+	messages
+	enabled Set
+}
+
+// Err returns the problems that freeze any activity of the scope, or nil.
+func (d *Diagnostics) Err(scope Scope) error {
+	var texts []string
+	for _, p := range onlyEnabled(d.enabled, d.problems) {
+		if p.scope&scope != 0 || p.unknownKey && scope != 0 {
+			texts = append(texts, p.text)
+		}
+	}
+	if len(texts) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(texts, "; "))
+}
+
+// HasOwnError reports whether an annotation that belongs to the scope is invalid.
+// The queue for that scope reports the problem, even if the object has no valid rule for it.
+func (d *Diagnostics) HasOwnError(scope Scope) bool {
+	return slices.ContainsFunc(onlyEnabled(d.enabled, d.problems), func(p problem) bool { return p.scope&scope != 0 })
+}
+
+// DisabledDialects returns the dialects that the object uses and that are not enabled.
+func (d *Diagnostics) DisabledDialects() []Name {
+	return slices.DeleteFunc(slices.Clone(d.used), d.enabled.Has)
+}
+
+// Unsupported describes the annotations that keyferry does not implement.
+func (d *Diagnostics) Unsupported() []string {
+	return d.unsupported
+}
+
+// Outdated describes the annotations that have no effect although their author clearly expects one.
+func (d *Diagnostics) Outdated() []string {
+	if !d.enabled.Has(replikator) {
+		return nil
+	}
+	return d.outdated
+}

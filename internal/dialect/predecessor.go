@@ -1,0 +1,41 @@
+package dialect
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// Predecessor is another tool's marks on a copy that it pushed.
+type Predecessor struct {
+	Dialect Name
+	// Source is zero if the marks name none.
+	Source object.Ref
+	// Keys is what the tool wrote into a merged copy.
+	Keys []string
+
+	copiedLabels, copiedAnnotations bool
+	marks                           []string
+	// marksSourcesToo is for a tool that leaves the same marks on sources and pull targets.
+	marksSourcesToo bool
+}
+
+func (p Predecessor) writtenIn() Name { return p.Dialect }
+
+// NamesSource reports whether the marks say which source the copy came from.
+func (p Predecessor) NamesSource() bool {
+	return p.Source != object.Ref{}
+}
+
+// RemoveCopiedOwnerKeys removes from editable content what the old tool copied and keyferry
+// never would, such as the labels by which Argo CD claims an object. The tool's marks stay.
+func (p Predecessor) RemoveCopiedOwnerKeys(content object.Content) {
+	wronglyCopied := func(key, _ string) bool { return neverCopied(key) && !slices.Contains(p.marks, key) }
+	if p.copiedLabels {
+		maps.DeleteFunc(content.Labels, wronglyCopied)
+	}
+	if p.copiedAnnotations {
+		maps.DeleteFunc(content.Annotations, wronglyCopied)
+	}
+}

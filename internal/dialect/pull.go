@@ -1,0 +1,75 @@
+package dialect
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// Pull asks for another object's data.
+type Pull struct {
+	Source object.Ref
+	// Merge lets the target keep its own keys.
+	Merge bool
+	// Consent is the annotations with which the source would allow this pull.
+	Consent string
+
+	dialect Name
+}
+
+func (p Pull) writtenIn() Name { return p.dialect }
+
+// consent is a source's permission for some targets to pull from it.
+type consent struct {
+	dialect Name
+	allows  func(target object.Ref, namespaceLabels labels.Set) bool
+}
+
+func (c consent) writtenIn() Name { return c.dialect }
+
+// Injection asks for a CA bundle.
+type Injection struct {
+	ServiceCA bool
+	From      []CASource
+	Key       string
+	// Overlap keeps rotated certificates until they expire.
+	Overlap bool
+}
+
+// declaredInjection is an Injection before the enabled dialects are known.
+type declaredInjection struct {
+	// serviceCAIn has the dialects in which the object asks for the service CA.
+	serviceCAIn []Name
+	from        []CASource
+	key         string
+	overlap     bool
+}
+
+// CASource is one key of an object that must consent.
+type CASource struct {
+	Pull
+	Key string
+}
+
+// Filter is a key filter that names its annotation when it fails.
+type Filter struct {
+	annotation string
+	keys       match.KeyFilter
+}
+
+// Apply returns what passes the filter.
+func (f Filter) Apply(data object.Data) (object.Data, error) {
+	passed, err := f.keys.Apply(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", f.annotation, err)
+	}
+	return passed, nil
+}
+
+// InputsOf returns the keys that would pass the filter under that name.
+func (f Filter) InputsOf(name string) []string {
+	return f.keys.InputsOf(name)
+}

@@ -1,0 +1,92 @@
+package slim
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const (
+	discoveryPeriod = 5 * time.Second
+	// permissionPeriod is longer, because each refusal is an entry in the audit log.
+	permissionPeriod = time.Minute
+)
+
+// optionalAPI is a resource that may become available or unavailable at any
+// time. While it is unavailable, its cache is synced and empty.
+type optionalAPI struct {
+	available func(context.Context) (bool, error)
+	period    time.Duration
+	// absent is what the last list found.
+	absent atomic.Bool
+}
+
+// OptionalResource describes a resource that the server may not have, and reads it through the dynamic client.
+func (f *Factory) OptionalResource(name schema.GroupVersionResource) Resource[*unstructured.Unstructured] {
+	// Discovery needs no rights on the resource.
+	served := func(ctx context.Context) (bool, error) {
+		list, err := f.Client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, name.GroupVersion().String())
+		if apierrors.IsNotFound(err) {
+			return false, nil
+		}
+		if err != nil {
+			return false, err
+		}
+		return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == name.Resource }), nil
+	}
+	r := NewResource(name.Resource, &unstructured.Unstructured{}, f.Dynamic.Resource(name), PageSize)
+	r.optional = &optionalAPI{available: served, period: discoveryPeriod}
+	return r
+}
+
+// IfPermitted makes a resource optional for a caller that can do without the right to list it.
+// It is required all the same if another caller asks for it without this.
+func (r Resource[Raw]) IfPermitted() Resource[Raw] {
+	permitted := func(ctx context.Context) (bool, error) {
+		_, err := r.list(ctx, metav1.ListOptions{Limit: 1})
+		if apierrors.IsForbidden(err) {
+			return false, nil
+		}
+		return err == nil, err
+	}
+	r.optional = &optionalAPI{available: permitted, period: permissionPeriod}
+	return r
+}
+
+// discover reports whether the resource is available. A nil optionalAPI always is.
+func (a *optionalAPI) discover(ctx context.Context) (bool, error) {
+	if a == nil {
+		return true, nil
+	}
+	available, err := a.available(ctx)
+	if err == nil {
+		a.absent.Store(!available)
+	}
+	return available, err
+}
+
+func (a *optionalAPI) isAbsent() bool {
+	return a != nil && a.absent.Load()
+}
+
+// awaitAppearance returns a watch that is silent until the resource is available.
+// Then it expires, which makes the informer list again.
+func (a *optionalAPI) awaitAppearance(ctx context.Context) watch.Interface {
+	events := make(chan watch.Event, 1)
+	go func() {
+		_ = wait.PollUntilContextCancel(ctx, a.period, false, func(ctx context.Context) (bool, error) {
+			available, _ := a.available(ctx) // The probes report an outage.
+			return available, nil
+		})
+		events <- watch.Event{Type: watch.Error, Object: &apierrors.NewResourceExpired("the API has appeared").ErrStatus}
+	}()
+	return watch.NewProxyWatcher(events)
+}

@@ -1,0 +1,56 @@
+package dataplane
+
+import (
+	"context"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/kinds/referrer"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/sync/internal/plan"
+)
+
+func (f *feeder) Watch(ctx context.Context, enqueue plan.Enqueue) error {
+	f.mirror.forget()
+	enqueue(plan.Work{{Ref: theGateway, Job: listGateway}: plan.LaneOf(theGateway)})
+	if err := plan.Watch(ctx, f.referrers, enqueue, f.referrerChanged); err != nil {
+		return err
+	}
+	return plan.Watch(ctx, f.secrets.Cache, enqueue, f.secretChanged)
+}
+
+// Both handlers also queue the other Secrets that ask for the same hosts or ids, because those may now get them.
+
+func (f *feeder) referrerChanged(r *referrer.Referrer, work plan.Work) {
+	lane := plan.LaneOf(r.Ref())
+	for secret := range r.Hosts {
+		work.Add(secret, lane)
+	}
+	f.addSecretsAskingFor(work, hostsNamedBy(r), nil, lane)
+}
+
+func (f *feeder) secretChanged(secret *informers.Object, work plan.Work) {
+	entities := f.mirror.madeFrom(secret.Ref())
+	if len(entities) == 0 && !f.isNeeded(secret) {
+		return
+	}
+	hosts, ids := f.hostsOf(secret), caIDsOf(secret)
+	// While a Secret is invalid, its entities can have other hosts and ids than it asks for.
+	for _, e := range entities {
+		hosts = append(hosts, e.hosts...)
+		ids = append(ids, e.ref)
+	}
+	lane := plan.LaneOf(secret.Ref())
+	work.Add(secret.Ref(), lane)
+	f.addSecretsAskingFor(work, hosts, ids, lane)
+}
+
+func (f *feeder) addSecretsAskingFor(work plan.Work, hosts []host, ids []object.Ref, lane plan.Lane) {
+	for _, h := range hosts {
+		for _, secret := range f.secretsAskingFor(h) {
+			work.Add(secret, lane)
+		}
+	}
+	for _, id := range ids {
+		plan.AddAll(work, f.secretsByCAID.Get(id), lane)
+	}
+}

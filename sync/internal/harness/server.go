@@ -1,0 +1,78 @@
+package harness
+
+import (
+	"encoding/json"
+	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	clienttesting "k8s.io/client-go/testing"
+)
+
+var lastVersion atomic.Int64
+
+func nextVersion() string {
+	return strconv.FormatInt(lastVersion.Add(1), 10)
+}
+
+// server adds to a fake clientset the little of an API server that plans depend
+// on: UIDs, creation times, resourceVersions with their conflicts, and dry runs.
+type server struct {
+	mu      sync.Mutex
+	tracker clienttesting.ObjectTracker
+}
+
+func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch write := action.(type) {
+	case clienttesting.CreateActionImpl:
+		object := write.Object.(metav1.Object)
+		object.SetUID(uuid.NewUUID())
+		object.SetCreationTimestamp(metav1.Now().Rfc3339Copy())
+		object.SetResourceVersion(nextVersion())
+		// A dry run on a name that is taken goes on, so that it fails as it should.
+		if len(write.CreateOptions.DryRun) > 0 && s.current(action, object.GetName()) == nil {
+			return true, write.Object, nil
+		}
+	case clienttesting.UpdateActionImpl:
+		object := write.Object.(metav1.Object)
+		if err := s.checkVersion(action, object.GetName(), object.GetResourceVersion()); err != nil {
+			return true, nil, err
+		}
+		object.SetResourceVersion(nextVersion())
+	case clienttesting.PatchActionImpl:
+		var patch unstructured.Unstructured
+		if err := json.Unmarshal(write.Patch, &patch.Object); err != nil {
+			return true, nil, err
+		}
+		if err := s.checkVersion(action, write.Name, patch.GetResourceVersion()); err != nil {
+			return true, nil, err
+		}
+		patch.SetResourceVersion(nextVersion())
+		write.Patch, _ = json.Marshal(patch.Object) // It was JSON a moment ago.
+		action = write
+	}
+	return clienttesting.ObjectReaction(s.tracker)(action)
+}
+
+func (s *server) current(action clienttesting.Action, name string) metav1.Object {
+	object, err := s.tracker.Get(action.GetResource(), action.GetNamespace(), name)
+	if err != nil {
+		return nil
+	}
+	return object.(metav1.Object)
+}
+
+func (s *server) checkVersion(action clienttesting.Action, name, version string) error {
+	if current := s.current(action, name); current != nil && version != "" && version != current.GetResourceVersion() {
+		return apierrors.NewConflict(action.GetResource().GroupResource(), name, errors.New("the object has been modified"))
+	}
+	return nil
+}

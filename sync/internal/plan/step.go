@@ -1,0 +1,70 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// Action is what a step does to its target.
+type Action string
+
+// The actions.
+const (
+	InSync  Action = "in-sync"
+	Create  Action = "create"
+	Update  Action = "update"
+	Adopt   Action = "adopt"
+	Replace Action = "replace"
+	Delete  Action = "delete"
+)
+
+// The reasons of steps. Each has a row in docs/status.md.
+const (
+	UpToDate          Reason = "UpToDate"
+	OutOfDate         Reason = "OutOfDate"
+	Selected          Reason = "Selected"
+	Referenced        Reason = "Referenced"
+	Adoptable         Reason = "Adoptable"
+	CannotUpdate      Reason = "CannotUpdate"
+	RetentionChanged  Reason = "RetentionChanged"
+	NotSelected       Reason = "NotSelected"
+	NotAccepted       Reason = "NotAccepted"
+	NotReferenced     Reason = "NotReferenced"
+	SourceDeleted     Reason = "SourceDeleted"
+	AnnotationRemoved Reason = "AnnotationRemoved"
+	FinalizerLeft     Reason = "FinalizerLeft"
+)
+
+// Why says why a step is taken. The log and the status command print it.
+type Why struct {
+	Reason  Reason
+	Message string
+}
+
+// Because returns a Why. The message must not name the target, so that like steps can be grouped.
+func Because(reason Reason, format string, args ...any) Why {
+	return Why{Reason: reason, Message: printable(fmt.Sprintf(format, args...))}
+}
+
+// And adds a clause to the message.
+func (w Why) And(format string, args ...any) Why {
+	return Because(w.Reason, "%s; %s", w.Message, fmt.Sprintf(format, args...))
+}
+
+// Step is one target's outcome.
+type Step struct {
+	Action         Action
+	Source, Target object.Ref
+	Why            Why
+	// Write carries the step out. It is nil for InSync.
+	Write func(context.Context) error
+	// Events are sent once Write has succeeded.
+	Events []Event
+}
+
+// InSyncStep returns the step for a target that needs no write.
+func InSyncStep(source, target object.Ref) Step {
+	return Step{Action: InSync, Source: source, Target: target, Why: Why{Reason: UpToDate, Message: "the target matches its source"}}
+}

@@ -1,0 +1,92 @@
+package sync_test
+
+import (
+	"context"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/metrics"
+	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/sync/internal/harness"
+	"github.com/keyferry/keyferry/sync/internal/plan"
+	"github.com/keyferry/keyferry/sync/internal/writer"
+)
+
+// This file is a whole sync function for a kind of its own, written by the steps in
+// docs/architecture.md. It gives a class to each Gateway that has none.
+
+const gatewayKind object.Kind = "Gateway"
+
+type gateway struct {
+	slim.Identity
+	class string
+}
+
+func slimGateway(raw *unstructured.Unstructured) *gateway {
+	class, _, _ := unstructured.NestedString(raw.Object, "spec", "gatewayClassName")
+	return &gateway{Identity: slim.Identify(Gateways.GroupVersion(), gatewayKind, raw), class: class}
+}
+
+type classPatch struct {
+	writer.PatchMetadata
+	Spec struct {
+		Class string `json:"gatewayClassName"`
+	} `json:"spec"`
+}
+
+type classifier struct {
+	gateways informers.Cache[*gateway]
+	writer   writer.Writer
+}
+
+func newClassifier(env kfsync.Env) *classifier {
+	factory := env.Caches.Factory()
+	return &classifier{
+		gateways: informers.Cache[*gateway]{gatewayKind: slim.Inform(factory, factory.OptionalResource(Gateways), slimGateway)},
+		writer:   env.Writer("class", metrics.Patch),
+	}
+}
+
+func (*classifier) Queue() string { return "class" }
+
+func (c *classifier) Watch(ctx context.Context, enqueue plan.Enqueue) error {
+	return plan.Watch(ctx, c.gateways, enqueue, func(g *gateway, work plan.Work) { work.Add(g.Ref(), plan.LaneOf(g.Ref())) })
+}
+
+func (c *classifier) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
+	g := c.gateways.Get(key.Ref)
+	switch {
+	case g == nil || g.class == "default":
+		return plan.Plan{}, nil
+	case g.class != "":
+		return plan.Only(plan.About(g).Warning(plan.GatewayConflict, "it has the class %s", g.class)), nil
+	}
+	var patch classPatch
+	patch.Spec.Class = "default"
+	return plan.Plan{EventSubject: plan.About(g), TargetVersion: &g.ResourceVersion, Steps: []plan.Step{{
+		Action: plan.Update, Source: g.Ref(), Target: g.Ref(), Why: plan.Because(plan.OutOfDate, "it has no class"),
+		Write: func(ctx context.Context) error { return c.writer.Patch(ctx, Gateways, g, &patch) },
+	}}}, nil
+}
+
+func TestFunctionBringsAKindOfItsOwn(t *testing.T) {
+	harness.Run(t, func(env kfsync.Env) []kfsync.Function { return []kfsync.Function{newClassifier(env)} }, func(h *harness.Harness) {
+		h.Gateway("a/plain", `{}`)
+		other := h.Gateway("a/other", `{"gatewayClassName":"istio"}`)
+		Contains(t, h.Status(), "class:\n  update   Gateway a/plain -> Gateway a/plain\n           OutOfDate: it has no class")
+
+		h.Start()
+		h.ExpectWarning(other, "GatewayConflict", "istio")
+		Equal(t, "API version of the Event's object", h.AllEvents()[0].InvolvedObject.APIVersion, "gateway.networking.k8s.io/v1")
+		patched, err := h.Dynamic.Resource(Gateways).Namespace("a").Get(t.Context(), "plain", metav1.GetOptions{})
+		h.Must(err)
+		Equal(t, "class", slimGateway(patched).class, "default")
+		Contains(t, h.Metrics(), `keyferry_writes_total{queue="class",verb="patch"} 1`)
+	})
+}

@@ -1,0 +1,114 @@
+package replication
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/object"
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	kfsync "github.com/keyferry/keyferry/sync"
+)
+
+// copyAt returns a copy of src/s as keyferry writes it.
+func copyAt(namespace string, data Map) Object {
+	return Secret(namespace+"/s", data, "state.keyferry.io/source", "src/s", "state.keyferry.io/place", namespace+"/s",
+		"state.keyferry.io/dialect", "native", "state.keyferry.io/deletion-policy", "Delete").Labelled(managedBy, "keyferry")
+}
+
+// describe gives a decision as "action Reason", and the reasons of its Warnings and notes.
+func describe(d decision) string {
+	parts := []string{string(d.action), string(d.why.Reason)}
+	if d.delay.Duration > 0 {
+		parts = append(parts, "after "+d.delay.Duration.String())
+	}
+	for _, finding := range d.findings {
+		kind := "Warning"
+		if finding.Note {
+			kind = "note"
+		}
+		parts = append(parts, fmt.Sprintf("%s:%s@%s", kind, finding.Reason, finding.Subject.Path()))
+	}
+	return strings.Join(strings.Fields(strings.Join(parts, " ")), " ")
+}
+
+func TestDecisionTable(t *testing.T) {
+	source, elsewhere := Secret("src/s", one, to, "team-a"), Secret("src/s", one, to, "team-b")
+	another := Secret("other/s", two, to, "team-a")
+	replica := copyAt("team-a", one)
+	deleting, immutable := replica, replica
+	deleting.DeletionTimestamp, immutable.Immutable = new(metav1.Now()), true
+
+	tests := map[string]struct {
+		objects []Object
+		// namespace edits team-a.
+		namespace        func(*corev1.Namespace)
+		sourceNamespaces string
+		want             string
+	}{
+		"the namespace is terminating": {
+			objects: []Object{source}, namespace: func(n *corev1.Namespace) { n.Status.Phase = corev1.NamespaceTerminating }},
+		"the namespace has an invalid annotation": {
+			objects: []Object{replica}, namespace: func(n *corev1.Namespace) { n.Annotations = Map{accept: ""} }, want: "note:Frozen@team-a"},
+
+		"the name is free and selected":       {objects: []Object{source}, want: "create Selected"},
+		"two sources select a free name":      {objects: []Object{another, source}, want: "create Selected Warning:TargetConflict@src/s"},
+		"the name is free and not selected":   {objects: []Object{elsewhere}},
+		"a predecessor's copy fits a source":  {objects: []Object{Secret("src/s", one, enabled, "true"), replikatorCopy(one)}, want: "adopt Adoptable"},
+		"a predecessor's copy fits no source": {objects: []Object{replikatorCopy(one)}, want: "note:Orphaned@team-a/s"},
+		"a user's object has the name":        {objects: []Object{source, Secret("team-a/s", one)}, want: "Warning:TargetConflict@src/s"},
+
+		"a wanted copy is equal":         {objects: []Object{source, replica}, want: "in-sync"},
+		"a wanted copy differs":          {objects: []Object{source.Holding(two), replica}, want: "update OutOfDate"},
+		"a wanted copy has another type": {objects: []Object{source.Typed("custom"), replica}, want: "replace CannotUpdate"},
+		"a wanted copy is immutable":     {objects: []Object{source.Holding(two), immutable}, want: "replace CannotUpdate"},
+		"another source wants it too":    {objects: []Object{another, source, replica}, want: "in-sync Warning:TargetConflict@other/s"},
+
+		"the source is invalid":       {objects: []Object{source.Annotated(to, ""), replica}, want: "note:Frozen@src/s"},
+		"a flag refuses the source":   {objects: []Object{source, replica}, sourceNamespaces: "other", want: "Warning:PushRefused@src/s"},
+		"the copy's dialect is off":   {objects: []Object{replica.Annotated("state.keyferry.io/dialect", "kubed")}, want: "Warning:DialectOff@team-a/s"},
+		"Keep is not on the copy yet": {objects: []Object{elsewhere.Annotated(policy, "Keep"), replica}, want: "update RetentionChanged"},
+		"Keep is on the copy": {
+			objects: []Object{another, replica.Annotated("state.keyferry.io/deletion-policy", "Keep")}, want: "note:Kept@src/s Warning:TargetConflict@other/s"},
+		"the copy is being deleted": {objects: []Object{deleting}},
+
+		"an unwanted copy has a pull": {objects: []Object{replica.Annotated("keyferry.io/pull-from", "a/b")}, want: "update SourceDeleted after 3s"},
+		"an unwanted copy has keys of its own": {
+			objects: []Object{elsewhere, replica.Annotated("state.keyferry.io/merged-keys", "")}, want: "update NotSelected after 3s"},
+		"another source wants an unwanted copy": {objects: []Object{another, replica}, want: "update SourceDeleted after 3s"},
+		"nobody wants the copy":                 {objects: []Object{elsewhere, replica}, want: "delete NotSelected after 3s"},
+		"the namespace refuses the copy": {
+			objects: []Object{source, replica}, namespace: func(n *corev1.Namespace) { n.Annotations = Map{accept: "other"} },
+			want: "delete NotAccepted after 3s Warning:PushRefused@src/s"},
+	}
+
+	rowsTaken := map[int]bool{}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(c *cluster) {
+				c.Dialects = dialect.Default()
+				if test.sourceNamespaces != "" {
+					c.sourceNamespaces = test.sourceNamespaces
+				}
+				if test.namespace != nil {
+					c.EditNamespace("team-a", test.namespace)
+				}
+				c.Create(test.objects...)
+				c.Command(func(ctx context.Context, functions []kfsync.Function) {
+					s, err := functions[0].(*replicator).observe(ctx, object.Ref{Kind: object.Secret, Namespace: "team-a", Name: "s"})
+					c.Must(err)
+					rowsTaken[rowFor(s)] = true
+					Equal(t, "decision", describe(decide(s)), test.want)
+				})
+			})
+		})
+	}
+	Equal(t, fmt.Sprint("number of rows among ", slices.Sorted(maps.Keys(rowsTaken))), len(rowsTaken), len(decisionTable))
+}
