@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/dataplane"
 	"github.com/keyferry/keyferry/sync/replication"
 )
@@ -24,14 +26,16 @@ type command string
 const (
 	daemonCommand  command = ""
 	statusCommand  command = "status"
+	pruneCommand   command = "prune"
 	versionCommand command = "version"
 )
 
 const usage = `keyferry keeps Secrets, ConfigMaps and certificates where a cluster needs them.
 
 Usage:
-  keyferry [flags]          run the daemon
-  keyferry status [flags]   show what the daemon would do, and write nothing
+  keyferry [flags]                       run the daemon
+  keyferry status [flags]                show what the daemon would do, and write nothing
+  keyferry prune [secret/NAME] [flags]   list the unwanted copies that the daemon leaves; --yes deletes them
   keyferry version
 
 Flags:
@@ -45,7 +49,8 @@ type options struct {
 	verbosity           uint
 	logFormat           format
 
-	// The policy, which the daemon and status share.
+	// The policy, which the daemon and the commands share.
+	hasPolicyFlag         bool
 	controllers           []string
 	replication           replication.Policy
 	caNamespace, caSecret string
@@ -57,22 +62,29 @@ type options struct {
 	leaseNamespace               string
 	workers                      int
 
-	// The status command's.
+	// The commands'.
 	namespace string
 	output    format
-	all       bool
+	all, yes  bool
+	// source is the argument of prune. It has no namespace.
+	source object.Ref
 }
 
 func parseArgs(args []string, help io.Writer) (*options, error) {
 	o := &options{}
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		o.command, args = command(args[0]), args[1:]
-		if o.command != statusCommand && o.command != versionCommand {
+		if !slices.Contains([]command{statusCommand, pruneCommand, versionCommand}, o.command) {
 			return nil, fmt.Errorf("unknown command %q; see keyferry --help", o.command)
 		}
 	}
 	flags := o.flags()
 	err := flags.Parse(args)
+	if err == nil && o.command == pruneCommand && flags.NArg() > 0 {
+		o.source, err = parseSource(flags.Arg(0))
+		err = cmp.Or(err, flags.Parse(flags.Args()[1:]))
+	}
+	flags.Visit(func(f *flag.Flag) { o.hasPolicyFlag = o.hasPolicyFlag || slices.Contains(policyFlags, f.Name) })
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Fprint(help, usage)
@@ -81,13 +93,15 @@ func parseArgs(args []string, help io.Writer) (*options, error) {
 		return nil, err
 	case err != nil:
 		return nil, err
+	case flags.NArg() > 0 && o.command == pruneCommand:
+		return nil, fmt.Errorf("unexpected argument %q; prune takes one source", flags.Arg(0))
 	case flags.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q; the command comes before the flags", flags.Arg(0))
 	}
 	return o, o.validate()
 }
 
-// flags lets status take all of the daemon's, so that a Deployment's arguments can be pasted.
+// flags lets the commands take all of the daemon's, so that a Deployment's arguments can be pasted.
 func (o *options) flags() *flag.FlagSet {
 	f := flag.NewFlagSet("keyferry", flag.ContinueOnError)
 	f.SetOutput(io.Discard)
@@ -105,6 +119,7 @@ func (o *options) flags() *flag.FlagSet {
 	parsed(f, &o.replication.ProtectedNamespaces, "protected-namespaces", "kube-system,openshift-*",
 		"`globs` of the namespaces that take copies only by their own accept-from", optional(match.Namespaces.Selection))
 	f.DurationVar(&o.replication.DeletionDelay, "deletion-delay", 3*time.Second, "how long an unwanted copy waits before it goes")
+	f.IntVar(&o.replication.MaxDeletes, "max-deletes", 0, "hold a source's unwanted copies while it has more than this `number` (default: no limit)")
 	parsed(f, &o.caNamespace, "ca-namespace", "cert-manager", "`namespace` of the service CA", parseName(match.Namespaces))
 	parsed(f, &o.caSecret, "ca-secret", "service-ca-root", "`name` of the service CA's Secret", parseName(match.Objects))
 
@@ -126,6 +141,13 @@ func (o *options) flags() *flag.FlagSet {
 		parsed(f, &o.output, "o", "text", "output `format`: text or json", parseFormat)
 		f.BoolVar(&o.all, "all", false, "also list the targets that are in sync")
 	}
+	if o.command == pruneCommand {
+		parsed(f, &o.namespace, "n", "", "prune only the copies of the sources in this `namespace`", optional(parseName(match.Namespaces)))
+		f.BoolVar(&o.yes, "yes", false, "delete the copies, and do not only list them")
+	}
+	if n := f.Lookup("n"); n != nil {
+		f.Var(n.Value, "namespace", "the same as -n `namespace`")
+	}
 	return f
 }
 
@@ -137,6 +159,8 @@ func (o *options) validate() error {
 		return errors.New("--kube-api-qps must not be negative")
 	case o.replication.DeletionDelay < 0:
 		return errors.New("--deletion-delay must not be negative")
+	case o.replication.MaxDeletes < 0:
+		return errors.New("--max-deletes must not be negative")
 	case o.kong.AdminURL == "" && (slices.Contains(o.controllers, dataplane.Queue) || o.kong.Tag+o.kong.TokenFile+o.kong.CAFile != ""):
 		return errors.New("the dataplane queue needs --kong-admin-url")
 	}
@@ -191,6 +215,19 @@ func optional[T any](parse func(string) (T, error)) func(string) (T, error) {
 
 func parseName(names match.Names) func(string) (string, error) {
 	return func(text string) (string, error) { return text, names.Check(text) }
+}
+
+// parseSource reads an object as kubectl names it.
+func parseSource(text string) (object.Ref, error) {
+	kinds := map[string]object.Kind{
+		"secret": object.Secret, "secrets": object.Secret, "configmap": object.ConfigMap, "configmaps": object.ConfigMap, "cm": object.ConfigMap,
+	}
+	resource, name, _ := strings.Cut(text, "/")
+	kind, known := kinds[strings.ToLower(resource)]
+	if !known || match.Objects.Check(name) != nil {
+		return object.Ref{}, fmt.Errorf("%q is not a source; write secret/NAME or configmap/NAME, and give its namespace with -n", text)
+	}
+	return object.Ref{Kind: kind, Name: name}, nil
 }
 
 func parseQueues(text string) ([]string, error) {

@@ -39,8 +39,8 @@ var release string
 // unreleased is the version of a build that neither make nor Go has stamped.
 const unreleased = "v0.1.0-dev"
 
-// errUnsettled is the status command's exit code 1.
-var errUnsettled = errors.New("an action is pending or there is a Warning")
+// errUnsettled is exit code 1. The command has printed what is left to do.
+var errUnsettled = errors.New("something is left to do")
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
@@ -57,6 +57,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode
 		_, err = fmt.Fprintf(stdout, "keyferry %s (%s %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	case o.command == statusCommand:
 		err = runStatus(ctx, o, stdout, stderr)
+	case o.command == pruneCommand:
+		err = runPrune(ctx, o, stdout, stderr)
 	default:
 		err = runDaemon(ctx, o, stderr)
 	}
@@ -122,38 +124,6 @@ func collectEagerlyUntilReady(ctx context.Context, caches *informers.Caches) {
 	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, false, func(context.Context) (bool, error) { return caches.Ready() == nil, nil })
 }
 
-func runStatus(ctx context.Context, o *options, stdout, logs io.Writer) error {
-	// Errors are returned; client-go's account of them is for -v.
-	if o.verbosity == 0 {
-		logs = io.Discard
-	}
-	configureLogging(o.logFormat, o.verbosity, logs)
-	config, _, err := o.connection()
-	if err != nil {
-		return err
-	}
-	env, functions, err := wire(ctx, o, config)
-	if err != nil {
-		return err
-	}
-	env.Caches.Start(ctx)
-	if err := env.Caches.WaitForSync(ctx); err != nil {
-		return err
-	}
-	status, err := kfsync.Preview(ctx, o.namespace, o.all, functions...)
-	if err != nil {
-		return err
-	}
-	write := status.WriteText
-	if o.output == jsonFormat {
-		write = status.WriteJSON
-	}
-	if err := write(stdout); err != nil || status.Settled() {
-		return err
-	}
-	return errUnsettled
-}
-
 var queues = []string{replication.Queue, propagation.Queue, injection.Queue, routecert.Queue, dataplane.Queue}
 
 // wire builds the sync functions that are on. Each asks for the caches that it needs.
@@ -188,6 +158,7 @@ func wire(ctx context.Context, o *options, config *rest.Config) (kfsync.Env, []k
 		functions = append(functions, routecert.New(env))
 	}
 	if o.runs(dataplane.Queue) && o.kong.AdminURL != "" {
+		o.kong.DeletionDelay, o.kong.MaxDeletes = o.replication.DeletionDelay, o.replication.MaxDeletes
 		function, err := dataplane.New(env, o.kong)
 		if err != nil {
 			return env, nil, err

@@ -48,25 +48,30 @@ func TestBadInputExitsWithOneLineThatNamesIt(t *testing.T) {
 
 	const kong = "status --kong-admin-url=http://127.0.0.1:1 "
 	for args, says := range map[string]string{
-		"--nope":                                 "-nope",
-		"stats":                                  `unknown command "stats"`,
-		"-v 2 status":                            "the command comes before the flags",
-		"--dialects=reflektor":                   `unknown dialect "reflektor"`,
-		"--controllers=routes":                   `unknown queue "routes"`,
-		"--controllers=dataplane":                "needs --kong-admin-url",
-		"--source-namespaces=team-.*":            `did you mean "team-*"?`,
-		"--source-namespaces=":                   "-source-namespaces: is empty",
-		"--workers=0":                            "--workers",
-		"--kube-api-qps=-1":                      "--kube-api-qps",
-		"--deletion-delay=-1s":                   "--deletion-delay",
-		"--log-format=xml":                       "-log-format: choose text or json",
-		"status --kubeconfig=/absent":            "/absent",
-		"status --context=absent":                `"absent"`,
-		"status":                                 "connection refused",
-		"--metrics-bind-address=127.0.0.1:x":     "--metrics-bind-address",
-		"status --kong-admin-url=u:hunter2@kong": "--kong-admin-url must be",
-		kong:                                     "--kong-tag",
-		kong + "--kong-tag=a/b":                  "--kong-tag",
+		"--nope":                                     "-nope",
+		"stats":                                      `unknown command "stats"`,
+		"-v 2 status":                                "the command comes before the flags",
+		"--dialects=reflektor":                       `unknown dialect "reflektor"`,
+		"--controllers=routes":                       `unknown queue "routes"`,
+		"--controllers=dataplane":                    "needs --kong-admin-url",
+		"--source-namespaces=team-.*":                `did you mean "team-*"?`,
+		"--source-namespaces=":                       "-source-namespaces: is empty",
+		"--workers=0":                                "--workers",
+		"--kube-api-qps=-1":                          "--kube-api-qps",
+		"--deletion-delay=-1s":                       "--deletion-delay",
+		"--max-deletes=-1":                           "--max-deletes",
+		"prune registry":                             "write secret/NAME or configmap/NAME",
+		"prune secret/platform/registry":             "give its namespace with -n",
+		"prune secret/a --yes secret/b":              "prune takes one source",
+		"prune --yes":                                "connection refused",
+		"--log-format=xml":                           "-log-format: choose text or json",
+		"status --kubeconfig=/absent":                "/absent",
+		"status --context=absent":                    `"absent"`,
+		"status":                                     "connection refused",
+		"--metrics-bind-address=127.0.0.1:x":         "--metrics-bind-address",
+		"status --kong-admin-url=u:hunter2@kong":     "--kong-admin-url must be",
+		kong:                                         "--kong-tag",
+		kong + "--kong-tag=a/b":                      "--kong-tag",
 		kong + "--kong-tag=t --kong-admin-ca-file=x": "--kong-admin-ca-file",
 	} {
 		output, code := keyferry(t, args)
@@ -100,10 +105,13 @@ func TestFlagsAreDocumentedWithTheirDefaults(t *testing.T) {
 		name, initial, _ := strings.Cut(row, "` |")
 		documented[name] = strings.Trim(initial, " `")
 	}
-	actual, flags := fixture.Map{}, (&options{command: statusCommand}).flags()
-	flags.VisitAll(func(f *flag.Flag) {
-		actual[f.Name] = f.DefValue
-		fixture.Equal(t, "error for the default of "+f.Name, flags.Set(f.Name, f.DefValue), nil)
-	})
+	actual := fixture.Map{}
+	for _, c := range []command{statusCommand, pruneCommand} {
+		flags := (&options{command: c}).flags()
+		flags.VisitAll(func(f *flag.Flag) {
+			actual[f.Name] = f.DefValue
+			fixture.Equal(t, "error for the default of "+f.Name, flags.Set(f.Name, f.DefValue), nil)
+		})
+	}
 	fixture.Equal(t, "flags", documented, actual)
 }

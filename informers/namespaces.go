@@ -8,10 +8,11 @@ import (
 	"github.com/keyferry/keyferry/internal/slim"
 )
 
-// Namespace keeps its labels, and what its annotations say about the copies that it accepts.
+// Namespace keeps its labels, and what its annotations say about the copies that it accepts and the sources that it grants.
 type Namespace struct {
 	identity
 	Admission   dialect.Admission
+	Grants      dialect.Grants
 	Terminating bool
 }
 
@@ -31,10 +32,8 @@ func (c *Caches) namespaces() slim.Resource[*corev1.Namespace] {
 }
 
 func slimNamespace(raw *corev1.Namespace) *Namespace {
-	namespace := &Namespace{
-		identity:  slim.Identify(corev1.SchemeGroupVersion, object.Namespace, raw),
-		Admission: dialect.ParseAdmission(&raw.ObjectMeta),
-	}
+	namespace := &Namespace{identity: slim.Identify(corev1.SchemeGroupVersion, object.Namespace, raw)}
+	namespace.Admission, namespace.Grants = dialect.ParseNamespace(&raw.ObjectMeta)
 	namespace.Labels = raw.Labels
 	namespace.Terminating = namespace.Deleting() || raw.Status.Phase == corev1.NamespaceTerminating
 	return namespace

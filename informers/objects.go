@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +19,9 @@ import (
 // largeAnnotation is the size from which an annotation is interned like a payload.
 const largeAnnotation = 256
 
+// helmReleasePrefix also finds the releases that Helm stores in ConfigMaps, which have no type.
+const helmReleasePrefix = "sh.helm.release.v1."
+
 // Object is a Secret or a ConfigMap.
 type Object struct {
 	identity
@@ -25,6 +29,9 @@ type Object struct {
 	// Body is nil unless the rules need the data, or the object was loaded. The
 	// sync functions never read it here: they go through package loaded.
 	*Body
+
+	// hasControlledType is known without the Body, so that a grant can be refused without a read.
+	hasControlledType bool
 
 	loading sync.Mutex
 	loaded  *Object
@@ -45,6 +52,11 @@ type Body struct {
 // Content is what a plan compares and edits. It needs the Body.
 func (o *Object) Content() object.Content {
 	return object.Content{Type: o.Type, Data: o.Data, Labels: o.Labels, Annotations: o.Annotations}
+}
+
+// IsControlled reports whether the object is a service account token, a bootstrap token or a Helm release.
+func (o *Object) IsControlled() bool {
+	return o.hasControlledType || strings.HasPrefix(o.Name, helmReleasePrefix)
 }
 
 // ByAge orders objects oldest first, and by name within one second.
@@ -112,7 +124,7 @@ func (c *Caches) read(ctx context.Context, ref object.Ref) (*Object, error) {
 		if err != nil {
 			return nil, err
 		}
-		return c.newObject(object.Secret, &secret.ObjectMeta).fill(&secret.ObjectMeta, secretBody(secret)), nil
+		return c.newSecret(secret).fill(&secret.ObjectMeta, secretBody(secret)), nil
 	}
 	configMap, err := c.factory.Client.CoreV1().ConfigMaps(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 	if err != nil {
@@ -122,7 +134,7 @@ func (c *Caches) read(ctx context.Context, ref object.Ref) (*Object, error) {
 }
 
 func (c *Caches) slimSecret(secret *corev1.Secret) *Object {
-	o := c.newObject(object.Secret, &secret.ObjectMeta)
+	o := c.newSecret(secret)
 	if o.Rules.NeedsData() {
 		o.fill(&secret.ObjectMeta, secretBody(secret))
 	}
@@ -134,6 +146,12 @@ func (c *Caches) slimConfigMap(configMap *corev1.ConfigMap) *Object {
 	if o.Rules.NeedsData() {
 		o.fill(&configMap.ObjectMeta, configMapBody(configMap))
 	}
+	return o
+}
+
+func (c *Caches) newSecret(secret *corev1.Secret) *Object {
+	o := c.newObject(object.Secret, &secret.ObjectMeta)
+	o.hasControlledType = object.IsControlledType(secret.Type)
 	return o
 }
 

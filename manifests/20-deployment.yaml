@@ -37,6 +37,7 @@ spec:
           image: keyferry.invalid/keyferry:dev
           args:
             - --leader-elect
+            - --max-deletes=10
           ports:
             - name: metrics
               containerPort: 8080

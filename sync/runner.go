@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -96,11 +95,14 @@ func (r *runner) sync(ctx context.Context, key plan.Key) error {
 		return err
 	}
 
-	wait := r.pace(key, p)
-	if wait == 0 && err == nil {
+	due, wait := r.pace(key, p)
+	if err == nil {
 		var failures []plan.Finding
-		failures, err = r.carryOut(ctx, key, p)
+		failures, err = r.carryOut(ctx, key, p, due)
 		p.Findings = append(p.Findings, failures...)
+	}
+	if err == nil {
+		p.PendingDeletions = max(0, p.PendingDeletions-countDeletes(due))
 	}
 	contested := r.contention.ContestedFor(key)
 	if contested > 0 {
@@ -121,17 +123,32 @@ func (r *runner) sync(ctx context.Context, key plan.Key) error {
 	return err
 }
 
-// pace shows the plan to all that can make a write wait, and returns how long its writes must.
-func (r *runner) pace(key plan.Key, p plan.Plan) time.Duration {
-	wait := max(
-		r.delays.Observe(key, p.Delay),
-		r.recentWrites.Observe(key, p.TargetVersion),
-		r.contention.Observe(key, p.DesiredState),
-	)
-	if !slices.ContainsFunc(p.Steps, func(step plan.Step) bool { return step.Write != nil }) {
-		return 0
+// pace shows the plan to all that can make a write wait. It returns the steps that are due, and how long the others must wait.
+func (r *runner) pace(key plan.Key, p plan.Plan) (due []plan.Step, wait time.Duration) {
+	delay := r.delays.Observe(key, p.Delay)
+	pause := max(r.recentWrites.Observe(key, p.TargetVersion), r.contention.Observe(key, p.DesiredState))
+	for _, step := range p.Steps {
+		stepWait := max(delay, pause)
+		if step.Immediate {
+			stepWait = pause
+		}
+		if step.Write == nil || stepWait == 0 {
+			due = append(due, step)
+		} else {
+			wait = max(wait, stepWait)
+		}
 	}
-	return wait
+	return due, wait
+}
+
+func countDeletes(steps []plan.Step) int {
+	count := 0
+	for _, step := range steps {
+		if step.Action == plan.Delete {
+			count++
+		}
+	}
+	return count
 }
 
 func planInTime(ctx context.Context, function Function, key plan.Key) (plan.Plan, error) {
@@ -140,9 +157,9 @@ func planInTime(ctx context.Context, function Function, key plan.Key) (plan.Plan
 	return function.Plan(ctx, key)
 }
 
-// carryOut takes every step. It returns a Warning for each that keeps failing, and the first error.
-func (r *runner) carryOut(ctx context.Context, key plan.Key, p plan.Plan) (failures []plan.Finding, first error) {
-	for _, step := range p.Steps {
+// carryOut takes the steps. It returns a Warning for each that keeps failing, and the first error.
+func (r *runner) carryOut(ctx context.Context, key plan.Key, p plan.Plan, steps []plan.Step) (failures []plan.Finding, first error) {
+	for _, step := range steps {
 		if step.Write == nil {
 			r.contention.Reached(key, p.DesiredState, false)
 			continue
@@ -156,7 +173,7 @@ func (r *runner) carryOut(ctx context.Context, key plan.Key, p plan.Plan) (failu
 		}
 		r.recentWrites.Wrote(key, p.TargetVersion)
 		r.contention.Reached(key, p.DesiredState, true)
-		r.reporter.Wrote(ctx, step)
+		r.reporter.Wrote(ctx, p.EventSubject, step)
 	}
 	return failures, first
 }

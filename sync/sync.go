@@ -5,13 +5,10 @@ package sync
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/keyferry/keyferry/informers"
@@ -47,18 +44,7 @@ func (e Env) Writer(queue string, verbs ...metrics.Verb) writer.Writer {
 
 // NewRecorder returns a recorder that sends Events until ctx ends.
 func NewRecorder(ctx context.Context, client kubernetes.Interface) record.EventRecorder {
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
-		// By default the recorder drops an object's Warnings after the 25th, even new ones.
-		SpamKeyFunc: func(event *corev1.Event) string {
-			key := fmt.Sprint(event.InvolvedObject, event.Reason)
-			if event.Type == corev1.EventTypeWarning {
-				key += event.Message
-			}
-			return key
-		},
-	}))
-	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
-	return broadcaster.NewRecorder(nil, corev1.EventSource{Component: "keyferry"})
+	return report.NewRecorder(ctx, client)
 }
 
 // Run has workers carry out the functions' plans, each from a queue of its own,
@@ -67,6 +53,8 @@ func Run(ctx context.Context, env Env, workers int, functions ...Function) {
 	reporter := report.NewReporter(env.Recorder)
 	withdraw := env.Metrics.Expose(reporter)
 	defer withdraw()
+	withdrawPending := env.Metrics.ExposePendingDeletions(reporter.PendingDeletions)
+	defer withdrawPending()
 	resign := env.Metrics.Lead()
 	defer resign()
 

@@ -9,6 +9,7 @@ tests:
       - {series: 'workqueue_depth{job="k",instance="a",name="replication"}', values: 9x10 0 9x10 0x100}
       - {series: 'workqueue_depth{job="other",instance="c",name="pods"}', values: 9x120}
       - {series: 'keyferry_blocked{namespace="n",name="s",reason="TargetConflict"}', values: 1x5 stale}
+      - {series: 'keyferry_pending_deletions{namespace="n",name="s"}', values: 3x5 stale}
       - {series: 'keyferry_certificate_expiry_timestamp_seconds{namespace="n",name="s"}', values: 2592000x120}
     promql_expr_test:
       - {expr: 'max_over_time(ALERTS{alertstate="firing"}[2h])', eval_time: 2h, exp_samples: []}
@@ -29,6 +30,7 @@ tests:
       - {series: 'keyferry_leader{job="k",instance="a"}', values: 1x70}
       - {series: 'workqueue_depth{job="k",instance="a",name="replication"}', values: 9x70}
       - {series: 'keyferry_blocked{namespace="n",name="s",reason="TargetConflict"}', values: 1x70}
+      - {series: 'keyferry_pending_deletions{namespace="n",name="s"}', values: 100x70}
       - {series: 'keyferry_certificate_expiry_timestamp_seconds{namespace="n",name="s"}', values: 86400x70}
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
@@ -36,4 +38,5 @@ tests:
         exp_samples:
           - {labels: 'ALERTS{alertname="KeyferryQueueNotDraining",alertstate="firing",severity="warning",name="replication"}', value: 1}
           - {labels: 'ALERTS{alertname="KeyferryObjectBlocked",alertstate="firing",severity="warning",namespace="n",name="s",reason="TargetConflict"}', value: 1}
+          - {labels: 'ALERTS{alertname="KeyferryDeletionsPending",alertstate="firing",severity="warning",namespace="n",name="s"}', value: 1}
           - {labels: 'ALERTS{alertname="KeyferryCertificateExpiring",alertstate="firing",severity="warning",namespace="n",name="s"}', value: 1}

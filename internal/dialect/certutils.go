@@ -8,8 +8,17 @@ var certUtilsRouteKeys = routeKeys{
 	destinationCAFrom: certUtilsPrefix + "destinationCA-from-secret",
 }
 
+var certUtilsKeys = map[string]usage{
+	certUtilsRouteKeys.tlsFrom:           {Serving, onRoutes},
+	certUtilsRouteKeys.injectCA:          {Serving, onRoutes},
+	certUtilsRouteKeys.destinationCAFrom: {Serving, onRoutes},
+}
+
 // readCertUtils records only what is not implemented. The annotations that keyferry honours are on Routes.
 func readCertUtils(r *reader) {
+	for _, key := range []string{certUtilsRouteKeys.tlsFrom, certUtilsRouteKeys.destinationCAFrom} {
+		r.addIneffective(key, "except on a Route")
+	}
 	for _, feature := range []struct{ suffix, instead string }{
 		{"injectca-from-secret", "use " + injectCAFromKey + " or " + pullFromKey},
 		{"generate-java-keystores", "cert-manager can write keystores"},

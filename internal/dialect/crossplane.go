@@ -20,6 +20,17 @@ const (
 	oldCrossplanePrefix    = "crossplane.io/propagate-"
 )
 
+var crossplaneKeys = map[string]usage{
+	crossplaneNamespaceKey: {Pulling, onSources},
+	crossplaneNameKey:      {Pulling, onSources},
+}
+
+// isMisspeltCrossplaneConsent looks at the prefix alone, because the name after it is free.
+func isMisspeltCrossplaneConsent(key string) bool {
+	prefix := key[:strings.Index(key, "/")+1]
+	return prefix != crossplaneToPrefix && match.WithinEdits(strings.ToLower(prefix), crossplaneToPrefix, nearMissEdits)
+}
+
 func readCrossplane(r *reader) {
 	namespace, hasNamespace := read(r, Pulling, crossplaneNamespaceKey, parseName(match.Namespaces))
 	name, hasName := read(r, Pulling, crossplaneNameKey, parseName(match.Objects))

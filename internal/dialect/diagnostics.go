@@ -23,6 +23,10 @@ const (
 	Injecting
 	// Serving is putting certificates into a Route or the gateway.
 	Serving
+	// Retaining is how long unwanted copies stay. Its annotations are in Pushing too.
+	Retaining
+	// Granting is a Namespace's consent for the sources in it.
+	Granting
 
 	AnyScope = ^Scope(0)
 )
@@ -47,7 +51,17 @@ type messages struct {
 	unsupported []string
 	// outdated describes annotations of an older replikator.
 	outdated []string
+	// ineffective describes annotations that are valid and can have no effect.
+	ineffective []remark
 }
+
+// remark is a sentence about the annotations of one dialect.
+type remark struct {
+	dialect Name
+	text    string
+}
+
+func (r remark) writtenIn() Name { return r.dialect }
 
 // Diagnostics is what there is to say about an object's annotations, given the dialects that are enabled.
 type Diagnostics struct {
@@ -73,6 +87,11 @@ func (d *Diagnostics) Err(scope Scope) error {
 // The queue for that scope reports the problem, even if the object has no valid rule for it.
 func (d *Diagnostics) HasOwnError(scope Scope) bool {
 	return slices.ContainsFunc(onlyEnabled(d.enabled, d.problems), func(p problem) bool { return p.scope&scope != 0 })
+}
+
+// HasErrorInDisabledDialect reports whether an annotation would be invalid if its dialect were enabled.
+func (d *Diagnostics) HasErrorInDisabledDialect() bool {
+	return len(onlyEnabled(d.enabled, d.problems)) < len(d.problems)
 }
 
 // DisabledDialects returns the dialects that the object uses and that are not enabled.

@@ -28,21 +28,23 @@ type dialect struct {
 	name Name
 	// domains, with their subdomains, hold the dialect's labels, annotations and finalizers.
 	domains []string
-	read    func(*reader)
+	// keys are the annotations that users write. A key that is nearly one of them is invalid.
+	keys map[string]usage
+	read func(*reader)
 	// optIn is for tools that may still be running in the cluster.
 	optIn bool
 }
 
 // dialects is in order of precedence.
 var dialects = []dialect{
-	{name: native, domains: []string{"keyferry.io"}, read: readNative},
-	{name: replikator, domains: []string{"replikator.pecke.tt", "gpuninja.com", "gpu-ninja.com"}, read: readReplikator},
+	{name: native, domains: []string{"keyferry.io"}, keys: nativeKeys, read: readNative},
+	{name: replikator, domains: []string{"replikator.pecke.tt", "gpuninja.com", "gpu-ninja.com"}, keys: replikatorKeys, read: readReplikator},
 	{name: syn, domains: []string{"service.syn.tools"}, read: readSyn},
-	{name: certUtils, domains: []string{"cert-utils-operator.redhat-cop.io"}, read: readCertUtils},
-	{name: crossplane, domains: []string{"propagate.crossplane.io"}, read: readCrossplane},
-	{name: mittwald, domains: []string{"replicator.v1.mittwald.de"}, read: readMittwald, optIn: true},
-	{name: reflector, domains: []string{"reflector.v1.k8s.emberstack.com"}, read: readReflector, optIn: true},
-	{name: kubed, domains: []string{"kubed.appscode.com"}, read: readKubed, optIn: true},
+	{name: certUtils, domains: []string{"cert-utils-operator.redhat-cop.io"}, keys: certUtilsKeys, read: readCertUtils},
+	{name: crossplane, domains: []string{"propagate.crossplane.io"}, keys: crossplaneKeys, read: readCrossplane},
+	{name: mittwald, domains: []string{"replicator.v1.mittwald.de"}, keys: mittwaldRuleKeys, read: readMittwald, optIn: true},
+	{name: reflector, domains: []string{"reflector.v1.k8s.emberstack.com"}, keys: reflectorKeys, read: readReflector, optIn: true},
+	{name: kubed, domains: []string{"kubed.appscode.com"}, keys: kubedKeys, read: readKubed, optIn: true},
 }
 
 // Set is the predecessors' dialects that are enabled. It is a flag.Value.

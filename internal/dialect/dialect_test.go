@@ -29,7 +29,7 @@ func TestStoredMarksAreRead(t *testing.T) {
 	fixture.Equal(t, "marks", marks, &Marks{
 		Source:    object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"},
 		Dialect:   mittwald,
-		Retention: Retention{Policy: Keep, Delay: time.Hour, HasDelay: true},
+		Retention: Retention{Policy: Keep, Delay: Delay{Duration: time.Hour, Stated: true}},
 		Labels:    []string{"a", "b"}, Annotations: []string{"c"},
 		Merged: true, Keys: []string{"k1", "k2"},
 	})
@@ -71,7 +71,7 @@ func TestParsingKeepsWhatPolicyLeavesOut(t *testing.T) {
 }
 
 func TestDamagedRetentionMarksMeanKeep(t *testing.T) {
-	for _, mark := range []string{policyMark, delayMark} {
+	for _, mark := range []string{policyMark, delayMark, missingDelayMark} {
 		fixture.Equal(t, mark, readRetentionMarks(fixture.Map{mark: "?"}).Policy, Keep)
 	}
 }
@@ -101,7 +101,7 @@ func FuzzParse(f *testing.F) {
 				replikatorPrefix + "enabled": "true", mittwaldAllowed: "true", reflectorAllowed: "true", reflectorAuto: "true", key: value,
 			}}
 			All().ParseRoute(meta)
-			if admission := ParseAdmission(meta); admission.Stated && strings.Count(admission.Remedy("a", "b"), "'")%2 != 0 {
+			if admission, _ := ParseNamespace(meta); admission.Stated && strings.Count(admission.Remedy("a", "b"), "'")%2 != 0 {
 				t.Fatalf("%q breaks out of the suggested command", value)
 			}
 			return All().Parse(object.ConfigMap, meta)
@@ -118,4 +118,24 @@ func FuzzParse(f *testing.F) {
 		}
 		fixture.Equal(t, "the meaning of a padded value", describe(parse(" \t"+value+"\r\n")), describe(rules))
 	})
+}
+
+func TestNoKnownKeyOrMarkIsTakenForAMisspeltOne(t *testing.T) {
+	keys := slices.Concat(mittwaldMarks, reflectorMarks, kubedMarks, []string{
+		sourceMark, policyMark, delayMark, missingDelayMark, mittwaldKeepOwners, kubedSyncContexts, crossplaneToPrefix + "x", "from.propagate.crossplane.io/uid",
+	})
+	for _, known := range knownKeys {
+		if slices.Contains(known.kinds, object.Secret) {
+			keys = append(keys, known.key)
+		}
+	}
+	for _, key := range keys {
+		fixture.Equal(t, "dialect in which "+key+" is misspelt", misspeltIn(key, object.Secret), "")
+	}
+}
+
+func TestMisspeltKeysOfADisabledDialectHideNoOthers(t *testing.T) {
+	meta := fixture.Secret("a/s", nil, kubedSync+"a", "", kubedSync+"b", "", kubedSync+"c", "", kubedSync+"d", "", "to.propagate.crosplane.io/x", "").ObjectMeta
+	fixture.Equal(t, "error", Default().Parse(object.Secret, &meta).Err(AnyScope).Error(),
+		`"to.propagate.crosplane.io/x" is not a known annotation; did you mean to.propagate.crossplane.io/x?`)
 }

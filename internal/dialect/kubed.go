@@ -3,7 +3,6 @@ package dialect
 import (
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 )
 
@@ -20,9 +19,11 @@ const (
 
 var kubedMarks = []string{kubedOrigin, kubedOriginName, kubedOriginNamespace, kubedOriginCluster}
 
+var kubedKeys = map[string]usage{kubedSync: {Pushing, onSources}}
+
 func readKubed(r *reader) {
 	if selector, ok := read(r, Pushing, kubedSync, parseKubedSync); ok {
-		r.addPush(Push{where: []selection{{selector: selector}}, labels: []match.List{match.All()}, annotations: match.All()})
+		r.addPush(Push{where: []selection{{selector: selector}}, copiesAllLabels: true, copiesAllAnnotations: true})
 	}
 	if r.has(kubedSyncContexts) {
 		r.addUnsupported(kubedSyncContexts, "keyferry works within one cluster, so the copies in other clusters go stale")

@@ -2,10 +2,7 @@ package dialect
 
 import (
 	"cmp"
-	"slices"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
@@ -16,17 +13,18 @@ const (
 	managedByLabel = "app.kubernetes.io/managed-by"
 	manager        = "keyferry"
 
-	markPrefix      = "state.keyferry.io/"
-	sourceMark      = markPrefix + "source"
-	placeMark       = markPrefix + "place"
-	dialectMark     = markPrefix + "dialect"
-	policyMark      = markPrefix + "deletion-policy"
-	delayMark       = markPrefix + "deletion-delay"
-	labelsMark      = markPrefix + "labels"
-	annotationsMark = markPrefix + "annotations"
-	mergedKeysMark  = markPrefix + "merged-keys"
-	pulledKeysMark  = markPrefix + "pulled-keys"
-	filledMark      = markPrefix + "filled"
+	markPrefix       = "state.keyferry.io/"
+	sourceMark       = markPrefix + "source"
+	placeMark        = markPrefix + "place"
+	dialectMark      = markPrefix + "dialect"
+	policyMark       = markPrefix + "deletion-policy"
+	delayMark        = markPrefix + "deletion-delay"
+	missingDelayMark = markPrefix + "missing-source-delay"
+	labelsMark       = markPrefix + "labels"
+	annotationsMark  = markPrefix + "annotations"
+	mergedKeysMark   = markPrefix + "merged-keys"
+	pulledKeysMark   = markPrefix + "pulled-keys"
+	filledMark       = markPrefix + "filled"
 )
 
 // Marks is what keyferry records on a copy.
@@ -71,19 +69,19 @@ func readMarks(r *reader) {
 
 // readRetentionMarks takes a mark that cannot be read for Keep, so that no data is lost.
 func readRetentionMarks(annotations map[string]string) Retention {
-	policy, err := parsePolicy(cmp.Or(annotations[policyMark], string(Delete)))
-	if err != nil {
+	readDelay := func(mark string) (Delay, error) {
+		if text, stated := annotations[mark]; stated {
+			return parseDelay(text)
+		}
+		return Delay{}, nil
+	}
+	policy, policyErr := parsePolicy(cmp.Or(annotations[policyMark], string(Delete)))
+	delay, delayErr := readDelay(delayMark)
+	missingSourceDelay, missingErr := readDelay(missingDelayMark)
+	if cmp.Or(policyErr, delayErr, missingErr) != nil {
 		return Retention{Policy: Keep}
 	}
-	text, stated := annotations[delayMark]
-	if !stated {
-		return Retention{Policy: policy}
-	}
-	delay, err := parseDelay(text)
-	if err != nil {
-		return Retention{Policy: Keep}
-	}
-	return Retention{Policy: policy, Delay: delay, HasDelay: true}
+	return Retention{Policy: policy, Delay: delay, MissingSourceDelay: missingSourceDelay}
 }
 
 // Write sets the marks on the editable content of the copy that is named by place.
@@ -100,7 +98,8 @@ func (m *Marks) Write(content object.Content, place object.Ref) {
 	set(placeMark, place.Path(), true)
 	set(dialectMark, string(m.Dialect), true)
 	set(policyMark, string(cmp.Or(m.Retention.Policy, Delete)), true)
-	set(delayMark, m.Retention.Delay.String(), m.Retention.HasDelay)
+	set(delayMark, m.Retention.Delay.Duration.String(), m.Retention.Delay.Stated)
+	set(missingDelayMark, m.Retention.MissingSourceDelay.Duration.String(), m.Retention.MissingSourceDelay.Stated)
 	set(labelsMark, strings.Join(m.Labels, ","), len(m.Labels) > 0)
 	set(annotationsMark, strings.Join(m.Annotations, ","), len(m.Annotations) > 0)
 	set(mergedKeysMark, strings.Join(m.Keys, ","), m.Merged)
@@ -108,16 +107,21 @@ func (m *Marks) Write(content object.Content, place object.Ref) {
 
 // Erase removes from editable content the marks, and the labels and annotations that they list.
 func (m *Marks) Erase(content object.Content) {
-	if content.Labels[managedByLabel] == manager {
-		delete(content.Labels, managedByLabel)
-	}
 	for _, key := range m.Labels {
 		delete(content.Labels, key)
 	}
 	for _, key := range m.Annotations {
 		delete(content.Annotations, key)
 	}
-	for _, key := range []string{sourceMark, placeMark, dialectMark, policyMark, delayMark, labelsMark, annotationsMark, mergedKeysMark} {
+	EraseMarks(content)
+}
+
+// EraseMarks removes from editable content the marks of a copy, and nothing else.
+func EraseMarks(content object.Content) {
+	if content.Labels[managedByLabel] == manager {
+		delete(content.Labels, managedByLabel)
+	}
+	for _, key := range []string{sourceMark, placeMark, dialectMark, policyMark, delayMark, missingDelayMark, labelsMark, annotationsMark, mergedKeysMark} {
 		delete(content.Annotations, key)
 	}
 }
@@ -125,26 +129,4 @@ func (m *Marks) Erase(content object.Content) {
 // WritePulledKeys records on editable content which of its keys were pulled.
 func WritePulledKeys(content object.Content, keys []string) {
 	content.Annotations[pulledKeysMark] = strings.Join(keys, ",")
-}
-
-// ownerDomains belong to tools that prune or overwrite any object that has their keys.
-var ownerDomains = []string{"helm.sh", "argoproj.io", "fluxcd.io", "kapp.k14s.io", "external-secrets.io"}
-
-func neverCopied(key string) bool {
-	return key == managedByLabel || key == "app.kubernetes.io/instance" || key == corev1.LastAppliedConfigAnnotation ||
-		inDomains(key, ownerDomains) || belongsToDialect(key)
-}
-
-func belongsToDialect(key string) bool {
-	return key == kongCALabel || strings.HasPrefix(key, oldCrossplanePrefix) ||
-		slices.ContainsFunc(dialects, func(d dialect) bool { return inDomains(key, d.domains) })
-}
-
-func inDomains(key string, domains []string) bool {
-	domain, _, prefixed := strings.Cut(key, "/")
-	domain = strings.ToLower(domain)
-	return prefixed && slices.ContainsFunc(domains, func(parent string) bool {
-		sub, found := strings.CutSuffix(domain, parent)
-		return found && (sub == "" || strings.HasSuffix(sub, "."))
-	})
 }

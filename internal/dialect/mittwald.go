@@ -23,12 +23,28 @@ const (
 	mittwaldVersion           = mittwaldPrefix + "replicated-from-version"
 )
 
+var mittwaldMarks = []string{mittwaldKeys, mittwaldVersion, mittwaldPrefix + "replicated-at"}
+
+var mittwaldRuleKeys = map[string]usage{
+	mittwaldTo:                {Pushing, onSources},
+	mittwaldToMatching:        {Pushing, onSources},
+	mittwaldStripLabels:       {Pushing, onSources},
+	mittwaldFrom:              {Pulling, onSources},
+	mittwaldAllowed:           {Consenting, onSources},
+	mittwaldAllowedNamespaces: {Consenting, onSources},
+}
+
 func readMittwald(r *reader) {
 	readMittwaldConsent(r)
 	pushes := r.has(mittwaldTo, mittwaldToMatching)
 	switch {
 	case r.has(mittwaldFrom):
-		if source, ok := read(r, Pulling, mittwaldFrom, parsePath(r.self.Kind, "")); ok {
+		// The pull turns the push off, so a mistake in it must not delete the copies.
+		scope := Pulling
+		if pushes {
+			scope |= Pushing
+		}
+		if source, ok := read(r, scope, mittwaldFrom, parsePath(r.self.Kind, "")); ok {
 			r.addPull(Pull{Source: source, Merge: true,
 				Consent: fmt.Sprintf("%s=true and %s=%s", mittwaldAllowed, mittwaldAllowedNamespaces, r.self.Namespace)})
 		}
@@ -39,7 +55,7 @@ func readMittwald(r *reader) {
 		readMittwaldPush(r)
 	}
 	if r.has(mittwaldKeys, mittwaldVersion) {
-		r.addPredecessor(Predecessor{Keys: match.Items(r.meta.Annotations[mittwaldKeys]), copiedLabels: true, marksSourcesToo: true})
+		r.addPredecessor(Predecessor{Keys: match.Items(r.meta.Annotations[mittwaldKeys]), copiedLabels: true, marks: mittwaldMarks, marksSourcesToo: true})
 	}
 }
 
@@ -47,14 +63,10 @@ func readMittwaldPush(r *reader) {
 	var where selection
 	where.selector, _ = read(r, Pushing, mittwaldToMatching, parseSelector)
 	if !r.has(mittwaldToMatching) || len(match.Items(r.meta.Annotations[mittwaldTo])) > 0 {
-		where.names, _ = read(r, Pushing, mittwaldTo, parseRegexps(match.LeadingStar))
+		where.list, _ = readRegexpList(r, Pushing, mittwaldTo, match.LeadingStar)
 	}
-	push := Push{Merge: true, where: []selection{where}}
-	// As in the tool itself, any value strips, even "false".
-	if !r.has(mittwaldStripLabels) {
-		push.labels = []match.List{match.All()}
-	}
-	r.addPush(push)
+	// As in the tool itself, any value of strip-labels strips, even "false".
+	r.addPush(Push{Merge: true, where: []selection{where}, copiesAllLabels: !r.has(mittwaldStripLabels)})
 	if r.has(mittwaldKeepOwners) {
 		r.addUnsupported(mittwaldKeepOwners, "keyferry deletes a copy when its source is deleted")
 	}
@@ -62,7 +74,12 @@ func readMittwaldPush(r *reader) {
 
 func readMittwaldConsent(r *reader) {
 	allowed, _ := read(r, Consenting, mittwaldAllowed, parseGoBool)
-	if !allowed || len(match.Items(r.meta.Annotations[mittwaldAllowedNamespaces])) == 0 {
+	if !allowed {
+		r.addIneffective(mittwaldAllowedNamespaces, `unless replication-allowed is "true"`)
+		return
+	}
+	if len(match.Items(r.meta.Annotations[mittwaldAllowedNamespaces])) == 0 {
+		r.addIneffective(mittwaldAllowed, "unless replication-allowed-namespaces lists a namespace")
 		return
 	}
 	if namespaces, ok := read(r, Consenting, mittwaldAllowedNamespaces, parseRegexps(match.LeadingStar)); ok {

@@ -21,13 +21,18 @@ type Admission struct {
 	text string
 }
 
-// ParseAdmission reads a Namespace's annotations.
-func ParseAdmission(meta *metav1.ObjectMeta) Admission {
+// ParseNamespace reads a Namespace's annotations.
+func ParseNamespace(meta *metav1.ObjectMeta) (Admission, Grants) {
 	r := newReader(object.Namespace, meta)
 	r.checkKeys()
+	grants := readGrants(r)
+	return readAdmission(r), grants
+}
+
+func readAdmission(r *reader) Admission {
 	from, stated := read(r, Pushing, acceptFromKey, match.Namespaces.Selection)
 	diagnostics := Diagnostics{messages: r.messages}
-	return Admission{Stated: stated, Err: diagnostics.Err(Pushing), from: from, text: meta.Annotations[acceptFromKey]}
+	return Admission{Stated: stated, Err: diagnostics.Err(Pushing), from: from, text: r.meta.Annotations[acceptFromKey]}
 }
 
 // Accepts reports whether a stated list has the source's namespace.

@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -13,27 +14,39 @@ import (
 // maxCASources bounds the objects that one bundle depends on.
 const maxCASources = 100
 
+var slashAtLineStart = regexp.MustCompile(`\n\s*/`)
+
 func readNative(r *reader) {
-	r.checkKeys()
 	r.addFilter(keysKey, match.Keys)
 	readNativePush(r)
 	readNativePull(r)
+	readNativeConsent(r)
 	if r.self.Kind == object.ConfigMap {
 		readNativeInjection(r)
 	}
 }
 
 func readNativePush(r *reader) {
-	r.options.replicateTo, _ = read(r, Pushing, replicateToKey, match.Namespaces.Globs)
+	var hasDot bool
+	r.options.replicateTo, _ = read(r, Pushing, replicateToKey, func(text string) (list match.List, err error) {
+		list, hasDot, err = match.NamespacesAround(r.self.Namespace, text)
+		return list, err
+	})
 	r.options.copyLabels, _ = read(r, Pushing, copyLabelsKey, parseLabelGlobs)
 	r.options.copyAnnotations, _ = read(r, Pushing, copyAnnotationsKey, parseAnnotationKeys)
-	r.declared.Retention.Policy, _ = read(r, Pushing, deletionPolicyKey, parsePolicy)
-	r.declared.Retention.Delay, r.declared.Retention.HasDelay = read(r, Pushing, deletionDelayKey, parseDelay)
+	r.declared.Retention = readRetention(r)
+	if r.self.Kind == object.Secret {
+		r.declared.CopyType, _ = read(r, Pushing, replicateTypeKey, nonEmpty(parseSecretType))
+	}
 
 	name, _ := read(r, Pushing, replicateAsKey, parseName(match.Objects))
+	if hasDot && (name == r.self.Name || !r.has(replicateAsKey)) {
+		r.addProblem(Pushing, replicateToKey, fmt.Errorf(`has ".", and a copy beside its source needs another name; set one with %s`, replicateAsKey))
+	}
 	selector, _ := read(r, Pushing, replicateToSelectorKey, nonEmpty(parseSelector))
 	if r.options.replicateTo.HasInclusions() || selector != nil {
-		r.addPush(Push{Name: name, where: []selection{{names: r.options.replicateTo, selector: selector}}})
+		list := NamespaceList{Annotation: replicateToKey, names: r.options.replicateTo}
+		r.addPush(Push{Name: name, HasDot: hasDot, where: []selection{{list: list, selector: selector}}})
 	}
 }
 
@@ -62,16 +75,45 @@ func readNativePull(r *reader) {
 	if keys, ok := read(r, Pulling, pullKeysKey, match.Keys); ok {
 		r.declared.PullKeys = &Filter{annotation: pullKeysKey, keys: keys}
 	}
-	parsePlaces := func(text string) (match.List, error) { return match.Places.Selection(match.Tighten(text, "/")) }
-	if places, ok := read(r, Consenting, allowPullKey, parsePlaces); ok {
-		r.addConsent(consent{allows: func(target object.Ref, _ labels.Set) bool {
-			return places.Matches(target.Namespace, target.Path())
-		}})
+}
+
+func readNativeConsent(r *reader) {
+	if targets, ok := read(r, Consenting, allowPullKey, parsePullTargets); ok {
+		r.addConsent(consent{allows: listedIn(targets)})
+	}
+	if targets, ok := read(r, Consenting, allowInjectKey, parseInjectionTargets); ok {
+		r.addConsent(consent{allows: listedIn(targets), injectionOnly: true})
 	}
 }
 
+func parsePullTargets(text string) (match.List, error) {
+	return match.Places.Selection(match.Tighten(text, "/"))
+}
+
+func parseInjectionTargets(text string) (match.List, error) {
+	// A line that starts with "/name" is an item of its own, and not the end of the one before.
+	return match.InjectionTargets.Selection(match.Tighten(slashAtLineStart.ReplaceAllString(text, ",/"), "/"))
+}
+
+func listedIn(targets match.List) func(object.Ref, labels.Set) bool {
+	return func(target object.Ref, _ labels.Set) bool { return targets.Matches(namesOf(target)...) }
+}
+
+// namesOf returns the two ways in which a consent can name a target.
+func namesOf(target object.Ref) []string {
+	return []string{target.Namespace, target.Namespace + "/" + target.Name}
+}
+
 func nativePull(source, target object.Ref) Pull {
-	return Pull{Source: source, Merge: true, Consent: allowPullKey + "=" + target.Path(), dialect: native}
+	return Pull{Source: source, Merge: true, Consent: consentFor(source, target, allowPullKey, grantPullKey), dialect: native}
+}
+
+func nativeInjection(source, target object.Ref) Pull {
+	return Pull{Source: source, Consent: consentFor(source, target, allowInjectKey, grantInjectKey), dialect: native, forInjection: true}
+}
+
+func consentFor(source, target object.Ref, onSource, onNamespace string) string {
+	return fmt.Sprintf("%s=%s, or its Namespace has %s=%s", onSource, target.Path(), onNamespace, grantItem(source, target))
 }
 
 func readNativeInjection(r *reader) {
@@ -100,15 +142,9 @@ func (r *reader) parseCASources(text string) ([]CASource, error) {
 	}
 	sources := make([]CASource, len(items))
 	for i, item := range items {
-		kind := object.Secret
-		if prefix, rest, prefixed := strings.Cut(item, ":"); prefixed {
-			switch {
-			case strings.EqualFold(prefix, string(object.ConfigMap)):
-				kind = object.ConfigMap
-			case !strings.EqualFold(prefix, string(object.Secret)):
-				return nil, fmt.Errorf("names the kind %.80q; write namespace/name or configmap:namespace/name", prefix)
-			}
-			item = rest
+		kind, item, err := cutKind(item, "namespace/name")
+		if err != nil {
+			return nil, err
 		}
 		path, key, keyed := strings.Cut(item, "#")
 		if !keyed {
@@ -121,7 +157,7 @@ func (r *reader) parseCASources(text string) ([]CASource, error) {
 		if err != nil {
 			return nil, err
 		}
-		sources[i] = CASource{Pull: nativePull(source, r.self), Key: key}
+		sources[i] = CASource{Pull: nativeInjection(source, r.self), Key: key}
 	}
 	return sources, nil
 }

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
@@ -17,10 +19,11 @@ var noRules = &Rules{}
 // Parse reads what a Secret or ConfigMap says in every dialect, valid or not.
 // The set plays no part in that. The accessors of Rules apply it afterwards.
 func (s Set) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
-	if !usesAnyDialect(meta) {
+	if !usesAnyDialect(kind, meta) {
 		return noRules
 	}
 	r := newReader(kind, meta)
+	r.checkKeys()
 	for _, d := range dialects {
 		r.dialect = d.name
 		d.read(r)
@@ -35,12 +38,15 @@ func (s Set) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
 	return rules
 }
 
-func usesAnyDialect(meta *metav1.ObjectMeta) bool {
-	for _, keys := range []map[string]string{meta.Annotations, meta.Labels} {
-		for key := range keys {
-			if belongsToDialect(key) {
-				return true
-			}
+func usesAnyDialect(kind object.Kind, meta *metav1.ObjectMeta) bool {
+	for key := range meta.Annotations {
+		if belongsToDialect(key) || misspeltIn(key, kind) != "" {
+			return true
+		}
+	}
+	for key := range meta.Labels {
+		if belongsToDialect(key) {
+			return true
 		}
 	}
 	return meta.Labels[managedByLabel] == string(replikator) || slices.ContainsFunc(meta.Finalizers, belongsToDialect)
@@ -55,11 +61,18 @@ func (r *reader) addOptionsToPushes() {
 	for i := range r.declared.pushes {
 		push := &r.declared.pushes[i]
 		push.except = r.options.replicateTo
-		push.labels = append(push.labels, r.options.copyLabels)
+		push.labels, push.annotations = r.options.copyLabels, r.options.copyAnnotations
 		// An annotation that embeds the whole object would carry filtered keys past the filter.
-		if !push.annotations.HasInclusions() || len(r.declared.Filters) > 0 {
-			push.annotations = r.options.copyAnnotations
-		}
+		push.copiesAllAnnotations = push.copiesAllAnnotations && len(r.declared.Filters) == 0
+	}
+	r.addNeverCopied(copyLabelsKey, r.options.copyLabels)
+	r.addNeverCopied(copyAnnotationsKey, r.options.copyAnnotations)
+}
+
+func (r *reader) addNeverCopied(annotation string, listed match.List) {
+	names, _ := listed.Literals()
+	if keys := slices.DeleteFunc(sets.List(names), func(key string) bool { return !neverCopied(key) }); len(keys) > 0 {
+		r.addRemark(fmt.Sprintf("%s names keys that are never copied: %s", annotation, strings.Join(keys, ", ")))
 	}
 }
 
@@ -122,6 +135,17 @@ func (r *reader) addProblem(scope Scope, key string, err error) {
 
 func (r *reader) addUnsupported(key, instead string) {
 	r.messages.unsupported = append(r.messages.unsupported, fmt.Sprintf("%s is not implemented; %s", key, instead))
+}
+
+// addIneffective records that the annotation, if the object has it, has no effect.
+func (r *reader) addIneffective(key, condition string) {
+	if r.has(key) {
+		r.addRemark(key + " has no effect " + condition)
+	}
+}
+
+func (r *reader) addRemark(text string) {
+	r.messages.ineffective = append(r.messages.ineffective, remark{dialect: r.dialect, text: text})
 }
 
 func (r *reader) addPush(push Push) {

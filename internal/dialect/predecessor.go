@@ -29,13 +29,23 @@ func (p Predecessor) NamesSource() bool {
 }
 
 // RemoveCopiedOwnerKeys removes from editable content what the old tool copied and keyferry
-// never would, such as the labels by which Argo CD claims an object. The tool's marks stay.
+// withholds, such as the labels by which Argo CD claims an object. The tool's marks stay.
 func (p Predecessor) RemoveCopiedOwnerKeys(content object.Content) {
-	wronglyCopied := func(key, _ string) bool { return neverCopied(key) && !slices.Contains(p.marks, key) }
+	wronglyCopied := func(key, _ string) bool { return isWithheld(key) && !slices.Contains(p.marks, key) }
 	if p.copiedLabels {
 		maps.DeleteFunc(content.Labels, wronglyCopied)
 	}
 	if p.copiedAnnotations {
 		maps.DeleteFunc(content.Annotations, wronglyCopied)
+	}
+}
+
+// ErasePredecessorMarks removes from editable content all that shows the object to be another tool's copy.
+func (r *Rules) ErasePredecessorMarks(content object.Content) {
+	for _, p := range r.predecessors {
+		for _, key := range p.marks {
+			delete(content.Labels, key)
+			delete(content.Annotations, key)
+		}
 	}
 }

@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -18,6 +19,8 @@ type Pull struct {
 	Consent string
 
 	dialect Name
+	// forInjection says that only certificates are taken.
+	forInjection bool
 }
 
 func (p Pull) writtenIn() Name { return p.dialect }
@@ -26,6 +29,12 @@ func (p Pull) writtenIn() Name { return p.dialect }
 type consent struct {
 	dialect Name
 	allows  func(target object.Ref, namespaceLabels labels.Set) bool
+	// injectionOnly lets only certificates leave.
+	injectionOnly bool
+}
+
+func (c consent) covers(pull Pull, target object.Ref, namespaceLabels labels.Set) bool {
+	return c.dialect == pull.dialect && (pull.forInjection || !c.injectionOnly) && c.allows(target, namespaceLabels)
 }
 
 func (c consent) writtenIn() Name { return c.dialect }
@@ -67,6 +76,28 @@ func (f Filter) Apply(data object.Data) (object.Data, error) {
 		return nil, fmt.Errorf("%s %w", f.annotation, err)
 	}
 	return passed, nil
+}
+
+// Check fails if the filter seems to mistype one of the data's keys.
+func (f Filter) Check(data object.Data) error {
+	if _, err := f.keys.Missing(data); err != nil {
+		return fmt.Errorf("%s %w", f.annotation, err)
+	}
+	return nil
+}
+
+// DescribeMissing says which keys the filter names and the data lacks. It is empty if there are none.
+func (f Filter) DescribeMissing(data object.Data) string {
+	missing, _ := f.keys.Missing(data) // Check reports the error.
+	if len(missing) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s names keys that the source lacks: %s", f.annotation, strings.Join(missing, ", "))
+}
+
+// OutputsOf returns the names under which a key passes the filter.
+func (f Filter) OutputsOf(key string) []string {
+	return f.keys.OutputsOf(key)
 }
 
 // InputsOf returns the keys that would pass the filter under that name.

@@ -2,7 +2,6 @@ package dialect
 
 import (
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -17,11 +16,14 @@ type Push struct {
 	Name string
 	// Merge lets a copy keep its type, and the keys that did not come from the source.
 	Merge bool
+	// HasDot says that the list has ".", which asks for a copy beside the source.
+	HasDot bool
 
-	where       []selection // A namespace must be in each of them.
-	except      match.List
-	labels      []match.List
-	annotations match.List
+	where  []selection // A namespace must be in each of them.
+	except match.List
+
+	labels, annotations                   match.List
+	copiesAllLabels, copiesAllAnnotations bool
 }
 
 func (p Push) writtenIn() Name { return p.Dialect }
@@ -34,62 +36,54 @@ func (p Push) Selects(namespace string, namespaceLabels labels.Set) bool {
 
 // SpellsOut reports whether the push has the namespace's plain name in its list.
 func (p Push) SpellsOut(namespace string) bool {
-	return slices.ContainsFunc(p.where, func(s selection) bool { return s.names.SpellsOut(namespace) })
+	return slices.ContainsFunc(p.where, func(s selection) bool { return s.list.names.SpellsOut(namespace) })
 }
 
 // Within returns the only namespaces that the push can select, if it spells them all out.
 func (p Push) Within() (namespaces sets.Set[string], known bool) {
 	for _, s := range p.where {
-		if names, complete := s.names.Literals(); complete && s.selector == nil {
+		if names, complete := s.list.Literals(); complete && s.selector == nil {
 			return names, true
 		}
 	}
 	return nil, false
 }
 
+// HasOnlyDot reports whether the push asks for nothing but the copy beside the source.
+func (p Push) HasOnlyDot() bool {
+	namespaces, known := p.Within()
+	return p.HasDot && known && len(namespaces) == 1
+}
+
+// Lists returns the push's lists that have no selector beside them. If one matches no namespace, the push selects none.
+func (p Push) Lists() []NamespaceList {
+	var lists []NamespaceList
+	for _, s := range p.where {
+		if s.list.Annotation != "" && s.selector == nil {
+			lists = append(lists, s.list)
+		}
+	}
+	return lists
+}
+
+// Intersects reports whether the push selects only what two lists or selectors have in common.
+func (p Push) Intersects() bool {
+	return len(p.where) > 1
+}
+
 // CopiesLabel reports whether the source's label goes onto its copies.
 func (p Push) CopiesLabel(key string) bool {
-	return slices.ContainsFunc(p.labels, func(l match.List) bool { return l.Matches(key) }) && !neverCopied(key)
+	return isCopied(key, p.labels, p.copiesAllLabels)
 }
 
 // CopiesAnnotation reports whether the source's annotation goes onto its copies.
 func (p Push) CopiesAnnotation(key string) bool {
-	return p.annotations.Matches(key) && !neverCopied(key)
+	return isCopied(key, p.annotations, p.copiesAllAnnotations)
 }
 
-// selection is the namespaces that a list or a selector picks.
-type selection struct {
-	names    match.List
-	selector labels.Selector
-}
-
-func (s selection) has(namespace string, namespaceLabels labels.Set) bool {
-	return s.names.Matches(namespace) || s.selector != nil && s.selector.Matches(namespaceLabels)
-}
-
-// DeletionPolicy says what becomes of a copy that is no longer wanted.
-type DeletionPolicy string
-
-// The deletion policies.
-const (
-	Delete DeletionPolicy = "Delete"
-	Keep   DeletionPolicy = "Keep"
-)
-
-// Retention is a deletion policy and delay. Either may be unstated.
-type Retention struct {
-	Policy   DeletionPolicy
-	Delay    time.Duration
-	HasDelay bool
-}
-
-// Or fills in what r leaves unstated.
-func (r Retention) Or(fallback Retention) Retention {
-	if r.Policy == "" {
-		r.Policy = fallback.Policy
+func isCopied(key string, listed match.List, all bool) bool {
+	if listed.SpellsOut(key) && listed.Matches(key) {
+		return !neverCopied(key)
 	}
-	if !r.HasDelay {
-		r.Delay, r.HasDelay = fallback.Delay, fallback.HasDelay
-	}
-	return r
+	return (all || listed.Matches(key)) && !isWithheld(key)
 }

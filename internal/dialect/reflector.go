@@ -1,7 +1,9 @@
 package dialect
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -18,28 +20,43 @@ const (
 	reflectorAutoNamespaces    = reflectorPrefix + "reflection-auto-namespaces"
 	reflectorReflects          = reflectorPrefix + "reflects"
 	reflectorAutoReflects      = reflectorPrefix + "auto-reflects"
+
+	// selectorSuffix turns the key of a list into that of its selector.
+	selectorSuffix = "-selector"
 )
 
-func readReflector(r *reader) {
-	if source, ok := read(r, Pulling, reflectorReflects, parsePath(r.self.Kind, "")); ok {
-		if pushed, _ := parseBool(r.meta.Annotations[reflectorAutoReflects]); pushed {
-			r.addPredecessor(Predecessor{Source: source})
-		} else {
-			r.addPull(Pull{Source: source,
-				Consent: fmt.Sprintf("%s=true and %s=%s", reflectorAllowed, reflectorAllowedNamespaces, r.self.Namespace)})
-		}
-	}
+var reflectorMarks = []string{reflectorReflects, reflectorAutoReflects, reflectorPrefix + "reflected-version", reflectorPrefix + "reflected-at"}
 
-	// reflection-allowed and its namespaces govern pushes too, so a mistake in them must freeze those.
-	scope := Consenting
+var reflectorKeys = map[string]usage{
+	reflectorAllowed:                            {Consenting, onSources},
+	reflectorAllowedNamespaces:                  {Consenting, onSources},
+	reflectorAllowedNamespaces + selectorSuffix: {Consenting, onSources},
+	reflectorAuto:                               {Pushing, onSources},
+	reflectorAutoNamespaces:                     {Pushing, onSources},
+	reflectorAutoNamespaces + selectorSuffix:    {Pushing, onSources},
+	reflectorReflects:                           {Pulling, onSources},
+}
+
+func readReflector(r *reader) {
+	// While pushing is on, the consent limits it and a pull turns it off. So a mistake in either must freeze the copies.
+	var alsoFreezes Scope
 	auto, _ := read(r, Pushing, reflectorAuto, parseBool)
 	if auto {
-		scope = Pushing
+		alsoFreezes = Pushing
+	} else {
+		r.addIneffectiveSelection(reflectorAutoNamespaces, `unless reflection-auto-enabled is "true"`)
 	}
-	if on, _ := read(r, scope, reflectorAllowed, parseBool); !on {
+	readReflectorPull(r, Pulling|alsoFreezes)
+
+	if on, _ := read(r, Consenting|alsoFreezes, reflectorAllowed, parseBool); !on {
+		const unlessAllowed = `unless reflection-allowed is "true"`
+		r.addIneffectiveSelection(reflectorAllowedNamespaces, unlessAllowed)
+		if auto {
+			r.addIneffective(reflectorAuto, unlessAllowed)
+		}
 		return
 	}
-	allowed := readReflectorSelection(r, scope, reflectorAllowedNamespaces)
+	allowed := readReflectorSelection(r, Consenting|alsoFreezes, reflectorAllowedNamespaces)
 	r.addConsent(consent{allows: func(target object.Ref, namespaceLabels labels.Set) bool {
 		return allowed.has(target.Namespace, namespaceLabels)
 	}})
@@ -51,24 +68,54 @@ func readReflector(r *reader) {
 	}
 }
 
+func readReflectorPull(r *reader, scope Scope) {
+	source, ok := read(r, scope, reflectorReflects, parsePath(r.self.Kind, ""))
+	if !ok {
+		return
+	}
+	if pushed, _ := parseBool(r.meta.Annotations[reflectorAutoReflects]); pushed {
+		r.addPredecessor(Predecessor{Source: source, marks: reflectorMarks})
+		return
+	}
+	r.addPull(Pull{Source: source, Consent: fmt.Sprintf("%s=true and %s=%s", reflectorAllowed, reflectorAllowedNamespaces, r.self.Namespace)})
+}
+
+func (r *reader) addIneffectiveSelection(listKey, condition string) {
+	for _, key := range []string{listKey, listKey + selectorSuffix} {
+		if !blank(r.meta.Annotations[key]) {
+			r.addIneffective(key, condition)
+		}
+	}
+}
+
 // readReflectorSelection reads a list and its selector. With neither it selects
 // every namespace, and with an invalid one none.
 func readReflectorSelection(r *reader, scope Scope, listKey string) selection {
-	selectorKey := listKey + "-selector"
+	selectorKey := listKey + selectorSuffix
 	hasList, hasSelector := !blank(r.meta.Annotations[listKey]), !blank(r.meta.Annotations[selectorKey])
 	if !hasList && !hasSelector {
-		return selection{names: match.All()}
+		return everyNamespace()
 	}
 	var s selection
 	listValid, selectorValid := true, true
 	if hasList {
-		s.names, listValid = read(r, scope, listKey, parseRegexps(match.Lookahead))
+		s.list, listValid = readRegexpList(r, scope, listKey, match.Lookahead)
 	}
 	if hasSelector {
-		s.selector, selectorValid = read(r, scope, selectorKey, nonEmpty(parseSelector))
+		s.selector, selectorValid = read(r, scope, selectorKey, nonEmpty(parseReflectorSelector))
 	}
 	if !listValid || !selectorValid {
 		return selection{}
 	}
 	return s
+}
+
+// unknownToReflector is an empty set or a comparison. Kubernetes reads both, but reflector then selects no namespace.
+var unknownToReflector = regexp.MustCompile(`\([\s,]*\)|[<>]`)
+
+func parseReflectorSelector(text string) (labels.Selector, error) {
+	if unknownToReflector.MatchString(text) {
+		return nil, errors.New(`has an empty set "()" or a comparison, which reflector does not accept; list the values`)
+	}
+	return parseSelector(text)
 }

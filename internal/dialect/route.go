@@ -93,7 +93,7 @@ var nativeRouteKeys = routeKeys{tlsFrom: tlsFromKey, injectCA: injectCAKey, dest
 
 // ParseRoute reads the rules of a Route. It returns nil for one that keyferry has nothing to do with.
 func (s Set) ParseRoute(meta *metav1.ObjectMeta) *RouteRules {
-	if !usesAnyDialect(meta) {
+	if !usesAnyDialect(object.Route, meta) {
 		return nil
 	}
 	r := newReader(object.Route, meta)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keyferry/keyferry/internal/match"
@@ -18,6 +19,8 @@ type declarations struct {
 	// What the object asks for.
 	pushes    []Push
 	Retention Retention
+	// CopyType is empty unless the source states the type of its copies.
+	CopyType  corev1.SecretType
 	pulls     []Pull // in order of precedence
 	PullKeys  *Filter
 	injection *declaredInjection
@@ -83,8 +86,8 @@ func (r *Rules) Predecessors() []Predecessor {
 
 // declaresOwnRole reports whether the object is written as a source or a pull target, in any dialect, valid or not.
 func (r *Rules) declaresOwnRole() bool {
-	return len(r.pushes)+len(r.pulls) > 0 ||
-		slices.ContainsFunc(r.diagnostics.problems, func(p problem) bool { return p.scope&(Pushing|Pulling) != 0 })
+	return len(r.pushes)+len(r.pulls)+len(r.consents) > 0 ||
+		slices.ContainsFunc(r.diagnostics.problems, func(p problem) bool { return p.scope&(Pushing|Pulling|Consenting) != 0 })
 }
 
 // IsAdoptable reports whether the object has marks that let a source take it over.
@@ -95,6 +98,11 @@ func (r *Rules) IsAdoptable() bool {
 // Pushes returns the pushes that are in effect.
 func (r *Rules) Pushes() []Push {
 	return inEffect(r, r.pushes)
+}
+
+// PushesOnceReleased returns the pushes that a copy would have in effect without its marks.
+func (r *Rules) PushesOnceReleased() []Push {
+	return onlyEnabled(r.diagnostics.enabled, r.pushes)
 }
 
 // DisabledPushes returns the pushes that would be in effect if their dialects were enabled.
@@ -143,11 +151,20 @@ func (r *Rules) enabledInjection() *Injection {
 	return &Injection{ServiceCA: serviceCA, From: declared.from, Key: cmp.Or(declared.key, object.CAKey), Overlap: declared.overlap}
 }
 
-// Allows reports whether the source consents to a pull, in the dialect of that pull.
-func (r *Rules) Allows(pull Pull, target object.Ref, namespaceLabels labels.Set) bool {
-	return slices.ContainsFunc(inEffect(r, r.consents), func(c consent) bool {
-		return c.dialect == pull.dialect && c.allows(target, namespaceLabels)
-	})
+// ConsentsTo reports whether a consent in the dialect of the pull names the target.
+// It counts a copy's consent too, although nothing may be pulled from a copy.
+func (r *Rules) ConsentsTo(pull Pull, target object.Ref, namespaceLabels labels.Set) bool {
+	return slices.ContainsFunc(r.consents, func(c consent) bool { return c.covers(pull, target, namespaceLabels) })
+}
+
+// AllowsOnlyInjection reports whether allow-inject names the target.
+func (r *Rules) AllowsOnlyInjection(pull Pull, target object.Ref) bool {
+	return slices.ContainsFunc(r.consents, func(c consent) bool { return c.injectionOnly && c.covers(pull, target, nil) })
+}
+
+// HasInvalidConsentFor reports whether a consent in the dialect of the pull cannot be read.
+func (r *Rules) HasInvalidConsentFor(pull Pull) bool {
+	return slices.ContainsFunc(r.diagnostics.problems, func(p problem) bool { return p.dialect == pull.dialect && p.scope&Consenting != 0 })
 }
 
 // Finalizers returns a predecessor's finalizers that keyferry may remove.
@@ -160,8 +177,7 @@ func (r *Rules) Finalizers() []string {
 
 // HasRules reports whether the object asks to push, consent or be filled. Unlike the accessors above, it counts a copy's rules too.
 func (r *Rules) HasRules() bool {
-	enabled := r.diagnostics.enabled
-	return r.AsksToBeFilled() || len(onlyEnabled(enabled, r.pushes)) > 0 || len(onlyEnabled(enabled, r.consents)) > 0
+	return r.AsksToBeFilled() || len(r.PushesOnceReleased()) > 0 || len(onlyEnabled(r.diagnostics.enabled, r.consents)) > 0
 }
 
 // AsksToBeFilled narrows HasRules to a pull or an injection.
@@ -171,7 +187,21 @@ func (r *Rules) AsksToBeFilled() bool {
 
 // HasIgnoredRules reports whether the object is a copy with rules, valid or not, that a copy cannot have.
 func (r *Rules) HasIgnoredRules() bool {
-	return r.IsCopy() && (r.HasRules() || r.diagnostics.HasOwnError(^Serving))
+	return r.IsCopy() && (r.HasRules() || r.ErrOnceReleased() != nil)
+}
+
+// ErrOnceReleased returns the problems in the rules that a copy cannot have, or nil.
+func (r *Rules) ErrOnceReleased() error {
+	return r.diagnostics.Err(^Serving)
+}
+
+// Ineffective describes the annotations that are valid and can have no effect.
+func (r *Rules) Ineffective() []string {
+	var texts []string
+	for _, remark := range inEffect(r, r.diagnostics.ineffective) {
+		texts = append(texts, remark.text)
+	}
+	return texts
 }
 
 // NeedsData reports whether plans are likely to read the object's data, so that the cache should keep it.

@@ -16,7 +16,11 @@ func readSyn(r *reader) {
 		r.addUnsupported("issuing serving certificates ("+synCertificateLabel+")", "cert-manager keeps renewing this one")
 	}
 	text, labelled := r.meta.Labels[synInjectLabel]
-	if !labelled || r.self.Kind != object.ConfigMap {
+	if !labelled {
+		return
+	}
+	if r.self.Kind != object.ConfigMap {
+		r.addRemark("the label " + synInjectLabel + " has no effect except on a ConfigMap")
 		return
 	}
 	wanted, err := strconv.ParseBool(text)

@@ -47,12 +47,12 @@ func parsePolicy(text string) (DeletionPolicy, error) {
 	return "", fmt.Errorf("is %.80q; write %s or %s", text, Delete, Keep)
 }
 
-func parseDelay(text string) (time.Duration, error) {
+func parseDelay(text string) (Delay, error) {
 	delay, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
 	if err != nil || delay < 0 {
-		return 0, fmt.Errorf("is %.80q; write a duration such as 30s, 15m or 24h", text)
+		return Delay{}, fmt.Errorf("is %.80q; write a duration such as 30s, 15m or 24h", text)
 	}
-	return delay, nil
+	return Delay{Duration: delay, Stated: true}, nil
 }
 
 // parseSelector reads an empty selector as every namespace.
@@ -98,6 +98,20 @@ func parsePath(kind object.Kind, defaultNamespace string) func(string) (object.R
 		}
 		return object.Ref{Kind: kind, Namespace: namespace, Name: name}, nil
 	})
+}
+
+// cutKind takes "configmap:" or "secret:" off an item that otherwise has that form. Without either, the kind is Secret.
+func cutKind(item, form string) (kind object.Kind, rest string, err error) {
+	prefix, rest, prefixed := strings.Cut(item, ":")
+	switch {
+	case !prefixed:
+		return object.Secret, item, nil
+	case strings.EqualFold(prefix, string(object.Secret)):
+		return object.Secret, rest, nil
+	case strings.EqualFold(prefix, string(object.ConfigMap)):
+		return object.ConfigMap, rest, nil
+	}
+	return "", "", fmt.Errorf("names the kind %.80q; write %[2]s or configmap:%[2]s", prefix, form)
 }
 
 func parseRegexps(flavor match.Flavor) func(string) (match.List, error) {

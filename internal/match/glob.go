@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	globCharacters = `*?[\`
+	// GlobCharacters are those that make an item a pattern.
+	GlobCharacters = `*?[\`
 	maxGlobLength  = 512
 	nameAlphabet   = "abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ-._"
 )
@@ -42,11 +43,18 @@ var (
 	Objects    = Names{noun: "object name", legal: passes(validation.IsDNS1123Subdomain)}
 	DataKeys   = Names{noun: "data key", legal: passes(validation.IsConfigMapKey)}
 	LabelKeys  = Names{noun: "label key", legal: passes(validation.IsQualifiedName), starCrossesSlash: true}
-	Places     = Names{noun: "namespace or namespace/name", legal: func(place string) bool {
-		namespace, name, named := strings.Cut(place, "/")
-		return Namespaces.legal(namespace) && (!named || Objects.legal(name))
+	Places     = Names{noun: "namespace or namespace/name", legal: isPlace}
+	// InjectionTargets is Places, and "/name" for an object that is in no namespace.
+	InjectionTargets = Names{noun: "namespace, namespace/name or /name", legal: func(target string) bool {
+		name, clusterScoped := strings.CutPrefix(target, "/")
+		return clusterScoped && Objects.legal(name) || isPlace(target)
 	}}
 )
+
+func isPlace(place string) bool {
+	namespace, name, named := strings.Cut(place, "/")
+	return Namespaces.legal(namespace) && (!named || Objects.legal(name))
+}
 
 func passes(validate func(string) []string) func(string) bool {
 	return func(name string) bool { return len(validate(name)) == 0 }
@@ -62,7 +70,20 @@ func (n Names) Check(name string) error {
 
 // Globs parses a list in which "!" excludes. It may consist of exclusions alone.
 func (n Names) Globs(text string) (List, error) {
-	return n.compile(globItems(text), true)
+	return n.compile(GlobItems(text), true)
+}
+
+// NamespacesAround is Namespaces.Globs for a list in which "." stands for the namespace own.
+func NamespacesAround(own, text string) (list List, includesDot bool, err error) {
+	items := GlobItems(text)
+	for i, item := range items {
+		if item == "." || item == "!." {
+			includesDot = includesDot || item == "."
+			items[i] = strings.Replace(item, ".", own, 1)
+		}
+	}
+	list, err = Namespaces.compile(items, true)
+	return list, includesDot, err
 }
 
 // Selection is Globs for a list that must select something by itself.
@@ -79,13 +100,14 @@ func (n Names) PlainGlobs(text string) (List, error) {
 	return n.compile(Items(text), false)
 }
 
-func globItems(text string) []string {
+// GlobItems is Items for a list of globs, in which "! a" is one item.
+func GlobItems(text string) []string {
 	// Shells negate a class with "!", and path.Match would read that as its opposite.
 	return Items(strings.ReplaceAll(looseExclusion.ReplaceAllString(text, "!"), "[!", "[^"))
 }
 
 func (n Names) compile(items []string, exclusions bool) (List, error) {
-	if err := CheckSize(items, globCharacters); err != nil {
+	if err := CheckSize(items, GlobCharacters); err != nil {
 		return List{}, err
 	}
 	var list List
@@ -97,7 +119,7 @@ func (n Names) compile(items []string, exclusions bool) (List, error) {
 		switch {
 		case !n.canMatch(item):
 			return List{}, fmt.Errorf("%.80q can match no %s%s", item, n.noun, n.suggest(item))
-		case strings.ContainsAny(item, globCharacters):
+		case strings.ContainsAny(item, GlobCharacters):
 			set.patterns = append(set.patterns, n.matcher(item))
 		default:
 			set.addName(item)
@@ -125,7 +147,7 @@ func (n Names) matcher(glob string) func(string) bool {
 
 // canMatch looks for a legal name that the glob matches.
 func (n Names) canMatch(glob string) bool {
-	if !strings.ContainsAny(glob, globCharacters) {
+	if !strings.ContainsAny(glob, GlobCharacters) {
 		return n.legal(glob)
 	}
 	if _, err := path.Match(glob, ""); err != nil || len(glob) > maxGlobLength || !globText.MatchString(glob) {

@@ -21,8 +21,8 @@ type KeyFilter struct {
 
 // Keys parses a list of globs in which an item "old=new" selects and renames.
 func Keys(text string) (KeyFilter, error) {
-	items := globItems(Tighten(text, "="))
-	if err := CheckSize(items, globCharacters); err != nil {
+	items := GlobItems(Tighten(text, "="))
+	if err := CheckSize(items, GlobCharacters); err != nil {
 		return KeyFilter{}, err
 	}
 	newNames, oldNames := map[string][]string{}, map[string]string{}

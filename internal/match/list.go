@@ -60,6 +60,11 @@ func (l List) Matches(names ...string) bool {
 	return slices.ContainsFunc(names, l.include.has) && !slices.ContainsFunc(names, l.exclude.has)
 }
 
+// Includes reports whether an inclusion matches name, even if an exclusion does too.
+func (l List) Includes(name string) bool {
+	return l.include.has(name)
+}
+
 // Excludes reports whether an exclusion matches name.
 func (l List) Excludes(name string) bool {
 	return l.exclude.has(name)
@@ -73,6 +78,11 @@ func (l List) SpellsOut(name string) bool {
 // Literals returns the names that are spelled out, and whether no other can match.
 func (l List) Literals() (names sets.Set[string], complete bool) {
 	return l.include.names, len(l.include.patterns) == 0
+}
+
+// plainNames returns the names that are spelled out, included or excluded, in order.
+func (l List) plainNames() []string {
+	return sets.List(l.include.names.Union(l.exclude.names))
 }
 
 // HasInclusions is false for a list that only excludes.

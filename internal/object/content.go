@@ -51,6 +51,16 @@ func (d Data) Keys() []string {
 	return slices.Sorted(maps.Keys(d))
 }
 
+// IsBlank reports whether no key has a value.
+func (d Data) IsBlank() bool {
+	for _, value := range d {
+		if !value.Empty() {
+			return false
+		}
+	}
+	return true
+}
+
 // Without returns the data less the given keys.
 func (d Data) Without(keys ...string) Data {
 	rest := d.With(nil)
@@ -121,4 +131,12 @@ func (c Content) Editable() Content {
 	maps.Copy(annotations, c.Annotations)
 	c.Labels, c.Annotations = labels, annotations
 	return c
+}
+
+// controlledTypes are Secrets that other controllers act on in whichever namespace they are.
+var controlledTypes = []corev1.SecretType{corev1.SecretTypeServiceAccountToken, corev1.SecretTypeBootstrapToken, "helm.sh/release.v1"}
+
+// IsControlledType reports whether the type is that of a service account token, a bootstrap token or a Helm release.
+func IsControlledType(secretType corev1.SecretType) bool {
+	return slices.Contains(controlledTypes, secretType)
 }

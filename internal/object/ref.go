@@ -37,6 +37,11 @@ func (r Ref) String() string {
 	return string(r.Kind) + " " + r.Path()
 }
 
+// KubectlArgs is "secret/name -n namespace".
+func (r Ref) KubectlArgs() string {
+	return strings.ToLower(string(r.Kind)) + "/" + r.Name + " -n " + r.Namespace
+}
+
 // NamespaceRef names the Namespace with that name.
 func NamespaceRef(name string) Ref {
 	return Ref{Kind: Namespace, Name: name}

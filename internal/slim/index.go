@@ -2,6 +2,7 @@ package slim
 
 import (
 	"fmt"
+	"slices"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
@@ -47,11 +48,11 @@ func (i Index[Key, T]) Get(key Key) []T {
 	return all
 }
 
-// Dependents returns the objects that are indexed under ref, those that are indexed under them, and so on.
-func Dependents[T Object](index Index[object.Ref, T], ref object.Ref) []T {
+// Dependents returns the objects that are indexed under the refs, those that are indexed under them, and so on.
+func Dependents[T Object](index Index[object.Ref, T], refs ...object.Ref) []T {
 	var all []T
 	seen := map[object.Ref]bool{}
-	for pending := []object.Ref{ref}; len(pending) > 0; pending = pending[1:] {
+	for pending := slices.Clone(refs); len(pending) > 0; pending = pending[1:] {
 		for _, dependent := range index.Get(pending[0]) {
 			if next := dependent.Ref(); !seen[next] {
 				seen[next] = true

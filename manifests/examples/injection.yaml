@@ -14,7 +14,7 @@ metadata:
   name: trust
   namespace: platform
   annotations:
-    # That Secret needs keyferry.io/allow-pull: platform/trust
+    # That Secret needs keyferry.io/allow-inject: platform/trust
     keyferry.io/inject-ca-from: platform/wildcard
     keyferry.io/ca-overlap: "true"
     keyferry.io/replicate-to: "team-*"

@@ -34,6 +34,14 @@ spec:
           annotations:
             summary: "{{ $labels.namespace }}/{{ $labels.name }} has had the Warning {{ $labels.reason }} for 15 minutes."
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryobjectblocked
+        - alert: KeyferryDeletionsPending
+          expr: max by (namespace, name) (keyferry_pending_deletions) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $value }} copies of {{ $labels.namespace }}/{{ $labels.name }} are no longer wanted, and get no updates."
+            runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferrydeletionspending
         - alert: KeyferryCertificateExpiring
           expr: min by (namespace, name) (keyferry_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
           for: 1h

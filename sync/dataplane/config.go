@@ -25,6 +25,10 @@ type Config struct {
 	TokenFile, CAFile string
 	Namespaces        match.List
 	IngressClass      string
+	// DeletionDelay is how long an unwanted entity waits before it is deleted.
+	DeletionDelay time.Duration
+	// MaxDeletes is how many entities may be unwanted before they are all held. Zero is no limit.
+	MaxDeletes int
 }
 
 // connect checks the flags, and makes no call.

@@ -4,6 +4,7 @@ package dataplane
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
@@ -34,6 +35,9 @@ type feeder struct {
 	referrers  informers.Cache[*referrer.Referrer]
 	indexes
 	mirror *mirror
+
+	deletionDelay time.Duration
+	brake         brake
 }
 
 // New returns the sync function, or says which flag is wrong.
@@ -53,6 +57,9 @@ func newFeeder(env kfsync.Env, config Config, gateway gateway) *feeder {
 		referrers:  referrers,
 		indexes:    newIndexes(secrets.Cache, referrers),
 		mirror:     &mirror{gateway: gateway, metrics: env.Metrics.Queue(Queue, metrics.Put, metrics.Delete)},
+
+		deletionDelay: config.DeletionDelay,
+		brake:         brake{maxDeletes: config.MaxDeletes},
 	}
 }
 
@@ -75,22 +82,24 @@ func (f *feeder) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	}
 
 	d := decide(s)
-	p := plan.Plan{EventSubject: s.subject, Findings: d.findings, Incomplete: d.waitsForHost, Expiries: source.Expiries(s.secret)}
+	p := plan.Plan{EventSubject: s.subject, Findings: d.findings, Expiries: source.Expiries(s.secret), Next: plan.Work{}}
+	if err := f.consultBrake(ctx, key.Ref, d, &p); err != nil {
+		return plan.Plan{}, err
+	}
+	if err := f.planUnwanted(ctx, s, d.unwanted, &p); err != nil {
+		return plan.Plan{}, err
+	}
+	f.planHostsInUse(s, d.hostsInUse, &p)
 	// Deletes come first, because they free the hosts of a Secret that was recreated.
-	for _, unwanted := range d.deletes {
-		p.Steps = append(p.Steps, f.deleteStep(s, unwanted))
+	for _, old := range d.replaced {
+		step := f.deleteStep(s, old)
+		step.Immediate = true
+		p.Steps = append(p.Steps, step)
 	}
 	for _, want := range d.wanted {
 		p.Steps = append(p.Steps, f.putStep(want))
 	}
 	return p, nil
-}
-
-func (f *feeder) deleteStep(s situation, unwanted *entity) plan.Step {
-	return plan.Step{
-		Action: plan.Delete, Source: s.subject.Ref, Target: unwanted.ref, Why: s.whyUnwanted(unwanted),
-		Write: func(ctx context.Context) error { return f.mirror.delete(ctx, unwanted) },
-	}
 }
 
 func (f *feeder) putStep(want entity) plan.Step {
@@ -99,7 +108,7 @@ func (f *feeder) putStep(want entity) plan.Step {
 		return plan.InSyncStep(want.secret, want.ref)
 	}
 	step := plan.Step{
-		Action: plan.Update, Source: want.secret, Target: want.ref,
+		Action: plan.Update, Source: want.secret, Target: want.ref, Immediate: true,
 		Why:   plan.Because(plan.OutOfDate, "the gateway has another certificate, other hosts or other tags for the Secret"),
 		Write: func(ctx context.Context) error { return f.mirror.put(ctx, want) },
 	}
@@ -112,12 +121,15 @@ func (f *feeder) putStep(want entity) plan.Step {
 // planListing reads the whole gateway, and has every Secret compared with it.
 func (f *feeder) planListing(ctx context.Context) (plan.Plan, error) {
 	p := plan.Plan{Recheck: listPeriod, Next: plan.Work{}}
+	// A Secret whose entities someone else has deleted may have Warnings to clear.
+	before := f.mirror.secrets()
 	err := f.mirror.refresh(ctx)
+	f.brake.everythingChanged()
 	if err != nil {
 		p.Findings = []plan.Finding{plan.Subject{Ref: theGateway}.Warning(plan.GatewayUnavailable, "cannot list the gateway: %v", err)}
 	}
 	if synced, _ := f.mirror.synced(); err == nil || !synced {
-		for _, secret := range append(f.neededSecrets(), f.mirror.secrets()...) {
+		for _, secret := range slices.Concat(f.neededSecrets(), before, f.mirror.secrets()) {
 			p.Next.Add(secret, plan.LaneOf(theGateway))
 		}
 	}

@@ -35,6 +35,9 @@ type cluster struct {
 	*harness.Harness
 	kong       *kongtest.Server
 	namespaces string
+	config     Config
+	// others builds the functions that run beside this one, if it is set.
+	others func(kfsync.Env) []kfsync.Function
 	// afterAnswer, if set, runs between the stand-in's answer to a request and keyferry's reading it.
 	afterAnswer atomic.Pointer[func(*http.Request)]
 }
@@ -56,15 +59,20 @@ func run(t *testing.T, test func(*cluster)) {
 	t.Helper()
 	c := &cluster{kong: kongtest.New(), namespaces: "*"}
 	c.kong.With(func(s *kongtest.State) { s.Token = token })
-	config := Config{AdminURL: "http://127.0.0.1:1", Tag: tag, IngressClass: "kong", TokenFile: filepath.Join(t.TempDir(), "token")}
+	c.config = Config{AdminURL: "http://127.0.0.1:1", Tag: tag, IngressClass: "kong", TokenFile: filepath.Join(t.TempDir(), "token")}
 	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
+		config := c.config
 		c.Must(os.WriteFile(config.TokenFile, []byte(token+"\r\n"), 0o600))
 		gateway, err := config.connect()
 		c.Must(err)
 		gateway.client.Transport = c
 		config.Namespaces, err = match.Namespaces.Selection(c.namespaces)
 		c.Must(err)
-		return []kfsync.Function{newFeeder(env, config, gateway)}
+		functions := []kfsync.Function{newFeeder(env, config, gateway)}
+		if c.others != nil {
+			functions = append(functions, c.others(env)...)
+		}
+		return functions
 	}, func(h *harness.Harness) {
 		c.Harness = h
 		c.Start()

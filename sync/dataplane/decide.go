@@ -10,18 +10,19 @@ import (
 
 // decision is what the gateway should have of one Secret, and what it should lose.
 type decision struct {
-	wanted   []entity
-	deletes  []*entity
-	findings []plan.Finding
-	// waitsForHost says that a host is left out until another Secret's certificate has given it up.
-	waitsForHost bool
+	wanted []entity
+	// replaced make way for a wanted entity of their kind. The unwanted ones have none to follow them.
+	replaced, unwanted []*entity
+	findings           []plan.Finding
+	// hostsInUse are left out until the certificate of that other Secret has given them up.
+	hostsInUse map[host]object.Ref
 }
 
 func decide(s situation) *decision {
 	if s.frozen != nil {
 		return &decision{findings: []plan.Finding{*s.frozen}}
 	}
-	d := &decision{deletes: slices.Clone(s.entities)}
+	d := &decision{unwanted: slices.Clone(s.entities), hostsInUse: map[host]object.Ref{}}
 	if !s.exists {
 		for _, referrer := range s.referrers {
 			d.findings = append(d.findings, plan.About(referrer).Warning(plan.SourceUnavailable,
@@ -57,8 +58,7 @@ func (d *decision) decideCertificate(s situation) {
 		case warning != nil:
 			d.findings = append(d.findings, *warning)
 		case c.current != nil && c.current.ref != want.ref && c.current.secret != want.secret:
-			d.waitsForHost = true
-			d.findings = append(d.findings, s.subject.Note(plan.Waiting, "the certificate of %s has yet to give the host up", c.current.secret).For(h.ref()))
+			d.hostsInUse[h] = c.current.secret
 		default:
 			want.hosts = append(want.hosts, h)
 		}
@@ -73,7 +73,7 @@ func (d *decision) keepLastGoodCertificate(s situation) {
 		kept := *lastGood
 		kept.hosts = slices.DeleteFunc(slices.Clone(kept.hosts), func(h host) bool { return !slices.Contains(s.hosts, h) })
 		if !kept.sameAs(lastGood) {
-			d.want(kept)
+			d.wanted = append(d.wanted, kept)
 		}
 	}
 }
@@ -106,12 +106,17 @@ func (c conflict) warning(secret plan.Subject, idOrHost object.Ref) *plan.Findin
 
 func (d *decision) want(e entity) {
 	d.wanted = append(d.wanted, e)
-	d.deletes = slices.DeleteFunc(d.deletes, func(unwanted *entity) bool { return unwanted.ref == e.ref })
+	for _, old := range d.unwanted {
+		if old.ref.Kind == e.ref.Kind && old.ref != e.ref {
+			d.replaced = append(d.replaced, old)
+		}
+	}
+	d.keepAll(e.ref.Kind)
 }
 
 // keepAll keeps the Secret's entities of a kind from being deleted.
 func (d *decision) keepAll(kind object.Kind) {
-	d.deletes = slices.DeleteFunc(d.deletes, func(unwanted *entity) bool { return unwanted.ref.Kind == kind })
+	d.unwanted = slices.DeleteFunc(d.unwanted, func(e *entity) bool { return e.ref.Kind == kind })
 }
 
 func (d *decision) warnInvalid(s situation, err error) {

@@ -17,6 +17,8 @@ type situation struct {
 	subject   plan.Subject
 	referrers []*referrer.Referrer
 	exists    bool
+	// statesDelete exempts the Secret from the brake.
+	statesDelete bool
 	// frozen says why the Secret's entities stay as they are.
 	frozen *plan.Finding
 	// secret is set only if the gateway needs it.
@@ -59,6 +61,7 @@ func (f *feeder) observe(ctx context.Context, ref object.Ref) (situation, error)
 		return s, nil
 	}
 	s.subject, s.exists, s.frozen = plan.About(cached), true, f.whyFrozen(cached)
+	s.statesDelete = cached.Rules.Retention.Policy == dialect.Delete
 	s.asCertificate = len(s.referrers)+len(cached.Rules.KongSNIs) > 0
 	if s.frozen != nil || !s.asCertificate && !cached.Rules.KongCA {
 		return s, nil

@@ -11,6 +11,7 @@ import (
 
 func (f *feeder) Watch(ctx context.Context, enqueue plan.Enqueue) error {
 	f.mirror.forget()
+	f.brake.everythingChanged()
 	enqueue(plan.Work{{Ref: theGateway, Job: listGateway}: plan.LaneOf(theGateway)})
 	if err := plan.Watch(ctx, f.referrers, enqueue, f.referrerChanged); err != nil {
 		return err
@@ -23,6 +24,7 @@ func (f *feeder) Watch(ctx context.Context, enqueue plan.Enqueue) error {
 func (f *feeder) referrerChanged(r *referrer.Referrer, work plan.Work) {
 	lane := plan.LaneOf(r.Ref())
 	for secret := range r.Hosts {
+		f.brake.secretChanged(secret)
 		work.Add(secret, lane)
 	}
 	f.addSecretsAskingFor(work, hostsNamedBy(r), nil, lane)
@@ -40,12 +42,17 @@ func (f *feeder) secretChanged(secret *informers.Object, work plan.Work) {
 		ids = append(ids, e.ref)
 	}
 	lane := plan.LaneOf(secret.Ref())
+	f.brake.secretChanged(secret.Ref())
 	work.Add(secret.Ref(), lane)
 	f.addSecretsAskingFor(work, hosts, ids, lane)
 }
 
 func (f *feeder) addSecretsAskingFor(work plan.Work, hosts []host, ids []object.Ref, lane plan.Lane) {
 	for _, h := range hosts {
+		// An unwanted certificate does not wait for its delay once another Secret needs the host.
+		if current := f.mirror.withHost(h); current != nil && current.tagged {
+			work.Add(current.secret, lane)
+		}
 		for _, secret := range f.secretsAskingFor(h) {
 			work.Add(secret, lane)
 		}

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/certs"
@@ -21,7 +23,10 @@ type resolvedSource struct {
 	isServiceCA bool
 	// object is nil both when it is missing and when it does not consent.
 	object  *loaded.Object
+	refusal *plan.Finding
 	inCycle bool
+	// reliesOnPull says that the consent is allow-pull or grant-pull.
+	reliesOnPull bool
 }
 
 // decision is what becomes of a target's bundle.
@@ -47,6 +52,7 @@ func decide(target *loaded.Object, sources []resolvedSource, now time.Time) deci
 		return d
 	}
 
+	d.findings = wideConsents(target.Ref(), sources)
 	injection := target.Rules.Injection()
 	present := target.Data[injection.Key]
 	bundle := certs.Join(bundles...)
@@ -68,13 +74,31 @@ func decide(target *loaded.Object, sources []resolvedSource, now time.Time) deci
 	return d
 }
 
+// wideConsents returns a note for each Secret whose consent would let more leave than the bundle takes from it.
+func wideConsents(target object.Ref, sources []resolvedSource) []plan.Finding {
+	taken := map[*loaded.Object]sets.Set[string]{}
+	for _, s := range sources {
+		if s.reliesOnPull && s.Source.Kind == object.Secret {
+			taken[s.object] = taken[s.object].Union(sets.New(s.Key))
+		}
+	}
+	var notes []plan.Finding
+	for secret, keys := range taken {
+		if exported, _ := source.Export(secret); len(exported) > len(keys) {
+			notes = append(notes, plan.About(secret).Note(plan.WideConsent,
+				"the injection relies on a consent to pull, so a Secret of the same name could pull all the keys; use keyferry.io/allow-inject or keyferry.io/grant-inject instead").For(target))
+		}
+	}
+	return notes
+}
+
 func (s resolvedSource) read(subject plan.Subject) (certs.Bundle, *plan.Finding) {
 	switch {
 	case s.object == nil && s.isServiceCA:
 		return nil, new(subject.Warning(plan.SourceUnavailable,
 			"the service CA, %s, does not exist or is a copy; create it, or set --ca-namespace and --ca-secret", s.Source))
 	case s.object == nil:
-		return nil, new(subject.Unavailable(s.Pull))
+		return nil, s.refusal
 	case s.inCycle:
 		return nil, new(subject.Cycle(s.Source))
 	}

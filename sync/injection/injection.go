@@ -26,6 +26,7 @@ const Queue = "injection"
 type injector struct {
 	serviceCA        object.Ref
 	objects          informers.Objects
+	namespaces       informers.Cache[*informers.Namespace]
 	graph            flow.Graph
 	serviceCATargets slim.Subset[*informers.Object]
 	writer           writer.Writer
@@ -33,12 +34,13 @@ type injector struct {
 
 // New returns the sync function. The named Secret is the service CA.
 func New(env kfsync.Env, caNamespace, caName string) kfsync.Function {
-	objects := env.Caches.Objects()
+	// An installation that runs only this queue may have no rights on Namespaces. Grants have no effect then.
+	objects, namespaces := env.Caches.Objects(), env.Caches.NamespacesIfPermitted()
 	return &injector{
-		serviceCA: object.Ref{Kind: object.Secret, Namespace: caNamespace, Name: caName},
-		objects:   objects,
-		// An installation that runs only this queue may have no rights on Namespaces.
-		graph: flow.NewGraph(objects, env.Caches.NamespacesIfPermitted()),
+		serviceCA:  object.Ref{Kind: object.Secret, Namespace: caNamespace, Name: caName},
+		objects:    objects,
+		namespaces: namespaces,
+		graph:      flow.NewGraph(objects, namespaces),
 		serviceCATargets: slim.NewSubset(objects.Cache, "serviceCATargets", func(o *informers.Object) bool {
 			injection := o.Rules.Injection()
 			return injection != nil && injection.ServiceCA
@@ -66,7 +68,18 @@ func (i *injector) firstSource(target *informers.Object) object.Ref {
 func (i *injector) Queue() string { return Queue }
 
 func (i *injector) Watch(ctx context.Context, enqueue plan.Enqueue) error {
+	if err := plan.Watch(ctx, i.namespaces, enqueue, i.namespaceChanged); err != nil {
+		return err
+	}
 	return plan.Watch(ctx, i.objects.Cache, enqueue, i.objectChanged)
+}
+
+func (i *injector) namespaceChanged(namespace *informers.Namespace, work plan.Work) {
+	for _, affected := range i.graph.AffectedBy(namespace) {
+		if isTarget(affected) {
+			work.Add(affected.Ref(), plan.LaneOf(namespace.Ref()))
+		}
+	}
 }
 
 func (i *injector) objectChanged(o *informers.Object, work plan.Work) {
@@ -145,11 +158,21 @@ func (i *injector) resolveSources(ctx context.Context, target *informers.Object)
 		sources = append(sources, resolvedSource{CASource: from, isServiceCA: true, object: ca})
 	}
 	for _, from := range injection.From {
-		o, err := loaded.Of(ctx, i.objects, i.graph.CASource(target, from))
+		cached := i.graph.CASource(target, from)
+		if cached == nil {
+			sources = append(sources, resolvedSource{CASource: from, refusal: new(i.graph.Refusal(target, from.Pull))})
+			continue
+		}
+		o, err := loaded.Of(ctx, i.objects, cached)
 		if err != nil {
 			return nil, err
 		}
-		sources = append(sources, resolvedSource{CASource: from, object: o, inCycle: i.graph.InjectionIsInCycle(target, from)})
+		sources = append(sources, resolvedSource{
+			CASource:     from,
+			object:       o,
+			inCycle:      i.graph.InjectionIsInCycle(target, from),
+			reliesOnPull: !i.graph.AllowsOnlyInjection(cached, from, target.Ref()),
+		})
 	}
 	return sources, nil
 }

@@ -181,3 +181,17 @@ func TestEveryMemberOfACycleIsWarnedAndResumes(t *testing.T) {
 		Lacks(t, h.Metrics(), "keyferry_blocked")
 	})
 }
+
+func TestRenamedBundleSurvivesABlankedSource(t *testing.T) {
+	run(t, func(h *harness.Harness) {
+		ca := serviceCA(certtest.NewCA().PEM)
+		source := ConfigMap("src/trust", nil, inject, "true", "keyferry.io/replicate-to", "team-a", "keyferry.io/keys", "ca.crt=root.pem")
+		h.Create(ca, source)
+		before := h.ExpectData(source.In("team-a"), Map{"root.pem": ca.Data["tls.crt"]})
+		h.Delete(ca)
+		for _, blank := range []Map{nil, {"ca.crt": ""}} {
+			h.SetData(source, blank)
+			h.ExpectUnchanged(before)
+		}
+	})
+}

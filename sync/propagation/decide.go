@@ -1,7 +1,9 @@
 package propagation
 
 import (
+	"errors"
 	"maps"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,8 +17,9 @@ import (
 // situation is all that bears on one target.
 type situation struct {
 	target *loaded.Object
-	// source is nil both when it is missing and when it does not consent.
+	// source is nil both when it is missing and when it does not consent. The refusal is set then.
 	source  *loaded.Object
+	refusal *plan.Finding
 	pull    dialect.Pull
 	inCycle bool
 }
@@ -26,6 +29,8 @@ type decision struct {
 	// content is nil if the target stays as it is.
 	content  *object.Content
 	findings []plan.Finding
+	// overwrites is the Warning to send if the content is written.
+	overwrites []plan.Event
 }
 
 func decide(s situation) decision {
@@ -39,7 +44,7 @@ func decide(s situation) decision {
 		return decision{findings: []plan.Finding{*refusal}}
 	}
 
-	var d decision
+	d := decision{findings: notesOn(s, pulled)}
 	if injection := s.target.Rules.Injection(); injection != nil {
 		if _, conflicts := pulled[injection.Key]; conflicts {
 			pulled = pulled.Without(injection.Key)
@@ -50,6 +55,7 @@ func decide(s situation) decision {
 			kept[injection.Key] = bundle
 		}
 	}
+	d.overwrites = source.OverwriteWarning(subject, s.source.Ref(), kept, pulled)
 	content := s.target.Content().Editable()
 	content.Data = kept.With(pulled)
 	if s.target.Type == corev1.SecretTypeTLS && s.source.Type == corev1.SecretTypeTLS {
@@ -76,19 +82,42 @@ func pulledData(s situation, pulledBefore object.Data) (object.Data, *plan.Findi
 	subject := plan.About(s.target)
 	switch {
 	case s.source == nil:
-		return nil, new(subject.Unavailable(s.target.Rules.Pulls()[0]))
+		return nil, s.refusal
 	case s.inCycle:
 		return nil, new(subject.Cycle(s.source.Ref()))
 	}
 	data, err := source.Export(s.source)
 	if err != nil {
-		return nil, new(subject.Warning(plan.SourceUnusable, "the data stays as it is until %s is fixed: %v", s.source.Ref(), err))
+		return nil, new(subject.Warning(plan.SourceUnusable, "the data stays as it is until %s is fixed: %v", s.source.Ref(), err).
+			AsNote(errors.Is(err, source.ErrUnfilled)))
 	}
 	if filter := s.target.Rules.PullKeys; filter != nil {
+		if err := filter.Check(data); err != nil {
+			return nil, new(subject.Invalid(err))
+		}
 		data, err = filter.Apply(data)
 		if err != nil {
 			return nil, new(subject.Invalid(err))
 		}
 	}
-	return source.KeepBundle(s.source, data, pulledBefore), nil
+	return source.KeepBundle(s.source, s.target.Rules.PullKeys, data, pulledBefore), nil
+}
+
+// notesOn returns what may surprise the owner of a target that is filled as it asks.
+func notesOn(s situation, pulled object.Data) []plan.Finding {
+	var notes []plan.Finding
+	subject := plan.About(s.target)
+	if filter := s.target.Rules.PullKeys; filter != nil {
+		exported, _ := source.Export(s.source)
+		if missing := filter.DescribeMissing(exported); missing != "" {
+			notes = append(notes, subject.Note(plan.KeyMissing, "%s", missing))
+		}
+	}
+	hasBuiltInType := strings.HasPrefix(string(s.source.Type), "kubernetes.io/")
+	losesType := s.target.Type == corev1.SecretTypeOpaque && s.target.Rules.CopyType == ""
+	if hasBuiltInType && losesType && pulled.Fits(s.source.Type) == nil {
+		notes = append(notes, subject.Note(plan.TypeMismatch,
+			"the target is Opaque, so whatever needs a Secret of type %s cannot use it; create it again with that type, or push it on with keyferry.io/replicate-type", s.source.Type))
+	}
+	return notes
 }

@@ -5,11 +5,11 @@ package propagation
 import (
 	"context"
 	"maps"
+	"slices"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
 	"github.com/keyferry/keyferry/sync/internal/flow"
@@ -25,37 +25,29 @@ const Queue = "propagation"
 // scope is the annotations whose mistakes this function reports.
 const scope = dialect.Pulling | dialect.Consenting
 
+// checkGrants is the job that reports on a Namespace. Every other key is a target.
+const checkGrants plan.Job = "check grants"
+
 type propagator struct {
-	objects            informers.Objects
-	namespaces         informers.Cache[*informers.Namespace]
-	graph              flow.Graph
-	targetsByNamespace slim.Index[object.Ref, *informers.Object]
-	writer             writer.Writer
+	objects    informers.Objects
+	namespaces informers.Cache[*informers.Namespace]
+	graph      flow.Graph
+	writer     writer.Writer
 }
 
 // New returns the sync function.
 func New(env kfsync.Env) kfsync.Function {
 	objects, namespaces := env.Caches.Objects(), env.Caches.Namespaces()
-	return &propagator{
-		objects:    objects,
-		namespaces: namespaces,
-		graph:      flow.NewGraph(objects, namespaces),
-		targetsByNamespace: slim.NewIndex(objects.Cache, "pullTargetsByNamespace", func(o *informers.Object) []object.Ref {
-			if !isTarget(o) {
-				return nil
-			}
-			return []object.Ref{object.NamespaceRef(o.Namespace)}
-		}),
-		writer: env.Writer(Queue, metrics.Update),
-	}
+	return &propagator{objects: objects, namespaces: namespaces, graph: flow.NewGraph(objects, namespaces), writer: env.Writer(Queue, metrics.Update)}
 }
 
 func isTarget(o *informers.Object) bool {
 	return len(o.Rules.Pulls()) > 0 || o.Rules.HasOwnError(scope)
 }
 
+// mayBeFilled is false beside an invalid injection too, because nobody can tell which key the pull must leave to it.
 func mayBeFilled(rules *dialect.Rules) bool {
-	return len(rules.Pulls()) > 0 && rules.Err(dialect.Pulling) == nil
+	return len(rules.Pulls()) > 0 && rules.Err(dialect.Pulling|dialect.Injecting) == nil
 }
 
 func (p *propagator) Queue() string { return Queue }
@@ -67,9 +59,16 @@ func (p *propagator) Watch(ctx context.Context, enqueue plan.Enqueue) error {
 	return plan.Watch(ctx, p.objects.Cache, enqueue, p.objectChanged)
 }
 
-// namespaceChanged is needed because consent can depend on the labels of the target's namespace.
 func (p *propagator) namespaceChanged(namespace *informers.Namespace, work plan.Work) {
-	plan.AddAll(work, p.targetsByNamespace.Get(namespace.Ref()), plan.LaneOf(namespace.Ref()))
+	lane := plan.LaneOf(namespace.Ref())
+	if namespace.Grants.Err != nil {
+		work[plan.Key{Ref: namespace.Ref(), Job: checkGrants}] = lane
+	}
+	for _, affected := range p.graph.AffectedBy(namespace) {
+		if isTarget(affected) {
+			work.Add(affected.Ref(), lane)
+		}
+	}
 }
 
 func (p *propagator) objectChanged(o *informers.Object, work plan.Work) {
@@ -86,6 +85,9 @@ func (p *propagator) objectChanged(o *informers.Object, work plan.Work) {
 }
 
 func (p *propagator) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
+	if key.Job == checkGrants {
+		return planGrants(p.namespaces.Get(key.Ref)), nil
+	}
 	cached, namespace := p.objects.Alive(key.Ref), p.namespaces.Get(object.NamespaceRef(key.Namespace))
 	if cached == nil || !isTarget(cached) || namespace == nil || namespace.Terminating {
 		return plan.Plan{}, nil
@@ -113,6 +115,13 @@ func (p *propagator) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) 
 	return result, nil
 }
 
+func planGrants(namespace *informers.Namespace) plan.Plan {
+	if namespace == nil || namespace.Terminating || namespace.Grants.Err == nil {
+		return plan.Plan{}
+	}
+	return plan.Only(plan.About(namespace).Invalid(namespace.Grants.Err))
+}
+
 // observe gathers all that bears on a target. A source that does not consent is never read.
 func (p *propagator) observe(ctx context.Context, cached *informers.Object) (situation, error) {
 	target, err := loaded.Of(ctx, p.objects, cached)
@@ -120,6 +129,9 @@ func (p *propagator) observe(ctx context.Context, cached *informers.Object) (sit
 		return situation{}, err
 	}
 	cachedSource, pull := p.graph.PullSource(cached)
+	if cachedSource == nil {
+		return situation{target: target, refusal: new(p.graph.Refusal(cached, cached.Rules.Pulls()[0]))}, nil
+	}
 	from, err := loaded.Of(ctx, p.objects, cachedSource)
 	return situation{target: target, source: from, pull: pull, inCycle: p.graph.PullIsInCycle(cached)}, err
 }
@@ -136,10 +148,10 @@ func (p *propagator) step(s situation, d decision) plan.Step {
 	}
 	if !maps.Equal(content.Data, s.target.Data) {
 		step.Why = plan.Because(plan.OutOfDate, "the target's data differs from the source's")
-		step.Events = []plan.Event{
+		step.Events = slices.Concat(d.overwrites, []plan.Event{
 			plan.About(s.target).Event(plan.NormalEvent, plan.PropagatedDataFrom, "Filled from %s", s.source.Ref()),
 			plan.About(s.source).Event(plan.NormalEvent, plan.PropagatedDataTo, "Filled %s", s.target.Ref()),
-		}
+		})
 	}
 	return step
 }

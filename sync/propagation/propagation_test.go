@@ -137,7 +137,7 @@ func TestMissingSourceAndMissingConsentReadTheSame(t *testing.T) {
 			h.Edit(source, func(o *Object) { o.Data, o.Annotations = two, nil })
 		},
 		func(h *harness.Harness, source Object) {
-			h.Annotate(source, "state.keyferry.io/source", "x/s", "state.keyferry.io/place", "team-a/s")
+			h.Annotate(source, allow, "team-b", "state.keyferry.io/source", "x/s", "state.keyferry.io/place", "team-a/s")
 		},
 	} {
 		run(t, func(h *harness.Harness) {

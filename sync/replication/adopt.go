@@ -3,8 +3,12 @@ package replication
 import (
 	"maps"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
@@ -27,6 +31,10 @@ func (s *situation) findAdoption() *adoption {
 		return nil
 	}
 	possible := s.possibleAdoptions()
+	if s.marked.Rules.Clone != nil {
+		// Someone made it from a copy's YAML. With other data or an invalid rule, it was meant to be something else.
+		possible = slices.DeleteFunc(possible, func(a adoption) bool { return s.hasInvalidRule() || !s.hasPayloadOf(a) })
+	}
 	for _, isEvidence := range []func(adoption) bool{s.isCloneOfCopy, s.isNamedOrEqual, s.isOnlyCandidate} {
 		if i := slices.IndexFunc(possible, isEvidence); i >= 0 {
 			return &possible[i]
@@ -113,6 +121,41 @@ func adopt(s *situation) decision {
 	if a.predecessor != nil {
 		d.why = plan.Because(plan.Adoptable, "%s made this copy, and the source selects it", a.predecessor.Dialect)
 	}
+	if removed := describeRemoved(s.marked.Content(), d.content); removed != "" {
+		d.why = d.why.And("adoption removes %s", removed)
+	}
+	return d
+}
+
+func describeRemoved(before, after object.Content) string {
+	var parts []string
+	add := func(noun string, removed sets.Set[string]) {
+		if len(removed) > 0 {
+			parts = append(parts, noun+" "+strings.Join(sets.List(removed), ", "))
+		}
+	}
+	add("the labels", sets.KeySet(before.Labels).Difference(sets.KeySet(after.Labels)))
+	add("the annotations", sets.KeySet(before.Annotations).Difference(sets.KeySet(after.Annotations)))
+	add("the keys", sets.KeySet(before.Data).Difference(sets.KeySet(after.Data)))
+	return strings.Join(parts, " and ")
+}
+
+// isOrphan reports whether the target is a copy by an enabled predecessor that no source wants.
+func (s *situation) isOrphan() bool {
+	predecessors := s.existing.Rules.Predecessors()
+	return s.marks == nil && len(predecessors) > 0 && s.policy.Dialects.Has(predecessors[0].Dialect) && len(s.claims)+s.countCandidates() == 0
+}
+
+// isOrphanThatAsksToBeFilled leaves out a copy that may have got the annotation from its source, as kubed's do.
+func (s *situation) isOrphanThatAsksToBeFilled() bool {
+	inherited := s.origin != nil && s.origin.Rules.AsksToBeFilled()
+	return s.existing.Rules.AsksToBeFilled() && s.isOrphan() && !inherited && !s.hasInvalidRule()
+}
+
+func releaseOrphan(s *situation) decision {
+	d := decision{action: plan.Update, source: plan.About(s.marked), content: s.marked.Content().Editable()}
+	d.why = plan.Because(plan.HasOwnRules, "no source wants this copy by %s, and it asks to be filled, so that tool's marks are removed", s.marked.Rules.Predecessors()[0].Dialect)
+	s.marked.Rules.ErasePredecessorMarks(d.content)
 	return d
 }
 
@@ -122,10 +165,9 @@ func reportConflicts(s *situation) decision {
 	for _, c := range s.claims {
 		findings = append(findings, conflictOf(s, c).For(s.target))
 	}
-	predecessors := s.existing.Rules.Predecessors()
-	if len(predecessors) > 0 && s.policy.Dialects.Has(predecessors[0].Dialect) && len(s.claims)+s.countCandidates() == 0 {
+	if s.isOrphan() {
 		findings = append(findings, plan.About(s.existing).Note(plan.Orphaned,
-			"%s made this copy, and no source wants it; delete it if nothing uses it", predecessors[0].Dialect))
+			"%s made this copy, and no source wants it; delete it if nothing uses it", s.existing.Rules.Predecessors()[0].Dialect))
 	}
 	return noAction(findings...)
 }
@@ -135,6 +177,10 @@ func conflictOf(s *situation, c claim) plan.Finding {
 	subject, rules := plan.About(c.source), s.existing.Rules
 	if pulls := rules.Pulls(); len(pulls) > 0 && pulls[0].Source == c.source.Ref() {
 		return subject.Note(plan.TargetConflict, "the object of that name pulls from this source, so it is not made a copy")
+	}
+	if rules.Clone != nil && rules.Clone.Source == c.source.Ref() {
+		return subject.Warning(plan.TargetConflict,
+			"the object of that name was made from a copy, but has other data or rules of its own; delete it to get the copy, or leave its namespace out")
 	}
 	if len(rules.Predecessors()) == 0 {
 		return subject.Warning(plan.TargetConflict,

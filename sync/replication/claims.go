@@ -33,7 +33,7 @@ func (s *situation) findClaims() (claims []claim, refusals []plan.Finding) {
 		if len(c.pushes) == 0 || source.Deleting() || source.Ref() == s.target || faultOf(source) != nil {
 			continue
 		}
-		if refused := s.policy.refusal(source.Namespace, s.namespace); refused != nil {
+		if refused := s.refusalOf(c); refused != nil {
 			refusals = append(refusals, s.reportRefusal(c, refused))
 			continue
 		}
@@ -41,6 +41,14 @@ func (s *situation) findClaims() (claims []claim, refusals []plan.Finding) {
 	}
 	slices.SortFunc(claims, func(a, b claim) int { return loaded.ByAge(a.source, b.source) })
 	return claims, refusals
+}
+
+// refusalOf returns nil if the claim is allowed. A copy that "." asks for crosses no boundary, so nothing refuses it.
+func (s *situation) refusalOf(c claim) *refusal {
+	if c.source.Namespace == s.target.Namespace && slices.ContainsFunc(c.pushes, func(push dialect.Push) bool { return push.HasDot }) {
+		return nil
+	}
+	return s.policy.refusal(c.source.Namespace, s.namespace)
 }
 
 // reportRefusal returns a Warning if the source's owner clearly expects a copy there, and else a note.

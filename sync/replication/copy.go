@@ -20,6 +20,8 @@ type payload struct {
 	// copied comes from the source, and own is what a merged copy has besides.
 	copied, own object.Data
 	merged      bool
+	// overwrites is the Warning to send if keys of the copy's own get the source's values.
+	overwrites []plan.Event
 }
 
 func (p payload) data() object.Data {
@@ -39,10 +41,12 @@ func payloadFor(s *situation, from *loaded.Object, push dialect.Push, predecesso
 	}
 	exported, _ := source.Export(from)
 	var p payload
-	p.secretType, p.copied = fitType(from.Type, source.KeepBundle(from, exported, present.Data.Without(own.Keys()...)))
+	statedType := from.Rules.CopyType
+	p.secretType, p.copied = fitType(cmp.Or(statedType, from.Type), source.KeepBundle(from, nil, exported, present.Data.Without(own.Keys()...)))
+	p.overwrites = source.OverwriteWarning(s.targetSubject(), from.Ref(), own, p.copied)
 	p.own = own.Without(p.copied.Keys()...)
 	p.merged = push.Merge || len(p.own) > 0
-	if p.merged && s.marked != nil && (len(p.own) > 0 || p.copied.Fits(present.Type) == nil) {
+	if p.merged && s.marked != nil && (len(p.own) > 0 || statedType == "" && p.copied.Fits(present.Type) == nil) {
 		p.secretType = present.Type
 	}
 	return p
@@ -77,6 +81,13 @@ func (s *situation) presentContent() object.Content {
 	return s.marked.Content()
 }
 
+func (s *situation) targetSubject() plan.Subject {
+	if s.existing == nil {
+		return plan.AboutName(s.target)
+	}
+	return plan.About(s.existing)
+}
+
 // previousMarks returns keyferry's marks on the target, even if they were written on another object.
 func (s *situation) previousMarks() *dialect.Marks {
 	if s.marked == nil {
@@ -102,7 +113,10 @@ func copyFrom(s *situation, from *loaded.Object, push dialect.Push, predecessor 
 	marks.Write(content, s.target)
 
 	d := chooseAction(s, plan.About(from), content, len(p.own) > 0)
-	d.source, d.content = plan.About(from), content
+	d.source, d.content, d.events = plan.About(from), content, p.overwrites
+	if statedType := from.Rules.CopyType; statedType != "" && statedType != content.Type {
+		d = d.with(plan.About(from).Warning(plan.TypeMismatch, "the copy has keys of its own, and so keeps its type; save those and delete it").For(s.target))
+	}
 	d.desiredState = plan.FingerprintOf(string(from.UID), from.ResourceVersion)
 	return d.withConflictWarnings(s, from.Ref())
 }

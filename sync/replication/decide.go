@@ -15,14 +15,18 @@ type row struct {
 
 // decisionTable decides what becomes of a target. The first row that applies is
 // taken, so each may assume that the ones above it do not. docs/architecture.md has it in words.
-var decisionTable = []row{
+var decisionTable = slices.Concat(rowsThatStay, rowsThatLeave)
+
+var rowsThatStay = []row{
 	{(*situation).namespaceIsGone, doNothing},
 	{(*situation).namespaceIsInvalid, freezeForNamespace},
 
 	// The target is not a copy of keyferry's.
+	{(*situation).isPlaceOfDeletedSource, keepPlace},
 	{(*situation).isMissingAndWanted, create},
 	{(*situation).isMissing, doNothing},
 	{(*situation).canBeAdopted, adopt},
+	{(*situation).isOrphanThatAsksToBeFilled, releaseOrphan},
 	{(*situation).isNotOurs, reportConflicts},
 
 	// It is a copy, and its source wants it.
@@ -30,14 +34,21 @@ var decisionTable = []row{
 
 	// It is an unwanted copy that must stay.
 	{(*situation).sourceHasFault, freezeForSource},
-	{(*situation).isRefusedByFlag, freezeForFlag},
 	{(*situation).dialectIsDisabled, freezeForDialect},
-	{(*situation).retentionIsNotRecorded, recordRetention},
+	{(*situation).isRefusedByFlag, freezeForFlag},
+	{(*situation).keepIsNotRecorded, recordRetention},
 	{(*situation).isKept, keep},
 	{(*situation).isBeingDeleted, doNothing},
+	{(*situation).hasInvalidRule, freezeForOwnRule},
+}
 
-	// It is an unwanted copy that goes, after the delay.
+// rowsThatLeave is for an unwanted copy that goes after the delay, unless it is held. The census counts these copies.
+var rowsThatLeave = []row{
+	{(*situation).sourceIsChanging, doNothing},
+	{(*situation).delayIsNotRecorded, recordRetention},
+	{(*situation).isHeld, hold},
 	{(*situation).hasOwnKeysOrRules, release},
+	{(*situation).awaitsSuccessor, waitForSuccessor},
 	{(*situation).isWantedByAnother, handOver},
 	{(*situation).always, deleteCopy},
 }
@@ -52,6 +63,11 @@ type decision struct {
 	desiredState plan.Fingerprint
 	delay        plan.Delay
 	findings     []plan.Finding
+	events       []plan.Event
+	// removal is set if the action ends the object's life as a copy of its source.
+	removal plan.Removal
+	// prunableAs is set for an unwanted copy that stays until someone acts, and says why it does.
+	prunableAs plan.Reason
 }
 
 // decide is pure: the same situation always has the same decision.
@@ -61,6 +77,10 @@ func decide(s *situation) decision {
 
 func rowFor(s *situation) int {
 	return slices.IndexFunc(decisionTable, func(r row) bool { return r.when(s) })
+}
+
+func (s *situation) isLeaving() bool {
+	return !slices.ContainsFunc(rowsThatStay, func(r row) bool { return r.when(s) })
 }
 
 func noAction(findings ...plan.Finding) decision {
@@ -109,6 +129,10 @@ func (s *situation) isNotOurs() bool {
 
 func (s *situation) isWanted() bool {
 	return s.currentClaim() != nil
+}
+
+func (s *situation) isUnwanted() bool {
+	return s.marks != nil && !s.isWanted() && !s.isBeingDeleted() && !s.sourceHasFault()
 }
 
 // currentClaim returns the claim of the source that the copy is from, or nil.

@@ -51,19 +51,25 @@ func TestDecisionTable(t *testing.T) {
 		// namespace edits team-a.
 		namespace        func(*corev1.Namespace)
 		sourceNamespaces string
-		want             string
+		maxDeletes       int
+		// sourceJustDeleted leaves the event for the source's deletion unhandled.
+		sourceJustDeleted bool
+		want              string
 	}{
 		"the namespace is terminating": {
 			objects: []Object{source}, namespace: func(n *corev1.Namespace) { n.Status.Phase = corev1.NamespaceTerminating }},
 		"the namespace has an invalid annotation": {
 			objects: []Object{replica}, namespace: func(n *corev1.Namespace) { n.Annotations = Map{accept: ""} }, want: "note:Frozen@team-a"},
 
-		"the name is free and selected":       {objects: []Object{source}, want: "create Selected"},
-		"two sources select a free name":      {objects: []Object{another, source}, want: "create Selected Warning:TargetConflict@src/s"},
-		"the name is free and not selected":   {objects: []Object{elsewhere}},
-		"a predecessor's copy fits a source":  {objects: []Object{Secret("src/s", one, enabled, "true"), replikatorCopy(one)}, want: "adopt Adoptable"},
-		"a predecessor's copy fits no source": {objects: []Object{replikatorCopy(one)}, want: "note:Orphaned@team-a/s"},
-		"a user's object has the name":        {objects: []Object{source, Secret("team-a/s", one)}, want: "Warning:TargetConflict@src/s"},
+		"the name is free and selected":          {objects: []Object{source}, want: "create Selected"},
+		"two sources select a free name":         {objects: []Object{another, source}, want: "create Selected Warning:TargetConflict@src/s"},
+		"the name is free and not selected":      {objects: []Object{elsewhere}},
+		"a predecessor's copy fits a source":     {objects: []Object{Secret("src/s", one, enabled, "true"), replikatorCopy(one)}, want: "adopt Adoptable"},
+		"a predecessor's copy fits no source":    {objects: []Object{replikatorCopy(one)}, want: "note:Orphaned@team-a/s"},
+		"a predecessor's copy asks to be filled": {objects: []Object{replikatorCopy(one).Annotated(pullFrom, "a/b")}, want: "update HasOwnRules"},
+		"a deleted source had the name": {
+			objects: []Object{source, copyAt("team-b", one).Annotated("state.keyferry.io/source", "team-a/s")}, want: "create Selected after 3s"},
+		"a user's object has the name": {objects: []Object{source, Secret("team-a/s", one)}, want: "Warning:TargetConflict@src/s"},
 
 		"a wanted copy is equal":         {objects: []Object{source, replica}, want: "in-sync"},
 		"a wanted copy differs":          {objects: []Object{source.Holding(two), replica}, want: "update OutOfDate"},
@@ -79,7 +85,15 @@ func TestDecisionTable(t *testing.T) {
 			objects: []Object{another, replica.Annotated("state.keyferry.io/deletion-policy", "Keep")}, want: "note:Kept@src/s Warning:TargetConflict@other/s"},
 		"the copy is being deleted": {objects: []Object{deleting}},
 
-		"an unwanted copy has a pull": {objects: []Object{replica.Annotated("keyferry.io/pull-from", "a/b")}, want: "update SourceDeleted after 3s"},
+		"the copy has an invalid rule": {objects: []Object{replica.Annotated("keyferry.io/pull-form", "a/b")}, want: "Warning:InvalidAnnotation@team-a/s"},
+
+		"the source has only just been deleted":  {objects: []Object{replica}, sourceJustDeleted: true},
+		"a longer delay is not on the copy yet":  {objects: []Object{elsewhere.Annotated(missingDelay, "1h"), replica}, want: "update RetentionChanged"},
+		"the source's list matches nothing":      {objects: []Object{source.Annotated(to, "taem-a"), replica}, want: "note:NothingSelected@src/s"},
+		"too many copies are unwanted":           {objects: []Object{replica, copyAt("team-b", one)}, maxDeletes: 1, want: "note:DeletionHeld@src/s"},
+		"an unwanted copy has a push":            {objects: []Object{replica.Annotated(to, "*")}, want: "update SourceDeleted after 3s"},
+		"another copy is about to be the source": {objects: []Object{replica, copyAt("team-b", one).Annotated(to, "*")}, want: "after 3s note:Waiting@src/s"},
+		"an unwanted copy has a pull":            {objects: []Object{replica.Annotated("keyferry.io/pull-from", "a/b")}, want: "update SourceDeleted after 3s"},
 		"an unwanted copy has keys of its own": {
 			objects: []Object{elsewhere, replica.Annotated("state.keyferry.io/merged-keys", "")}, want: "update NotSelected after 3s"},
 		"another source wants an unwanted copy": {objects: []Object{another, replica}, want: "update SourceDeleted after 3s"},
@@ -93,7 +107,7 @@ func TestDecisionTable(t *testing.T) {
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(c *cluster) {
-				c.Dialects = dialect.Default()
+				c.Dialects, c.maxDeletes = dialect.Default(), test.maxDeletes
 				if test.sourceNamespaces != "" {
 					c.sourceNamespaces = test.sourceNamespaces
 				}
@@ -102,7 +116,11 @@ func TestDecisionTable(t *testing.T) {
 				}
 				c.Create(test.objects...)
 				c.Command(func(ctx context.Context, functions []kfsync.Function) {
-					s, err := functions[0].(*replicator).observe(ctx, object.Ref{Kind: object.Secret, Namespace: "team-a", Name: "s"})
+					r := functions[1].(*replicator)
+					if test.sourceJustDeleted {
+						r.memory.sources[object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"}] = &lastSeen{}
+					}
+					s, err := r.observe(ctx, object.Ref{Kind: object.Secret, Namespace: "team-a", Name: "s"})
 					c.Must(err)
 					rowsTaken[rowFor(s)] = true
 					Equal(t, "decision", describe(decide(s)), test.want)

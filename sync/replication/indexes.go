@@ -31,7 +31,9 @@ type indexes struct {
 	copiesBySource slim.Index[object.Ref, *informers.Object]
 	// unadoptedByName has the predecessors' copies, which need not name their source.
 	unadoptedByName slim.Index[copyName, *informers.Object]
-	// copiesByNamespace has both.
+	// unadoptedByOrigin has those that do.
+	unadoptedByOrigin slim.Index[object.Ref, *informers.Object]
+	// copiesByNamespace has keyferry's and the predecessors'.
 	copiesByNamespace slim.Index[object.Ref, *informers.Object]
 }
 
@@ -58,6 +60,15 @@ func newIndexes(objects informers.Cache[*informers.Object]) indexes {
 				return nil
 			}
 			return []copyName{nameOf(o.Ref())}
+		}),
+		unadoptedByOrigin: slim.NewIndex(objects, "unadoptedByOrigin", func(o *informers.Object) []object.Ref {
+			var origins []object.Ref
+			for _, predecessor := range o.Rules.Predecessors() {
+				if o.Rules.Copy == nil && predecessor.NamesSource() {
+					origins = append(origins, predecessor.Source)
+				}
+			}
+			return origins
 		}),
 		copiesByNamespace: slim.NewIndex(objects, "copiesByNamespace", func(o *informers.Object) []object.Ref {
 			if !o.Rules.IsCopy() {

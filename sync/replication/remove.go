@@ -1,6 +1,8 @@
 package replication
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keyferry/keyferry/internal/dialect"
@@ -9,14 +11,19 @@ import (
 
 // This file has the rows of decisionTable for an unwanted copy that goes.
 
+// sourceIsChanging reports whether an event for the source is on its way, which will queue the copy again.
+func (s *situation) sourceIsChanging() bool {
+	return s.tallyIsOutdated || s.source.awaitsHandler()
+}
+
 // whyUnwanted says why the copy's source has no claim on it.
 func (s *situation) whyUnwanted() plan.Why {
 	switch {
-	case s.currentSource == nil:
+	case s.source.current == nil:
 		return plan.Because(plan.SourceDeleted, "the source was deleted")
 	case s.isSelectedBySource():
 		return plan.Because(plan.NotAccepted, "the namespace no longer accepts copies from %s", s.marks.Source.Namespace)
-	case len(s.currentSource.Rules.Pushes()) == 0:
+	case len(s.source.current.Rules.Pushes()) == 0:
 		return plan.Because(plan.NotSelected, "the source no longer asks for copies")
 	}
 	return plan.Because(plan.NotSelected, "the source no longer selects the namespace, or gives its copies another name")
@@ -24,20 +31,47 @@ func (s *situation) whyUnwanted() plan.Why {
 
 // deletionDelay is how long the copy must have been unwanted before it goes.
 func (s *situation) deletionDelay() plan.Delay {
-	retention := s.retention().Or(dialect.Retention{Delay: s.policy.DeletionDelay, HasDelay: true})
-	return plan.Delay{Duration: retention.Delay, For: string(s.marked.UID)}
+	retention, sourceIsMissing := s.retention(), s.source.current == nil
+	delay := plan.Delay{Duration: s.policy.delayFor(retention, sourceIsMissing), For: string(s.marked.UID) + " " + s.marks.Source.Path()}
+	// The time that a copy has waited for a missing source does not count towards the other delay.
+	if sourceIsMissing && retention.MissingSourceDelay.Stated {
+		delay.For += " is missing"
+	}
+	return delay
+}
+
+func (p *Policy) delayFor(retention dialect.Retention, sourceIsMissing bool) time.Duration {
+	switch {
+	case sourceIsMissing && retention.MissingSourceDelay.Stated:
+		return retention.MissingSourceDelay.Duration
+	case retention.Delay.Stated:
+		return retention.Delay.Duration
+	}
+	return p.DeletionDelay
 }
 
 func (s *situation) hasOwnKeysOrRules() bool {
-	return len(ownKeys(s.marked.Data, s.marks, nil)) > 0 || s.marked.Rules.AsksToBeFilled()
+	rules := s.marked.Rules
+	return len(ownKeys(s.marked.Data, s.marks, nil)) > 0 || rules.AsksToBeFilled() || len(rules.PushesOnceReleased()) > 0
 }
 
 // release turns a copy into an ordinary object, because its user has added to it.
-// It loses the marks and, unless it is to be filled instead, the source's keys.
+// It loses the marks and, unless it has rules of its own, the source's keys.
 func release(s *situation) decision {
-	d := decision{action: plan.Update, source: s.sourceSubject(), delay: s.deletionDelay(), content: s.marked.Content().Editable()}
+	d := decision{action: plan.Update, removal: plan.Release, source: s.sourceSubject(), delay: s.deletionDelay(), content: s.marked.Content().Editable()}
+	rules := s.marked.Rules
+	// With a predecessor's marks it would still count as a copy, and its rules would have no effect.
+	if rules.HasRules() {
+		rules.ErasePredecessorMarks(d.content)
+	}
+	if len(rules.PushesOnceReleased()) > 0 {
+		// It keeps the labels that it got from the source, because its own copies may need them.
+		dialect.EraseMarks(d.content)
+		d.why = s.whyUnwanted().And("the copy has push rules of its own, so it is released and becomes a source")
+		return d
+	}
 	s.marks.Erase(d.content)
-	if s.marked.Rules.AsksToBeFilled() {
+	if rules.AsksToBeFilled() {
 		d.why = s.whyUnwanted().And("the copy has rules of its own, so it is released and keeps its data")
 		return d
 	}
@@ -57,19 +91,47 @@ func release(s *situation) decision {
 	return d
 }
 
-func (s *situation) isWantedByAnother() bool {
-	return len(s.claims) > 0
+// awaitsSuccessor reports whether another copy is about to become a source that wants this one, as when a source is moved.
+func (s *situation) awaitsSuccessor() bool {
+	// A copy's user can lengthen its delay, and must not lengthen that of the others with it.
+	return s.successorClaim() != nil && s.tally.successor.delay <= s.deletionDelay().Duration
 }
 
-// handOver overwrites the copy with another source's data. Unlike a delete and a create, that leaves no gap.
-func handOver(s *situation) decision {
-	oldest := s.claims[0]
-	d := copyFrom(s, oldest.source, oldest.pushes[0], nil)
-	d.why = s.whyUnwanted().And("the copy was from %s, and this source takes it over", s.marks.Source)
+// successorClaim returns the claim that the successor will have on the target, or nil.
+func (s *situation) successorClaim() *claim {
+	if s.successor == nil {
+		return nil
+	}
+	c := claim{s.successor, s.selecting(s.successor.Rules.PushesOnceReleased())}
+	if len(c.pushes) == 0 || faultOf(c.source) != nil || s.refusalOf(c) != nil {
+		return nil
+	}
+	return &c
+}
+
+func waitForSuccessor(s *situation) decision {
+	d := stay(s, s.sourceSubject().Note(plan.Waiting, "%s is about to become a source, and will then take the copy over", s.successor.Ref()).For(s.target))
+	// The delay runs meanwhile.
 	d.delay = s.deletionDelay()
 	return d
 }
 
+func (s *situation) isWantedByAnother() bool {
+	return len(s.claims) > 0
+}
+
+func handOver(s *situation) decision {
+	return handOverTo(s, s.claims[0])
+}
+
+// handOverTo overwrites the copy with another source's data. Unlike a delete and a create, that leaves no gap.
+func handOverTo(s *situation, c claim) decision {
+	d := copyFrom(s, c.source, c.pushes[0], nil)
+	d.why = s.whyUnwanted().And("the copy was from %s, and this source takes it over", s.marks.Source)
+	d.removal, d.delay = plan.HandOver, s.deletionDelay()
+	return d
+}
+
 func deleteCopy(s *situation) decision {
-	return decision{action: plan.Delete, why: s.whyUnwanted(), source: s.sourceSubject(), delay: s.deletionDelay()}
+	return decision{action: plan.Delete, removal: plan.Deletion, why: s.whyUnwanted(), source: s.sourceSubject(), delay: s.deletionDelay()}
 }

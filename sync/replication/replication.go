@@ -24,6 +24,7 @@ const Queue = "replication"
 // The jobs besides plan.SyncTarget. Each reports on an object once, and not once per target.
 const (
 	checkSource    plan.Job = "check source"
+	countCopies    plan.Job = "count copies"
 	checkNamespace plan.Job = "check namespace"
 )
 
@@ -33,6 +34,8 @@ type Policy struct {
 	SourceNamespaces    match.List
 	ProtectedNamespaces match.List
 	DeletionDelay       time.Duration
+	// MaxDeletes is how many unwanted copies a source may have before they are all held. Zero is no limit.
+	MaxDeletes int
 }
 
 type replicator struct {
@@ -41,18 +44,31 @@ type replicator struct {
 	namespaces informers.Cache[*informers.Namespace]
 	indexes
 	writer writer.Writer
+
+	// These last for one term.
+	memory   sourceMemory
+	censuses censuses
+	warned   warnedTargets
 }
 
 // New returns the sync function.
 func New(env kfsync.Env, policy Policy) kfsync.Function {
 	objects := env.Caches.Objects()
-	return &replicator{
+	r := &replicator{
 		policy:     policy,
 		objects:    objects,
 		namespaces: env.Caches.Namespaces(),
 		indexes:    newIndexes(objects.Cache),
 		writer:     env.Writer(Queue, metrics.Create, metrics.Update, metrics.Delete),
 	}
+	r.startTerm()
+	return r
+}
+
+func (r *replicator) startTerm() {
+	r.memory.reset()
+	r.censuses.reset()
+	r.warned.reset()
 }
 
 func (r *replicator) Queue() string { return Queue }
@@ -63,6 +79,8 @@ func (r *replicator) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) 
 		return planNamespace(r.namespaces.Get(key.Ref)), nil
 	case checkSource:
 		return r.planSource(ctx, key.Ref)
+	case countCopies:
+		return r.planUnwantedCopies(ctx, key.Ref)
 	default:
 		return r.planTarget(ctx, key.Ref)
 	}
@@ -85,6 +103,14 @@ func (r *replicator) planTarget(ctx context.Context, target object.Ref) (plan.Pl
 	if d.action != "" {
 		p.Steps = []plan.Step{r.step(s, d)}
 	}
+	if d.prunableAs != "" {
+		p.Prunable = r.prunable(s, d.prunableAs)
+	}
+	if s.isUnwanted() {
+		p.Next = plan.Work{}
+		addCount(p.Next, s.marks.Source)
+	}
+	p.Incomplete = !r.recordWarnings(s, d.findings)
 	return p, nil
 }
 
@@ -93,13 +119,13 @@ func (r *replicator) step(s *situation, d decision) plan.Step {
 		return plan.InSyncStep(d.source.Ref, s.target)
 	}
 	return plan.Step{
-		Action: d.action, Source: d.source.Ref, Target: s.target, Why: d.why,
+		Action: d.action, Source: d.source.Ref, Target: s.target, Why: d.why, Events: d.events,
 		Write: func(ctx context.Context) error { return r.write(ctx, s, d) },
 	}
 }
 
 func (r *replicator) write(ctx context.Context, s *situation, d decision) error {
-	if s.marks != nil && s.currentSource == nil {
+	if s.marks != nil && s.source.current == nil {
 		if err := r.confirmGone(ctx, s.marks.Source); err != nil {
 			return err
 		}
@@ -119,7 +145,7 @@ func (r *replicator) write(ctx context.Context, s *situation, d decision) error 
 // confirmGone asks the API server, so that no copy is deleted only because the cache lags.
 func (r *replicator) confirmGone(ctx context.Context, source object.Ref) error {
 	live, err := r.objects.Read(ctx, source)
-	if live != nil {
+	if live != nil && live.Rules.Copy == nil {
 		return fmt.Errorf("%w: %s exists", plan.ErrOutdated, source)
 	}
 	return err

@@ -3,6 +3,7 @@ package replication
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -19,16 +20,21 @@ import (
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	kfsync "github.com/keyferry/keyferry/sync"
 	"github.com/keyferry/keyferry/sync/internal/harness"
+	"github.com/keyferry/keyferry/sync/propagation"
 )
 
 const (
-	to       = "keyferry.io/replicate-to"
-	selector = "keyferry.io/replicate-to-selector"
-	as       = "keyferry.io/replicate-as"
-	keys     = "keyferry.io/keys"
-	policy   = "keyferry.io/deletion-policy"
-	delay    = "keyferry.io/deletion-delay"
-	accept   = "keyferry.io/accept-from"
+	to           = "keyferry.io/replicate-to"
+	selector     = "keyferry.io/replicate-to-selector"
+	as           = "keyferry.io/replicate-as"
+	keys         = "keyferry.io/keys"
+	policy       = "keyferry.io/deletion-policy"
+	delay        = "keyferry.io/deletion-delay"
+	accept       = "keyferry.io/accept-from"
+	copyType     = "keyferry.io/replicate-type"
+	missingDelay = "keyferry.io/missing-source-delay"
+	pullFrom     = "keyferry.io/pull-from"
+	allowPull    = "keyferry.io/allow-pull"
 
 	pastDelay = 4 * time.Second
 )
@@ -38,18 +44,22 @@ var one, two = Map{"k": "one"}, Map{"k": "two"}
 type cluster struct {
 	*harness.Harness
 	sourceNamespaces string
+	maxDeletes       int
+	deletionDelay    time.Duration
 }
 
 // run gives a test the namespaces src, other, team-a, team-b and kube-system. It starts keyferry itself.
 func run(t *testing.T, test func(*cluster)) {
 	t.Helper()
-	c := &cluster{sourceNamespaces: "*"}
+	c := &cluster{sourceNamespaces: "*", deletionDelay: 3 * time.Second}
 	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
 		sources, err := match.Namespaces.Selection(c.sourceNamespaces)
 		c.Must(err)
 		protected, err := match.Namespaces.Selection("kube-system,openshift-*")
 		c.Must(err)
-		return []kfsync.Function{New(env, Policy{Dialects: c.Dialects, SourceNamespaces: sources, ProtectedNamespaces: protected, DeletionDelay: 3 * time.Second})}
+		return []kfsync.Function{propagation.New(env), New(env, Policy{
+			Dialects: c.Dialects, SourceNamespaces: sources, ProtectedNamespaces: protected, DeletionDelay: c.deletionDelay, MaxDeletes: c.maxDeletes,
+		})}
 	}, func(h *harness.Harness) {
 		c.Harness = h
 		c.Namespaces("src", "other", "team-a", "team-b", "kube-system")
@@ -131,24 +141,31 @@ func TestCopyHasExactlyTheDataAndTheDocumentedMarks(t *testing.T) {
 	})
 }
 
-func TestOwnershipAndDialectKeysAreNeverCopied(t *testing.T) {
-	never := []string{
+func TestWhichLabelsAndAnnotationsAreCopied(t *testing.T) {
+	ownership := []string{
 		"app.kubernetes.io/instance", "helm.sh/chart", "meta.helm.sh/release-name", "argocd.argoproj.io/tracking-id",
 		"kustomize.toolkit.fluxcd.io/name", "kapp.k14s.io/app", "reconcile.external-secrets.io/data-hash",
-		"kubectl.kubernetes.io/last-applied-configuration", "service.syn.tools/inject-ca-bundle", "gpu-ninja.com/template-hash",
+	}
+	never := []string{
+		"kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original", "service.syn.tools/inject-ca-bundle", "gpu-ninja.com/template-hash",
 		"replicator.v1.mittwald.de/replicated-at", "reflector.v1.k8s.emberstack.com/reflected-at", "konghq.com/ca-cert",
 	}
+	harmless := []string{"argocd.argoproj.io/secret-type", "reconcile.fluxcd.io/watch", "external-secrets.io/type"}
+	all := slices.Concat(ownership, never, harmless)
 	run(t, func(c *cluster) {
-		source := Secret("src/s", one, to, "team-a", "keyferry.io/copy-labels", "*", "keyferry.io/copy-annotations", strings.Join(never, ",")+","+to).
-			Labelled("app.kubernetes.io/managed-by", "Helm", "nothelm.sh/ok", "yes")
-		for _, key := range never {
+		source := Secret("src/s", one, to, "team-a", "keyferry.io/copy-labels", "*", "keyferry.io/copy-annotations", strings.Join(all, ",")+","+to).
+			Labelled(managedBy, "Helm")
+		for _, key := range all {
 			source = source.Labelled(key, "false").Annotated(key, "false")
 		}
 		got := c.replicate(source)
-		Equal(t, "labels", got.Labels, Map{"app.kubernetes.io/managed-by": "keyferry", "nothelm.sh/ok": "yes"})
-		for key := range got.Annotations {
-			Contains(t, key, "state.keyferry.io/")
+		sorted := func(keys ...[]string) string {
+			return strings.Join(slices.Sorted(slices.Values(slices.Concat(keys...))), ",")
 		}
+		Equal(t, "labels that a glob copies", got.Annotations["state.keyferry.io/labels"], sorted(harmless))
+		Equal(t, "annotations that are spelled out", got.Annotations["state.keyferry.io/annotations"], sorted(harmless, ownership))
+		Equal(t, "number of labels", len(got.Labels), len(harmless)+1)
+		Contains(t, c.Status(), "NoEffect: keyferry.io/copy-annotations names keys that are never copied: gpu-ninja.com/template-hash, kapp.k14s.io/original, keyferry.io/replicate-to")
 	})
 }
 
@@ -206,26 +223,35 @@ func TestKeyFilterAndType(t *testing.T) {
 
 func TestInvalidRuleFreezesItsTargetsAndNoOthers(t *testing.T) {
 	for name, test := range map[string]struct{ key, value, says string }{
-		"an empty list":              {to, " , ", "is empty"},
-		"an empty selector":          {selector, "", "is empty"},
-		"an empty filter":            {keys, "", "is empty"},
-		"a regular expression":       {to, "team-.*", `did you mean "team-*"?`},
-		"curly quotes":               {to, "“team-a”", `did you mean "team-a"?`},
-		"capitals":                   {to, "Team-A", `did you mean "team-a"?`},
-		"exclusions alone":           {to, "!prod", `start it with "*,"`},
-		"a bad selector":             {selector, "tier in web", "not a label selector"},
-		"a misspelt key":             {"keyferry.io/replicate-too", "*", "did you mean keyferry.io/replicate-to?"},
-		"a key in capitals":          {"Keyferry.io/Keys", "k", "did you mean keyferry.io/keys?"},
-		"a key for another kind":     {"keyferry.io/tls-from", "x", "belongs on a Route"},
-		"a filter that selects none": {keys, "absent", "selects none"},
-		"two keys renamed to one":    {keys, "k=x, j=x", `both "k" and "j"`},
-		"a rename onto a key":        {keys, "*, k=j", `both "j" and "k"`},
-		"a bad name":                 {as, "My Secret", "not a legal object name"},
-		"a bad policy":               {policy, "retain", "write Delete or Keep"},
-		"a bad delay":                {delay, "1d", "write a duration"},
-		"a glob of annotations":      {"keyferry.io/copy-annotations", "example.com/*", "no globs"},
-		"too many patterns":          {to, strings.Repeat("a*,", 101), "the limit is 100"},
-		"an escape sequence":         {to, "\x1b[2J", `"\x1b[2J"`},
+		"an empty list":                    {to, " , ", "is empty"},
+		"an empty selector":                {selector, "", "is empty"},
+		"an empty filter":                  {keys, "", "is empty"},
+		"a regular expression":             {to, "team-.*", `did you mean "team-*"?`},
+		"curly quotes":                     {to, "“team-a”", `did you mean "team-a"?`},
+		"capitals":                         {to, "Team-A", `did you mean "team-a"?`},
+		"exclusions alone":                 {to, "!prod", `start it with "*,"`},
+		"a bad selector":                   {selector, "tier in web", "not a label selector"},
+		"a misspelt key":                   {"keyferry.io/replicate-too", "*", "did you mean keyferry.io/replicate-to?"},
+		"a key in capitals":                {"Keyferry.io/Keys", "k", "did you mean keyferry.io/keys?"},
+		"a key for another kind":           {"keyferry.io/tls-from", "x", "belongs on a Route"},
+		"a filter that selects none":       {keys, "absent", "selects none"},
+		"two keys renamed to one":          {keys, "k=x, j=x", `both "k" and "j"`},
+		"a rename onto a key":              {keys, "*, k=j", `both "j" and "k"`},
+		"a bad name":                       {as, "My Secret", "not a legal object name"},
+		"a bad policy":                     {policy, "retain", "write Delete or Keep"},
+		"a bad delay":                      {delay, "1d", "write a duration"},
+		"a glob of annotations":            {"keyferry.io/copy-annotations", "example.com/*", "no globs"},
+		"a misspelt prefix":                {"keyfery.io/keys", "k", "did you mean keyferry.io/keys?"},
+		"a misspelt key of replikator":     {replikator + "replicate-too", "other", "did you mean " + replikatorTo + "?"},
+		"a key of kubed in capitals":       {kubed + "Sync", "", "did you mean " + kubed + "sync?"},
+		"a misspelt data key":              {keys, "k, jj", `names "jj", which the source lacks; did you mean "j"?`},
+		"a misspelt exclusion":             {keys, "!J", `did you mean "j"?`},
+		"a dot without another name":       {to, "., team-*", "set one with keyferry.io/replicate-as"},
+		"a misspelt type":                  {copyType, "kubernetes.io/tsl", "did you mean kubernetes.io/tls?"},
+		"a type that is never made":        {copyType, "kubernetes.io/service-account-token", "never makes a Secret of that type"},
+		"a bad delay for a missing source": {missingDelay, "an hour", "write a duration"},
+		"too many patterns":                {to, strings.Repeat("a*,", 101), "the limit is 100"},
+		"an escape sequence":               {to, "\x1b[2J", `"\x1b[2J"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(c *cluster) {
@@ -298,7 +324,7 @@ func TestReplicateAsMakesTheOwnNamespaceATarget(t *testing.T) {
 
 		c.Annotate(source, as, "again")
 		c.Pass(pastDelay)
-		c.ExpectRequests("create secrets src/again", "create secrets team-a/again", "delete secrets src/renamed", "delete secrets team-a/renamed")
+		c.ExpectRequests("create secrets src/again", "create secrets team-a/again", "delete secrets src/renamed", "delete secrets team-a/renamed", "event")
 	})
 }
 
@@ -312,7 +338,7 @@ func TestNamespaceEvents(t *testing.T) {
 
 		c.EditNamespace("new", func(n *corev1.Namespace) { n.Labels = nil })
 		c.Pass(pastDelay)
-		c.ExpectRequests("delete secrets new/s")
+		c.ExpectRequests("delete secrets new/s", "event")
 
 		c.EditNamespace("new", func(n *corev1.Namespace) { n.Labels, n.Status.Phase = Map{"tier": "web"}, corev1.NamespaceTerminating })
 		c.ExpectRequests()
@@ -321,7 +347,7 @@ func TestNamespaceEvents(t *testing.T) {
 
 func TestUnwantedCopyGoesAfterTheDelay(t *testing.T) {
 	for name, unwant := range map[string]func(*cluster, Object){
-		"the list is narrowed":  func(c *cluster, source Object) { c.Annotate(source, to, "nowhere") },
+		"the list is narrowed":  func(c *cluster, source Object) { c.Annotate(source, to, "other") },
 		"the list is removed":   func(c *cluster, source Object) { c.Unannotate(source, to) },
 		"the source is deleted": func(c *cluster, source Object) { c.Delete(source) },
 		"the source is being deleted": func(c *cluster, source Object) {
@@ -369,7 +395,7 @@ func TestKeptCopyStaysAndIsFollowsAgainWhenWanted(t *testing.T) {
 		source := Secret("src/s", one, to, "team-a")
 		replica := c.replicate(source)
 		// Keep comes in the very edit that deselects, and must outlive the source.
-		c.Annotate(source, to, "nowhere", policy, "Keep")
+		c.Annotate(source, to, "other", policy, "Keep")
 		c.Pass(time.Hour)
 		c.Delete(source)
 		c.Start()
@@ -495,6 +521,10 @@ func TestMarksAloneBringNoData(t *testing.T) {
 		before := c.ExpectData(clone, clone.Data)
 
 		c.Annotate(source, to, "team-a, other")
+		c.ExpectWarning(source, "TargetConflict", "other/s: the object of that name was made from a copy, but has other data")
+		c.ExpectUnchanged(before)
+
+		c.SetData(clone, two)
 		got := c.ExpectData(clone, two)
 		Equal(t, "UID", got.UID, before.UID)
 		Equal(t, "place", got.Annotations["state.keyferry.io/place"], "other/s")

@@ -23,8 +23,8 @@ type situation struct {
 	marked *loaded.Object
 	// marks is set if existing is keyferry's copy.
 	marks *dialect.Marks
-	// currentSource is the source that the marks name, if it exists.
-	currentSource *informers.Object
+	// source is the one that the marks name.
+	source sourceState
 
 	// sources push under the target's name, to whichever namespaces.
 	sources []*loaded.Object
@@ -32,10 +32,40 @@ type situation struct {
 	claims []claim
 	// refusals are the findings for those that select it and may not.
 	refusals []plan.Finding
+
+	// tally counts an unwanted copy and the others of its source.
+	// For a free name, it counts the copies of a source that had that name.
+	tally tally
+	// tallyIsOutdated says that the source changed while its copies were counted.
+	tallyIsOutdated bool
+	// successor is the tally's successor with its data.
+	successor *loaded.Object
+	// origin is the source that a predecessor's marks name, if it exists.
+	origin *informers.Object
 }
 
-// observe reads the situation from the caches.
+// observe reads the situation from the caches, and from the census if it depends on other copies.
 func (r *replicator) observe(ctx context.Context, target object.Ref) (*situation, error) {
+	s, err := r.observeCaches(ctx, target)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.isMissingAndWanted() && len(r.copiesBySource.Get(target)) > 0:
+		s.tally, err = r.tallyFor(ctx, target)
+	case s.isUnwanted():
+		// The event that made this copy unwanted may not have been handled yet.
+		r.censuses.copyChanged(s.marks.Source, target)
+		s.tally, err = r.tallyFor(ctx, s.marks.Source)
+		s.tallyIsOutdated = s.tally.source != s.source || r.stateOf(s.marks.Source) != s.source
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.successor, err = loaded.Of(ctx, r.objects, s.tally.successor.copy)
+	return s, err
+}
+
+func (r *replicator) observeCaches(ctx context.Context, target object.Ref) (*situation, error) {
 	s := &situation{policy: &r.policy, target: target, namespace: r.namespaces.Get(object.NamespaceRef(target.Namespace)), existing: r.objects.Get(target)}
 	if s.namespaceIsGone() {
 		return s, nil
@@ -51,11 +81,13 @@ func (r *replicator) observe(ctx context.Context, target object.Ref) (*situation
 	}
 	if s.marks != nil {
 		// The cache may move on between two lookups, and a decision must see only one version of a source.
-		s.currentSource = r.objects.Alive(s.marks.Source)
+		s.source = r.stateOf(s.marks.Source)
 		sources = slices.DeleteFunc(sources, func(o *informers.Object) bool { return o.Ref() == s.marks.Source })
-		if s.currentSource != nil && len(s.currentSource.Rules.Pushes()) > 0 {
-			sources = append(sources, s.currentSource)
+		if s.source.current != nil && len(s.source.current.Rules.Pushes()) > 0 {
+			sources = append(sources, s.source.current)
 		}
+	} else if s.marked != nil {
+		s.origin = r.originOf(s.marked.Rules)
 	}
 	for _, cached := range sources {
 		source, err := loaded.Of(ctx, r.objects, cached)
@@ -94,16 +126,24 @@ func (s *situation) isCurrentSource(source *loaded.Object) bool {
 
 // sourceSubject addresses the copy's source, which may be gone.
 func (s *situation) sourceSubject() plan.Subject {
-	if s.currentSource == nil {
-		return plan.AboutName(s.marks.Source)
-	}
-	return plan.About(s.currentSource)
+	return subjectOf(s.marks.Source, s.source)
+}
+
+// isBesideSource reports whether the copy is in its source's namespace.
+func (s *situation) isBesideSource() bool {
+	return s.marks.Source.Namespace == s.target.Namespace
 }
 
 // retention is what the source states. Where it states nothing, the copy's marks count.
 func (s *situation) retention() dialect.Retention {
-	if s.currentSource == nil {
-		return s.marks.Retention
+	return s.source.stated().Or(s.marks.Retention)
+}
+
+func (r *replicator) originOf(rules *dialect.Rules) *informers.Object {
+	for _, predecessor := range rules.Predecessors() {
+		if predecessor.NamesSource() {
+			return r.objects.Alive(predecessor.Source)
+		}
 	}
-	return s.currentSource.Rules.Retention.Or(s.marks.Retention)
+	return nil
 }

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
@@ -16,17 +13,16 @@ import (
 	"github.com/keyferry/keyferry/sync/internal/source"
 )
 
-// finalizerRecheck is how often a source that is being deleted checks whether its copies are gone.
-const finalizerRecheck = time.Second
-
-// neverPushed are Secrets that other controllers act on in whichever namespace they are.
-var neverPushed = []corev1.SecretType{corev1.SecretTypeServiceAccountToken, corev1.SecretTypeBootstrapToken, "helm.sh/release.v1"}
-
 func needsSourceCheck(rules *dialect.Rules) bool {
 	diagnostics := rules.Diagnostics()
-	return len(rules.Pushes())+len(rules.Finalizers()) > 0 ||
+	return exportsData(rules) || len(rules.Finalizers())+len(rules.Ineffective()) > 0 ||
 		len(diagnostics.DisabledDialects())+len(diagnostics.Unsupported())+len(diagnostics.Outdated()) > 0 ||
 		rules.HasIgnoredRules() || rules.HasOwnError(dialect.Pushing|dialect.Exporting)
+}
+
+// exportsData reports whether the object pushes, or has a key filter for those that it consents to.
+func exportsData(rules *dialect.Rules) bool {
+	return len(rules.Pushes()) > 0 || len(rules.Filters) > 0 && rules.HasRules() && !rules.IsCopy()
 }
 
 // planSource reports what is wrong with an object's own rules.
@@ -38,17 +34,12 @@ func (r *replicator) planSource(ctx context.Context, ref object.Ref) (plan.Plan,
 	case cached.Deleting():
 		return r.planFinalizers(ctx, cached)
 	}
-	subject := plan.About(cached)
-	p := plan.Plan{Findings: subject.Diagnostics(cached.Rules.Diagnostics())}
-	if cached.Rules.HasIgnoredRules() {
-		// It is only a note on a predecessor's copy, which may have got the annotations from its source.
-		p.Findings = append(p.Findings, subject.Warning(plan.RulesOnCopy,
-			"a copy is never pushed on, pulled from or filled; annotate its source instead").AsNote(cached.Rules.Copy == nil))
+	p := plan.Plan{Findings: remarksOn(cached)}
+	if fault := rulesFault(cached); fault != nil && len(cached.Rules.Pushes()) == 0 {
+		p.Findings = append(p.Findings, *fault)
+		return p, nil
 	}
-	if len(cached.Rules.Pushes()) == 0 {
-		if fault := rulesFault(cached); fault != nil {
-			p.Findings = append(p.Findings, *fault)
-		}
+	if !exportsData(cached.Rules) {
 		return p, nil
 	}
 
@@ -56,65 +47,69 @@ func (r *replicator) planSource(ctx context.Context, ref object.Ref) (plan.Plan,
 	if err != nil {
 		return plan.Plan{}, err
 	}
+	if len(o.Rules.Pushes()) == 0 {
+		p.Findings = append(p.Findings, filterFindings(o)...)
+		return p, nil
+	}
 	p.Expiries = source.Expiries(o)
-	if fault := faultOf(o); fault != nil {
-		p.Findings = append(p.Findings, *fault)
-	}
-	if !r.policy.SourceNamespaces.Matches(o.Namespace) {
-		p.Findings = append(p.Findings, subject.Warning(plan.PushRefused, "%s", mayNotPush(o.Namespace)))
-	}
+	p.Findings = append(p.Findings, r.pushFindings(o)...)
 	return p, nil
 }
 
-// rulesFault is the part of faultOf that needs no data.
-func rulesFault(o *informers.Object) *plan.Finding {
-	if err := o.Rules.Err(dialect.Pushing | dialect.Exporting); err != nil {
-		return new(plan.About(o).Invalid(err))
+// remarksOn returns the findings for annotations that are valid and have no effect.
+func remarksOn(o *informers.Object) []plan.Finding {
+	subject := plan.About(o)
+	findings := subject.Diagnostics(o.Rules.Diagnostics())
+	for _, text := range o.Rules.Ineffective() {
+		findings = append(findings, subject.Note(plan.NoEffect, "%s", text))
 	}
-	return nil
+	if o.Rules.HasIgnoredRules() {
+		// It is only a note on a predecessor's copy, which may have got the annotations from its source.
+		findings = append(findings, subject.Warning(plan.RulesOnCopy,
+			"the object is a copy, so its own rules have no effect while its source wants it; annotate the source instead").AsNote(o.Rules.Copy == nil))
+	}
+	return findings
 }
 
-// faultOf returns the Warning that freezes all of a source's targets, or nil.
-func faultOf(o *loaded.Object) *plan.Finding {
-	if fault := rulesFault(o.Cached()); fault != nil {
-		return fault
-	}
-	if slices.Contains(neverPushed, o.Type) {
-		return new(plan.About(o).Warning(plan.SourceUnusable, "a Secret of type %s is never pushed; put what is needed in an Opaque one", o.Type))
-	}
+// filterFindings says where the key filters do not fit the data.
+func filterFindings(o *loaded.Object) []plan.Finding {
 	switch _, err := source.Export(o); {
-	case errors.Is(err, source.ErrBlank):
-		return new(plan.About(o).Warning(plan.SourceUnusable, "the copies stay as they are: %v", err))
+	case errors.Is(err, source.ErrBlank), errors.Is(err, source.ErrUnfilled):
+		return nil
 	case err != nil:
-		return new(plan.About(o).Invalid(err))
+		return []plan.Finding{plan.About(o).Invalid(err)}
 	}
-	return nil
+	var notes []plan.Finding
+	for _, filter := range o.Rules.Filters {
+		if missing := filter.DescribeMissing(o.Data); missing != "" {
+			notes = append(notes, plan.About(o).Note(plan.KeyMissing, "%s", missing))
+		}
+	}
+	return notes
 }
 
-// planFinalizers removes the finalizers that a predecessor would have removed, had it still been running.
-func (r *replicator) planFinalizers(ctx context.Context, cached *informers.Object) (plan.Plan, error) {
-	finalizers := cached.Rules.Finalizers()
-	if len(finalizers) == 0 {
-		return plan.Plan{}, nil
+func (r *replicator) pushFindings(o *loaded.Object) []plan.Finding {
+	var findings []plan.Finding
+	subject, pushes := plan.About(o), o.Rules.Pushes()
+	crossesNamespaces := slices.ContainsFunc(pushes, func(push dialect.Push) bool { return !push.HasOnlyDot() })
+	if crossesNamespaces && !r.policy.SourceNamespaces.Matches(o.Namespace) {
+		findings = append(findings, subject.Warning(plan.PushRefused, "%s", mayNotPush(o.Namespace)))
 	}
-	subject := plan.About(cached)
-	for _, existing := range r.copiesBySource.Get(cached.Ref()) {
-		p, err := r.planTarget(ctx, existing.Ref())
-		if err != nil {
-			return plan.Plan{}, err
-		}
-		if len(p.Steps) > 0 {
-			note := subject.Note(plan.Waiting, "its predecessor's finalizer will be removed once its copies are gone")
-			return plan.Plan{Findings: []plan.Finding{note}, Recheck: finalizerRecheck}, nil
-		}
+	if fault := faultOf(o); fault != nil {
+		return append(findings, *fault)
 	}
-	o, err := loaded.Of(ctx, r.objects, cached)
-	if err != nil {
-		return plan.Plan{}, err
+
+	switch list := r.findEmptyList(o.Cached(), listWitnesses{}); {
+	case !list.exists() && slices.ContainsFunc(pushes, r.hasNothingInCommon):
+		findings = append(findings, subject.Note(plan.NoEffect,
+			"no namespace is both allowed and selected for automatic reflection, so no copy is made; correct one of the two"))
+	// If the source has copies to hold, planUnwantedCopies gives the Warning.
+	case list.exists() && len(r.copiesBySource.Get(o.Ref())) == 0:
+		findings = append(findings, subject.Note(plan.NothingSelected, "%s", list))
 	}
-	return plan.Plan{EventSubject: subject, Steps: []plan.Step{{
-		Action: plan.Update, Source: o.Ref(), Target: o.Ref(),
-		Why:   plan.Because(plan.FinalizerLeft, "the object is being deleted, and still has replikator's finalizer"),
-		Write: func(ctx context.Context) error { return r.writer.RemoveFinalizers(ctx, o, finalizers) },
-	}}}, nil
+	return append(findings, filterFindings(o)...)
+}
+
+func (r *replicator) hasNothingInCommon(push dialect.Push) bool {
+	return push.Intersects() && !slices.ContainsFunc(r.namespacesWithin(push), func(n *informers.Namespace) bool { return push.Selects(n.Name, n.Labels) })
 }

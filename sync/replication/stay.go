@@ -15,54 +15,33 @@ func stay(s *situation, findings ...plan.Finding) decision {
 	return noAction(findings...).withConflictWarnings(s, s.marks.Source)
 }
 
-// warningSubject is the source, or the copy if there is no source left to have the Warning.
-func (s *situation) warningSubject() plan.Subject {
-	if s.currentSource == nil {
-		return plan.About(s.marked)
-	}
-	return plan.About(s.currentSource)
+// stayUntilPruned is stay for a copy that keyferry prune may remove.
+func stayUntilPruned(s *situation, finding plan.Finding) decision {
+	d := stay(s, finding)
+	d.prunableAs = finding.Reason
+	return d
 }
 
 func (s *situation) sourceHasFault() bool {
-	if s.currentSource != nil && rulesFault(s.currentSource) != nil {
+	if s.source.current != nil && rulesFault(s.source.current) != nil {
 		return true
 	}
 	return slices.ContainsFunc(s.sources, func(source *loaded.Object) bool { return s.isCurrentSource(source) && faultOf(source) != nil })
 }
 
 func freezeForSource(s *situation) decision {
-	return stay(s, s.sourceSubject().Note(plan.Frozen, "the source has a Warning").For(s.target))
+	return stay(s, s.sourceSubject().Note(plan.Frozen, "the source cannot be pushed as it is").For(s.target))
 }
 
-// isRefusedByFlag and dialectIsDisabled see to it that a change of flags never deletes a copy.
-func (s *situation) isRefusedByFlag() bool {
-	refused := s.policy.refusal(s.marks.Source.Namespace, s.namespace)
-	return refused != nil && refused.byFlag
-}
-
-func freezeForFlag(s *situation) decision {
-	if s.isSelectedBySource() {
-		// The refusal is among the findings already.
-		return stay(s)
-	}
-	refused := s.policy.refusal(s.marks.Source.Namespace, s.namespace)
-	return stay(s, s.warningSubject().Warning(plan.PushRefused, "the copy is frozen, since %s", refused.message).For(s.target))
-}
-
-func (s *situation) isSelectedBySource() bool {
-	return s.currentSource != nil && len(s.selecting(s.currentSource.Rules.Pushes())) > 0
-}
-
+// dialectIsDisabled and isRefusedByFlag see to it that a change of flags never deletes a copy.
 func (s *situation) dialectIsDisabled() bool {
 	return s.disabledDialect() != ""
 }
 
 // disabledDialect returns a disabled dialect that the source selects the copy in, or that the copy was made in.
 func (s *situation) disabledDialect() dialect.Name {
-	if s.currentSource != nil {
-		if pushes := s.selecting(s.currentSource.Rules.DisabledPushes()); len(pushes) > 0 {
-			return pushes[0].Dialect
-		}
+	if pushes := s.disabledPushes(); len(pushes) > 0 {
+		return pushes[0].Dialect
 	}
 	if !s.policy.Dialects.Has(s.marks.Dialect) {
 		return s.marks.Dialect
@@ -70,15 +49,60 @@ func (s *situation) disabledDialect() dialect.Name {
 	return ""
 }
 
+// disabledPushes returns the source's pushes that would select the copy if their dialects were enabled.
+func (s *situation) disabledPushes() []dialect.Push {
+	if s.source.current == nil {
+		return nil
+	}
+	return s.selecting(s.source.current.Rules.DisabledPushes())
+}
+
 func freezeForDialect(s *situation) decision {
-	return stay(s, s.warningSubject().Warning(plan.DialectOff,
+	// Anyone can write marks. If the Warning went to any source that they name, that would show whether the source exists.
+	subject := plan.About(s.marked)
+	if s.isSelectedBySource() || len(s.disabledPushes()) > 0 {
+		subject = s.sourceSubject()
+	}
+	return stayUntilPruned(s, subject.Warning(plan.DialectOff,
 		"the copy is frozen, since the %.20q dialect is off; add it to --dialects, or delete the copy", s.disabledDialect()).For(s.target))
 }
 
-// retentionIsNotRecorded reports whether the source lets the copy stay longer than its marks say.
-func (s *situation) retentionIsNotRecorded() bool {
+func (s *situation) isRefusedByFlag() bool {
+	// It may have been asked for by ".", which no flag refuses.
+	if s.isBesideSource() && !s.isSelectedBySource() {
+		return false
+	}
+	refused := s.policy.refusal(s.marks.Source.Namespace, s.namespace)
+	return refused != nil && refused.byFlag
+}
+
+func freezeForFlag(s *situation) decision {
+	source := s.marks.Source
+	switch {
+	case s.isSelectedBySource():
+		// The refusal is among the findings already.
+		return stay(s)
+	case !s.policy.SourceNamespaces.Matches(source.Namespace):
+		return stayUntilPruned(s, s.sourceSubject().Warning(plan.PushRefused,
+			"the copy is no longer wanted, but is frozen, since namespace %s is not in --source-namespaces; to delete it, run: %s",
+			source.Namespace, plan.PruneCommand(source)).For(s.target))
+	}
+	return stayUntilPruned(s, plan.About(s.marked).Warning(plan.PushRefused,
+		"the copy is no longer wanted, but is frozen, since its namespace is protected; to delete it, run: %s", plan.PruneCommand(source)).For(s.target))
+}
+
+func (s *situation) isSelectedBySource() bool {
+	return s.source.current != nil && len(s.selecting(s.source.current.Rules.Pushes())) > 0
+}
+
+func (s *situation) keepIsNotRecorded() bool {
+	return s.isKept() && s.retention() != s.marks.Retention
+}
+
+// delayIsNotRecorded reports whether the source lets the copy wait longer than its marks say.
+func (s *situation) delayIsNotRecorded() bool {
 	stated, recorded := s.retention(), s.marks.Retention
-	return stated.Policy == dialect.Keep && stated != recorded || stated.Delay > recorded.Delay
+	return stated.Delay.Duration > recorded.Delay.Duration || stated.MissingSourceDelay.Duration > recorded.MissingSourceDelay.Duration
 }
 
 // recordRetention writes Keep or a longer delay on the copy, so that it still applies if the source is deleted.
@@ -98,9 +122,18 @@ func (s *situation) isKept() bool {
 }
 
 func keep(s *situation) decision {
-	return stay(s, s.sourceSubject().Note(plan.Kept, "the copy is no longer wanted, and its deletion policy is Keep").For(s.target))
+	return stayUntilPruned(s, s.sourceSubject().Note(plan.Kept, "the copy is no longer wanted, and its deletion policy is Keep").For(s.target))
 }
 
 func (s *situation) isBeingDeleted() bool {
 	return s.marked.Deleting()
+}
+
+// hasInvalidRule reports whether the copy has an annotation that was probably meant to have it released.
+func (s *situation) hasInvalidRule() bool {
+	return s.marked.Rules.ErrOnceReleased() != nil
+}
+
+func freezeForOwnRule(s *situation) decision {
+	return stay(s, plan.About(s.marked).Invalid(s.marked.Rules.ErrOnceReleased()))
 }

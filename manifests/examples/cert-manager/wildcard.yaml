@@ -14,5 +14,5 @@ spec:
   secretTemplate:
     annotations:
       keyferry.io/replicate-to: "team-*"
-      keyferry.io/deletion-delay: 1h
-      keyferry.io/allow-pull: platform/trust
+      keyferry.io/missing-source-delay: 1h
+      keyferry.io/allow-inject: platform/trust

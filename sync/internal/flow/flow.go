@@ -3,8 +3,6 @@
 package flow
 
 import (
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
@@ -13,14 +11,32 @@ import (
 
 // Graph is a view of the caches, and has no state of its own.
 type Graph struct {
-	objects         informers.Objects
-	namespaces      informers.Cache[*informers.Namespace]
-	targetsBySource slim.Index[object.Ref, *informers.Object]
+	objects    informers.Objects
+	namespaces informers.Cache[*informers.Namespace]
+
+	targetsBySource, targetsByNamespace, targetsBySourceNamespace slim.Index[object.Ref, *informers.Object]
 }
 
 // NewGraph returns the graph of the cached objects.
 func NewGraph(objects informers.Objects, namespaces informers.Cache[*informers.Namespace]) Graph {
-	return Graph{objects: objects, namespaces: namespaces, targetsBySource: slim.NewIndex(objects.Cache, "targetsBySource", sourcesOf)}
+	return Graph{
+		objects:         objects,
+		namespaces:      namespaces,
+		targetsBySource: slim.NewIndex(objects.Cache, "targetsBySource", sourcesOf),
+		targetsByNamespace: slim.NewIndex(objects.Cache, "targetsByNamespace", func(o *informers.Object) []object.Ref {
+			if len(o.Rules.Pulls()) == 0 && !o.Rules.HasOwnError(dialect.Pulling|dialect.Consenting) {
+				return nil
+			}
+			return []object.Ref{object.NamespaceRef(o.Namespace)}
+		}),
+		targetsBySourceNamespace: slim.NewIndex(objects.Cache, "targetsBySourceNamespace", func(o *informers.Object) []object.Ref {
+			var namespaces []object.Ref
+			for _, source := range sourcesOf(o) {
+				namespaces = append(namespaces, object.NamespaceRef(source.Namespace))
+			}
+			return namespaces
+		}),
+	}
 }
 
 func sourcesOf(target *informers.Object) []object.Ref {
@@ -42,33 +58,16 @@ func (g Graph) Downstream(source object.Ref) []*informers.Object {
 	return slim.Dependents(g.targetsBySource, source)
 }
 
-// PullSource returns the object that the target pulls from, and the pull that it allows.
-// The object is nil both when it is missing and when it does not consent.
-func (g Graph) PullSource(target *informers.Object) (*informers.Object, dialect.Pull) {
-	for _, pull := range target.Rules.Pulls() {
-		if source := g.objects.Alive(pull.Source); g.Allows(source, pull, target.Ref()) {
-			return source, pull
-		}
+// AffectedBy returns the objects whose consent may depend on the Namespace, and all that are downstream of them.
+// Those in it depend on its labels, and those that are filled from it on its grants.
+func (g Graph) AffectedBy(namespace *informers.Namespace) []*informers.Object {
+	affected := g.targetsByNamespace.Get(namespace.Ref())
+	if namespace.Grants.Stated {
+		affected = append(affected, g.targetsBySourceNamespace.Get(namespace.Ref())...)
 	}
-	return nil, dialect.Pull{}
-}
-
-// CASource is PullSource for one source of the target's bundle.
-func (g Graph) CASource(target *informers.Object, from dialect.CASource) *informers.Object {
-	if source := g.objects.Alive(from.Source); g.Allows(source, from.Pull, target.Ref()) {
-		return source
+	refs := make([]object.Ref, len(affected))
+	for i, target := range affected {
+		refs[i] = target.Ref()
 	}
-	return nil
-}
-
-// Allows reports whether this version of the source, which may be nil, consents to the pull.
-func (g Graph) Allows(source *informers.Object, pull dialect.Pull, target object.Ref) bool {
-	if source == nil {
-		return false
-	}
-	var namespaceLabels labels.Set
-	if namespace := g.namespaces.Get(object.NamespaceRef(target.Namespace)); namespace != nil {
-		namespaceLabels = namespace.Labels
-	}
-	return source.Rules.Allows(pull, target, namespaceLabels)
+	return append(affected, slim.Dependents(g.targetsBySource, refs...)...)
 }

@@ -154,6 +154,11 @@ func (h *Harness) Stop() {
 	synctest.Wait()
 }
 
+// Functions returns those of the running keyferry.
+func (h *Harness) Functions() []kfsync.Function {
+	return h.daemon.functions
+}
+
 // Pass lets time pass, and keyferry do all that is due.
 func (h *Harness) Pass(d time.Duration) {
 	time.Sleep(d)

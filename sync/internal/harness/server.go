@@ -37,6 +37,10 @@ func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error
 		object.SetUID(uuid.NewUUID())
 		object.SetCreationTimestamp(metav1.Now().Rfc3339Copy())
 		object.SetResourceVersion(nextVersion())
+		// The recorder names an Event by the time, which on the fake clock is the same for many.
+		if action.GetResource().Resource == "events" {
+			object.SetName(object.GetName() + "." + object.GetResourceVersion())
+		}
 		// A dry run on a name that is taken goes on, so that it fails as it should.
 		if len(write.CreateOptions.DryRun) > 0 && s.current(action, object.GetName()) == nil {
 			return true, write.Object, nil

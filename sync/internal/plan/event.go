@@ -28,6 +28,11 @@ func AboutName(ref object.Ref) Subject {
 	return Subject{Ref: ref, APIVersion: corev1.SchemeGroupVersion.String()}
 }
 
+// CanHaveEvents reports whether the subject names an object in the cluster.
+func (s Subject) CanHaveEvents() bool {
+	return s.APIVersion != "" && s.Name != ""
+}
+
 // EventType is Normal or Warning.
 type EventType string
 
@@ -47,5 +52,5 @@ type Event struct {
 
 // Event returns an Event about the subject.
 func (s Subject) Event(eventType EventType, reason Reason, format string, args ...any) Event {
-	return Event{Subject: s, Type: eventType, Reason: reason, Message: printable(fmt.Sprintf(format, args...))}
+	return Event{Subject: s, Type: eventType, Reason: reason, Message: Printable(fmt.Sprintf(format, args...))}
 }

@@ -32,22 +32,28 @@ const (
 	UnsupportedRoute      Reason = "UnsupportedRoute"
 	GatewayConflict       Reason = "GatewayConflict"
 	GatewayUnavailable    Reason = "GatewayUnavailable"
+	NothingSelected       Reason = "NothingSelected"
+	DeletionHeld          Reason = "DeletionHeld"
 	WriteFailed           Reason = "WriteFailed"
 	Contested             Reason = "Contested"
 )
 
 // The reasons of Normal Events.
 const (
+	CopiesDeleted      Reason = "CopiesDeleted"
 	PropagatedDataFrom Reason = "PropagatedDataFrom"
 	PropagatedDataTo   Reason = "PropagatedDataTo"
 )
 
 // The reasons that only notes have.
 const (
-	Frozen   Reason = "Frozen"
-	Kept     Reason = "Kept"
-	Orphaned Reason = "Orphaned"
-	Waiting  Reason = "Waiting"
+	Frozen      Reason = "Frozen"
+	Kept        Reason = "Kept"
+	KeyMissing  Reason = "KeyMissing"
+	NoEffect    Reason = "NoEffect"
+	WideConsent Reason = "WideConsent"
+	Orphaned    Reason = "Orphaned"
+	Waiting     Reason = "Waiting"
 )
 
 // maxMessage is in characters. An object can hold a quarter of a megabyte of bad annotations.
@@ -61,10 +67,12 @@ type Finding struct {
 	Message string
 	Target  object.Ref
 	Note    bool
+	// Held marks the note for a target whose deletion is held. Its source has the Warning.
+	Held bool
 }
 
-// printable makes a message safe to show. Messages quote what users wrote, and end up in terminals.
-func printable(message string) string {
+// Printable makes a message safe to show. Messages quote what users wrote, and end up in terminals.
+func Printable(message string) string {
 	message = strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
 			return ' '
@@ -79,12 +87,19 @@ func printable(message string) string {
 
 // Warning returns a Warning on the subject.
 func (s Subject) Warning(reason Reason, format string, args ...any) Finding {
-	return Finding{Subject: s, Reason: reason, Message: printable(fmt.Sprintf(format, args...))}
+	return Finding{Subject: s, Reason: reason, Message: Printable(fmt.Sprintf(format, args...))}
 }
 
 // Note returns a note on the subject.
 func (s Subject) Note(reason Reason, format string, args ...any) Finding {
 	return s.Warning(reason, format, args...).AsNote(true)
+}
+
+// Held returns the note for a target whose deletion is held.
+func (s Subject) Held(reason Reason, target object.Ref, why Why) Finding {
+	note := s.Note(reason, "it is held and gets no updates; %s", why.Message).For(target)
+	note.Held = true
+	return note
 }
 
 // Invalid returns the Warning for annotations that cannot be read.
@@ -95,7 +110,13 @@ func (s Subject) Invalid(err error) Finding {
 // Unavailable returns the Warning for a source that is missing or does not consent.
 // It reads the same for both, or it would reveal what another namespace holds.
 func (s Subject) Unavailable(pull dialect.Pull) Finding {
-	return s.Warning(SourceUnavailable, "%s does not exist or does not consent; the data stays as it is until that source has %s", pull.Source, pull.Consent)
+	return s.Warning(SourceUnavailable,
+		"%s does not exist or does not consent, or it is a copy; the data stays as it is until that source has %s", pull.Source, pull.Consent)
+}
+
+// SourceIsCopy returns the Warning for a source that consents, but is a copy.
+func (s Subject) SourceIsCopy(source object.Ref) Finding {
+	return s.Warning(SourceUnavailable, "%s is a copy, and nothing is taken from a copy; name the source of that copy instead", source)
 }
 
 // Cycle returns the Warning for a target that feeds its own source.

@@ -17,7 +17,12 @@ type Plan struct {
 	// EventSubject gets the Warning if a step fails, or if another writer keeps undoing it.
 	EventSubject Subject
 
-	// Delay makes the steps wait.
+	// Prunable is what the daemon leaves in place, and keyferry prune would remove.
+	Prunable []Prunable
+	// PendingDeletions counts the targets of the key's object that wait for a delay or are held.
+	PendingDeletions int
+
+	// Delay makes the steps wait, except those that are Immediate.
 	Delay Delay
 	// TargetVersion is the resourceVersion of the cached target. After a write, the next
 	// one waits until the cache shows another version. It is nil if the target is not cached.

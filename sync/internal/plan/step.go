@@ -34,6 +34,7 @@ const (
 	NotReferenced     Reason = "NotReferenced"
 	SourceDeleted     Reason = "SourceDeleted"
 	AnnotationRemoved Reason = "AnnotationRemoved"
+	HasOwnRules       Reason = "HasOwnRules"
 	FinalizerLeft     Reason = "FinalizerLeft"
 )
 
@@ -45,7 +46,7 @@ type Why struct {
 
 // Because returns a Why. The message must not name the target, so that like steps can be grouped.
 func Because(reason Reason, format string, args ...any) Why {
-	return Why{Reason: reason, Message: printable(fmt.Sprintf(format, args...))}
+	return Why{Reason: reason, Message: Printable(fmt.Sprintf(format, args...))}
 }
 
 // And adds a clause to the message.
@@ -60,6 +61,8 @@ type Step struct {
 	Why            Why
 	// Write carries the step out. It is nil for InSync.
 	Write func(context.Context) error
+	// Immediate exempts the step from its plan's Delay.
+	Immediate bool
 	// Events are sent once Write has succeeded.
 	Events []Event
 }

@@ -49,12 +49,15 @@ type Enqueue func(Work)
 // Watch enqueues the keys that addAffected finds for an object before and after each
 // change, until ctx ends. It returns once every cached object has been through it.
 func Watch[T slim.Object](ctx context.Context, informers slim.Informers[T], enqueue Enqueue, addAffected func(T, Work)) error {
-	return slim.OnChange(ctx, informers, func(change slim.Change[T]) {
-		// Both versions share one set, because a key that is queued twice could be written twice.
-		work := Work{}
-		for _, version := range change.Versions() {
-			addAffected(version, work)
-		}
-		enqueue(work)
-	})
+	return slim.OnChange(ctx, informers, func(change slim.Change[T]) { enqueue(AffectedBy(change, addAffected)) })
+}
+
+// AffectedBy returns the keys that addAffected finds for an object before and after a change.
+func AffectedBy[T slim.Object](change slim.Change[T], addAffected func(T, Work)) Work {
+	// Both versions share one set, because a key that is queued twice could be written twice.
+	work := Work{}
+	for _, version := range change.Versions() {
+		addAffected(version, work)
+	}
+	return work
 }

@@ -21,15 +21,17 @@ func (s EventSender) Send(ctx context.Context, event plan.Event) {
 	if event.Type == plan.WarningEvent {
 		klog.FromContext(ctx).Info("Warning", "object", subject.String(), "reason", event.Reason, "message", event.Message)
 	}
-	if subject.APIVersion == "" {
-		return
+	if subject.CanHaveEvents() {
+		s.Recorder.Event(referenceTo(subject), string(event.Type), string(event.Reason), event.Message)
 	}
-	reference := &corev1.ObjectReference{
+}
+
+func referenceTo(subject plan.Subject) *corev1.ObjectReference {
+	return &corev1.ObjectReference{
 		APIVersion: subject.APIVersion,
 		Kind:       string(subject.Kind),
 		Namespace:  subject.Namespace,
 		Name:       subject.Name,
 		UID:        subject.UID,
 	}
-	s.Recorder.Event(reference, string(event.Type), string(event.Reason), event.Message)
 }

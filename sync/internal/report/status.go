@@ -18,13 +18,14 @@ type Outcome string
 // The outcomes that are not a pending write.
 const (
 	InSync          = Outcome(plan.InSync)
+	Held    Outcome = "held"
 	Blocked Outcome = "blocked"
 	Note    Outcome = "note"
 )
 
 // outcomes is in the order of the report.
 var outcomes = []Outcome{
-	Outcome(plan.Create), Outcome(plan.Update), Outcome(plan.Adopt), Outcome(plan.Replace), Outcome(plan.Delete), Blocked, Note, InSync,
+	Outcome(plan.Create), Outcome(plan.Update), Outcome(plan.Adopt), Outcome(plan.Replace), Outcome(plan.Delete), Held, Blocked, Note, InSync,
 }
 
 // Item is one step or finding. docs/status.md describes its JSON.
@@ -77,7 +78,10 @@ func itemsOf(queue string, p plan.Plan) []Item {
 	}
 	for _, finding := range p.Findings {
 		item := Item{Queue: queue, Outcome: Blocked, Object: finding.Subject.Ref, Target: finding.Target, Reason: finding.Reason, Message: finding.Message}
-		if finding.Note {
+		switch {
+		case finding.Held:
+			item.Outcome = Held
+		case finding.Note:
 			item.Outcome = Note
 		}
 		items = append(items, item)
@@ -87,7 +91,7 @@ func itemsOf(queue string, p plan.Plan) []Item {
 
 // IsPending reports whether the item is a write that is yet to be made.
 func (i Item) IsPending() bool {
-	return !slices.Contains([]Outcome{InSync, Blocked, Note}, i.Outcome)
+	return !slices.Contains([]Outcome{InSync, Held, Blocked, Note}, i.Outcome)
 }
 
 func (i Item) touches(namespace string) bool {
@@ -107,9 +111,9 @@ func (i Item) compareGroup(other Item) int {
 	)
 }
 
-// Settled reports whether no action is pending and there is no Warning.
+// Settled reports whether no action is pending or held, and there is no Warning.
 func (s *Status) Settled() bool {
-	return !slices.ContainsFunc(s.Items, func(i Item) bool { return i.IsPending() || i.Outcome == Blocked })
+	return !slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome != InSync && i.Outcome != Note })
 }
 
 // WriteJSON prints every item.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,15 +14,22 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/certs"
 	"github.com/keyferry/keyferry/sync/internal/loaded"
+	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
 // ErrBlank is a TLS Secret without its certificate, as while one is being reissued.
 var ErrBlank = errors.New("its tls.crt is empty; fill it, or leave it out with a key filter")
 
+// ErrUnfilled is a pull target that has no data yet, or that was emptied.
+var ErrUnfilled = errors.New("it is a pull target, and has not been filled yet")
+
 // Export returns the data that passes the object's key filters.
 var Export = loaded.Memoize(func(o *loaded.Object) (object.Data, error) {
 	if err := o.Rules.Err(dialect.Exporting); err != nil {
 		return nil, err
+	}
+	if isUnfilled(o) {
+		return nil, ErrUnfilled
 	}
 	// Filtering with a stand-in shows where the certificate would go, under any name.
 	standIn := object.Value{Binary: true}
@@ -31,27 +39,78 @@ var Export = loaded.Memoize(func(o *loaded.Object) (object.Data, error) {
 		data = data.With(object.Data{corev1.TLSCertKey: standIn})
 	}
 	for _, filter := range o.Rules.Filters {
-		var err error
+		err := filter.Check(o.Data)
+		if err != nil {
+			return nil, err
+		}
 		data, err = filter.Apply(data)
 		if err != nil {
 			return nil, err
 		}
 	}
-	if values := slices.Collect(maps.Values(data)); blank &&
-		(slices.Contains(values, standIn) || !slices.ContainsFunc(values, func(v object.Value) bool { return !v.Empty() })) {
+	if blank && (slices.Contains(slices.Collect(maps.Values(data)), standIn) || data.IsBlank()) {
 		return nil, ErrBlank
 	}
 	return data, nil
 })
 
-// KeepBundle adds the target's present CA bundle to the exported data if the source has
-// lost its own. That happens when the source is applied again, until it is injected again.
-func KeepBundle(source *loaded.Object, exported, present object.Data) object.Data {
-	injection := source.Rules.Injection()
-	if injection == nil || !source.Data[injection.Key].Empty() || present[injection.Key].Empty() {
-		return exported
+// isUnfilled tells a pull target that waits for its data from one whose source has only empty values.
+func isUnfilled(o *loaded.Object) bool {
+	if len(o.Rules.Pulls()) == 0 || !o.Data.IsBlank() {
+		return false
 	}
-	return exported.With(object.Data{injection.Key: present[injection.Key]})
+	pulled := o.Rules.PulledKeys()
+	return pulled == nil || slices.ContainsFunc(pulled, func(key string) bool {
+		_, found := o.Data[key]
+		return !found
+	})
+}
+
+// KeepBundle adds the target's present CA bundle to the data that it is about to get, if the
+// source has lost its own. That happens when the source is applied again, until it is injected again.
+// pullKeys is the target's own filter, or nil.
+func KeepBundle(source *loaded.Object, pullKeys *dialect.Filter, incoming, present object.Data) object.Data {
+	injection := source.Rules.Injection()
+	if injection == nil || !source.Data[injection.Key].Empty() {
+		return incoming
+	}
+	names := []string{injection.Key}
+	for _, filter := range source.Rules.Filters {
+		names = outputsOf(filter, names)
+	}
+	if pullKeys != nil {
+		names = outputsOf(*pullKeys, names)
+	}
+	kept := object.Data{}
+	for _, name := range names {
+		if !present[name].Empty() && incoming[name].Empty() {
+			kept[name] = present[name]
+		}
+	}
+	return incoming.With(kept)
+}
+
+func outputsOf(filter dialect.Filter, keys []string) []string {
+	var names []string
+	for _, key := range keys {
+		names = append(names, filter.OutputsOf(key)...)
+	}
+	return names
+}
+
+// OverwriteWarning returns the Event for a write that gives keys of the target's own the source's values.
+// An empty placeholder does not count.
+func OverwriteWarning(target plan.Subject, source object.Ref, own, incoming object.Data) []plan.Event {
+	overwritten := slices.DeleteFunc(own.Keys(), func(key string) bool {
+		value, arrives := incoming[key]
+		return !arrives || own[key].Empty() || own[key] == value
+	})
+	if len(overwritten) == 0 {
+		return nil
+	}
+	return []plan.Event{target.Event(plan.WarningEvent, plan.KeyConflict,
+		"the object's own values were overwritten with those of %s, and will be removed if the source drops them; to keep a value of your own, exclude its key: %s",
+		source, strings.Join(overwritten, ", "))}
 }
 
 var expiry = loaded.Memoize(func(o *loaded.Object) (time.Time, error) {

@@ -26,6 +26,9 @@ var fieldPath = regexp.MustCompile(`^[\w.\[\]/-]{1,100}$`)
 // ErrInvalid is the plan.ErrRefused that comes from the API server's validation.
 var ErrInvalid = fmt.Errorf("%w", plan.ErrRefused)
 
+// ErrNotFound is the plan.ErrOutdated for an object that no longer exists.
+var ErrNotFound = fmt.Errorf("%w", plan.ErrOutdated)
+
 // classify replaces the API server's error with one of a known class that is safe to show.
 func classify(err error) error {
 	refusal, answered := errors.AsType[*apierrors.StatusError](err)
@@ -34,7 +37,9 @@ func classify(err error) error {
 	}
 	status := refusal.Status()
 	switch code := int(status.Code); {
-	case code == http.StatusConflict, code == http.StatusNotFound, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+	case code == http.StatusNotFound:
+		return fmt.Errorf("%w: %s", ErrNotFound, describe(status))
+	case code == http.StatusConflict, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return fmt.Errorf("%w: %s", plan.ErrOutdated, describe(status))
 	case code == http.StatusTooManyRequests, code == http.StatusUnauthorized, code >= http.StatusInternalServerError:
 		return fmt.Errorf("the API server answered %s", describe(status))

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -51,19 +50,6 @@ func (w Writer) Delete(ctx context.Context, current *loaded.Object) error {
 	}
 	preconditions := metav1.Preconditions{UID: &current.UID, ResourceVersion: &current.ResourceVersion}
 	return w.done(metrics.Delete, remove(ctx, current.Name, metav1.DeleteOptions{Preconditions: &preconditions}))
-}
-
-// Replace deletes and creates an object that cannot be updated. It deletes only
-// once a dry run has shown that nothing but the old object is in the way.
-func (w Writer) Replace(ctx context.Context, current *loaded.Object, content object.Content) error {
-	successor := w.draft(current.Ref(), metav1.ObjectMeta{OwnerReferences: current.OwnerReferences}, content, false)
-	if err := successor.create(ctx, metav1.DryRunAll); err != nil && !apierrors.IsAlreadyExists(err) {
-		return classify(err)
-	}
-	if err := w.Delete(ctx, current); err != nil {
-		return err
-	}
-	return w.done(metrics.Create, successor.create(ctx))
 }
 
 func (w Writer) done(verb metrics.Verb, err error) error {

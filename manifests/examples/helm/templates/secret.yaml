@@ -1,3 +1,4 @@
+{{- if .Values.source }}
 # The chart states no data, so an upgrade or a rollback leaves the pulled keys alone.
 apiVersion: v1
 kind: Secret
@@ -6,3 +7,4 @@ metadata:
   annotations:
     keyferry.io/pull-from: {{ .Values.source | quote }}
 type: Opaque
+{{- end }}

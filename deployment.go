@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+const deploymentLabel = "app.kubernetes.io/name=keyferry"
+
+// policyFlags decide what the daemon does. The flags that say how to reach Kong are not among them:
+// they name an address and files that are meant for the pod, and any tenant can label a Deployment.
+var policyFlags = []string{
+	"controllers", "dialects", "source-namespaces", "protected-namespaces", "deletion-delay", "max-deletes",
+	"ca-namespace", "ca-secret", "kong-namespaces", "ingress-class",
+}
+
+// readPolicyFromDeployment takes the policy from the arguments of the daemon, if it can, and returns a sentence that says so.
+func (o *options) readPolicyFromDeployment(ctx context.Context, config *rest.Config) string {
+	const usingDefaults = "Using the default flags, because "
+	deployments, err := listDeployments(ctx, config)
+	switch {
+	case err != nil:
+		return fmt.Sprintf(usingDefaults+"the daemon's Deployment cannot be read: %v", err)
+	case len(deployments) == 0:
+		return ""
+	case len(deployments) > 1:
+		return fmt.Sprintf(usingDefaults+"%d Deployments have the label %s. Pass the daemon's flags.", len(deployments), deploymentLabel)
+	}
+	name := deployments[0].Namespace + "/" + deployments[0].Name
+	daemon, err := parseArgs(daemonArgs(deployments[0].Spec.Template.Spec.Containers), io.Discard)
+	if err != nil {
+		return fmt.Sprintf(usingDefaults+"the arguments of Deployment %s cannot be read: %.200q", name, err.Error())
+	}
+	o.replication, o.caNamespace, o.caSecret = daemon.replication, daemon.caNamespace, daemon.caSecret
+	o.controllers, o.kong.Namespaces, o.kong.IngressClass = daemon.controllers, daemon.kong.Namespaces, daemon.kong.IngressClass
+	if daemon.kong.AdminURL != "" && o.kong.AdminURL == "" {
+		return fmt.Sprintf("Using the flags of Deployment %s. Kong is left out; to include it, pass --kong-admin-url and --kong-tag.", name)
+	}
+	return fmt.Sprintf("Using the flags of Deployment %s.", name)
+}
+
+func listDeployments(ctx context.Context, config *rest.Config) ([]appsv1.Deployment, error) {
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	list, err := client.AppsV1().Deployments("").List(ctx, metav1.ListOptions{LabelSelector: deploymentLabel})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// daemonArgs returns the arguments of the container named keyferry, or else of the first. The API server requires one.
+func daemonArgs(containers []corev1.Container) []string {
+	container := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "keyferry" }))]
+	if len(container.Command) == 0 {
+		return container.Args
+	}
+	return slices.Concat(container.Command[1:], container.Args)
+}

@@ -1,0 +1,53 @@
+package dialect
+
+import (
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/internal/match"
+)
+
+// selection is the namespaces that a list or a selector picks.
+type selection struct {
+	list     NamespaceList
+	selector labels.Selector
+}
+
+func everyNamespace() selection {
+	return selection{list: NamespaceList{names: match.All()}}
+}
+
+func (s selection) has(namespace string, namespaceLabels labels.Set) bool {
+	return s.list.names.Matches(namespace) || s.selector != nil && s.selector.Matches(namespaceLabels)
+}
+
+// NamespaceList is an annotation that lists namespaces.
+type NamespaceList struct {
+	// Annotation is its key.
+	Annotation string
+
+	names match.List
+	// regexps is the annotation's value, if it is read as regular expressions.
+	regexps string
+}
+
+func readRegexpList(r *reader, scope Scope, key string, flavor match.Flavor) (NamespaceList, bool) {
+	names, ok := read(r, scope, key, parseRegexps(flavor))
+	return NamespaceList{Annotation: key, names: names, regexps: r.meta.Annotations[key]}, ok
+}
+
+// Includes reports whether an item matches the namespace, even if another excludes it.
+func (l NamespaceList) Includes(namespace string) bool {
+	return l.names.Includes(namespace)
+}
+
+// Literals returns the names that are spelled out, and whether no other can match.
+func (l NamespaceList) Literals() (names sets.Set[string], complete bool) {
+	return l.names.Literals()
+}
+
+// AsGlobs returns what a list of regular expressions would be if its author meant globs.
+func (l NamespaceList) AsGlobs() (NamespaceList, bool) {
+	names, err := match.Namespaces.PlainGlobs(l.regexps)
+	return NamespaceList{Annotation: l.Annotation, names: names}, err == nil
+}

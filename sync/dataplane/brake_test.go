@@ -1,0 +1,118 @@
+package dataplane
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"testing"
+	"time"
+
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/testing/kongtest"
+	kfsync "github.com/keyferry/keyferry/sync"
+)
+
+// serve restarts keyferry with a delay and a brake at 2, and has the gateway serve three Secrets in namespaces of their own.
+func (c *cluster) serve() []Object {
+	c.config.DeletionDelay, c.config.MaxDeletes = 3*time.Second, 2
+	c.Start()
+	var secrets []Object
+	for i := range 3 {
+		secrets = append(secrets, c.certificate(fmt.Sprintf("n%d/tls", i)))
+		c.Ingress(fmt.Sprintf("n%d/web", i), "kong", "tls", fmt.Sprintf("h%d.example.com", i))
+	}
+	c.expectCertificates(3)
+	return secrets
+}
+
+func (c *cluster) expectCertificates(want int) {
+	c.T.Helper()
+	c.Expect(func() error {
+		return Differ("number of certificates", len(c.kong.Entities(kongtest.Certificates)), want)
+	})
+}
+
+func TestBrakeCountsOverTheWholeGateway(t *testing.T) {
+	for name, unwant := range map[string]func(*cluster, []Object){
+		"a mistyped class": func(c *cluster, _ []Object) {
+			c.config.IngressClass, c.config.DeletionDelay = "knog", 0
+			c.Start()
+		},
+		"Secrets deleted within the delay": func(c *cluster, secrets []Object) {
+			for _, secret := range secrets {
+				c.Delete(secret)
+				c.Pass(time.Second)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(c *cluster) {
+				secrets := c.serve()
+				unwant(c, secrets)
+				c.Pass(time.Hour)
+				c.Start()
+				c.Pass(time.Hour)
+				c.expectCertificates(3)
+				c.ExpectWarning(secrets[0], "DeletionHeld", "--max-deletes=2", "deletion-policy=Delete", "keyferry prune")
+				Contains(t, c.Metrics(), `keyferry_pending_deletions{name="tls",namespace="n0"} 1`)
+
+				c.Command(func(ctx context.Context, functions []kfsync.Function) {
+					list, err := kfsync.PlanPruning(ctx, functions...)
+					c.Must(err)
+					Equal(t, "listed and failed", []int{len(list), list.Apply(ctx, c.Client, io.Discard)}, []int{3, 0})
+				})
+				c.expectCertificates(0)
+				c.Pass(listPeriod)
+				Lacks(t, c.Metrics(), "DeletionHeld", "keyferry_pending_deletions")
+			})
+		})
+	}
+}
+
+func TestGatewaysHoldEnds(t *testing.T) {
+	for left, end := range []func(*cluster, Object){
+		func(c *cluster, secret Object) { c.Annotate(secret, "keyferry.io/deletion-policy", "Delete") },
+		func(c *cluster, _ Object) { c.Ingress("n0/web", "kong", "tls", "h0.example.com") },
+	} {
+		run(t, func(c *cluster) {
+			secrets := c.serve()
+			for _, secret := range secrets {
+				c.Delete(Named("Ingress", secret.Namespace+"/web"))
+			}
+			c.Pass(10 * time.Second)
+			Contains(t, c.Status(), "3 held, 3 blocked")
+			end(c, secrets[0])
+			c.Pass(2 * time.Second)
+			c.expectCertificates(3)
+			c.Pass(2 * time.Second)
+			c.expectCertificates(left)
+			c.ExpectEvent(secrets[1], "Normal CopiesDeleted", "asks for the Secret any more")
+			Lacks(t, c.Metrics(), "DeletionHeld", "keyferry_pending_deletions")
+		})
+	}
+}
+
+func TestRenewalsAndMovedHostsDoNotWait(t *testing.T) {
+	run(t, func(c *cluster) {
+		secrets := c.serve()
+		c.config.DeletionDelay = time.Hour
+		c.Start()
+		c.Delete(secrets[0])
+		recreated, next := c.certificate("n0/tls"), c.certificate("n1/next")
+		c.Ingress("n1/web", "kong", "next", "h1.example.com")
+		c.expectHosts(map[*Object]string{&recreated: "h0.example.com", &next: "h1.example.com", &secrets[2]: "h2.example.com"})
+	})
+}
+
+func TestHeldCertificateKeepsItsHost(t *testing.T) {
+	run(t, func(c *cluster) {
+		secrets := c.serve()
+		for _, secret := range secrets {
+			c.Delete(Named("Ingress", secret.Namespace+"/web"))
+		}
+		c.Pass(time.Second)
+		other := c.certificate("other/tls", snis, "h0.example.com")
+		c.ExpectWarning(other, "GatewayConflict", "held by --max-deletes")
+		c.expectHosts(map[*Object]string{&secrets[0]: "h0.example.com", &secrets[1]: "h1.example.com", &secrets[2]: "h2.example.com", &other: ""})
+	})
+}

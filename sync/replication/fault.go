@@ -1,0 +1,54 @@
+package replication
+
+import (
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/sync/internal/loaded"
+	"github.com/keyferry/keyferry/sync/internal/plan"
+	"github.com/keyferry/keyferry/sync/internal/source"
+)
+
+// rulesFault is the part of faultOf that needs no data.
+func rulesFault(o *informers.Object) *plan.Finding {
+	if err := o.Rules.Err(dialect.Pushing | dialect.Exporting); err != nil {
+		return new(plan.About(o).Invalid(err))
+	}
+	return nil
+}
+
+// faultOf returns the finding that freezes all of a source's targets, or nil.
+func faultOf(o *loaded.Object) *plan.Finding {
+	fault, _ := findFault(o)
+	return fault
+}
+
+var findFault = loaded.Memoize(func(o *loaded.Object) (*plan.Finding, error) {
+	subject := plan.About(o)
+	if fault := rulesFault(o.Cached()); fault != nil {
+		return fault, nil
+	}
+	if object.IsControlledType(o.Type) {
+		return new(subject.Warning(plan.SourceUnusable, "a Secret of type %s is never pushed; put what is needed in an Opaque one", o.Type)), nil
+	}
+	data, err := source.Export(o)
+	if err == nil && o.Rules.CopyType == corev1.SecretTypeTLS && data.Fits(corev1.SecretTypeTLS) == nil && data[corev1.TLSCertKey].Empty() {
+		err = source.ErrBlank
+	}
+	switch {
+	case errors.Is(err, source.ErrUnfilled):
+		return new(subject.Note(plan.Waiting, "the copies stay as they are: %v", err)), nil
+	case errors.Is(err, source.ErrBlank):
+		return new(subject.Warning(plan.SourceUnusable, "the copies stay as they are: %v", err)), nil
+	case err != nil:
+		return new(subject.Invalid(err)), nil
+	}
+	if err := data.Fits(o.Rules.CopyType); err != nil {
+		return new(subject.Warning(plan.TypeMismatch, "the copies stay as they are, since %v; add that, or change keyferry.io/replicate-type", err)), nil
+	}
+	return nil, nil
+})
