@@ -74,6 +74,7 @@ func TestBesideTheControllerManager(t *testing.T) {
 			}
 			s.deleteNamespace(s.src)
 			s.ExpectAbsent(copies...)
+			s.ExpectEvent(Named("Namespace", s.src), "Normal CopiesDeleted: Secret "+secret.Path()+": Deleted", "the source was deleted")
 		},
 		"a source collected with its owner": func(s *scene) {
 			owner, references := s.createOwner(s.src + "/owner")
@@ -119,6 +120,43 @@ func TestBesideTheControllerManager(t *testing.T) {
 			s.pipe(quota(1), "apply", "--namespace="+s.a, "-f", "-")
 			s.ExpectData(source.In(s.a), one)
 		},
+		"a copy that must be replaced under a full quota": func(s *scene) {
+			source := Secret(s.src+"/s", one, to, s.a)
+			s.Create(source)
+			replica := s.ExpectData(source.In(s.a), one)
+			s.kubectl("create", "quota", "secrets", "--hard=secrets=1", "--namespace="+s.a)
+			s.kubectl("wait", "resourcequota/secrets", "--namespace="+s.a, "--for=jsonpath={.status.used.secrets}=1", "--timeout="+patience.String())
+			s.Edit(replica, func(o *Object) { o.Immutable = true })
+			s.SetData(source, two)
+			s.ExpectWarning(source, "WriteFailed", "exceeded quota: secrets", "raise it, or delete the copy yourself")
+			s.ExpectData(replica, one)
+
+			s.Delete(replica)
+			s.ExpectData(replica, two)
+		},
+		"a copy that must be replaced and blocks its owner's deletion": func(s *scene) {
+			_, references := s.createOwner(s.a + "/owner")
+			source := Secret(s.src+"/s", one, to, s.a)
+			s.Create(source)
+			replica := s.ExpectData(source.In(s.a), one)
+			blocking := slices.Clone(references)
+			blocking[0].BlockOwnerDeletion = new(true)
+			s.Edit(replica, func(o *Object) { o.OwnerReferences, o.Immutable = blocking, true })
+			s.SetData(source, two)
+			Equal(s.T, "owners", s.ExpectData(replica, two).OwnerReferences, references)
+			s.ExpectNoWarning(source)
+		},
+		"a service account token that is granted": func(s *scene) {
+			s.kubectl("wait", "serviceaccount/default", "--namespace="+s.src, "--for=create", "--timeout="+patience.String())
+			s.kubectl("annotate", "namespace", s.src, "keyferry.io/grant-pull=*=*")
+			token := Secret(s.src+"/token", nil, corev1.ServiceAccountNameKey, "default").Typed(corev1.SecretTypeServiceAccountToken)
+			target, control := Secret(s.a+"/token", nil, pullFrom, token.Path()), Secret(s.b+"/control", nil, pullFrom, s.src+"/plain")
+			s.Create(token, Secret(s.src+"/plain", one), target, control)
+			s.ExpectData(control, one)
+			s.barrier()
+			s.ExpectWarning(target, "SourceUnavailable")
+			Equal(s.T, "writes", s.writesIn(s.a), nil)
+		},
 		"a service account token that asks to be pushed": func(s *scene) {
 			s.kubectl("wait", "serviceaccount/default", "--namespace="+s.src, "--for=create", "--timeout="+patience.String())
 			token := Secret(s.src+"/token", nil, to, s.a, corev1.ServiceAccountNameKey, "default").Typed(corev1.SecretTypeServiceAccountToken)
@@ -130,4 +168,21 @@ func TestBesideTheControllerManager(t *testing.T) {
 			Equal(s.T, "writes", s.writesIn(s.a), nil)
 		},
 	})
+}
+
+func TestBrakeHoldsWhenTheSourcesNamespaceIsDeleted(t *testing.T) {
+	s := newEnv(t, cluster.Options{Controllers: true}).scene(t)
+	s.start("--max-deletes=1")
+	source := Secret(s.src+"/s", one, to, s.teams)
+	s.Create(source)
+	replica := s.ExpectData(source.In(s.a), one)
+	s.ExpectData(source.In(s.b), one)
+	s.deleteNamespace(s.src)
+	s.ExpectEvent(Named("Namespace", s.src), "Warning DeletionHeld: Secret "+source.Path()+": 2 copies", "create the source again")
+	s.settle()
+	s.ExpectUnchanged(replica)
+
+	s.Namespaces(s.src)
+	s.Create(source.Holding(two))
+	Equal(t, "UID", s.ExpectData(replica, two).UID, replica.UID)
 }

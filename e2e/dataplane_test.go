@@ -63,9 +63,7 @@ func TestKong(t *testing.T) {
 	s.settle()
 	kong.TakeWrites()
 	s.expectSilentRestart(args...)
-	output, code, err := s.Keyferry.Status(t.Context(), args...)
-	s.Must(err)
-	Equal(t, "status", []any{output, code}, []any{"Total: 3 in-sync\n", 0})
+	Equal(t, "status", s.status(s.Keyferry, 0, args...), "Total: 3 in-sync\n")
 	Equal(t, "writes to the gateway", kong.TakeWrites(), nil)
 
 	t.Log("A gateway that hangs holds up no other queue.")

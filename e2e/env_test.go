@@ -163,6 +163,18 @@ func (e *env) settle() {
 	e.Must(e.daemon.Idle(e.T.Context()))
 }
 
+// command runs keyferry with a command, and expects that exit code.
+func (e *env) command(access cluster.Access, wantCode int, name string, args ...string) cluster.Result {
+	e.T.Helper()
+	result, err := access.Run(e.T.Context(), name, args...)
+	e.Must(err)
+	output := result.Stdout + result.Stderr
+	expectNoRace(e.T, output)
+	Equal(e.T, "exit code after\n"+output, result.ExitCode, wantCode)
+	expectNoValues(e.T, output)
+	return result
+}
+
 func (e *env) kubectl(args ...string) string {
 	e.T.Helper()
 	return e.pipe("", args...)

@@ -21,33 +21,6 @@ import (
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
-const width = 100
-
-// wideSource returns a source, not yet created, for width new namespaces.
-func (e *env) wideSource() Object {
-	for i := range width {
-		e.Namespaces(fmt.Sprint("wide-", i))
-	}
-	return Secret("default/wide", one, to, "wide-*")
-}
-
-// copiesWith counts the wide source's copies that hold the data.
-func (e *env) copiesWith(data Map) (count int) {
-	list, err := e.Client.CoreV1().Secrets("").List(e.T.Context(), metav1.ListOptions{FieldSelector: "metadata.name=wide,metadata.namespace!=default"})
-	e.Must(err)
-	for _, secret := range list.Items {
-		if string(secret.Data["k"]) == data["k"] {
-			count++
-		}
-	}
-	return count
-}
-
-func (e *env) expectCopies(data Map, want int) {
-	e.T.Helper()
-	e.Expect(func() error { return Differ("copies", e.copiesWith(data), want) })
-}
-
 // within fails the test if check takes longer to pass than the contract allows.
 func (e *env) within(limit time.Duration, what string, check func() error) {
 	e.T.Helper()

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
+	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
@@ -70,4 +72,43 @@ func TestHelmOwnsAPullTarget(t *testing.T) {
 	s.settle()
 	s.ExpectAbsent(target)
 	s.ExpectUnchanged(source)
+}
+
+func TestHelmChartGetsATLSSecret(t *testing.T) {
+	s := newEnv(t, cluster.Options{}).scene(t)
+	// The chart's namespace may not push.
+	args := "--source-namespaces=" + s.src
+	s.start(args)
+	certificate := func(path string) Object {
+		return Secret(path, certtest.NewCA().TLSData(), allowPull, s.a+"/shop-tls-source").Typed(corev1.SecretTypeTLS)
+	}
+	wildcard, other := certificate(s.src+"/wildcard"), certificate(s.src+"/other")
+	s.Create(wildcard, other)
+	namespace := "--namespace=" + s.a
+
+	s.helm("install", "shop", exampleChart, namespace, "--set=tlsSource="+wildcard.Path())
+	secret := s.ExpectData(Named("Secret", s.a+"/shop-tls"), wildcard.Data)
+	Equal(t, "type", secret.Type, corev1.SecretTypeTLS)
+
+	t.Log("An upgrade, and a rollback after a renewal, leave the Secret alone.")
+	s.helm("upgrade", "shop", exampleChart, namespace, "--reuse-values")
+	s.settle()
+	s.ExpectUnchanged(secret)
+	renewed := certtest.NewCA().TLSData()
+	s.SetData(wildcard, renewed)
+	secret = s.ExpectData(secret, renewed)
+	s.helm("rollback", "shop", "1", namespace)
+	s.settle()
+	s.ExpectUnchanged(secret)
+
+	t.Log("An upgrade to another certificate, and its rollback, are followed in place.")
+	s.helm("upgrade", "shop", exampleChart, namespace, "--set=tlsSource="+other.Path())
+	s.ExpectData(secret, other.Data)
+	s.helm("rollback", "shop", namespace)
+	Equal(t, "UID", s.ExpectData(secret, renewed).UID, secret.UID)
+	s.ExpectNoWarning(Named("Secret", s.a+"/shop-tls-source"))
+	Equal(t, "status", s.status(s.Admin, 0, args), "Total: 2 in-sync\n")
+
+	s.helm("uninstall", "shop", namespace)
+	s.ExpectAbsent(secret, Named("Secret", s.a+"/shop-tls-source"))
 }

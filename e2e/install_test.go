@@ -50,7 +50,7 @@ func TestInstallExamplesAndUninstall(t *testing.T) {
 		return nil
 	}))
 	root := certtest.NewCA()
-	wildcard := Secret("platform/wildcard", root.TLSData(), to, "team-*", allowPull, "platform/trust")
+	wildcard := Secret("platform/wildcard", root.TLSData(), to, "team-*", "keyferry.io/allow-inject", "platform/trust")
 	e.Create(wildcard)
 	e.ExpectWarning(ConfigMap("team-a/service-ca", nil), "SourceUnavailable")
 	e.ExpectRoute(Named("Route", "team-a/shop"), routeFields(wildcard.Data))
@@ -60,8 +60,11 @@ func TestInstallExamplesAndUninstall(t *testing.T) {
 	copies := []Object{e.ExpectData(Secret("team-b/api-token", nil), Map{"token": "example-token"}), e.Get(Secret("default/registry", nil))}
 
 	t.Log("The docs list the metrics that it has.")
-	metrics, err := e.daemon.Metrics(t.Context())
-	e.Must(err)
+	e.Annotate(wildcard, to, "taem-*")
+	e.Expect(func() error {
+		return Differ("whether a deletion is pending", strings.Contains(e.scrape(), "keyferry_pending_deletions"), true)
+	})
+	metrics := e.scrape()
 	var families []string
 	for _, family := range regexp.MustCompile(`# TYPE ((?:keyferry|workqueue|rest)_\w+)`).FindAllStringSubmatch(metrics, -1) {
 		families = append(families, family[1])

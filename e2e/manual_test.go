@@ -57,3 +57,74 @@ func TestExampleThatOpensEachFeaturePage(t *testing.T) {
 		return Differ("certificates by host", kong.Served(), Map{"store.apps.example.com": pair["tls.crt"]})
 	})
 }
+
+func TestRecipeForAnOperatorsSecret(t *testing.T) {
+	e := newEnv(t, cluster.Options{Controllers: true})
+	e.Namespaces("db", "shop", "reports")
+	e.start()
+	credentials := func(password string) Object {
+		return Secret("db/db-credentials", Map{"username": "app", "password": password, "uri": "postgres://" + password, "admin": canary})
+	}
+	expectShared := func(password string) []Object {
+		t.Helper()
+		return []Object{
+			e.ExpectData(Named("Secret", "shop/database"), Map{"DB_USER": "app", "DB_PASSWORD": password}),
+			e.ExpectData(Named("Secret", "reports/postgres"), Map{"uri": "postgres://" + password}),
+		}
+	}
+	owner, references := e.createOwner("db/cluster")
+	owned := credentials(canary + "1")
+	owned.OwnerReferences = references
+	e.Create(owned)
+	e.pipe(e.exampleUnder("recipes.md", "An operator's Secret for two apps"), "apply", "-f", "-")
+	expectShared(canary + "1")
+
+	t.Log("An app cannot pull the other keys.")
+	greedy := Secret("shop/greedy", nil, pullFrom, owned.Path())
+	e.Create(greedy)
+	e.ExpectWarning(greedy, "SourceUnavailable")
+
+	t.Log("The operator overwrites its Secret, and later replaces it.")
+	owned = credentials(canary + "2")
+	owned.OwnerReferences = references
+	e.Must(owned.Put(t.Context(), e.Client))
+	copies := expectShared(canary + "2")
+	e.Delete(owner)
+	e.ExpectAbsent(owned)
+	e.settle()
+	for _, replica := range copies {
+		e.ExpectUnchanged(replica)
+	}
+	e.Create(credentials(canary + "3"))
+	expectShared(canary + "3")
+	e.ExpectData(greedy, nil)
+	Lacks(t, strings.Join(e.writes(), "\n"), "db-credentials", "delete ")
+}
+
+func TestRecipeForCleaningUpAfterATenant(t *testing.T) {
+	e := newEnv(t, cluster.Options{Controllers: true})
+	e.Namespaces("tenant-x", "platform", "team-a", "team-b")
+	theirs, ours := Secret("tenant-x/spam", one, to, "team-*"), Secret("platform/kept", one, to, "team-a", "keyferry.io/deletion-policy", "Keep")
+	e.Create(theirs, ours)
+	e.start()
+	copies := []Object{e.ExpectData(theirs.In("team-a"), one), e.ExpectData(theirs.In("team-b"), one)}
+	kept := e.ExpectData(ours.In("team-a"), one)
+	e.Delete(ours)
+
+	const excluded = "--source-namespaces=*,!tenant-x"
+	e.kubectl("patch", "deployment", "keyferry", "--namespace="+cluster.Namespace, "--type=json",
+		"--patch", `[{"op":"add","path":"/spec/template/spec/containers/0/args/-","value":"`+excluded+`"}]`)
+	e.stop()
+	e.start(excluded)
+	Contains(t, e.command(e.Admin, 0, "prune", "-n", "tenant-x", "--yes").Stdout, "Nothing to prune")
+
+	e.deleteNamespace("tenant-x")
+	e.ExpectEvent(Named("Namespace", "tenant-x"), "Warning PushRefused", "keyferry prune secret/spam -n tenant-x")
+	Contains(t, e.command(e.Admin, 0, "prune", "-n", "tenant-x").Stdout, "team-a/spam", "team-b/spam", "PushRefused")
+	e.ExpectUnchanged(copies[0])
+	e.command(e.Admin, 0, "prune", "-n", "tenant-x", "--yes")
+	e.ExpectAbsent(copies...)
+	e.ExpectEvent(Named("Namespace", "tenant-x"), "Normal CopiesDeleted", "Deleted 2 copies")
+	e.ExpectUnchanged(kept)
+	e.status(e.Admin, 0)
+}

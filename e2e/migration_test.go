@@ -30,12 +30,11 @@ func (e *env) reader(resources string) cluster.Access {
 
 func (e *env) status(access cluster.Access, wantCode int, args ...string) string {
 	e.T.Helper()
-	output, code, err := access.Status(e.T.Context(), args...)
-	e.Must(err)
-	expectNoRace(e.T, output)
-	Equal(e.T, "exit code after\n"+output, code, wantCode)
-	expectNoValues(e.T, output)
-	return output
+	result := e.command(access, wantCode, "status", args...)
+	if wantCode == 2 {
+		return result.Stderr
+	}
+	return result.Stdout
 }
 
 // The objects are as each tool leaves them.

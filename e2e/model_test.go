@@ -9,23 +9,26 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
+// This file has the steps of the model test. model_check_test.go says what must hold after them.
+
 var (
 	modelSeed   = flag.Uint64("model.seed", 1, "seed of the model test's first run")
 	modelRuns   = flag.Int("model.runs", 2, "number of runs, each with the next seed and a cluster of its own")
-	modelRounds = flag.Int("model.rounds", 12, "number of bursts of random steps in a run; the cluster is checked after each")
+	modelRounds = flag.Int("model.rounds", 12, "number of rounds in a run; each is a single step and a burst of steps, and both are checked")
 )
+
+const modelMaxDeletes = 2
+
+var modelArg = fmt.Sprint("--max-deletes=", modelMaxDeletes)
 
 func TestModel(t *testing.T) {
 	t.Parallel()
@@ -34,61 +37,29 @@ func TestModel(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := &model{
 				env: newEnv(t, cluster.Options{NoStreaming: seed%2 == 0}), random: rand.New(rand.NewPCG(seed, 0)),
-				spaces: map[string]space{}, owned: map[place]thing{}, allowed: map[sighting]bool{},
+				spaces: map[string]space{}, owned: map[place]thing{}, allowed: map[sighting]bool{}, tampered: map[place]bool{}, seen: map[string]int{},
 			}
 			sightings := m.watchValues()
-			m.start()
-			for range 4 {
+			m.start(modelArg)
+			for range 6 {
 				m.addNamespace()
 			}
 			for range *modelRounds {
 				for range 12 {
 					m.step()
 				}
-				m.Expect(m.checkEndState)
-				m.settle()
-				m.Expect(m.checkEndState)
-				m.allowSinceLastCheck()
+				m.check(nil)
+				m.check(m.singleStep())
 			}
 			seen := sightings()
 			for _, s := range seen {
 				Equal(t, fmt.Sprint("whether this was allowed: ", s), m.allowed[s], true)
 			}
 			Equal(t, "whether anything was copied", len(m.writes()) > 0 && len(seen) > 0, true)
+			t.Log("Checked:", m.seen)
 		})
 	}
 }
-
-type place struct{ kind, namespace, name string }
-
-func (p place) object() Object {
-	return Named(p.kind, p.namespace+"/"+p.name)
-}
-
-// space is a namespace.
-type space struct {
-	name, acceptFrom      string
-	labelled, terminating bool
-}
-
-// thing is a user's object. With no rule it is a stranger.
-type thing struct {
-	place
-	value, version string
-	// A source's rules.
-	list               []string
-	byLabel, mistyped  bool
-	consent, pullsFrom string // namespaces
-}
-
-// pushesTo is the model's whole idea of replication.
-func (t thing) pushesTo(s space) bool {
-	selected := slices.Contains(t.list, s.name) || slices.Contains(t.list, "n*") || t.byLabel && s.labelled
-	return selected && !t.mistyped && !slices.Contains(t.list, "!"+s.name) && s.name != t.namespace &&
-		(s.acceptFrom == "" || s.acceptFrom == t.namespace)
-}
-
-type sighting struct{ value, namespace string }
 
 type model struct {
 	*env
@@ -96,11 +67,17 @@ type model struct {
 	spaces map[string]space
 	owned  map[place]thing
 	values int
+
+	// copies is what the last check found.
+	copies map[place]Object
 	// Every version since the last check. Two watches are not ordered against each
 	// other, so the daemon may rightly combine any object's with any namespace's.
 	recentThings []thing
 	recentSpaces []space
+	tampered     map[place]bool
 	allowed      map[sighting]bool
+	// seen counts the cases that the run has reached.
+	seen map[string]int
 }
 
 func pick[T any](m *model, from ...T) T {
@@ -111,6 +88,7 @@ func (m *model) anyNamespace() string {
 	return pick(m, slices.Sorted(maps.Keys(m.spaces))...)
 }
 
+// step is one of a burst, which the daemon may see in any state.
 func (m *model) step() {
 	at := place{pick(m, "Secret", "Secret", "ConfigMap"), m.anyNamespace(), pick(m, "a", "b")}
 	_, isUsers := m.owned[at]
@@ -118,28 +96,112 @@ func (m *model) step() {
 	case roll < 3:
 		m.daemon.Kill()
 		m.step()
-		m.start()
-	case roll < 6 && len(m.spaces) < 8:
+		m.start(modelArg)
+	case roll < 6 && len(m.spaces) < 9:
 		m.addNamespace()
 	case m.spaces[at.namespace].terminating:
-	case roll < 7 && at.namespace > "n3":
+	case roll < 7 && at.namespace > "n5":
 		m.Delete(Named("Namespace", at.namespace))
-		m.noteSpace(space{name: at.namespace, terminating: true})
+		s := m.spaces[at.namespace]
+		s.terminating = true
+		m.noteSpace(s)
 	case roll < 20:
 		m.editNamespace(at.namespace)
 	case roll < 55 && isUsers:
-		m.expectUntouched(at)
-		m.Delete(at.object())
-		delete(m.owned, at)
+		m.remove(at)
 	case roll < 65 && !isUsers:
 		m.tamper(at)
 	default:
-		m.write(at)
+		m.write(m.anyThing(at))
+	}
+}
+
+// singleStep makes one change to a source while the daemon is at rest, so that the result is certain.
+// It returns which copies must be left exactly as they are, and which must be taken over in place.
+func (m *model) singleStep() map[place]expectation {
+	var sources []thing
+	for _, at := range m.places() {
+		if t := m.owned[at]; t.list != nil && !m.spaces[at.namespace].terminating && len(m.copiesOf(at)) > 0 {
+			sources = append(sources, t)
+		}
+	}
+	if len(sources) == 0 {
+		return nil
+	}
+	t := pick(m, sources...)
+	t.value = m.nextValue()
+	switch change := pick(m, "slip", "empty list", "narrow", "delete", "state Delete", "correct", "move", "prune"); change {
+	case "slip":
+		t.slip = pick(m, slips...)
+	case "empty list":
+		t.list, t.byLabel = []string{"nowhere"}, false
+	case "narrow":
+		t.list, t.byLabel = []string{m.anyNamespace()}, false
+	case "state Delete":
+		t.statesDelete = true
+	case "correct":
+		t.list, t.slip = []string{"n*"}, slip{}
+	case "delete":
+		m.remove(t.place)
+		if t.statesDelete {
+			return nil
+		}
+		return m.expectHeldAndFrozen(t.place)
+	case "move":
+		return m.move(m.owned[t.place])
+	case "prune":
+		m.prune()
+		return m.expectPruned()
+	}
+	m.write(t)
+	return m.expectHeldAndFrozen(t.place)
+}
+
+// move gives one of the source's copies the source's rules, and deletes the source.
+func (m *model) move(from thing) map[place]expectation {
+	wanted := slices.DeleteFunc(m.copiesOf(from.place), func(at place) bool { return !from.pushesTo(m.spaces[at.namespace]) })
+	if len(wanted) == 0 {
+		return nil
+	}
+	moved := from
+	moved.place = pick(m, wanted...)
+	m.Edit(moved.object(), func(o *Object) { maps.Copy(o.Annotations, moved.asObject().Annotations) })
+	m.remove(from.place)
+	if len(m.copiesOf(from.place)) > modelMaxDeletes && !from.statesDelete {
+		m.ExpectWarning(from.object(), "DeletionHeld")
+		m.prune(strings.ToLower(from.kind)+"/"+from.name, "-n", from.namespace)
+	}
+	m.Expect(func() error { return Differ("source of the moved source", sourceOf(m.Get(moved.object())), "") })
+	m.noteThing(moved)
+
+	expected := map[place]expectation{}
+	for _, at := range m.copiesOf(from.place) {
+		if moved.pushesTo(m.spaces[at.namespace]) {
+			expected[at] = takenOver
+		}
+	}
+	return expected
+}
+
+// prune may leave a copy that the daemon has got to first, once the hold has ended.
+func (m *model) prune(args ...string) {
+	result, err := m.Admin.Run(m.T.Context(), "prune", append(args, "--yes", modelArg)...)
+	m.Must(err)
+	expectNoRace(m.T, result.Stderr)
+	for line := range strings.Lines(result.Stderr) {
+		if !strings.HasPrefix(line, "Other sources") {
+			Contains(m.T, line, "changed after it was listed")
+		}
 	}
 }
 
 func (m *model) noteSpace(s space) {
 	m.spaces[s.name], m.recentSpaces = s, append(m.recentSpaces, s)
+}
+
+func (m *model) noteThing(t thing) {
+	t.version = m.Get(t.object()).ResourceVersion
+	m.owned[t.place], m.recentThings = t, append(m.recentThings, t)
 }
 
 func (m *model) addNamespace() {
@@ -149,55 +211,69 @@ func (m *model) addNamespace() {
 }
 
 func (m *model) editNamespace(name string) {
-	s := space{name: name, labelled: pick(m, true, false), acceptFrom: pick(m, "", "", m.anyNamespace())}
+	s := space{name: name, labelled: pick(m, true, false), acceptFrom: pick(m, "", "", "", m.anyNamespace()), grantsTo: pick(m, "", "*", m.anyNamespace())}
 	m.EditNamespace(name, func(n *corev1.Namespace) {
-		n.Labels["chosen"], n.Annotations = fmt.Sprint(s.labelled), nil
+		n.Labels["chosen"], n.Annotations = fmt.Sprint(s.labelled), Map{}
 		if s.acceptFrom != "" {
-			n.Annotations = Map{"keyferry.io/accept-from": s.acceptFrom}
+			n.Annotations["keyferry.io/accept-from"] = s.acceptFrom
+		}
+		if s.grantsTo != "" {
+			n.Annotations["keyferry.io/grant-pull"] = fmt.Sprintf("a=%s, configmap:*=%[1]s", s.grantsTo)
 		}
 	})
 	m.noteSpace(s)
 }
 
-// write creates or edits a source, a stranger or a pull target, unless a copy has the place.
-func (m *model) write(at place) {
+func (m *model) nextValue() string {
 	m.values++
-	t := thing{place: at, value: fmt.Sprint(canary, m.values)}
-	o := at.object().Holding(Map{"k": t.value}).Annotated()
-	switch pick(m, "source", "source", "source", "stranger", "target") {
+	return fmt.Sprint(canary, m.values)
+}
+
+// anyThing returns a source, a stranger or a pull target. All have one of two names, so that sources are often rivals.
+func (m *model) anyThing(at place) thing {
+	t := thing{place: at, value: m.nextValue()}
+	switch pick(m, "source", "source", "source", "stranger", "target", "target") {
 	case "source":
 		t.list = pick(m, []string{"n*"}, []string{"n*", "!" + m.anyNamespace()}, []string{m.anyNamespace(), m.anyNamespace()}, []string{"nowhere"})
-		t.byLabel, t.mistyped, t.consent = pick(m, true, false), m.random.IntN(8) == 0, pick(m, m.anyNamespace(), "*", "nobody")
-		o = o.Annotated(to, strings.Join(t.list, ", "), allowPull, t.consent)
-		if t.byLabel {
-			o = o.Annotated(selector, "chosen=true")
-		}
-		if t.mistyped {
-			o = o.Annotated(to, "n.*")
+		t.byLabel, t.statesDelete, t.consent = pick(m, true, false), m.random.IntN(4) == 0, pick(m, m.anyNamespace(), "*", "nobody")
+		if m.random.IntN(8) == 0 {
+			t.slip = pick(m, slips...)
 		}
 	case "target":
 		t.pullsFrom = m.anyNamespace()
-		o = o.Holding(Map{"own": t.value}).Annotated(pullFrom, t.pullsFrom+"/"+at.name)
 	}
+	return t
+}
 
-	if _, isUsers := m.owned[at]; isUsers {
-		m.expectUntouched(at)
-		m.Must(o.Put(m.T.Context(), m.Client))
-	} else if err := o.Create(m.T.Context(), m.Client); apierrors.IsAlreadyExists(err) {
+// write creates or edits a user's object, unless a copy has the place.
+func (m *model) write(t thing) {
+	if _, isUsers := m.owned[t.place]; isUsers {
+		m.expectUntouched(t.place)
+		m.Must(t.asObject().Put(m.T.Context(), m.Client))
+		m.noteThing(t)
 		return
-	} else {
-		m.Must(err)
 	}
-	t.version = m.Get(o).ResourceVersion
-	m.owned[at], m.recentThings = t, append(m.recentThings, t)
+	err := t.asObject().Create(m.T.Context(), m.Client)
+	if !apierrors.IsAlreadyExists(err) {
+		m.Must(err)
+		m.noteThing(t)
+	}
+}
+
+func (m *model) remove(at place) {
+	m.expectUntouched(at)
+	m.Delete(at.object())
+	delete(m.owned, at)
+	m.recentThings = append(m.recentThings, thing{place: at})
 }
 
 // tamper edits or deletes a copy, or forges one.
 func (m *model) tamper(at place) {
+	m.tampered[at] = true
 	forged := at.object().Annotated("state.keyferry.io/source", m.anyNamespace()+"/"+at.name, "state.keyferry.io/place", at.object().Path())
 	if current, exists := m.Find(forged); exists {
 		forged = current
-	} else if forged.Annotations["state.keyferry.io/source"] == forged.Path() {
+	} else if sourceOf(forged) == at.namespace {
 		return
 	}
 	forged.Data, forged.ResourceVersion, forged.UID = Map{"k": "junk"}, "", ""
@@ -206,103 +282,5 @@ func (m *model) tamper(at place) {
 	}
 	if pick(m, true, false) {
 		m.kubectl("delete", at.kind, at.name, "--namespace="+at.namespace, "--ignore-not-found", "--wait=false")
-	}
-}
-
-// expectUntouched holds that keyferry never writes a source or a stranger.
-func (m *model) expectUntouched(at place) {
-	t, current := m.owned[at], m.Get(at.object())
-	if t.pullsFrom == "" {
-		Equal(m.T, fmt.Sprint("version of ", at), current.ResourceVersion, t.version)
-		Equal(m.T, fmt.Sprint("data of ", at), current.Data, Map{"k": t.value})
-	}
-}
-
-func (m *model) checkEndState() error {
-	for _, s := range m.spaces {
-		for _, at := range []place{{"Secret", s.name, "a"}, {"Secret", s.name, "b"}, {"ConfigMap", s.name, "a"}, {"ConfigMap", s.name, "b"}} {
-			if err := m.checkPlace(s, at); err != nil {
-				return fmt.Errorf("%v: %w\nnamespaces: %+v\nobjects: %+v", at, err, m.spaces, m.owned)
-			}
-		}
-	}
-	return nil
-}
-
-func (m *model) checkPlace(s space, at place) error {
-	current, exists := m.Find(at.object())
-	namesake := func(namespace string) thing { return m.owned[place{at.kind, namespace, at.name}] }
-	if t, isUsers := m.owned[at]; isUsers {
-		m.expectUntouched(at)
-		if from := namesake(t.pullsFrom); !s.terminating && (from.consent == "*" || from.consent == s.name) {
-			return Differ("pulled data", current.Data, Map{"k": from.value, "own": t.value})
-		}
-		return nil
-	}
-
-	holderNamespace, _, _ := strings.Cut(current.Annotations["state.keyferry.io/source"], "/")
-	switch holder := namesake(holderNamespace); {
-	case s.terminating:
-		return nil
-	case holder.mistyped && current.Data["k"] == holder.value:
-		return fmt.Errorf("the copy is frozen, and yet has the value of its mistyped source")
-	case holder.mistyped:
-		return nil
-	case holder.pushesTo(s):
-		return Differ("copied data", current.Data, Map{"k": holder.value})
-	case exists:
-		return fmt.Errorf("a copy from %q is not wanted", holderNamespace)
-	}
-	for name := range m.spaces {
-		if namesake(name).pushesTo(s) {
-			return fmt.Errorf("the copy from %s is missing", name)
-		}
-	}
-	return nil
-}
-
-func (m *model) allowSinceLastCheck() {
-	for _, t := range m.recentThings {
-		for _, s := range m.recentSpaces {
-			if t.namespace == s.name || t.pushesTo(s) || t.consent == "*" || t.consent == s.name {
-				m.allowed[sighting{t.value, s.name}] = true
-			}
-		}
-	}
-	m.recentThings, m.recentSpaces = slices.Collect(maps.Values(m.owned)), slices.Collect(maps.Values(m.spaces))
-}
-
-// watchValues records where each value turns up, however briefly, until the result is called.
-func (m *model) watchValues() func() []sighting {
-	secrets, err := m.Client.CoreV1().Secrets("").Watch(m.T.Context(), metav1.ListOptions{})
-	m.Must(err)
-	configMaps, err := m.Client.CoreV1().ConfigMaps("").Watch(m.T.Context(), metav1.ListOptions{})
-	m.Must(err)
-	var watching sync.WaitGroup
-	var seen [2][]sighting
-	ended := make(chan struct{}, len(seen))
-	for i, stream := range []watch.Interface{secrets, configMaps} {
-		watching.Go(func() {
-			defer func() { ended <- struct{}{} }()
-			for event := range stream.ResultChan() {
-				var o Object
-				switch raw := event.Object.(type) {
-				case *corev1.Secret:
-					o = FromSecret(raw)
-				case *corev1.ConfigMap:
-					o = FromConfigMap(raw)
-				}
-				if strings.HasPrefix(o.Data["k"], canary) {
-					seen[i] = append(seen[i], sighting{o.Data["k"], o.Namespace})
-				}
-			}
-		})
-	}
-	return func() []sighting {
-		Equal(m.T, "watches that ended early", len(ended), 0)
-		secrets.Stop()
-		configMaps.Stop()
-		watching.Wait()
-		return slices.Concat(seen[:]...)
 	}
 }

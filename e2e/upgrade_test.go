@@ -49,7 +49,7 @@ func TestUpgradeAndRollback(t *testing.T) {
 	e.Namespaces("src", "adopted", "created", "dropped", "app", "cert-manager")
 
 	cases := slices.Concat(dialectCases(e), pullCases(e), []upgradeCase{
-		retentionCase(e), copiedMetadataCase(e), mergedCopyCase(e), routeCase(e), injectionCase(e), kongCase(e, kong),
+		retentionCase(e), copiedMetadataCase(e), mergedCopyCase(e), routeCase(e), injectionCase(e), kongCase(e, kong), newAnnotationsCase(e),
 	})
 	runAll := func(step func(upgradeCase) func()) {
 		for _, c := range cases {
@@ -216,6 +216,29 @@ func retentionCase(e *env) upgradeCase {
 		},
 		afterUpgrade:  func() { rotate(two) },
 		afterRollback: func() { rotate(three) },
+	}
+}
+
+// newAnnotationsCase has what the last release does not know. It must freeze those targets, and delete none.
+func newAnnotationsCase(e *env) upgradeCase {
+	var targets []Object
+	return upgradeCase{
+		afterUpgrade: func() {
+			e.Create(Named("Namespace", "granting").Annotated("keyferry.io/grant-pull", "operators=app"))
+			pair, ca := Map{"tls.crt": canary, "tls.key": canary}, certtest.NewCA().PEM
+			pulled := Secret("app/granted", nil, pullFrom, "granting/operators", to, ".", "keyferry.io/replicate-as", "typed", "keyferry.io/replicate-type", "kubernetes.io/tls")
+			injected, delayed := ConfigMap("app/injected-only", nil, injectFrom, "src/inject-only"), Secret("src/reissued", one, to, "app", "keyferry.io/missing-source-delay", "1h")
+			e.Create(Secret("granting/operators", pair), pulled, Secret("src/inject-only", Map{"ca.crt": ca}, "keyferry.io/allow-inject", "app"), injected, delayed)
+			targets = []Object{
+				e.ExpectData(Named("Secret", "app/typed"), pair), e.ExpectData(pulled, pair), e.ExpectData(injected, Map{"ca.crt": ca}),
+				e.expectMarkedCopy(delayed, "app", Map{"missing-source-delay": "1h0m0s"}),
+			}
+		},
+		afterRollback: func() {
+			for _, target := range targets {
+				e.ExpectUnchanged(target)
+			}
+		},
 	}
 }
 

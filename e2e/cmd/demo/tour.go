@@ -27,16 +27,16 @@ func (t *tour) run(ctx context.Context) error {
 	t.kubectl(ctx, "apply", "-f", "manifests/examples/", "-f", "manifests/examples/openshift/")
 	t.kubectl(ctx, "create", "namespace", "cert-manager")
 	serviceCA, issuer := certtest.NewCA(), certtest.NewCA()
-	wildcard := fixture.Secret("platform/wildcard", issuer.TLSData(), "keyferry.io/replicate-to", "team-*", "keyferry.io/allow-pull", "platform/trust")
+	wildcard := fixture.Secret("platform/wildcard", issuer.TLSData(), "keyferry.io/replicate-to", "team-*", "keyferry.io/allow-inject", "platform/trust")
 	t.create(ctx, wildcard)
 	t.create(ctx, fixture.Secret("cert-manager/service-ca-root", fixture.Map{"tls.crt": serviceCA.PEM}))
-	t.status(ctx, 1)
+	t.keyferry(ctx, 1, "create", "status")
 	if t.err != nil {
 		return t.err
 	}
 
-	t.say("The daemon starts, with the shipped ServiceAccount's token, and the Secret is copied.")
-	t.daemon, t.err = t.cluster.Keyferry.StartDaemon(ctx)
+	t.say("The daemon starts, with the shipped ServiceAccount's token and --max-deletes=10, and the Secret is copied.")
+	t.daemon, t.err = t.cluster.Keyferry.StartDaemon(ctx, "--max-deletes=10")
 	if t.err != nil {
 		return t.err
 	}
@@ -67,9 +67,11 @@ func (t *tour) run(ctx context.Context) error {
 	t.say("Routes: one takes its certificate from team-a's copy of the wildcard.")
 	t.show(ctx, "team-a/shop", wildcard.Data["tls.crt"], "-n", "team-a", "route/shop", `{{.spec.tls.certificate}}`)
 
+	t.showBrake(ctx)
+
 	t.say("Nothing is left to do, and the queues have counted the work.")
 	t.step(func() error { return t.daemon.Idle(ctx) })
-	t.status(ctx, 0)
+	t.keyferry(ctx, 0, "in-sync", "status")
 	t.metrics(ctx)
 	t.step(t.daemon.Stop)
 	t.say("All of that was checked. The cluster is stopped and removed.")
@@ -126,12 +128,13 @@ func (t *tour) show(ctx context.Context, label, want string, args ...string) {
 	})
 }
 
-func (t *tour) status(ctx context.Context, wantCode int) {
+// keyferry runs a command as the administrator, and checks its exit code and a part of its output.
+func (t *tour) keyferry(ctx context.Context, wantCode int, wantText, command string, args ...string) {
 	t.step(func() error {
-		output, code, err := t.cluster.Keyferry.Status(ctx)
-		fmt.Printf("$ keyferry status\n%s(exit code %d)\n", output, code)
-		if err == nil && code != wantCode {
-			return fmt.Errorf("status exited with %d, not %d", code, wantCode)
+		result, err := t.cluster.Admin.Run(ctx, command, args...)
+		fmt.Printf("$ keyferry %s\n%s%s(exit code %d)\n", strings.Join(append([]string{command}, args...), " "), result.Stderr, result.Stdout, result.ExitCode)
+		if err == nil && (result.ExitCode != wantCode || !strings.Contains(result.Stdout, wantText)) {
+			return fmt.Errorf("%s should have printed %q and exited with %d", command, wantText, wantCode)
 		}
 		return err
 	})
@@ -142,7 +145,7 @@ func (t *tour) metrics(ctx context.Context) {
 		text, err := t.daemon.Metrics(ctx)
 		series := regexp.MustCompile(`(?m)^(workqueue_(depth|adds_total)|keyferry_writes_total)\{.*$`).FindAllString(text, -1)
 		fmt.Printf("$ curl http://%s/metrics\n%s\n", t.daemon.MetricsAddress, strings.Join(series, "\n"))
-		if err == nil && !strings.Contains(text, `keyferry_writes_total{queue="replication",verb="delete"} 1`) {
+		if err == nil && !strings.Contains(text, `keyferry_writes_total{queue="replication",verb="delete"} 1`+"\n") {
 			return errors.New("the metrics do not count the one delete")
 		}
 		return err

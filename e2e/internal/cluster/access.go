@@ -24,7 +24,7 @@ type Access struct {
 	Client     kubernetes.Interface
 	Dynamic    dynamic.Interface
 
-	// binary is the keyferry that StartDaemon and Status run.
+	// binary is the keyferry that StartDaemon and Run start.
 	binary string
 }
 

@@ -47,13 +47,21 @@ func (a Access) StartDaemon(ctx context.Context, args ...string) (*Daemon, error
 	return d, nil
 }
 
-// Status runs keyferry status with this access.
-func (a Access) Status(ctx context.Context, args ...string) (output string, exitCode int, err error) {
-	text, err := exec.CommandContext(ctx, a.binary, append([]string{"status", "--kubeconfig=" + a.Kubeconfig}, args...)...).CombinedOutput()
-	if exit, exited := errors.AsType[*exec.ExitError](err); exited {
-		return string(text), exit.ExitCode(), nil
+// Result is what a command printed, and how it ended.
+type Result struct {
+	Stdout, Stderr string
+	ExitCode       int
+}
+
+// Run runs a command of keyferry, such as status, with this access.
+func (a Access) Run(ctx context.Context, command string, args ...string) (Result, error) {
+	var stdout, stderr strings.Builder
+	cmd := exec.CommandContext(ctx, a.binary, append([]string{command, "--kubeconfig=" + a.Kubeconfig}, args...)...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		return Result{}, err
 	}
-	return string(text), 0, err
+	return Result{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: cmd.ProcessState.ExitCode()}, nil
 }
 
 // Stop ends the daemon as a kubelet would, and expects it to exit with 0.
