@@ -84,7 +84,7 @@ func parseArgs(args []string, help io.Writer) (*options, error) {
 		o.source, err = parseSource(flags.Arg(0))
 		err = cmp.Or(err, flags.Parse(flags.Args()[1:]))
 	}
-	flags.Visit(func(f *flag.Flag) { o.hasPolicyFlag = o.hasPolicyFlag || slices.Contains(policyFlags, f.Name) })
+	o.hasPolicyFlag = isAnySet(flags, policyFlags...)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Fprint(help, usage)
@@ -93,12 +93,20 @@ func parseArgs(args []string, help io.Writer) (*options, error) {
 		return nil, err
 	case err != nil:
 		return nil, err
-	case flags.NArg() > 0 && o.command == pruneCommand:
+	case o.command == pruneCommand && o.namespace == "" && isAnySet(flags, "n", "namespace"):
+		// An unset shell variable must not widen the command to the whole cluster.
+		return nil, errors.New("the namespace is empty; name one, or leave -n out to prune in all")
+	case o.command == pruneCommand && flags.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q; prune takes one source", flags.Arg(0))
 	case flags.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q; the command comes before the flags", flags.Arg(0))
 	}
 	return o, o.validate()
+}
+
+func isAnySet(flags *flag.FlagSet, names ...string) (set bool) {
+	flags.Visit(func(f *flag.Flag) { set = set || slices.Contains(names, f.Name) })
+	return set
 }
 
 // flags lets the commands take all of the daemon's, so that a Deployment's arguments can be pasted.

@@ -63,6 +63,7 @@ func TestBadInputExitsWithOneLineThatNamesIt(t *testing.T) {
 		"prune registry":                             "write secret/NAME or configmap/NAME",
 		"prune secret/platform/registry":             "give its namespace with -n",
 		"prune secret/a --yes secret/b":              "prune takes one source",
+		"prune -n= --yes":                            "the namespace is empty",
 		"prune --yes":                                "connection refused",
 		"--log-format=xml":                           "-log-format: choose text or json",
 		"status --kubeconfig=/absent":                "/absent",
