@@ -45,7 +45,10 @@ type slip struct {
 	stopsPulls bool
 }
 
-var slips = []slip{{to, "n.*", false}, {"keyferry.io/deletion-delay", "", false}, {"keyfery.io/keys", "k", true}, {"keyferry.io/keys", "!K", true}}
+// badDelay counts as Keep if the source is deleted with it.
+var badDelay = slip{"keyferry.io/deletion-delay", "", false}
+
+var slips = []slip{{to, "n.*", false}, badDelay, {"keyfery.io/keys", "k", true}, {"keyferry.io/keys", "!K", true}}
 
 // thing is a user's object. With no rule it is a stranger.
 type thing struct {
@@ -96,14 +99,15 @@ func (t thing) mayBePulledBy(consumer string, own space) bool {
 	return consents && t.value != "" && t.pullsFrom == "" && !t.slip.stopsPulls
 }
 
-// holds is its idea of the two holds: it returns the Warning for a source, which may be gone, with that many unwanted copies.
-func (t thing) holds(unwanted int) string {
+// holds is its idea of the two holds: it returns the Warning for a source, which may be gone, with that many
+// unwanted copies. The leaving ones among them are those that are not kept.
+func (t thing) holds(unwanted, leaving int) string {
 	switch {
 	case unwanted == 0, t.statesDelete, t.isMistyped():
 		return ""
 	case slices.Equal(t.list, []string{"nowhere"}) && !t.byLabel:
 		return "NothingSelected"
-	case unwanted > modelMaxDeletes:
+	case leaving > modelMaxDeletes:
 		return "DeletionHeld"
 	}
 	return ""
@@ -116,6 +120,7 @@ type expectation string
 
 const (
 	unchanged expectation = "unchanged"
+	kept      expectation = "kept"
 	takenOver expectation = "taken over"
 	removed   expectation = "pruned"
 )
@@ -147,10 +152,34 @@ func (m *model) unwantedAmong(copies map[place]Object, source place) []place {
 	return slices.DeleteFunc(m.copiesAmong(copies, source), func(at place) bool { return m.owned[source].pushesTo(m.spaces[at.namespace]) })
 }
 
+func (m *model) isKept(replica Object, source place) bool {
+	return replica.Annotations["state.keyferry.io/deletion-policy"] == "Keep" && !m.owned[source].statesDelete
+}
+
+func (m *model) withoutKept(places []place, copies map[place]Object, source place) []place {
+	return slices.DeleteFunc(places, func(at place) bool { return m.isKept(copies[at], source) })
+}
+
+func (m *model) countLeaving(copies map[place]Object, source place) int {
+	return len(m.withoutKept(m.unwantedAmong(copies, source), copies, source))
+}
+
+func (m *model) holdOf(copies map[place]Object, source place) string {
+	return m.owned[source].holds(len(m.unwantedAmong(copies, source)), m.countLeaving(copies, source))
+}
+
+func (m *model) expectKept(source place) map[place]expectation {
+	expected := map[place]expectation{}
+	for _, at := range m.copiesOf(source) {
+		expected[at] = kept
+	}
+	return expected
+}
+
 func (m *model) expectHeldAndFrozen(source place) map[place]expectation {
 	expected := map[place]expectation{}
-	if t, unwanted := m.owned[source], m.unwantedAmong(m.copies, source); t.isMistyped() || t.holds(len(unwanted)) != "" {
-		for _, at := range unwanted {
+	for _, at := range m.unwantedAmong(m.copies, source) {
+		if m.owned[source].isMistyped() || m.holdOf(m.copies, source) != "" || m.isKept(m.copies[at], source) {
 			expected[at] = unchanged
 		}
 	}
@@ -240,8 +269,10 @@ func (m *model) checkPlace(at place, copies map[place]Object, expected expectati
 		return m.checkFreePlace(at, copies)
 	case t.pushesTo(s):
 		return Differ("copied data", current.Data, Map{"k": t.value})
-	case !t.isMistyped() && t.holds(len(m.unwantedAmong(copies, source))) == "":
-		return fmt.Errorf("a copy from %q is neither wanted, frozen nor held", source.namespace)
+	case m.isKept(current, source) && !m.deletedWithBadDelay[source]:
+		return fmt.Errorf("a copy from %q is marked Keep without cause", source.namespace)
+	case !t.isMistyped() && !m.isKept(current, source) && m.holdOf(copies, source) == "":
+		return fmt.Errorf("a copy from %q is neither wanted, frozen, kept nor held", source.namespace)
 	}
 	return m.checkStaleValue(at, current)
 }
@@ -249,7 +280,7 @@ func (m *model) checkPlace(at place, copies map[place]Object, expected expectati
 // checkFreePlace lets a place stay free for a deleted source while its copies are held.
 func (m *model) checkFreePlace(at place, copies map[place]Object) error {
 	for name := range m.spaces {
-		if m.owned[at.in(name)].pushesTo(m.spaces[at.namespace]) && len(m.copiesAmong(copies, at)) == 0 {
+		if m.owned[at.in(name)].pushesTo(m.spaces[at.namespace]) && m.countLeaving(copies, at) == 0 {
 			return fmt.Errorf("the copy from %s is missing", name)
 		}
 	}
@@ -268,6 +299,9 @@ func (m *model) checkHistory(at place, current Object, expected expectation) err
 	switch {
 	case expected == unchanged, alwaysMistyped:
 		return Differ("the frozen or held copy", current, before)
+	case expected == kept:
+		return Differ("UID, value and policy of the kept copy",
+			[]string{string(current.UID), current.Data["k"], current.Annotations["state.keyferry.io/deletion-policy"]}, []string{string(before.UID), before.Data["k"], "Keep"})
 	case expected == takenOver:
 		return Differ("UID of the copy that is taken over", current.UID, before.UID)
 	case expected == removed && sourceOf(current) == source.namespace:
@@ -302,12 +336,12 @@ func (m *model) checkHolds(copies map[place]Object) error {
 	var want []string
 	pending := map[place]int{}
 	for _, source := range m.places() {
-		unwanted := len(m.unwantedAmong(copies, source))
-		if reason := m.owned[source].holds(unwanted); reason != "" {
+		if reason := m.holdOf(copies, source); reason != "" {
 			want = append(want, fmt.Sprintf(`keyferry_blocked{name=%q,namespace=%q,queue="replication",reason=%q} 1`, source.name, source.namespace, reason))
-			pending[place{namespace: source.namespace, name: source.name}] += unwanted
+			pending[place{namespace: source.namespace, name: source.name}] += m.countLeaving(copies, source)
 		}
 	}
+	maps.DeleteFunc(pending, func(_ place, count int) bool { return count == 0 })
 	for source, count := range pending {
 		want = append(want, fmt.Sprintf(`keyferry_pending_deletions{name=%q,namespace=%q} %d`, source.name, source.namespace, count))
 	}
@@ -323,7 +357,7 @@ func (m *model) count(copies map[place]Object, expected map[place]expectation) {
 	}
 	for _, at := range m.places() {
 		t, unwanted := m.owned[at], len(m.unwantedAmong(copies, at))
-		if reason := t.holds(unwanted); reason != "" {
+		if reason := m.holdOf(copies, at); reason != "" {
 			m.seen[reason] += unwanted
 		}
 		if t.isMistyped() {

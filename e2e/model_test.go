@@ -38,6 +38,7 @@ func TestModel(t *testing.T) {
 			m := &model{
 				env: newEnv(t, cluster.Options{NoStreaming: seed%2 == 0}), random: rand.New(rand.NewPCG(seed, 0)),
 				spaces: map[string]space{}, owned: map[place]thing{}, allowed: map[sighting]bool{}, tampered: map[place]bool{}, seen: map[string]int{},
+				deletedWithBadDelay: map[place]bool{},
 			}
 			sightings := m.watchValues()
 			m.start(modelArg)
@@ -76,6 +77,8 @@ type model struct {
 	recentSpaces []space
 	tampered     map[place]bool
 	allowed      map[sighting]bool
+	// deletedWithBadDelay has the sources whose copies may be marked Keep.
+	deletedWithBadDelay map[place]bool
 	// seen counts the cases that the run has reached.
 	seen map[string]int
 }
@@ -143,6 +146,9 @@ func (m *model) singleStep() map[place]expectation {
 		t.list, t.slip = []string{"n*"}, slip{}
 	case "delete":
 		m.remove(t.place)
+		if t.slip == badDelay {
+			return m.expectKept(t.place)
+		}
 		if t.statesDelete {
 			return nil
 		}
@@ -167,7 +173,7 @@ func (m *model) move(from thing) map[place]expectation {
 	moved.place = pick(m, wanted...)
 	m.Edit(moved.object(), func(o *Object) { maps.Copy(o.Annotations, moved.asObject().Annotations) })
 	m.remove(from.place)
-	if len(m.copiesOf(from.place)) > modelMaxDeletes && !from.statesDelete {
+	if m.countLeaving(m.copies, from.place) > modelMaxDeletes && !from.statesDelete {
 		m.ExpectWarning(from.object(), "DeletionHeld")
 		m.prune(strings.ToLower(from.kind)+"/"+from.name, "-n", from.namespace)
 	}
@@ -175,7 +181,7 @@ func (m *model) move(from thing) map[place]expectation {
 	m.noteThing(moved)
 
 	expected := map[place]expectation{}
-	for _, at := range m.copiesOf(from.place) {
+	for _, at := range m.withoutKept(m.copiesOf(from.place), m.copies, from.place) {
 		if moved.pushesTo(m.spaces[at.namespace]) {
 			expected[at] = takenOver
 		}
@@ -263,6 +269,9 @@ func (m *model) write(t thing) {
 func (m *model) remove(at place) {
 	m.expectUntouched(at)
 	m.Delete(at.object())
+	if m.owned[at].slip == badDelay {
+		m.deletedWithBadDelay[at] = true
+	}
 	delete(m.owned, at)
 	m.recentThings = append(m.recentThings, thing{place: at})
 }
