@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, faults, helm, monitoring, upgrade]
+  build-tags: [e2e, faults, helm, monitoring, programs, upgrade]
 linters:
   default: standard
   enable:
@@ -35,6 +35,7 @@ linters:
             - k8s.io/api
             - k8s.io/client-go
             - k8s.io/klog/v2
+            - software.sslmate.com/src/go-pkcs12
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (io.Closer).Close, (net.Conn).Close]
     forbidigo:

@@ -17,7 +17,7 @@ WITH_CLUSTER = assets=$$(e2e/tools/install.sh) && KUBEBUILDER_ASSETS=$$assets
 WITH_CONTROLLERS = assets=$$(e2e/tools/install.sh --controllers) && KUBEBUILDER_ASSETS=$$assets
 E2E = $(WITH_CONTROLLERS) go test ./e2e -count=1 -parallel=32
 
-.PHONY: help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
+.PHONY: help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -58,6 +58,9 @@ $(RELEASED_BINARY):
 test-helm: build-race ## Test the example chart; needs Helm 4
 	export HELM='$(HELM)'; $(E2E) -tags=e2e,helm -run='^TestHelm' $(ARGS)
 
+test-programs: build-race ## Test Routes with HAProxy and truststores with Java; needs haproxy, keytool and openssl
+	$(E2E) -tags=e2e,programs -run='^TestPrograms' $(ARGS)
+
 test-monitoring: build-race ## Test the alerts and the dashboard; needs prometheus and promtool
 	$(E2E) -tags=e2e,monitoring -run='^TestMonitoring' $(ARGS)
 
@@ -73,7 +76,7 @@ bench: build ## Measure speed and memory against a bare client (Linux, about 20 
 	@$(WITH_CLUSTER) bin/bench $(ARGS)
 
 lint: ## Run go vet and golangci-lint on all code
-	go vet -tags=e2e,faults,monitoring,upgrade,helm ./...
+	go vet -tags=e2e,faults,monitoring,upgrade,helm,programs ./...
 	$(GOLANGCI_LINT) run
 
 check-api: ## Check the exported Go API against the last release; needs git history

@@ -120,9 +120,9 @@ func (o *options) flags() *flag.FlagSet {
 	f.UintVar(&o.verbosity, "v", 0, "log `level`; no level logs a Secret's values")
 	parsed(f, &o.logFormat, "log-format", "text", "log `format`: text or json", parseFormat)
 
-	parsed(f, &o.controllers, "controllers", "", "`queues` to run, of "+strings.Join(queues, ",")+" (default: all that are configured)", parseQueues)
+	parsed(f, &o.controllers, "controllers", "", "`queues` to run, of "+strings.Join(queues, ",")+"; * is all but cabundle (default: *)", parseQueues)
 	o.replication.Dialects = dialect.Default()
-	f.Var(&o.replication.Dialects, "dialects", "other `tools` whose annotations are honoured, or all")
+	f.Var(&o.replication.Dialects, "dialects", "other `tools` whose annotations are honoured; default and all stand for several")
 	parsed(f, &o.replication.SourceNamespaces, "source-namespaces", "*", "`globs` of the namespaces that may push", match.Namespaces.Selection)
 	parsed(f, &o.replication.ProtectedNamespaces, "protected-namespaces", "kube-system,openshift-*",
 		"`globs` of the namespaces that take copies only by their own accept-from", optional(match.Namespaces.Selection))
@@ -176,7 +176,8 @@ func (o *options) validate() error {
 }
 
 func (o *options) runs(queue string) bool {
-	return len(o.controllers) == 0 || slices.Contains(o.controllers, queue)
+	runsDefaults := len(o.controllers) == 0 || slices.Contains(o.controllers, "*")
+	return slices.Contains(o.controllers, queue) || runsDefaults && slices.Contains(defaultQueues, queue)
 }
 
 // connection returns how to reach the API server, and the namespace that keyferry runs in.
@@ -241,8 +242,8 @@ func parseSource(text string) (object.Ref, error) {
 func parseQueues(text string) ([]string, error) {
 	names := match.Items(strings.ToLower(text))
 	for _, name := range names {
-		if !slices.Contains(queues, name) {
-			return nil, fmt.Errorf("unknown queue %q; choose from %s", name, strings.Join(queues, ","))
+		if name != "*" && !slices.Contains(queues, name) {
+			return nil, fmt.Errorf("unknown queue %q; choose from *,%s", name, strings.Join(queues, ","))
 		}
 	}
 	return names, nil

@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -25,6 +26,7 @@ import (
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/sync/cabundle"
 	"github.com/keyferry/keyferry/sync/dataplane"
 	"github.com/keyferry/keyferry/sync/injection"
 	"github.com/keyferry/keyferry/sync/propagation"
@@ -124,7 +126,11 @@ func collectEagerlyUntilReady(ctx context.Context, caches *informers.Caches) {
 	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, false, func(context.Context) (bool, error) { return caches.Ready() == nil, nil })
 }
 
-var queues = []string{replication.Queue, propagation.Queue, injection.Queue, routecert.Queue, dataplane.Queue}
+// defaultQueues is what "*" stands for in --controllers. A queue that needs rights beyond theirs runs only if it is named.
+var (
+	defaultQueues = []string{replication.Queue, propagation.Queue, injection.Queue, routecert.Queue, dataplane.Queue}
+	queues        = slices.Concat(defaultQueues, []string{cabundle.Queue})
+)
 
 // wire builds the sync functions that are on. Each asks for the caches that it needs.
 func wire(ctx context.Context, o *options, config *rest.Config) (kfsync.Env, []kfsync.Function, error) {
@@ -153,6 +159,9 @@ func wire(ctx context.Context, o *options, config *rest.Config) (kfsync.Env, []k
 	}
 	if o.runs(injection.Queue) {
 		functions = append(functions, injection.New(env, o.caNamespace, o.caSecret))
+	}
+	if o.runs(cabundle.Queue) {
+		functions = append(functions, cabundle.New(env, o.caNamespace, o.caSecret))
 	}
 	if o.runs(routecert.Queue) {
 		functions = append(functions, routecert.New(env))

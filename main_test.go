@@ -3,11 +3,13 @@ package main
 import (
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -115,4 +117,18 @@ func TestFlagsAreDocumentedWithTheirDefaults(t *testing.T) {
 		})
 	}
 	fixture.Equal(t, "flags", documented, actual)
+}
+
+func TestWhichQueuesAndDialectsRun(t *testing.T) {
+	for args, want := range map[string]string{
+		"--v=0":                    "replication propagation injection routecert dataplane",
+		"--controllers=*":          "replication propagation injection routecert dataplane",
+		"--controllers=*,CABundle": "replication propagation injection routecert dataplane cabundle",
+		"--controllers=cabundle":   "cabundle",
+	} {
+		o, err := parseArgs([]string{args, "--dialects=default,reflector"}, io.Discard)
+		fixture.Equal(t, "error", err, nil)
+		fixture.Equal(t, args, strings.Join(slices.DeleteFunc(slices.Clone(queues), func(queue string) bool { return !o.runs(queue) }), " "), want)
+		fixture.Equal(t, "dialects", o.replication.Dialects.String(), "replikator,syn,cert-utils,crossplane,reflector")
+	}
 }

@@ -37,8 +37,9 @@ func (p *proxy) race(method, pathEnd string, trigger, interfere func()) {
 func TestWritesPlannedOnAnOlderVersionFail(t *testing.T) {
 	s := newEnv(t, cluster.Options{}).scene(t)
 	s.Must(s.InstallRoutes(t.Context()))
+	s.kubectl("apply", "-f", "manifests/cabundle/")
 	proxy := s.newProxy()
-	s.daemon = s.startAs(proxy.access)
+	s.daemon = s.startAs(proxy.access, withCABundle)
 	source := Secret(s.src+"/s", one, to, s.teams)
 	s.Create(source)
 	first, second := s.ExpectData(source.In(s.a), one), s.ExpectData(source.In(s.b), one)
@@ -58,8 +59,16 @@ func TestWritesPlannedOnAnOlderVersionFail(t *testing.T) {
 	proxy.race(http.MethodPatch, "/routes/web", func() { route = s.Route(s.a+"/web", Map{"termination": "edge"}, tlsFrom, "tls") }, func() {
 		s.PatchRoute(route, `{"metadata":{"annotations":null}}`)
 	})
+	s.Annotate(Secret(s.a+"/tls", nil), allowInject, "/policy")
+	webhooks := Named(validating, "policy").Annotated(injectFrom, s.a+"/tls")
+	const neverCalled = `"webhooks":[{"name":"a.example.com","clientConfig":{"url":"https://127.0.0.1:1"},"admissionReviewVersions":["v1"],"sideEffects":"None"}]`
+	proxy.race(http.MethodPatch, "/validatingwebhookconfigurations/policy", func() { s.CreateWith(webhooks, neverCalled) }, func() {
+		s.Patch(webhooks, `{"metadata":{"annotations":null}}`)
+	})
 
 	s.settle()
+	s.ExpectCABundles(webhooks)
+	s.ExpectNoWarning(webhooks)
 	s.ExpectUnchanged(first)
 	s.ExpectUnchanged(second)
 	s.ExpectRoute(route, nil)

@@ -80,7 +80,8 @@ func (d *Diagnostics) Err(scope Scope) error {
 	if len(texts) == 0 {
 		return nil
 	}
-	return errors.New(strings.Join(texts, "; "))
+	// A suggestion ends in a question mark, which needs no semicolon after it.
+	return errors.New(strings.ReplaceAll(strings.Join(texts, "; "), "?; ", "? "))
 }
 
 // HasOwnError reports whether an annotation that belongs to the scope is invalid.

@@ -82,10 +82,12 @@ func (s *Set) Set(text string) error {
 		switch {
 		case item == "all":
 			*s = append(*s, All()...)
+		case item == "default":
+			*s = append(*s, Default()...)
 		case All().Has(Name(item)):
 			*s = append(*s, Name(item))
 		default:
-			return fmt.Errorf("unknown dialect %q; choose from all,%s", item, All())
+			return fmt.Errorf("unknown dialect %q; choose from default,all,%s", item, All())
 		}
 	}
 	return nil

@@ -79,7 +79,7 @@ func TestDamagedRetentionMarksMeanKeep(t *testing.T) {
 func TestEveryAnnotationAndMarkIsDocumented(t *testing.T) {
 	want := slices.Concat(slices.Collect(maps.Keys(nativeKeys)), fixture.Literals(t, "marks.go", `markPrefix \+ "([a-z-]+)"`, markPrefix))
 	slices.Sort(want)
-	fixture.Equal(t, "keys in the tables", fixture.Literals(t, "../../docs/annotations.md", "(?m)^\\| `((?:state\\.)?keyferry\\.io/[a-z-]+)`", ""), want)
+	fixture.Equal(t, "keys in the tables", fixture.Literals(t, "../../docs/annotations.md", "(?m)^\\| `((?:state\\.)?keyferry\\.io/[a-z0-9-]+)`", ""), want)
 }
 
 // FuzzParse sets one annotation, of any dialect, on a source that uses them all.

@@ -150,7 +150,7 @@ func groupConsumers(items []string) (map[grantedSources][]string, error) {
 
 // grantItem is the item that would grant the source to the target.
 func grantItem(source, target object.Ref) string {
-	item := source.Name + "=" + target.Path()
+	item := source.Name + "=" + pathOf(target)
 	if source.Kind == object.ConfigMap {
 		return "configmap:" + item
 	}

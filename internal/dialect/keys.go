@@ -1,6 +1,10 @@
 package dialect
 
-import "github.com/keyferry/keyferry/internal/object"
+import (
+	"slices"
+
+	"github.com/keyferry/keyferry/internal/object"
+)
 
 // keyferry's own annotations.
 const (
@@ -26,6 +30,7 @@ const (
 	injectCAKey            = nativePrefix + "inject-ca"
 	injectCAFromKey        = nativePrefix + "inject-ca-from"
 	injectCAKeyKey         = nativePrefix + "inject-ca-key"
+	injectCAPKCS12Key      = nativePrefix + "inject-ca-pkcs12"
 	caOverlapKey           = nativePrefix + "ca-overlap"
 	tlsFromKey             = nativePrefix + "tls-from"
 	destinationCAFromKey   = nativePrefix + "destination-ca-from"
@@ -39,8 +44,11 @@ type usage struct {
 }
 
 var (
-	onSources    = []object.Kind{object.Secret, object.ConfigMap}
-	onConfigMaps = []object.Kind{object.ConfigMap}
+	onSources       = []object.Kind{object.Secret, object.ConfigMap}
+	onBundleTargets = []object.Kind{
+		object.ConfigMap, object.Secret,
+		object.ValidatingWebhookConfiguration, object.MutatingWebhookConfiguration, object.CustomResourceDefinition, object.APIService,
+	}
 	onSecrets    = []object.Kind{object.Secret}
 	onNamespaces = []object.Kind{object.Namespace}
 	onRoutes     = []object.Kind{object.Route}
@@ -63,10 +71,11 @@ var (
 		allowInjectKey:         {Consenting, onSources},
 		grantPullKey:           {Granting, onNamespaces},
 		grantInjectKey:         {Granting, onNamespaces},
-		injectCAKey:            {Injecting, []object.Kind{object.ConfigMap, object.Route}},
-		injectCAFromKey:        {Injecting, onConfigMaps},
-		injectCAKeyKey:         {Injecting, onConfigMaps},
-		caOverlapKey:           {Injecting, onConfigMaps},
+		injectCAKey:            {Injecting, slices.Concat(onBundleTargets, onRoutes)},
+		injectCAFromKey:        {Injecting, onBundleTargets},
+		injectCAKeyKey:         {Injecting, onSources},
+		injectCAPKCS12Key:      {Injecting, onSources},
+		caOverlapKey:           {Injecting, onBundleTargets},
 		tlsFromKey:             {Serving, onRoutes},
 		destinationCAFromKey:   {Serving, onRoutes},
 		kongSNIsKey:            {Serving, onSecrets},

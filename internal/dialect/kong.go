@@ -3,12 +3,13 @@ package dialect
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
@@ -22,6 +23,9 @@ const (
 
 func readKong(r *reader) {
 	if r.self.Kind != object.Secret {
+		if _, labelled := r.meta.Labels[kongCALabel]; labelled {
+			r.addUnsupported("uploading a CA from a ConfigMap ("+kongCALabel+")", "put it in a Secret")
+		}
 		return
 	}
 	r.declared.KongSNIs, _ = read(r, Serving, kongSNIsKey, parseSNIs)
@@ -41,21 +45,32 @@ func parseSNIs(text string) ([]string, error) {
 	}
 	for _, host := range hosts {
 		if !IsSNI(host) {
-			return nil, fmt.Errorf("has %.80q; write host names without port or scheme, with at most one * at either end", host)
+			return nil, fmt.Errorf("has %.80q; write host names, and no IP addresses, without port or scheme, such as app.example.com, *.example.com or app.example.*", host)
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(hosts))), nil
 }
 
-// IsSNI reports whether Kong takes host as a server name.
+// hostName is a name that Kong accepts and that a client can send.
+var hostName = regexp.MustCompile(`^([a-z0-9_-]*[a-z0-9_]\.)*[a-z0-9_-]*[a-z0-9_]$`)
+
+// IsSNI reports whether Kong takes host as a server name, and would ever match it.
 func IsSNI(host string) bool {
-	if strings.HasPrefix(host, "*") {
-		host = "x" + host[1:]
-	} else if rest, wildcard := strings.CutSuffix(host, "*"); wildcard {
-		host = rest + "x"
+	if host == "*" {
+		return true
 	}
-	_, notAnAddress := netip.ParseAddr(host)
-	return notAnAddress != nil && match.Objects.Check(host) == nil
+	if len(host) > validation.DNS1123SubdomainMaxLength {
+		return false
+	}
+	// Kong looks a wildcard up by replacing the first of three or more labels, or the last.
+	if domain, wildcard := strings.CutPrefix(host, "*."); wildcard {
+		return hostName.MatchString(domain) && strings.Contains(domain, ".")
+	}
+	if prefix, wildcard := strings.CutSuffix(host, ".*"); wildcard {
+		return hostName.MatchString(prefix)
+	}
+	// It takes any name of digits and dots for an IP address.
+	return hostName.MatchString(host) && strings.Trim(host, "0123456789.") != ""
 }
 
 // IngressClass is the class that an Ingress asks for. The annotation wins over the field.

@@ -11,9 +11,6 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-// maxCASources bounds the objects that one bundle depends on.
-const maxCASources = 100
-
 var slashAtLineStart = regexp.MustCompile(`\n\s*/`)
 
 func readNative(r *reader) {
@@ -21,9 +18,8 @@ func readNative(r *reader) {
 	readNativePush(r)
 	readNativePull(r)
 	readNativeConsent(r)
-	if r.self.Kind == object.ConfigMap {
-		readNativeInjection(r)
-	}
+	readNativeInjection(r)
+	readInjectionKeys(r)
 }
 
 func readNativePush(r *reader) {
@@ -101,7 +97,12 @@ func listedIn(targets match.List) func(object.Ref, labels.Set) bool {
 
 // namesOf returns the two ways in which a consent can name a target.
 func namesOf(target object.Ref) []string {
-	return []string{target.Namespace, target.Namespace + "/" + target.Name}
+	return []string{target.Namespace, pathOf(target)}
+}
+
+// pathOf is "/name" for a target that is in no namespace.
+func pathOf(target object.Ref) string {
+	return target.Namespace + "/" + target.Name
 }
 
 func nativePull(source, target object.Ref) Pull {
@@ -113,51 +114,5 @@ func nativeInjection(source, target object.Ref) Pull {
 }
 
 func consentFor(source, target object.Ref, onSource, onNamespace string) string {
-	return fmt.Sprintf("%s=%s, or its Namespace has %s=%s", onSource, target.Path(), onNamespace, grantItem(source, target))
-}
-
-func readNativeInjection(r *reader) {
-	if wanted, _ := read(r, Injecting, injectCAKey, parseBool); wanted {
-		r.addServiceCARequest()
-	}
-	if sources, ok := read(r, Injecting, injectCAFromKey, r.parseCASources); ok {
-		r.injection().from = sources
-	}
-	if key, ok := read(r, Injecting, injectCAKeyKey, parseName(match.DataKeys)); ok {
-		r.injection().key = key
-	}
-	if overlap, ok := read(r, Injecting, caOverlapKey, parseBool); ok {
-		r.injection().overlap = overlap
-	}
-}
-
-// parseCASources reads items of the form [configmap:]namespace/name[#key].
-func (r *reader) parseCASources(text string) ([]CASource, error) {
-	items := match.Items(match.Tighten(text, "/", "#", ":"))
-	if len(items) == 0 {
-		return nil, match.ErrEmpty
-	}
-	if len(items) > maxCASources {
-		return nil, fmt.Errorf("has %d sources, and the limit is %d; bundle some in a ConfigMap of their own", len(items), maxCASources)
-	}
-	sources := make([]CASource, len(items))
-	for i, item := range items {
-		kind, item, err := cutKind(item, "namespace/name")
-		if err != nil {
-			return nil, err
-		}
-		path, key, keyed := strings.Cut(item, "#")
-		if !keyed {
-			key = object.CAKey
-		}
-		if err := match.DataKeys.Check(key); err != nil {
-			return nil, fmt.Errorf("needs a key after #: %w", err)
-		}
-		source, err := parsePath(kind, r.self.Namespace)(path)
-		if err != nil {
-			return nil, err
-		}
-		sources[i] = CASource{Pull: nativeInjection(source, r.self), Key: key}
-	}
-	return sources, nil
+	return fmt.Sprintf("%s=%s, or its Namespace has %s=%s", onSource, pathOf(target), onNamespace, grantItem(source, target))
 }

@@ -21,6 +21,8 @@ type Pull struct {
 	dialect Name
 	// forInjection says that only certificates are taken.
 	forInjection bool
+	// ignoresAllowPull is for an annotation that keyferry once passed over. An allow-pull from that time must not bring it to life.
+	ignoresAllowPull bool
 }
 
 func (p Pull) writtenIn() Name { return p.dialect }
@@ -34,34 +36,14 @@ type consent struct {
 }
 
 func (c consent) covers(pull Pull, target object.Ref, namespaceLabels labels.Set) bool {
-	return c.dialect == pull.dialect && (pull.forInjection || !c.injectionOnly) && c.allows(target, namespaceLabels)
+	fits := !pull.ignoresAllowPull
+	if c.injectionOnly {
+		fits = pull.forInjection
+	}
+	return fits && c.dialect == pull.dialect && c.allows(target, namespaceLabels)
 }
 
 func (c consent) writtenIn() Name { return c.dialect }
-
-// Injection asks for a CA bundle.
-type Injection struct {
-	ServiceCA bool
-	From      []CASource
-	Key       string
-	// Overlap keeps rotated certificates until they expire.
-	Overlap bool
-}
-
-// declaredInjection is an Injection before the enabled dialects are known.
-type declaredInjection struct {
-	// serviceCAIn has the dialects in which the object asks for the service CA.
-	serviceCAIn []Name
-	from        []CASource
-	key         string
-	overlap     bool
-}
-
-// CASource is one key of an object that must consent.
-type CASource struct {
-	Pull
-	Key string
-}
 
 // Filter is a key filter that names its annotation when it fails.
 type Filter struct {
@@ -95,9 +77,17 @@ func (f Filter) DescribeMissing(data object.Data) string {
 	return fmt.Sprintf("%s names keys that the source lacks: %s", f.annotation, strings.Join(missing, ", "))
 }
 
-// OutputsOf returns the names under which a key passes the filter.
-func (f Filter) OutputsOf(key string) []string {
-	return f.keys.OutputsOf(key)
+// OutputsOf returns the names under which a key passes the filters, one after the other.
+func OutputsOf(key string, filters ...Filter) []string {
+	names := []string{key}
+	for _, filter := range filters {
+		var outputs []string
+		for _, name := range names {
+			outputs = append(outputs, filter.keys.OutputsOf(name)...)
+		}
+		names = outputs
+	}
+	return names
 }
 
 // InputsOf returns the keys that would pass the filter under that name.

@@ -1,7 +1,6 @@
 package dialect
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -136,19 +135,7 @@ func (r *Rules) Injection() *Injection {
 	if r.injection == nil || r.IsCopy() {
 		return nil
 	}
-	return r.enabledInjection()
-}
-
-func (r *Rules) enabledInjection() *Injection {
-	declared := r.injection
-	if declared == nil {
-		return nil
-	}
-	serviceCA := slices.ContainsFunc(declared.serviceCAIn, r.diagnostics.enabled.Has)
-	if !serviceCA && len(declared.from) == 0 {
-		return nil
-	}
-	return &Injection{ServiceCA: serviceCA, From: declared.from, Key: cmp.Or(declared.key, object.CAKey), Overlap: declared.overlap}
+	return r.injection.in(r.diagnostics.enabled)
 }
 
 // ConsentsTo reports whether a consent in the dialect of the pull names the target.
@@ -180,9 +167,10 @@ func (r *Rules) HasRules() bool {
 	return r.AsksToBeFilled() || len(r.PushesOnceReleased()) > 0 || len(onlyEnabled(r.diagnostics.enabled, r.consents)) > 0
 }
 
-// AsksToBeFilled narrows HasRules to a pull or an injection.
+// AsksToBeFilled narrows HasRules to a pull or an injection. An optional one does not count, since it may never take effect.
 func (r *Rules) AsksToBeFilled() bool {
-	return len(onlyEnabled(r.diagnostics.enabled, r.pulls)) > 0 || r.enabledInjection() != nil
+	injection := r.injection.in(r.diagnostics.enabled)
+	return len(onlyEnabled(r.diagnostics.enabled, r.pulls)) > 0 || injection != nil && !injection.Optional
 }
 
 // HasIgnoredRules reports whether the object is a copy with rules, valid or not, that a copy cannot have.

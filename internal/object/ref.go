@@ -16,6 +16,11 @@ const (
 	ConfigMap Kind = "ConfigMap"
 	Namespace Kind = "Namespace"
 	Route     Kind = "Route"
+
+	ValidatingWebhookConfiguration Kind = "ValidatingWebhookConfiguration"
+	MutatingWebhookConfiguration   Kind = "MutatingWebhookConfiguration"
+	CustomResourceDefinition       Kind = "CustomResourceDefinition"
+	APIService                     Kind = "APIService"
 )
 
 // Ref names an object, whether or not it exists.

@@ -20,19 +20,29 @@ type Factory struct {
 	Client  kubernetes.Interface
 	Dynamic dynamic.Interface
 
-	shared  kubeinformers.SharedInformerFactory
+	// shared has one of client-go's factories per resource, because each tells its informers apart by Go type alone.
+	shared  map[string]kubeinformers.SharedInformerFactory
 	watched []*watched
 }
 
 // NewFactory returns a factory that watches nothing yet.
 func NewFactory(client kubernetes.Interface, dynamicClient dynamic.Interface) *Factory {
-	// There is no resync, because every change that matters arrives as an event.
-	return &Factory{Client: client, Dynamic: dynamicClient, shared: kubeinformers.NewSharedInformerFactory(client, 0)}
+	return &Factory{Client: client, Dynamic: dynamicClient, shared: map[string]kubeinformers.SharedInformerFactory{}}
+}
+
+func (f *Factory) sharedFor(resource string) kubeinformers.SharedInformerFactory {
+	if f.shared[resource] == nil {
+		// There is no resync, because every change that matters arrives as an event.
+		f.shared[resource] = kubeinformers.NewSharedInformerFactory(f.Client, 0)
+	}
+	return f.shared[resource]
 }
 
 // Start runs the watches until ctx ends.
 func (f *Factory) Start(ctx context.Context) {
-	f.shared.StartWithContext(ctx)
+	for _, shared := range f.shared {
+		shared.StartWithContext(ctx)
+	}
 }
 
 // WaitForSync waits for every cache to be filled, and gives up at the first list that fails.

@@ -49,15 +49,14 @@ func NewResource[Raw, List runtime.Object](name string, example Raw, client Clie
 	return Resource[Raw]{name: name, example: example, list: list, watch: client.Watch, pageSize: pageSize}
 }
 
-// informerID is a Go type for each pair of raw and slim types, because client-go's
-// factory tells informers apart by type. So each dynamic resource needs a slim type of its own.
-type informerID[Raw runtime.Object, T Object] struct {
+// informerID is a Go type for each slim type, so that one resource can be cached as two.
+type informerID[T Object] struct {
 	runtime.Object
 }
 
 // Inform returns the shared informer that caches what slim makes of each object of the resource.
 func Inform[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim func(Raw) T) cache.TypedSharedIndexInformer[T] {
-	informer := f.shared.InformerFor(informerID[Raw, T]{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
+	informer := f.sharedFor(r.name).InformerFor(informerID[T]{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
 		return newInformer(f, r, slim)
 	})
 	// One caller that requires the resource makes it required for all.
@@ -83,7 +82,7 @@ func newInformer[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim
 	w := &watched{name: r.name, watch: r.watch, optional: r.optional, cannotStream: watchlist.DoesClientNotSupportWatchListSemantics(f.Client)}
 	listWatch := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			available, err := w.optional.discover(ctx)
+			available, err := w.optional.discover(ctx, len(w.informer.GetStore().ListKeys()) > 0)
 			var list runtime.Object = &metav1.List{}
 			if available {
 				list, err = listSlim(ctx, r, slim)

@@ -2,6 +2,7 @@ package slim
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,11 @@ const (
 	discoveryPeriod = 5 * time.Second
 	// permissionPeriod is longer, because each refusal is an entry in the audit log.
 	permissionPeriod = time.Minute
+
+	// An API server that is starting can answer that it lacks an API which it has. So that
+	// answer must last for absenceBeforeEmptying before it empties a cache, and ConfirmingAbsence asks again after confirmationPause.
+	absenceBeforeEmptying = time.Minute
+	confirmationPause     = 2 * time.Second
 )
 
 // optionalAPI is a resource that may become available or unavailable at any
@@ -25,6 +31,12 @@ const (
 type optionalAPI struct {
 	available func(context.Context) (bool, error)
 	period    time.Duration
+	// patience is how long the resource must be unavailable before the cached objects are dropped.
+	patience time.Duration
+	// confirms makes every list ask twice before it finds the resource unavailable.
+	confirms bool
+	// missingSince is used only by the informer's own goroutine.
+	missingSince time.Time
 	// absent is what the last list found.
 	absent atomic.Bool
 }
@@ -43,7 +55,14 @@ func (f *Factory) OptionalResource(name schema.GroupVersionResource) Resource[*u
 		return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == name.Resource }), nil
 	}
 	r := NewResource(name.Resource, &unstructured.Unstructured{}, f.Dynamic.Resource(name), PageSize)
-	r.optional = &optionalAPI{available: served, period: discoveryPeriod}
+	r.optional = &optionalAPI{available: served, period: discoveryPeriod, patience: absenceBeforeEmptying}
+	return r
+}
+
+// ConfirmingAbsence is for an optional resource whose absence makes keyferry delete something.
+// Where the server does not have it, the start takes confirmationPause longer.
+func (r Resource[Raw]) ConfirmingAbsence() Resource[Raw] {
+	r.optional.confirms = true
 	return r
 }
 
@@ -61,16 +80,40 @@ func (r Resource[Raw]) IfPermitted() Resource[Raw] {
 	return r
 }
 
+var errAbsenceUnconfirmed = errors.New("the API server says that it no longer has the resource, and keyferry waits for that to be confirmed")
+
 // discover reports whether the resource is available. A nil optionalAPI always is.
-func (a *optionalAPI) discover(ctx context.Context) (bool, error) {
+func (a *optionalAPI) discover(ctx context.Context, hasCachedObjects bool) (bool, error) {
 	if a == nil {
 		return true, nil
 	}
-	available, err := a.available(ctx)
-	if err == nil {
-		a.absent.Store(!available)
+	available, err := a.ask(ctx)
+	if err != nil || available {
+		a.missingSince = time.Time{}
+	} else if a.missingSince.IsZero() {
+		a.missingSince = time.Now()
 	}
-	return available, err
+	switch {
+	case err != nil:
+		return false, err
+	case !available && hasCachedObjects && time.Since(a.missingSince) < a.patience:
+		return false, errAbsenceUnconfirmed
+	}
+	a.absent.Store(!available)
+	return available, nil
+}
+
+func (a *optionalAPI) ask(ctx context.Context) (bool, error) {
+	available, err := a.available(ctx)
+	if available || err != nil || !a.confirms {
+		return available, err
+	}
+	select {
+	case <-ctx.Done():
+		return false, ctx.Err()
+	case <-time.After(confirmationPause):
+		return a.available(ctx)
+	}
 }
 
 func (a *optionalAPI) isAbsent() bool {

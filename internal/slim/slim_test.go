@@ -106,3 +106,22 @@ func TestResourceThatIsNotPermittedIsEmptyUnlessACallerRequiresIt(t *testing.T) 
 		})
 	}
 }
+
+func TestAbsenceMustLastBeforeItEmptiesACache(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		served := false
+		api := &optionalAPI{patience: absenceBeforeEmptying, available: func(context.Context) (bool, error) { return served, nil }}
+		discover := func(hasCachedObjects bool) string { return fmt.Sprint(api.discover(t.Context(), hasCachedObjects)) }
+		fixture.Contains(t, discover(true), "waits for that to be confirmed")
+		time.Sleep(absenceBeforeEmptying - time.Second)
+		served = true
+		fixture.Equal(t, "answer once it is back", discover(true), "true <nil>")
+
+		served = false
+		time.Sleep(time.Second)
+		fixture.Contains(t, discover(true), "waits for that to be confirmed")
+		fixture.Equal(t, "answer with nothing to lose", discover(false), "false <nil>")
+		time.Sleep(absenceBeforeEmptying)
+		fixture.Equal(t, "answer once it has lasted", discover(true), "false <nil>")
+	})
+}

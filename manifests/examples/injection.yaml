@@ -7,6 +7,8 @@ metadata:
   namespace: team-a
   annotations:
     keyferry.io/inject-ca: "true"
+    # After a rotation, the old root stays until it expires.
+    keyferry.io/ca-overlap: "true"
 ---
 apiVersion: v1
 kind: ConfigMap

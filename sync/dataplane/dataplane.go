@@ -21,8 +21,10 @@ import (
 const Queue = "dataplane"
 
 const (
-	// listGateway is the job that reads the whole gateway. Every other key is a Secret.
+	// listGateway is the job that reads the whole gateway.
 	listGateway plan.Job = "list gateway"
+	// checkReferrer is the job that reports the references which are not followed.
+	checkReferrer plan.Job = "check referrer"
 	// listPeriod is how soon drift in the gateway is found.
 	listPeriod = 30 * time.Second
 )
@@ -66,8 +68,11 @@ func newFeeder(env kfsync.Env, config Config, gateway gateway) *feeder {
 func (f *feeder) Queue() string { return Queue }
 
 func (f *feeder) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
-	if key.Job == listGateway {
+	switch key.Job {
+	case listGateway:
 		return f.planListing(ctx)
+	case checkReferrer:
+		return planReferrer(f.referrers.Get(key.Ref)), nil
 	}
 	if synced, listErr := f.mirror.synced(); !synced {
 		// Nothing is lost by giving up here, because each listing queues every Secret again.
@@ -102,6 +107,17 @@ func (f *feeder) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	return p, nil
 }
 
+func planReferrer(r *referrer.Referrer) plan.Plan {
+	var p plan.Plan
+	if r == nil {
+		return p
+	}
+	for _, text := range r.NotFollowed {
+		p.Findings = append(p.Findings, plan.About(r).Note(plan.NotFollowed, "%s", text))
+	}
+	return p
+}
+
 func (f *feeder) putStep(want entity) plan.Step {
 	present := f.mirror.withID(want.ref)
 	if want.sameAs(present) {
@@ -123,7 +139,7 @@ func (f *feeder) planListing(ctx context.Context) (plan.Plan, error) {
 	p := plan.Plan{Recheck: listPeriod, Next: plan.Work{}}
 	// A Secret whose entities someone else has deleted may have Warnings to clear.
 	before := f.mirror.secrets()
-	err := f.mirror.refresh(ctx)
+	err := f.mirror.refresh(ctx, f.secretsByID())
 	f.brake.everythingChanged()
 	if err != nil {
 		p.Findings = []plan.Finding{plan.Subject{Ref: theGateway}.Warning(plan.GatewayUnavailable, "cannot list the gateway: %v", err)}

@@ -54,7 +54,7 @@ func (d *decision) decideCertificate(s situation) {
 		c := s.hostConflicts[h]
 		switch warning := c.warning(s.subject, h.ref()); {
 		case !dialect.IsSNI(string(h)):
-			d.findings = append(d.findings, s.subject.Warning(plan.GatewayConflict, "Kong does not take %.80q as a host; correct it where this Secret is named", h))
+			d.findings = append(d.findings, s.subject.Warning(plan.GatewayConflict, "Kong would refuse or never match the host %.80q; correct it where this Secret is named", h))
 		case warning != nil:
 			d.findings = append(d.findings, *warning)
 		case c.current != nil && c.current.ref != want.ref && c.current.secret != want.secret:

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/sync/internal/certs"
 )
 
 // The kinds in the gateway, as Warnings and the status report name them.
@@ -54,11 +55,25 @@ type entity struct {
 	secret           object.Ref
 	hosts            []host // sorted
 	certificate, key object.Value
-	// otherTags are kept when it is written.
-	otherTags []string
+	// mistagged says that its tags name another Secret than its id does.
+	mistagged bool
+	// otherTags and alternative were set by others, and are kept when it is written.
+	otherTags   []string
+	alternative alternative
+}
+
+// alternative is a second certificate with another type of key, which Kong serves to the clients that prefer it.
+type alternative struct {
+	certificate, key object.Value
+}
+
+// fitsBeside reports whether Kong would accept the alternative together with that certificate.
+func (a alternative) fitsBeside(certificate object.Value) bool {
+	first, second := certs.Salvage(certificate.Reveal()), certs.Salvage(a.certificate.Reveal())
+	return len(first) == 0 || len(second) == 0 || first[0].PublicKeyAlgorithm != second[0].PublicKeyAlgorithm
 }
 
 func (e *entity) sameAs(other *entity) bool {
-	return other != nil && e.secret == other.secret && e.certificate == other.certificate && e.key == other.key &&
+	return other != nil && !other.mistagged && e.secret == other.secret && e.certificate == other.certificate && e.key == other.key &&
 		slices.Equal(e.hosts, other.hosts)
 }

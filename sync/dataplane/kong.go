@@ -54,20 +54,18 @@ type kong struct {
 
 // kongEntity is a certificate or CA certificate on the wire.
 type kongEntity struct {
-	ID   string   `json:"id,omitempty"`
-	Cert string   `json:"cert"`
-	Key  string   `json:"key,omitempty"`
-	SNIs []host   `json:"snis,omitempty"`
-	Tags []string `json:"tags"`
+	ID      string   `json:"id,omitempty"`
+	Cert    string   `json:"cert"`
+	Key     string   `json:"key,omitempty"`
+	CertAlt string   `json:"cert_alt,omitempty"`
+	KeyAlt  string   `json:"key_alt,omitempty"`
+	SNIs    []host   `json:"snis,omitempty"`
+	Tags    []string `json:"tags"`
 }
 
 func (k *kong) list(ctx context.Context) ([]*entity, error) {
-	var node struct{ Configuration struct{ Database string } }
-	if err := k.call(ctx, http.MethodGet, k.base, nil, into(&node)); err != nil {
+	if err := k.checkDatabase(ctx); err != nil {
 		return nil, err
-	}
-	if node.Configuration.Database == "off" {
-		return nil, fmt.Errorf("%w by the gateway: %w", plan.ErrRefused, errDBLess)
 	}
 	certificates, err := k.listAll(ctx, certificateKind)
 	if err != nil {
@@ -75,6 +73,21 @@ func (k *kong) list(ctx context.Context) ([]*entity, error) {
 	}
 	cas, err := k.listAll(ctx, caKind)
 	return slices.Concat(certificates, cas), err
+}
+
+// checkDatabase refuses a DB-less Kong. A token that is limited to a workspace may read only the second address, or neither.
+func (k *kong) checkDatabase(ctx context.Context) error {
+	for _, address := range []*url.URL{k.base, k.base.JoinPath("kong")} {
+		var node struct{ Configuration struct{ Database string } }
+		switch err := k.call(ctx, http.MethodGet, address, nil, into(&node)); {
+		case errors.Is(err, plan.ErrRefused):
+		case err == nil && node.Configuration.Database == "off":
+			return fmt.Errorf("%w by the gateway: %w", plan.ErrRefused, errDBLess)
+		default:
+			return err
+		}
+	}
+	return nil
 }
 
 // listAll does not filter by tag, since others' entities hold hosts and ids too.
@@ -117,10 +130,12 @@ func (k *kong) get(ctx context.Context, ref object.Ref) (*entity, error) {
 
 func (k *kong) put(ctx context.Context, e *entity) error {
 	body, err := json.Marshal(kongEntity{
-		Cert: e.certificate.Reveal(),
-		Key:  e.key.Reveal(),
-		SNIs: e.hosts, // A PUT without any removes them all.
-		Tags: append([]string{k.tag, namespaceTag + e.secret.Namespace, nameTag + e.secret.Name}, e.otherTags...),
+		Cert:    e.certificate.Reveal(),
+		Key:     e.key.Reveal(),
+		CertAlt: e.alternative.certificate.Reveal(),
+		KeyAlt:  e.alternative.key.Reveal(),
+		SNIs:    e.hosts, // A PUT without any removes them all.
+		Tags:    append([]string{k.tag, namespaceTag + e.secret.Namespace, nameTag + e.secret.Name}, e.otherTags...),
 	})
 	if err != nil {
 		return err
@@ -142,6 +157,7 @@ func (k *kong) read(kind object.Kind, raw kongEntity) *entity {
 		return e
 	}
 	e.certificate, e.key, e.secret.Kind = trimmed(raw.Cert), trimmed(raw.Key), object.Secret
+	e.alternative = alternative{certificate: object.NewValue(raw.CertAlt), key: object.NewValue(raw.KeyAlt)}
 	for _, tag := range raw.Tags {
 		if namespace, found := strings.CutPrefix(tag, namespaceTag); found {
 			e.secret.Namespace = namespace

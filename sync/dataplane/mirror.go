@@ -25,11 +25,13 @@ type mirror struct {
 	byHost      map[host]*entity
 	idsBySecret map[object.Ref]sets.Set[object.Ref]
 	listErr     error
+	// secretsByID has the Secrets in use under the id that their certificate has.
+	secretsByID map[object.Ref]object.Ref
 	// sinceListing is what was read or written since the last listing began. It may be newer than the listing's pages.
 	sinceListing map[object.Ref]*entity
 }
 
-func (m *mirror) refresh(ctx context.Context) error {
+func (m *mirror) refresh(ctx context.Context, secretsByID map[object.Ref]object.Ref) error {
 	m.mu.Lock()
 	m.sinceListing = map[object.Ref]*entity{}
 	m.mu.Unlock()
@@ -41,6 +43,7 @@ func (m *mirror) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	m.secretsByID = secretsByID
 	m.byID, m.byHost, m.idsBySecret = map[object.Ref]*entity{}, map[host]*entity{}, map[object.Ref]sets.Set[object.Ref]{}
 	for _, e := range entities {
 		m.replace(e.ref, e)
@@ -117,6 +120,12 @@ func (m *mirror) replace(ref object.Ref, e *entity) {
 	if e == nil {
 		return
 	}
+	// The id decides. Kong's ingress controller leaves certificates with the tags of another, identical Secret, or with none.
+	if secret, known := m.secretsByID[ref]; known && e.tagged && e.secret != secret {
+		corrected := *e
+		corrected.secret, corrected.mistagged = secret, true
+		e = &corrected
+	}
 	m.byID[ref] = e
 	for _, h := range e.hosts {
 		m.byHost[h] = e
@@ -137,13 +146,14 @@ func (m *mirror) readBeforeWrite(ctx context.Context, ref object.Ref) (*entity, 
 		return nil, err
 	}
 	m.record(ref, live)
+	live = m.withID(ref)
 	if live != nil && !live.tagged {
 		return nil, fmt.Errorf("%w: %s lacks the tag", plan.ErrOutdated, ref)
 	}
 	return live, nil
 }
 
-// put writes the entity as it was planned, and keeps the tags that others gave it.
+// put writes the entity as it was planned, and keeps the tags and the alternative certificate that others gave it.
 func (m *mirror) put(ctx context.Context, want entity) error {
 	live, err := m.readBeforeWrite(ctx, want.ref)
 	if err != nil || want.sameAs(live) {
@@ -154,8 +164,12 @@ func (m *mirror) put(ctx context.Context, want entity) error {
 			return fmt.Errorf("%w: %s still has the host %s", plan.ErrOutdated, other.ref, h)
 		}
 	}
+	want.mistagged, want.otherTags, want.alternative = false, nil, alternative{}
 	if live != nil {
 		want.otherTags = live.otherTags
+	}
+	if live != nil && live.alternative.fitsBeside(want.certificate) {
+		want.alternative = live.alternative
 	}
 	if err := m.gateway.put(ctx, &want); err != nil {
 		return err

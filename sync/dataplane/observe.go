@@ -2,7 +2,6 @@ package dataplane
 
 import (
 	"context"
-	"slices"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
@@ -100,6 +99,17 @@ func (f *feeder) neededSecrets() []object.Ref {
 	return secrets
 }
 
+// secretsByID returns the needed Secrets under the ids of their certificates.
+func (f *feeder) secretsByID() map[object.Ref]object.Ref {
+	byID := map[object.Ref]object.Ref{}
+	for _, ref := range f.neededSecrets() {
+		if secret := f.secrets.Alive(ref); secret != nil {
+			byID[certificateRef(secret)] = ref
+		}
+	}
+	return byID
+}
+
 // whyFrozen says why nothing of a Secret may change in the gateway, or returns nil.
 func (f *feeder) whyFrozen(secret *informers.Object) *plan.Finding {
 	subject := plan.About(secret)
@@ -116,18 +126,14 @@ func (f *feeder) whyFrozen(secret *informers.Object) *plan.Finding {
 
 // willBeTakenOver reports whether another Secret will overwrite the entity, so that it must not be deleted.
 func (f *feeder) willBeTakenOver(ctx context.Context, e *entity) (bool, error) {
-	if e.ref.Kind == caKind {
-		claims := f.caClaims(e.ref)
-		next, err := f.oldestClaimant(ctx, claims)
-		if next == nil {
-			return false, err
-		}
-		keeps, err := f.keeps(ctx, e.secret, claims)
-		return !keeps, err
+	if e.ref.Kind != caKind {
+		return false, nil
 	}
-	// Older releases of Kong's ingress controller left certificates without the tags that name their Secret.
-	return e.secret.Name == "" && slices.ContainsFunc(f.neededSecrets(), func(ref object.Ref) bool {
-		secret := f.secrets.Alive(ref)
-		return secret != nil && certificateRef(secret) == e.ref
-	}), nil
+	claims := f.caClaims(e.ref)
+	next, err := f.oldestClaimant(ctx, claims)
+	if next == nil {
+		return false, err
+	}
+	keeps, err := f.keeps(ctx, e.secret, claims)
+	return !keeps, err
 }

@@ -23,6 +23,9 @@ func (f *feeder) Watch(ctx context.Context, enqueue plan.Enqueue) error {
 
 func (f *feeder) referrerChanged(r *referrer.Referrer, work plan.Work) {
 	lane := plan.LaneOf(r.Ref())
+	if len(r.NotFollowed) > 0 {
+		work[plan.Key{Ref: r.Ref(), Job: checkReferrer}] = lane
+	}
 	for secret := range r.Hosts {
 		f.brake.secretChanged(secret)
 		work.Add(secret, lane)

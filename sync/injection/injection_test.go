@@ -114,7 +114,7 @@ func TestRefusals(t *testing.T) {
 			ConfigMap("team-a/t", nil, from, "src/s#"),
 			ConfigMap("team-a/t", nil, inject, "true", "keyferry.io/inject-ca-key", "../ca"),
 			ConfigMap("team-a/t", nil).Labelled("service.syn.tools/inject-ca-bundle", "yes"),
-			Secret("team-a/t", nil, inject, "true"),
+			Secret("team-a/t", nil, inject, ""),
 		},
 	} {
 		for _, target := range targets {

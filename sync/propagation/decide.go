@@ -45,14 +45,14 @@ func decide(s situation) decision {
 	}
 
 	d := decision{findings: notesOn(s, pulled)}
-	if injection := s.target.Rules.Injection(); injection != nil {
-		if _, conflicts := pulled[injection.Key]; conflicts {
-			pulled = pulled.Without(injection.Key)
+	for _, key := range s.target.Rules.Injection().Keys() {
+		if _, conflicts := pulled[key]; conflicts {
+			pulled = pulled.Without(key)
 			d.findings = append(d.findings, subject.Warning(plan.KeyConflict,
-				"the pull and the CA injection both have the key %q, and only the injection writes it; rename or exclude it in one of them", injection.Key))
+				"the pull and the CA injection both have the key %q, and only the injection writes it; rename or exclude it in one of them", key))
 		}
-		if bundle, injected := s.target.Data[injection.Key]; injected {
-			kept[injection.Key] = bundle
+		if bundle, injected := s.target.Data[key]; injected {
+			kept[key] = bundle
 		}
 	}
 	d.overwrites = source.OverwriteWarning(subject, s.source.Ref(), kept, pulled)

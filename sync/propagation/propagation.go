@@ -130,7 +130,7 @@ func (p *propagator) observe(ctx context.Context, cached *informers.Object) (sit
 	}
 	cachedSource, pull := p.graph.PullSource(cached)
 	if cachedSource == nil {
-		return situation{target: target, refusal: new(p.graph.Refusal(cached, cached.Rules.Pulls()[0]))}, nil
+		return situation{target: target, refusal: new(p.graph.Refusal(plan.About(cached), cached.Rules.Pulls()[0]))}, nil
 	}
 	from, err := loaded.Of(ctx, p.objects, cachedSource)
 	return situation{target: target, source: from, pull: pull, inCycle: p.graph.PullIsInCycle(cached)}, err

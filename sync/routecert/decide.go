@@ -1,7 +1,9 @@
 package routecert
 
 import (
+	"errors"
 	"maps"
+	"slices"
 
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/kinds/route"
@@ -18,6 +20,8 @@ type decision struct {
 	fields   map[dialect.RouteField]object.Value
 	filled   dialect.Filled
 	findings []plan.Finding
+	// inUse says that keyferry fills some field.
+	inUse bool
 }
 
 // decide is pure. A Secret is nil when the Route names none or it is missing.
@@ -49,6 +53,11 @@ func decide(target *route.Route, tlsSecret, destinationSecret *loaded.Object) *d
 		d.decideCertificate(tlsSecret)
 		d.decideDestinationCA(destinationSecret)
 	}
+	d.inUse = len(d.filled) > 0
+	// OpenShift would remove the mark again.
+	if target.FromIngress {
+		d.filled = rules.Filled
+	}
 	return d
 }
 
@@ -67,31 +76,67 @@ func (d *decision) decideCertificate(secret *loaded.Object) {
 	}
 
 	pair, err := servingPair(secret)
-	var ca certificateAuthority
-	if err == nil && !rules.OmitCA() {
-		ca, err = servingCA(secret)
-	}
 	if err != nil {
 		d.warnInvalid(secret, err)
 		return
 	}
-
-	switch byHand := d.present[dialect.CAField]; {
-	case len(ca.bundle) > 0:
-		d.fill(dialect.CAField, ca.pem, ca.bundle)
-	case ca.mismatch:
-		d.clear(dialect.CAField)
-		d.warn(plan.CAMismatch, "caCertificate is left out, since ca.crt of %s does not verify its certificate for serving; put the issuer there", secret.Ref())
-	case byHand.Empty() || d.isFilled(dialect.CAField):
-		d.clear(dialect.CAField)
-	case !verifiesAlone(pair.Chain, byHand):
-		d.warn(plan.CAMismatch, "the old certificate stays, since the caCertificate set by hand does not verify the one in %s; update or remove that field", secret.Ref())
+	chain, ok := d.decideCA(secret, pair.Chain)
+	if !ok {
 		return
-	default:
-		delete(d.filled, dialect.CAField)
 	}
-	d.fill(dialect.CertificateField, pair.Certificate, pair.Chain)
+	// OpenShift would put the whole of tls.crt back.
+	if d.route.FromIngress {
+		chain = pair.Chain
+	}
+	d.fill(dialect.CertificateField, object.NewValue(chain.PEM(pair.Certificate.Reveal())), chain)
 	d.fields[dialect.KeyField] = pair.Key
+}
+
+// decideCA decides caCertificate, and returns what is left of the chain for certificate. It reports false if the pair must not be written.
+func (d *decision) decideCA(secret *loaded.Object, chain certs.Bundle) (certs.Bundle, bool) {
+	ca, caErr := certificateAuthority{}, errNoCA
+	if !d.route.Rules.OmitCA() {
+		ca, caErr = servingCA(secret)
+	}
+	leaf, present := chain[:1], d.present[dialect.CAField]
+	presentCAs, presentVerifies := parseServedCA(leaf[0], present)
+	// An unmarked value that holds only the Secret's own certificates was left by another controller.
+	isFromSecret := caErr == nil && len(presentCAs.Without(slices.Concat(chain, certs.Salvage(secret.Data[object.CAKey].Reveal())))) == 0
+	isByHand := !present.Empty() && !d.isFilled(dialect.CAField) && !isFromSecret
+	besidePresent := slices.Concat(leaf, chain[1:].Without(presentCAs))
+
+	switch {
+	case isByHand && presentVerifies:
+		delete(d.filled, dialect.CAField)
+		return besidePresent, true
+	case caErr == nil && (len(ca.bundle) == 0 || d.route.FromIngress && hasAllIntermediates(chain, ca.bundle)):
+		// certificate has all that a client needs, and caCertificate could only repeat it.
+		d.clear(dialect.CAField)
+		return chain, true
+	case caErr == nil:
+		d.fill(dialect.CAField, ca.pem, ca.bundle)
+		return leaf, true
+	case isByHand:
+		d.warn(plan.CAMismatch, "the old certificate stays, since the caCertificate set by hand does not verify the one in %s; update or remove that field", secret.Ref())
+		return nil, false
+	case errors.Is(caErr, errNoCA):
+		d.clear(dialect.CAField)
+		return chain, true
+	case presentVerifies:
+		d.warnUnusableCA("stays as it is", secret, caErr)
+		return besidePresent, true
+	}
+	d.warnUnusableCA("is left out", secret, caErr)
+	d.clear(dialect.CAField)
+	return chain, true
+}
+
+func (d *decision) warnUnusableCA(outcome string, secret *loaded.Object, err error) {
+	reason := plan.InvalidCertificate
+	if errors.Is(err, errMismatch) {
+		reason = plan.CAMismatch
+	}
+	d.warn(reason, "the certificate and key are current, but caCertificate %s, since ca.crt of %s cannot be used: %v; put the issuer there", outcome, secret.Ref(), err)
 }
 
 func (d *decision) decideDestinationCA(secret *loaded.Object) {
@@ -103,7 +148,7 @@ func (d *decision) decideDestinationCA(secret *loaded.Object) {
 	case secret == nil:
 		d.warnMissing(name)
 	default:
-		if ca, err := caOf(secret); err != nil {
+		if ca, err := destinationCA(secret); err != nil {
 			d.warnInvalid(secret, err)
 		} else {
 			d.fill(dialect.DestinationCAField, ca.pem, ca.bundle)
@@ -181,5 +226,5 @@ func (d *decision) warnMissing(name string) {
 }
 
 func (d *decision) warnInvalid(secret *loaded.Object, err error) {
-	d.warn(plan.InvalidCertificate, "the old values stay, since the router would reject %s: %v", secret.Ref(), err)
+	d.warn(plan.InvalidCertificate, "the old values stay, since the router cannot serve %s: %v", secret.Ref(), err)
 }

@@ -108,7 +108,7 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 			Action: plan.Update, Source: mainSource(target), Target: target.Ref(), Why: d.why(),
 			Write: func(ctx context.Context) error { return f.patch(ctx, d) },
 		}}
-	case len(d.findings) == 0 && len(d.filled) > 0:
+	case len(d.findings) == 0 && d.inUse:
 		p.Steps = []plan.Step{plan.InSyncStep(mainSource(target), target.Ref())}
 	default:
 		return p, nil

@@ -64,7 +64,7 @@ func TestChainsPassTheRouterAndAHandshake(t *testing.T) {
 					data := Map{"tls.crt": leaf.PEM + chain, "tls.key": leaf.KeyPEM}
 					want := fieldsOf(data)
 					if withCA {
-						data["ca.crt"], want["caCertificate"] = root.PEM, chain+root.PEM
+						data["ca.crt"], want["certificate"], want["caCertificate"] = root.PEM, leaf.PEM, chain+root.PEM
 					}
 					for name, value := range data {
 						if crlf {
@@ -113,7 +113,6 @@ func TestWhatTheRouterWouldRejectIsNotWritten(t *testing.T) {
 		"not the key of": func(good Map) Map { return with(good, "tls.key", certtest.NewCA().KeyPEM) },
 		"Ed25519":        func(Map) Map { return pair(certtest.SelfSigned(certtest.Spec{Key: certtest.Ed25519})) },
 		"tls.crt: there": func(good Map) Map { return with(good, "tls.crt", "garbage") },
-		"ca.crt: a PEM":  func(good Map) Map { return with(good, "ca.crt", good["ca.crt"][:100]) },
 		"SHA-1":          func(Map) Map { return pair(certtest.NewCA().Issue(certtest.Spec{Signature: x509.ECDSAWithSHA1})) },
 	} {
 		t.Run(says, func(t *testing.T) {

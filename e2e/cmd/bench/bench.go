@@ -89,9 +89,9 @@ func (b *bench) parallel(n int, do func(i int) error) {
 	b.must(cluster.Parallel(b.ctx, n, do))
 }
 
-func (b *bench) startDaemon() {
+func (b *bench) startDaemon(args ...string) {
 	var err error
-	b.daemon, err = b.cluster.Keyferry.StartDaemon(b.ctx)
+	b.daemon, err = b.cluster.Keyferry.StartDaemon(b.ctx, args...)
 	b.must(err)
 	b.must(b.daemon.Idle(b.ctx))
 }

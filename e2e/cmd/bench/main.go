@@ -24,11 +24,12 @@ var workloads = []struct {
 	{"large", largeCopies},
 	{"injection", caRotation},
 	{"routes", routeRenewal},
+	{"crds", largeCRDs},
 }
 
 func main() {
 	runs := flag.Int("runs", 5, "how many runs each median is of")
-	only := flag.String("only", "", "regular expression for the workloads to run: fanout, namespace, unrelated, large, injection, routes")
+	only := flag.String("only", "", "regular expression for the workloads to run: fanout, namespace, unrelated, large, injection, routes, crds")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

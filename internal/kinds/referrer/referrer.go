@@ -2,12 +2,8 @@
 package referrer
 
 import (
-	"cmp"
-
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keyferry/keyferry/internal/dialect"
@@ -28,6 +24,8 @@ type Referrer struct {
 	slim.Identity
 	// Hosts has an entry for each Secret, with the hosts that it is named for.
 	Hosts map[object.Ref][]string
+	// NotFollowed describes the references that keyferry passes over.
+	NotFollowed []string
 }
 
 func (r *Referrer) refer(secret string, hosts ...string) {
@@ -53,7 +51,7 @@ func WatchAs[T slim.Object](factory *slim.Factory, class string, convert func(*R
 	return slim.Informers[T]{
 		ingressKind: slim.Inform(factory, ingresses, compose(gatewayClass(class).slimIngress, convert)),
 		serviceKind: slim.Inform(factory, services, compose(slimService, convert)),
-		gatewayKind: slim.Inform(factory, factory.OptionalResource(gateways), compose(gatewayClass(class).slimGateway, convert)),
+		gatewayKind: slim.Inform(factory, factory.OptionalResource(gateways).ConfirmingAbsence(), compose(gatewayClass(class).slimGateway, convert)),
 	}
 }
 
@@ -76,46 +74,5 @@ func (class gatewayClass) slimIngress(ingress *networkingv1.Ingress) *Referrer {
 func slimService(service *corev1.Service) *Referrer {
 	referrer := &Referrer{Identity: slim.Identify(corev1.SchemeGroupVersion, serviceKind, service)}
 	referrer.refer(dialect.ClientCertificate(service))
-	return referrer
-}
-
-// gateway is the part of a Gateway that names certificates.
-type gateway struct {
-	Spec struct {
-		Class     gatewayClass `json:"gatewayClassName"`
-		Listeners []struct {
-			Hostname string `json:"hostname"`
-			TLS      struct {
-				Mode            string `json:"mode"`
-				CertificateRefs []struct {
-					Group     string      `json:"group"`
-					Kind      object.Kind `json:"kind"`
-					Namespace string      `json:"namespace"`
-					Name      string      `json:"name"`
-				} `json:"certificateRefs"`
-			} `json:"tls"`
-		} `json:"listeners"`
-	} `json:"spec"`
-}
-
-func (class gatewayClass) slimGateway(raw *unstructured.Unstructured) *Referrer {
-	referrer := &Referrer{Identity: slim.Identify(gateways.GroupVersion(), gatewayKind, raw)}
-	var g gateway
-	// The API's schema has checked these types.
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, &g) != nil || g.Spec.Class != class {
-		return referrer
-	}
-	for _, listener := range g.Spec.Listeners {
-		var hosts []string
-		if listener.Hostname != "" {
-			hosts = []string{listener.Hostname}
-		}
-		for _, ref := range listener.TLS.CertificateRefs {
-			isSecret := (ref.Group == "" || ref.Group == "core") && cmp.Or(ref.Kind, object.Secret) == object.Secret
-			if isSecret && cmp.Or(ref.Namespace, referrer.Namespace) == referrer.Namespace && listener.TLS.Mode != "Passthrough" {
-				referrer.refer(ref.Name, hosts...)
-			}
-		}
-	}
 	return referrer
 }

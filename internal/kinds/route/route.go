@@ -23,6 +23,8 @@ type Route struct {
 	Rules *dialect.RouteRules
 	// TLS is nil without Rules or without spec.tls.
 	TLS *TLS
+	// FromIngress says that OpenShift made the Route from an Ingress, and resets its annotations and its certificate to that Ingress's.
+	FromIngress bool
 }
 
 // TLS is a Route's spec.tls.
@@ -56,6 +58,9 @@ func slimRoute(raw *unstructured.Unstructured, dialects dialect.Set) *Route {
 	route := &Route{
 		Identity: slim.Identify(Resource.GroupVersion(), object.Route, raw),
 		Rules:    dialects.ParseRoute(&metav1.ObjectMeta{Annotations: raw.GetAnnotations()}),
+	}
+	if owner := metav1.GetControllerOfNoCopy(raw); owner != nil {
+		route.FromIngress = owner.Kind == "Ingress"
 	}
 	tls, hasTLS, _ := unstructured.NestedMap(raw.Object, "spec", "tls")
 	if route.Rules == nil || !hasTLS {

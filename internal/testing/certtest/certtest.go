@@ -41,6 +41,8 @@ type Spec struct {
 	Key       KeyKind
 	Lifetime  time.Duration
 	Signature x509.SignatureAlgorithm
+	// Subject is the common name. The default is a random one.
+	Subject string
 }
 
 // Certificate is a certificate with its key.
@@ -65,6 +67,12 @@ func (c *Certificate) Issue(spec Spec) *Certificate {
 	return issue(spec, c)
 }
 
+// CrossSign returns a certificate that c has signed, with the name and key of another CA.
+func (c *Certificate) CrossSign(ca *Certificate) *Certificate {
+	der := must(x509.CreateCertificate(rand.Reader, ca.X509, c.X509, ca.key.Public(), c.key))
+	return &Certificate{PEM: encode("CERTIFICATE", der), KeyPEM: ca.KeyPEM, X509: must(x509.ParseCertificate(der)), key: ca.key}
+}
+
 // TLSData issues a leaf, and returns it as cert-manager would store it.
 func (c *Certificate) TLSData() map[string]string {
 	leaf := c.Issue(Spec{})
@@ -75,7 +83,7 @@ func issue(spec Spec, issuer *Certificate) *Certificate {
 	c := &Certificate{}
 	c.key, c.KeyPEM = newKey(spec.Key)
 	c.X509 = &x509.Certificate{
-		Subject:               pkix.Name{CommonName: rand.Text()},
+		Subject:               pkix.Name{CommonName: cmp.Or(spec.Subject, rand.Text())},
 		NotBefore:             time.Now().Add(-48 * time.Hour),
 		NotAfter:              time.Now().Add(cmp.Or(spec.Lifetime, 365*24*time.Hour)),
 		IsCA:                  spec.CA,
@@ -84,6 +92,7 @@ func issue(spec Spec, issuer *Certificate) *Certificate {
 	}
 	if !spec.CA {
 		c.X509.DNSNames, c.X509.ExtKeyUsage = []string{"*.apps.example.com"}, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+		c.X509.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
 	}
 	issuer = cmp.Or(issuer, c)
 	der := must(x509.CreateCertificate(rand.Reader, c.X509, issuer.X509, c.key.Public(), issuer.key))

@@ -28,11 +28,13 @@ var uuid = regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{1
 
 // Entity is a certificate or a CA certificate.
 type Entity struct {
-	ID   string   `json:"id,omitempty"`
-	Cert string   `json:"cert"`
-	Key  string   `json:"key,omitempty"`
-	SNIs []string `json:"snis,omitempty"`
-	Tags []string `json:"tags"`
+	ID      string   `json:"id,omitempty"`
+	Cert    string   `json:"cert"`
+	Key     string   `json:"key,omitempty"`
+	CertAlt string   `json:"cert_alt,omitempty"`
+	KeyAlt  string   `json:"key_alt,omitempty"`
+	SNIs    []string `json:"snis,omitempty"`
+	Tags    []string `json:"tags"`
 }
 
 // State is what a test may set up and inspect.
@@ -43,6 +45,8 @@ type State struct {
 	InUse  map[string]bool
 	Token  string
 	DBLess bool
+	// Forbidden has the paths that the token may not read, as when it is limited to a workspace.
+	Forbidden []string
 	// Intercept, if set, answers instead.
 	Intercept http.HandlerFunc
 	// Writes has "METHOD path" of each request but GET.
@@ -127,7 +131,9 @@ func (s *State) serve(r *http.Request) reply {
 	switch {
 	case r.Header.Get("Kong-Admin-Token") != s.Token:
 		return failure(http.StatusUnauthorized, 0, "bad token "+r.Header.Get("Kong-Admin-Token"))
-	case collection == "":
+	case slices.Contains(s.Forbidden, "/"+collection):
+		return failure(http.StatusForbidden, 0, "no permission")
+	case collection == "", collection == "kong":
 		database := map[bool]string{false: "postgres", true: "off"}[s.DBLess]
 		return reply{http.StatusOK, map[string]any{"configuration": map[string]string{"database": database}}}
 	case s.Entities[collection] == nil:
@@ -204,9 +210,9 @@ func valid(collection string, e Entity) bool {
 		return false
 	}
 	if collection == Certificates {
-		_, err := tls.X509KeyPair([]byte(e.Cert), []byte(e.Key))
-		return err == nil && len(slices.Compact(slices.Sorted(slices.Values(e.SNIs)))) == len(e.SNIs) &&
-			!slices.ContainsFunc(e.SNIs, func(host string) bool { return host == "" || strings.Contains(host, ":") })
+		pair, err := tls.X509KeyPair([]byte(e.Cert), []byte(e.Key))
+		return err == nil && validAlternative(pair, e) && len(slices.Compact(slices.Sorted(slices.Values(e.SNIs)))) == len(e.SNIs) &&
+			!slices.ContainsFunc(e.SNIs, invalidSNI)
 	}
 	block, rest := pem.Decode([]byte(e.Cert))
 	if block == nil || len(rest) > 0 || e.Key != "" || e.SNIs != nil {
@@ -214,6 +220,31 @@ func valid(collection string, e Entity) bool {
 	}
 	ca, err := x509.ParseCertificate(block.Bytes)
 	return err == nil && ca.IsCA && time.Now().Before(ca.NotAfter)
+}
+
+func validAlternative(pair tls.Certificate, e Entity) bool {
+	if e.CertAlt+e.KeyAlt == "" {
+		return true
+	}
+	alternative, err := tls.X509KeyPair([]byte(e.CertAlt), []byte(e.KeyAlt))
+	return err == nil && alternative.Leaf.PublicKeyAlgorithm != pair.Leaf.PublicKeyAlgorithm
+}
+
+var (
+	hostCharacters = regexp.MustCompile(`^[\w.-]+$`)
+	// Kong takes any name of digits and dots for an address.
+	badHost = regexp.MustCompile(`^[\d.]+$|^\.|\.\.|-\.|-$`)
+)
+
+// invalidSNI is what Kong refuses to store. It stores some names that it then never matches.
+func invalidSNI(host string) bool {
+	rest, leading := strings.CutPrefix(host, "*")
+	if leading {
+		host = "x" + rest
+	} else if rest, trailing := strings.CutSuffix(host, "*"); trailing {
+		host = rest + "x"
+	}
+	return !hostCharacters.MatchString(host) || badHost.MatchString(host)
 }
 
 func (s *State) delete(collection, id string) reply {

@@ -19,6 +19,9 @@ spec:
   duration: 43800h
   privateKey:
     algorithm: ECDSA
+    # With a new key at a renewal, new certificates would be served before clients trust them.
+    # docs/recipes.md shows how to move to a new key.
+    rotationPolicy: Never
   issuerRef:
     name: service-ca-self-signed
 ---

@@ -23,6 +23,11 @@ func ParseBundle(text string) (Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseCertificates(blocks)
+}
+
+func parseCertificates(blocks []*pem.Block) (Bundle, error) {
+	var err error
 	bundle := make(Bundle, len(blocks))
 	for i, block := range blocks {
 		if block.Type != certificateBlock {
@@ -34,17 +39,6 @@ func ParseBundle(text string) (Bundle, error) {
 		}
 	}
 	return bundle, nil
-}
-
-// Salvage returns whatever certificates can be read from text.
-func Salvage(text string) Bundle {
-	var bundle Bundle
-	for _, block := range decodeLeniently(text) {
-		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil && block.Type == certificateBlock {
-			bundle = append(bundle, certificate)
-		}
-	}
-	return bundle
 }
 
 // decode refuses what pem.Decode would pass over in silence.
@@ -116,6 +110,15 @@ func Join(bundles ...Bundle) Bundle {
 		}
 	}
 	return joined
+}
+
+// Without returns the bundle less the certificates of the other.
+func (b Bundle) Without(other Bundle) Bundle {
+	excluded := map[string]bool{}
+	for _, certificate := range other {
+		excluded[string(certificate.Raw)] = true
+	}
+	return slices.DeleteFunc(slices.Clone(b), func(certificate *x509.Certificate) bool { return excluded[string(certificate.Raw)] })
 }
 
 // Expiry is when the first of the certificates expires. The bundle must not be empty.

@@ -29,8 +29,8 @@ func (g Graph) PullSource(target *informers.Object) (*informers.Object, dialect.
 }
 
 // CASource is PullSource for one source of the target's bundle.
-func (g Graph) CASource(target *informers.Object, from dialect.CASource) *informers.Object {
-	if source := g.objects.Alive(from.Source); source != nil && g.allows(source, from.Pull, target.Ref()) {
+func (g Graph) CASource(target object.Ref, from dialect.CASource) *informers.Object {
+	if source := g.objects.Alive(from.Source); source != nil && g.allows(source, from.Pull, target) {
 		return source
 	}
 	return nil
@@ -43,11 +43,11 @@ func (g Graph) AllowsOnlyInjection(source *informers.Object, from dialect.CASour
 
 // Refusal returns the Warning for a target whose pull is not allowed. It says that
 // the source is a copy only to a target that the consent names.
-func (g Graph) Refusal(target *informers.Object, pull dialect.Pull) plan.Finding {
-	if source := g.objects.Alive(pull.Source); source != nil && source.Rules.IsCopy() && g.consents(source, pull, target.Ref()) {
-		return plan.About(target).SourceIsCopy(pull.Source)
+func (g Graph) Refusal(target plan.Subject, pull dialect.Pull) plan.Finding {
+	if source := g.objects.Alive(pull.Source); source != nil && source.Rules.IsCopy() && g.consents(source, pull, target.Ref) {
+		return target.SourceIsCopy(pull.Source)
 	}
-	return plan.About(target).Unavailable(pull)
+	return target.Unavailable(pull)
 }
 
 func (g Graph) allows(source *informers.Object, pull dialect.Pull, target object.Ref) bool {

@@ -3,6 +3,8 @@ package flow
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
@@ -43,7 +45,30 @@ func (g Graph) PullIsInCycle(target *informers.Object) bool {
 
 // InjectionIsInCycle reports whether what the target takes from that source comes from the target's own bundle.
 func (g Graph) InjectionIsInCycle(target *informers.Object, from dialect.CASource) bool {
-	return g.leadsTo(g.injectedFrom(target, from), node{target, target.Rules.Injection().Key})
+	return g.leadsToBundle(g.injectedFrom(target, from), target)
+}
+
+// ServiceCAIsInCycle is InjectionIsInCycle for the service CA.
+func (g Graph) ServiceCAIsInCycle(target *informers.Object) bool {
+	return g.leadsToBundle(g.fromServiceCA(), target)
+}
+
+func (g Graph) leadsToBundle(start []node, target *informers.Object) bool {
+	key := target.Rules.Injection().Key
+	leaves := len(dialect.OutputsOf(key, target.Rules.Filters...)) > 0
+	return slices.ContainsFunc(g.upstream(start), func(n node) bool {
+		return n.object.Ref() == target.Ref() && (n.key == key || n.key == allKeys && leaves)
+	})
+}
+
+func (g Graph) fromServiceCA() []node {
+	if g.serviceCA.Name == "" {
+		return nil
+	}
+	if ca := g.objects.Alive(g.serviceCA); ca != nil {
+		return exportedAs(ca, []string{corev1.TLSCertKey})
+	}
+	return nil
 }
 
 func (g Graph) leadsTo(start []node, goal node) bool {
@@ -65,8 +90,7 @@ func (g Graph) upstream(start []node) []node {
 }
 
 func (n node) isInjected() bool {
-	injection := n.object.Rules.Injection()
-	return injection != nil && injection.Key == n.key
+	return slices.Contains(n.object.Rules.Injection().Keys(), n.key)
 }
 
 // inputs returns the nodes that n is filled from directly. A key that is injected is not pulled.
@@ -76,6 +100,9 @@ func (g Graph) inputs(n node) []node {
 		inputs = g.pulledFrom(n)
 	}
 	if injection := n.object.Rules.Injection(); injection != nil && (n.isInjected() || n.key == allKeys) {
+		if injection.ServiceCA {
+			inputs = append(inputs, g.fromServiceCA()...)
+		}
 		for _, from := range injection.From {
 			inputs = append(inputs, g.injectedFrom(n.object, from)...)
 		}
@@ -97,9 +124,12 @@ func (g Graph) pulledFrom(n node) []node {
 }
 
 func (g Graph) injectedFrom(target *informers.Object, from dialect.CASource) []node {
-	source := g.CASource(target, from)
+	source := g.CASource(target.Ref(), from)
 	if source == nil {
 		return nil
+	}
+	if from.Key == dialect.AllKeys {
+		return []node{{source, allKeys}}
 	}
 	return exportedAs(source, []string{from.Key})
 }

@@ -13,6 +13,8 @@ import (
 type Graph struct {
 	objects    informers.Objects
 	namespaces informers.Cache[*informers.Namespace]
+	// serviceCA is zero for a caller that does not know it.
+	serviceCA object.Ref
 
 	targetsBySource, targetsByNamespace, targetsBySourceNamespace slim.Index[object.Ref, *informers.Object]
 }
@@ -37,6 +39,12 @@ func NewGraph(objects informers.Objects, namespaces informers.Cache[*informers.N
 			return namespaces
 		}),
 	}
+}
+
+// WithServiceCA returns the graph that also follows injections from that Secret.
+func (g Graph) WithServiceCA(ca object.Ref) Graph {
+	g.serviceCA = ca
+	return g
 }
 
 func sourcesOf(target *informers.Object) []object.Ref {

@@ -75,6 +75,9 @@ func Run(t *testing.T, build func(kfsync.Env) []kfsync.Function, test func(*Harn
 
 func newHarness(t *testing.T, build func(kfsync.Env) []kfsync.Function) *Harness {
 	lists := map[schema.GroupVersionResource]string{fixture.Routes: "RouteList", fixture.Gateways: "GatewayList"}
+	for kind, resource := range fixture.WithCABundles {
+		lists[resource] = kind + "List"
+	}
 	newDynamic := func() *dynamicfake.FakeDynamicClient {
 		return dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists)
 	}

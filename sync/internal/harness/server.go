@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	clienttesting "k8s.io/client-go/testing"
 )
@@ -52,18 +53,41 @@ func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error
 		}
 		object.SetResourceVersion(nextVersion())
 	case clienttesting.PatchActionImpl:
-		var patch unstructured.Unstructured
-		if err := json.Unmarshal(write.Patch, &patch.Object); err != nil {
+		patch, version, err := withNextVersion(write)
+		if err == nil {
+			err = s.checkVersion(action, write.Name, version)
+		}
+		if err != nil {
 			return true, nil, err
 		}
-		if err := s.checkVersion(action, write.Name, patch.GetResourceVersion()); err != nil {
-			return true, nil, err
-		}
-		patch.SetResourceVersion(nextVersion())
-		write.Patch, _ = json.Marshal(patch.Object) // It was JSON a moment ago.
+		write.Patch = patch
 		action = write
 	}
 	return clienttesting.ObjectReaction(s.tracker)(action)
+}
+
+// withNextVersion returns the patch as one that also sets a new resourceVersion, and the version that it asked for.
+func withNextVersion(write clienttesting.PatchActionImpl) (patch []byte, version string, err error) {
+	if write.PatchType == types.JSONPatchType {
+		var operations []map[string]string
+		if err := json.Unmarshal(write.Patch, &operations); err != nil {
+			return nil, "", err
+		}
+		const pointer = "/metadata/resourceVersion"
+		if operations[0]["path"] == pointer {
+			version = operations[0]["value"]
+		}
+		patch, err = json.Marshal(append(operations, map[string]string{"op": "add", "path": pointer, "value": nextVersion()}))
+		return patch, version, err
+	}
+	var merge unstructured.Unstructured
+	if err := json.Unmarshal(write.Patch, &merge.Object); err != nil {
+		return nil, "", err
+	}
+	version = merge.GetResourceVersion()
+	merge.SetResourceVersion(nextVersion())
+	patch, err = json.Marshal(merge.Object)
+	return patch, version, err
 }
 
 func (s *server) current(action clienttesting.Action, name string) metav1.Object {

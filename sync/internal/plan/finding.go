@@ -30,6 +30,8 @@ const (
 	InvalidCertificate    Reason = "InvalidCertificate"
 	CAMismatch            Reason = "CAMismatch"
 	UnsupportedRoute      Reason = "UnsupportedRoute"
+	UnsupportedTarget     Reason = "UnsupportedTarget"
+	InjectorConflict      Reason = "InjectorConflict"
 	GatewayConflict       Reason = "GatewayConflict"
 	GatewayUnavailable    Reason = "GatewayUnavailable"
 	NothingSelected       Reason = "NothingSelected"
@@ -52,6 +54,7 @@ const (
 	KeyMissing  Reason = "KeyMissing"
 	NoEffect    Reason = "NoEffect"
 	WideConsent Reason = "WideConsent"
+	NotFollowed Reason = "NotFollowed"
 	Orphaned    Reason = "Orphaned"
 	Waiting     Reason = "Waiting"
 )

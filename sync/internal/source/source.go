@@ -67,35 +67,29 @@ func isUnfilled(o *loaded.Object) bool {
 }
 
 // KeepBundle adds the target's present CA bundle to the data that it is about to get, if the
-// source has lost its own. That happens when the source is applied again, until it is injected again.
+// source has lost its own or has a placeholder. That happens when the source is applied again, until it is injected again.
 // pullKeys is the target's own filter, or nil.
 func KeepBundle(source *loaded.Object, pullKeys *dialect.Filter, incoming, present object.Data) object.Data {
 	injection := source.Rules.Injection()
-	if injection == nil || !source.Data[injection.Key].Empty() {
+	if injection == nil || certs.LooksLikeBundle(source.Data[injection.Key].Reveal()) {
 		return incoming
 	}
-	names := []string{injection.Key}
-	for _, filter := range source.Rules.Filters {
-		names = outputsOf(filter, names)
-	}
+	filters := source.Rules.Filters
 	if pullKeys != nil {
-		names = outputsOf(*pullKeys, names)
+		filters = append(slices.Clone(filters), *pullKeys)
 	}
 	kept := object.Data{}
-	for _, name := range names {
+	for _, name := range dialect.OutputsOf(injection.Key, filters...) {
+		if certs.LooksLikeBundle(present[name].Reveal()) && !certs.LooksLikeBundle(incoming[name].Reveal()) {
+			kept[name] = present[name]
+		}
+	}
+	for _, name := range dialect.OutputsOf(injection.TruststoreKey, filters...) {
 		if !present[name].Empty() && incoming[name].Empty() {
 			kept[name] = present[name]
 		}
 	}
 	return incoming.With(kept)
-}
-
-func outputsOf(filter dialect.Filter, keys []string) []string {
-	var names []string
-	for _, key := range keys {
-		names = append(names, filter.OutputsOf(key)...)
-	}
-	return names
 }
 
 // OverwriteWarning returns the Event for a write that gives keys of the target's own the source's values.

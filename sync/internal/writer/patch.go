@@ -3,6 +3,8 @@ package writer
 import (
 	"context"
 	"encoding/json"
+	"maps"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -44,7 +46,32 @@ func (w Writer) Patch(ctx context.Context, resource schema.GroupVersionResource,
 	if err != nil {
 		return err
 	}
-	_, err = w.Dynamic.Resource(resource).Namespace(current.GetNamespace()).
-		Patch(ctx, current.GetName(), types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+	return w.patch(ctx, resource, current, types.MergePatchType, body)
+}
+
+type jsonPatchOperation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value string `json:"value"`
+}
+
+// SetFields sets the strings at these JSON pointers in this very version of an object.
+// Unlike a merge patch, it can reach into a list and leave the rest of the list alone.
+func (w Writer) SetFields(ctx context.Context, resource schema.GroupVersionResource, current metav1.Object, values map[string]string) error {
+	// The API server answers with a conflict if the result has another version than the object.
+	operations := []jsonPatchOperation{{Op: "replace", Path: "/metadata/resourceVersion", Value: current.GetResourceVersion()}}
+	for _, pointer := range slices.Sorted(maps.Keys(values)) {
+		operations = append(operations, jsonPatchOperation{Op: "add", Path: pointer, Value: values[pointer]})
+	}
+	body, err := json.Marshal(operations)
+	if err != nil {
+		return err
+	}
+	return w.patch(ctx, resource, current, types.JSONPatchType, body)
+}
+
+func (w Writer) patch(ctx context.Context, resource schema.GroupVersionResource, current metav1.Object, patchType types.PatchType, body []byte) error {
+	_, err := w.Dynamic.Resource(resource).Namespace(current.GetNamespace()).
+		Patch(ctx, current.GetName(), patchType, body, metav1.PatchOptions{FieldManager: fieldManager})
 	return w.done(metrics.Patch, err)
 }
