@@ -690,9 +690,10 @@ func TestSourcesTakeTurns(t *testing.T) {
 			c.Namespaces(fmt.Sprint("wide-", i))
 		}
 		c.Create(Secret("src/wide", one, to, "wide-*"))
-		const narrow = 5
+		// Their names sort on both sides of the wide one's, so that without lanes some would wait behind it.
+		const narrow = 20
 		for i := range narrow {
-			c.Create(Secret(fmt.Sprint("src/narrow-", i), one, to, fmt.Sprint("wide-", 10*i)))
+			c.Create(Secret(fmt.Sprintf("src/%c-narrow-%d", "az"[i%2], i), one, to, fmt.Sprint("wide-", 3*i)))
 		}
 		c.Workers = 1
 		c.Start()
