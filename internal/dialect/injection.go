@@ -13,7 +13,7 @@ import (
 // maxCASources bounds the objects that one bundle depends on.
 const maxCASources = 100
 
-// AllKeys, as the key of a CASource, stands for every key that holds only certificates.
+// AllKeys is the key of a CASource that stands for every key that holds only certificates.
 const AllKeys = "*"
 
 // Injection asks for a CA bundle.
