@@ -75,7 +75,7 @@ func TestRoutes(t *testing.T) {
 				leaf := issuer.Issue(certtest.Spec{Key: kind})
 				s.SetData(secret, Map{"tls.crt": strings.ReplaceAll(leaf.PEM+issuer.PEM, "\n", "\r\n"), "tls.key": leaf.KeyPEM, "ca.crt": root.PEM})
 				for _, route := range routes {
-					s.ExpectRoute(route, Map{"certificate": leaf.PEM + issuer.PEM, "key": leaf.KeyPEM, "caCertificate": issuer.PEM + root.PEM})
+					s.ExpectRoute(route, Map{"certificate": leaf.PEM, "key": leaf.KeyPEM, "caCertificate": issuer.PEM + root.PEM})
 					s.Must(certtest.Handshake(s.T.Context(), s.RouteTLS(route), root))
 				}
 			}
