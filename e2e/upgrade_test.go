@@ -296,7 +296,11 @@ func keyRemovalCase(e *env, source, target Object, own Map, expectMarks func()) 
 	return upgradeCase{
 		beforeUpgrade: func() {
 			data := Map{"first": "1", "k": one["k"], "second": "2"}
-			e.Create(source.Holding(data), target.Holding(own))
+			// The source must be the older one to adopt the target, and must not push before that exists.
+			plain := source.Holding(data)
+			plain.Annotations = nil
+			e.Create(plain, target.Holding(own))
+			e.Edit(source, func(o *Object) { o.Annotations = source.Annotations })
 			expectTarget(data)
 			expectMarks()
 		},
