@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -24,16 +25,21 @@ func startCommand(ctx context.Context, o *options, stderr io.Writer) (kfsync.Env
 	if o.source.Name != "" {
 		o.namespace = cmp.Or(o.namespace, namespace)
 	}
+	inTime, cancel := context.WithTimeout(ctx, o.timeout)
+	defer cancel()
 	var policyNote string
 	if !o.hasPolicyFlag {
-		policyNote = o.readPolicyFromDeployment(ctx, config)
+		policyNote = o.readPolicyFromDeployment(inTime, config)
 	}
 	env, functions, err := wire(ctx, o, config)
 	if err != nil {
 		return env, nil, err
 	}
 	env.Caches.Start(ctx)
-	if err := env.Caches.WaitForSync(ctx); err != nil {
+	switch err := env.Caches.WaitForSync(inTime); {
+	case err != nil && errors.Is(inTime.Err(), context.DeadlineExceeded):
+		return env, nil, fmt.Errorf("the cluster was not read within --timeout=%s: %w", o.timeout, cmp.Or(env.Caches.Ready(), err))
+	case err != nil:
 		return env, nil, err
 	}
 	if policyNote != "" {

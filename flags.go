@@ -15,8 +15,10 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/lease"
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/reply"
 	"github.com/keyferry/keyferry/sync/dataplane"
 	"github.com/keyferry/keyferry/sync/replication"
 )
@@ -66,6 +68,7 @@ type options struct {
 	namespace string
 	output    format
 	all, yes  bool
+	timeout   time.Duration
 	// source is the argument of prune. It has no namespace.
 	source object.Ref
 }
@@ -154,6 +157,7 @@ func (o *options) flags() *flag.FlagSet {
 		f.BoolVar(&o.yes, "yes", false, "delete the copies, and do not only list them")
 	}
 	if n := f.Lookup("n"); n != nil {
+		parsed(f, &o.timeout, "timeout", "5m", "`time` that the API server has for listing the cluster", parseTimeout)
 		f.Var(n.Value, "namespace", "the same as -n `namespace`")
 	}
 	return f
@@ -191,6 +195,8 @@ func (o *options) connection() (*rest.Config, string, error) {
 	} else if err != nil {
 		return nil, "", fmt.Errorf("kubeconfig: %w", err)
 	}
+	config.Wrap(lease.Guard)
+	config.Wrap(reply.Shorten)
 	config.UserAgent = "keyferry/" + version()
 	// An admission policy's warning can quote the object.
 	config.WarningHandlerWithContext = rest.NoWarnings{}
@@ -247,6 +253,14 @@ func parseQueues(text string) ([]string, error) {
 		}
 	}
 	return names, nil
+}
+
+func parseTimeout(text string) (time.Duration, error) {
+	timeout, err := time.ParseDuration(text)
+	if err != nil || timeout <= 0 {
+		return 0, errors.New("give a time above zero with its unit, such as 30s")
+	}
+	return timeout, nil
 }
 
 type format string

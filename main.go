@@ -44,7 +44,13 @@ const unreleased = "v0.1.0-dev"
 // errUnsettled is exit code 1. The command has printed what is left to do.
 var errUnsettled = errors.New("something is left to do")
 
+// gcPercent lets the heap grow by half between two collections. At Go's default, which is double, 100,000 copies take 250 MiB.
+const gcPercent = 50
+
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	stop()
@@ -101,7 +107,7 @@ func runDaemon(ctx context.Context, o *options, logs io.Writer) error {
 	klog.FromContext(ctx).Info("Starting keyferry", "version", version(), "dialects", o.replication.Dialects.String())
 	defer klog.FromContext(ctx).Info("Stopped")
 	env.Metrics.CountClientRequests()
-	go collectEagerlyUntilReady(ctx, env.Caches)
+	env.Metrics.ExposeReadiness(env.Caches.Ready)
 	env.Caches.Start(ctx)
 	go env.Caches.Probe(ctx)
 
@@ -116,14 +122,16 @@ func runDaemon(ctx context.Context, o *options, logs io.Writer) error {
 	if err != nil {
 		return err
 	}
+	// A replica whose caches never fill would hold the Lease and do nothing.
+	if !awaitReady(ctx, env.Caches) {
+		return nil
+	}
 	return workqueue.Lead(ctx, leases.CoordinationV1(), cmp.Or(o.leaseNamespace, podNamespace), work)
 }
 
-// collectEagerlyUntilReady lowers the peak of the first lists, which decode every
-// object in the cluster. Kept on, it would slow each fan-out.
-func collectEagerlyUntilReady(ctx context.Context, caches *informers.Caches) {
-	defer debug.SetGCPercent(debug.SetGCPercent(35))
-	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, false, func(context.Context) (bool, error) { return caches.Ready() == nil, nil })
+func awaitReady(ctx context.Context, caches *informers.Caches) bool {
+	isReady := func(context.Context) (bool, error) { return caches.Ready() == nil, nil }
+	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, isReady) == nil
 }
 
 // defaultQueues is what "*" stands for in --controllers. A queue that needs rights beyond theirs runs only if it is named.

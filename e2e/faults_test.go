@@ -171,7 +171,7 @@ func TestFaultBadAnswers(t *testing.T) {
 	changed := make(chan struct{})
 	var expired atomic.Bool
 	proxy.meddle(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		if isWatch(r) && strings.HasSuffix(r.URL.Path, "/secrets") && !r.URL.Query().Has("fieldSelector") && !expired.Swap(true) {
+		if isInformerWatch(r, "secrets") && !expired.Swap(true) {
 			<-changed
 			w.Header().Set("Content-Type", "application/json")
 			fmt.Fprint(w, `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}}`)

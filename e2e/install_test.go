@@ -65,11 +65,12 @@ func TestInstallExamplesAndUninstall(t *testing.T) {
 		return Differ("whether a deletion is pending", strings.Contains(e.scrape(), "keyferry_pending_deletions"), true)
 	})
 	metrics := e.scrape()
-	var families []string
+	// This one is there only past a cap.
+	families := []string{"keyferry_omitted_series"}
 	for _, family := range regexp.MustCompile(`# TYPE ((?:keyferry|workqueue|rest)_\w+)`).FindAllStringSubmatch(metrics, -1) {
 		families = append(families, family[1])
 	}
-	Equal(t, "metrics", Literals(t, "docs/monitoring.md", "(?m)^\\| `([a-z]+_[a-z_]+)`", ""), families)
+	Equal(t, "metrics", Literals(t, "docs/monitoring.md", "(?m)^\\| `([a-z]+_[a-z_]+)`", ""), slices.Sorted(slices.Values(families)))
 
 	t.Log("Uninstalling leaves the copies, with nothing that would hold or collect them.")
 	e.kubectl("delete", "-f", "manifests/", "--wait=false")

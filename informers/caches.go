@@ -12,6 +12,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/payload"
 	"github.com/keyferry/keyferry/internal/slim"
 )
 
@@ -22,11 +23,14 @@ type identity = slim.Identity
 type Caches struct {
 	factory  *slim.Factory
 	dialects dialect.Set
+	payloads *payload.Store
+	// objects has the informers that have been asked for.
+	objects Cache[*Object]
 }
 
 // New returns caches that read annotations in the given dialects.
 func New(client kubernetes.Interface, dynamicClient dynamic.Interface, dialects dialect.Set) *Caches {
-	return &Caches{factory: slim.NewFactory(client, dynamicClient), dialects: dialects}
+	return &Caches{factory: slim.NewFactory(client, dynamicClient), dialects: dialects, payloads: payload.NewStore(payload.DefaultBudget()), objects: Cache[*Object]{}}
 }
 
 // Factory is where a sync function adds the informers for a kind of its own.
@@ -43,14 +47,16 @@ func (c *Caches) Dialects() dialect.Set {
 // Secrets returns the cache of Secrets.
 func (c *Caches) Secrets() Objects {
 	secrets := slim.NewResource("secrets", &corev1.Secret{}, c.factory.Client.CoreV1().Secrets(""), slim.PayloadPageSize)
-	return Objects{caches: c, Cache: Cache[*Object]{object.Secret: slim.Inform(c.factory, secrets, c.slimSecret)}}
+	c.objects[object.Secret] = slim.Inform(c.factory, secrets, c.slimSecret)
+	return Objects{caches: c, Cache: Cache[*Object]{object.Secret: c.objects[object.Secret]}}
 }
 
 // Objects returns the cache of Secrets and ConfigMaps.
 func (c *Caches) Objects() Objects {
 	configMaps := slim.NewResource("configmaps", &corev1.ConfigMap{}, c.factory.Client.CoreV1().ConfigMaps(""), slim.PayloadPageSize)
 	objects := c.Secrets()
-	objects.Cache[object.ConfigMap] = slim.Inform(c.factory, configMaps, c.slimConfigMap)
+	c.objects[object.ConfigMap] = slim.Inform(c.factory, configMaps, c.slimConfigMap)
+	objects.Cache[object.ConfigMap] = c.objects[object.ConfigMap]
 	return objects
 }
 

@@ -1,6 +1,8 @@
 package informers
 
 import (
+	"math"
+
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/kinds/referrer"
 	"github.com/keyferry/keyferry/internal/kinds/route"
@@ -75,5 +77,5 @@ func (i Index[T]) Referrers(ref object.Ref) []T {
 
 // Dependents returns the objects that refer to ref, directly or through each other.
 func (i Index[T]) Dependents(ref object.Ref) []T {
-	return slim.Dependents(i.index, ref)
+	return slim.Dependents(i.index, math.MaxInt, ref)
 }

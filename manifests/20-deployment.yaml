@@ -38,6 +38,13 @@ spec:
           args:
             - --leader-elect
             - --max-deletes=10
+          env:
+            # Go collects garbage more eagerly near this limit, and keyferry sizes its caches by it.
+            - name: GOMEMLIMIT
+              valueFrom:
+                resourceFieldRef:
+                  resource: limits.memory
+                  divisor: "1"
           ports:
             - name: metrics
               containerPort: 8080
@@ -52,7 +59,7 @@ spec:
               path: /readyz
               port: probes
             periodSeconds: 5
-          # From docs/performance.md: the limit is twice the largest budget there.
+          # docs/performance.md says how large a cluster this is enough for.
           resources:
             requests:
               cpu: 20m

@@ -6,8 +6,7 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-var pendingDeletionsDesc = prometheus.NewDesc("keyferry_pending_deletions",
-	"Unwanted copies of a source that wait for a delay or are held.", []string{"namespace", "name"}, nil)
+var pendingDeletionsMetric = newPerObject("keyferry_pending_deletions", "Unwanted copies of a source that wait for a delay or are held.", 100)
 
 // ExposePendingDeletions serves the counts by source until the returned function is called.
 func (r *Registry) ExposePendingDeletions(bySource func() map[object.Ref]int) (withdraw func()) {
@@ -19,7 +18,7 @@ func (r *Registry) ExposePendingDeletions(bySource func() map[object.Ref]int) (w
 type pendingDeletionsCollector func() map[object.Ref]int
 
 func (pendingDeletionsCollector) Describe(descs chan<- *prometheus.Desc) {
-	descs <- pendingDeletionsDesc
+	pendingDeletionsMetric.describe(descs)
 }
 
 func (bySource pendingDeletionsCollector) Collect(series chan<- prometheus.Metric) {
@@ -29,7 +28,9 @@ func (bySource pendingDeletionsCollector) Collect(series chan<- prometheus.Metri
 		source.Kind = ""
 		byName[source] += count
 	}
+	var samples []sample
 	for source, count := range byName {
-		series <- prometheus.MustNewConstMetric(pendingDeletionsDesc, prometheus.GaugeValue, float64(count), source.Namespace, source.Name)
+		samples = append(samples, sample{labels: []string{source.Namespace, source.Name}, value: float64(count)})
 	}
+	pendingDeletionsMetric.collect(series, samples, highestFirst)
 }

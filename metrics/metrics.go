@@ -63,6 +63,17 @@ func (c requestCounter) Increment(_ context.Context, code, method, host string) 
 	c.requests.WithLabelValues(code, method, host).Inc()
 }
 
+// ExposeReadiness serves as a gauge what /readyz answers.
+func (r *Registry) ExposeReadiness(ready func() error) {
+	options := prometheus.GaugeOpts{Name: "keyferry_ready", Help: "1 while the caches are synced and current, as /readyz reports it."}
+	r.registry.MustRegister(prometheus.NewGaugeFunc(options, func() float64 {
+		if ready() != nil {
+			return 0
+		}
+		return 1
+	}))
+}
+
 // Workqueues provides the standard workqueue_* series.
 func (r *Registry) Workqueues() kubeworkqueue.MetricsProvider {
 	return r.queues

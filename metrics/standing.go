@@ -9,10 +9,8 @@ import (
 )
 
 var (
-	blockedDesc = prometheus.NewDesc("keyferry_blocked",
-		"1 for each object with a standing Warning.", []string{"queue", "reason", "namespace", "name"}, nil)
-	expiryDesc = prometheus.NewDesc("keyferry_certificate_expiry_timestamp_seconds",
-		"When the first certificate of a source Secret in use expires.", []string{"namespace", "name"}, nil)
+	blockedMetric = newPerObject("keyferry_blocked", "1 for each object with a standing Warning.", 100, "queue", "reason")
+	expiryMetric  = newPerObject("keyferry_certificate_expiry_timestamp_seconds", "When the first certificate of a source Secret in use expires.", 1000)
 )
 
 // Blocked identifies a series of keyferry_blocked.
@@ -38,15 +36,18 @@ type standingCollector struct {
 }
 
 func (standingCollector) Describe(descs chan<- *prometheus.Desc) {
-	descs <- blockedDesc
-	descs <- expiryDesc
+	blockedMetric.describe(descs)
+	expiryMetric.describe(descs)
 }
 
 func (c standingCollector) Collect(series chan<- prometheus.Metric) {
+	var blocked, expiries []sample
 	for b := range c.state.Blocked() {
-		series <- prometheus.MustNewConstMetric(blockedDesc, prometheus.GaugeValue, 1, b.Queue, b.Reason, b.Namespace, b.Name)
+		blocked = append(blocked, sample{labels: []string{b.Namespace, b.Name, b.Queue, b.Reason}, value: 1})
 	}
+	blockedMetric.collect(series, blocked, highestFirst)
 	for secret, expiry := range c.state.Expiries() {
-		series <- prometheus.MustNewConstMetric(expiryDesc, prometheus.GaugeValue, float64(expiry.Unix()), secret.Namespace, secret.Name)
+		expiries = append(expiries, sample{labels: []string{secret.Namespace, secret.Name}, value: float64(expiry.Unix())})
 	}
+	expiryMetric.collect(series, expiries, lowestFirst)
 }

@@ -12,47 +12,55 @@ import (
 // Preview makes the plans that Run would start with, and carries none out. With a
 // namespace it reports on that one; with all it also lists the targets that are in sync.
 func Preview(ctx context.Context, namespace string, all bool, functions ...Function) (*report.Status, error) {
-	plans, err := planAll(ctx, functions)
-	if err != nil {
+	builder := report.NewStatusBuilder(namespace, all)
+	if err := planAll(ctx, functions, builder.Planned); err != nil {
 		return nil, err
 	}
-	return report.NewStatus(plans, namespace, all), nil
+	return builder.Status(), nil
 }
 
-func planAll(ctx context.Context, functions []Function) (map[report.QueueKey]plan.Plan, error) {
-	plans := map[report.QueueKey]plan.Plan{}
+// planAll keeps no plan, because each holds a target's data. It may plan a key twice, and then the later plan counts.
+func planAll(ctx context.Context, functions []Function, planned func(report.QueueKey, plan.Plan)) error {
 	for _, function := range functions {
-		work, err := initialWork(ctx, function)
+		keys, err := initialKeys(ctx, function)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		for len(work) > 0 {
-			next := plan.Work{}
-			for key := range work {
-				p, err := planInTime(ctx, function, key)
+		for len(keys) > 0 {
+			next := keySet{}
+			for key := range keys {
+				p, err := planInTime(ctx, function, key.Key())
 				if err != nil {
-					return nil, err
+					return err
 				}
-				plans[report.QueueKey{Queue: function.Queue(), Key: key}] = p
-				maps.Copy(next, p.Next)
+				planned(report.QueueKey{Queue: function.Queue(), Key: key}, p)
+				next.add(p.Next)
 			}
-			work = next
+			keys = next
 		}
 	}
-	return plans, nil
+	return nil
 }
 
-func initialWork(ctx context.Context, function Function) (plan.Work, error) {
+type keySet map[plan.CompactKey]struct{}
+
+func (s keySet) add(work plan.Work) {
+	for key := range work {
+		s[key.Compact()] = struct{}{}
+	}
+}
+
+func initialKeys(ctx context.Context, function Function) (keySet, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var mu sync.Mutex
-	all := plan.Work{}
+	keys := keySet{}
 	err := function.Watch(ctx, func(work plan.Work) {
 		mu.Lock()
 		defer mu.Unlock()
-		maps.Copy(all, work)
+		keys.add(work)
 	})
 	mu.Lock()
 	defer mu.Unlock()
-	return maps.Clone(all), err
+	return maps.Clone(keys), err
 }

@@ -3,18 +3,26 @@ package sync
 import (
 	"context"
 
+	"github.com/keyferry/keyferry/sync/internal/plan"
 	"github.com/keyferry/keyferry/sync/internal/prune"
+	"github.com/keyferry/keyferry/sync/internal/report"
 )
 
 // PlanPruning lists the copies that no source wants, and that the daemon holds, freezes or keeps. It writes nothing.
 func PlanPruning(ctx context.Context, functions ...Function) (prune.List, error) {
-	plans, err := planAll(ctx, functions)
+	byKey := map[report.QueueKey][]plan.Prunable{}
+	err := planAll(ctx, functions, func(key report.QueueKey, p plan.Plan) {
+		delete(byKey, key)
+		if len(p.Prunable) > 0 {
+			byKey[key] = p.Prunable
+		}
+	})
 	if err != nil {
 		return nil, err
 	}
 	var list prune.List
-	for _, p := range plans {
-		list = append(list, p.Prunable...)
+	for _, prunable := range byKey {
+		list = append(list, prunable...)
 	}
 	list.Sort()
 	return list, nil

@@ -9,6 +9,9 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/keyferry/keyferry/internal/lease"
+	"github.com/keyferry/keyferry/internal/payload"
+	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/metrics"
 	"github.com/keyferry/keyferry/sync/internal/pacing"
 	"github.com/keyferry/keyferry/sync/internal/plan"
@@ -20,8 +23,6 @@ const (
 	// planTimeout allows for listing a gateway, and writeTimeout for a slow admission webhook.
 	planTimeout  = 2 * time.Minute
 	writeTimeout = 35 * time.Second
-	// failuresBeforeWarning is how often a write may fail for a temporary cause without a Warning. That takes about 3 s.
-	failuresBeforeWarning = 5
 )
 
 var errIncomplete = fmt.Errorf("%w: another key must be synced first", plan.ErrOutdated)
@@ -29,10 +30,12 @@ var errIncomplete = fmt.Errorf("%w: another key must be synced first", plan.ErrO
 // runner has the queue and the workers of one function.
 type runner struct {
 	function Function
-	queue    *workqueue.Queue[plan.Key, plan.Lane]
+	queue    *workqueue.Queue[plan.CompactKey, plan.Lane]
 	metrics  metrics.Queue
 	reporter *report.Reporter
+	failures *failures
 
+	freshness    freshness
 	delays       *pacing.Delays
 	recentWrites *pacing.RecentWrites
 	contention   *pacing.Contention
@@ -41,9 +44,10 @@ type runner struct {
 func newRunner(function Function, registry *metrics.Registry, reporter *report.Reporter) *runner {
 	return &runner{
 		function:     function,
-		queue:        workqueue.New[plan.Key, plan.Lane](function.Queue(), registry.Workqueues()),
+		queue:        workqueue.New[plan.CompactKey, plan.Lane](function.Queue(), registry.Workqueues()),
 		metrics:      registry.Queue(function.Queue()),
 		reporter:     reporter,
+		failures:     newFailures(),
 		delays:       pacing.NewDelays(),
 		recentWrites: pacing.NewRecentWrites(),
 		contention:   pacing.NewContention(),
@@ -52,8 +56,10 @@ func newRunner(function Function, registry *metrics.Registry, reporter *report.R
 
 func (r *runner) run(ctx context.Context, workers int) {
 	logger := klog.FromContext(ctx).WithValues("queue", r.function.Queue())
+	watchCtx, caches := slim.RecordDependencies(ctx)
+	r.freshness.caches = caches
 	// Watch fails only because ctx has ended. Run is still needed then, to shut the queue down.
-	if err := r.function.Watch(ctx, r.enqueue); err == nil {
+	if err := r.function.Watch(watchCtx, r.enqueue); err == nil {
 		logger.Info("Starting workers", "count", workers)
 	}
 	r.queue.Run(klog.NewContext(ctx, logger), workers, r.handle)
@@ -61,12 +67,15 @@ func (r *runner) run(ctx context.Context, workers int) {
 
 func (r *runner) enqueue(work plan.Work) {
 	for key, lane := range work {
-		r.queue.Add(key, lane)
+		r.queue.Add(key.Compact(), lane)
 	}
 }
 
 // handle is the one place that logs and counts how a sync ended.
-func (r *runner) handle(ctx context.Context, key plan.Key) error {
+func (r *runner) handle(ctx context.Context, key plan.CompactKey) error {
+	if err := r.freshness.await(ctx); err != nil {
+		return err
+	}
 	err := r.sync(ctx, key)
 	switch logger := klog.FromContext(ctx); {
 	case ctx.Err() != nil:
@@ -75,23 +84,27 @@ func (r *runner) handle(ctx context.Context, key plan.Key) error {
 	case errors.Is(err, plan.ErrRefused):
 		// The Warning is logged already.
 		r.metrics.Synced(metrics.Error)
-		logger.V(2).Info("Still refused", "key", key.String(), "err", err)
+		logger.V(2).Info("Still refused", "key", key.Key().String(), "err", err)
 	case errors.Is(err, plan.ErrOutdated):
 		r.metrics.Synced(metrics.Retry)
-		logger.V(2).Info("Planning again", "key", key.String(), "err", err)
+		logger.V(2).Info("Planning again", "key", key.Key().String(), "err", err)
 	default:
 		r.metrics.Synced(metrics.Error)
-		logger.Error(err, "Sync failed and will be retried", "key", key.String())
+		r.failures.log(logger, key.Key(), err)
 	}
 	return err
 }
 
 // sync plans a key, carries the plan out unless it must wait, and reports it.
-func (r *runner) sync(ctx context.Context, key plan.Key) error {
-	p, err := planInTime(ctx, r.function, key)
+func (r *runner) sync(ctx context.Context, key plan.CompactKey) error {
+	began, queueKey := time.Now(), report.QueueKey{Queue: r.function.Queue(), Key: key}
+	p, err := planInTime(ctx, r.function, key.Key())
 	r.enqueue(p.Next)
 	if err != nil && len(p.Findings) == 0 {
-		// The Warnings of the last plan stay until there is a new one.
+		// Otherwise the Warnings of the last plan stay until there is a new one.
+		if unread, isRead := errors.AsType[*payload.ReadError](err); isRead && r.failures.deservesWarning(key, began, err) {
+			r.reporter.SetWarnings(queueKey, []plan.Finding{subjectOf(unread).Warning(plan.ReadFailed, "cannot read the object: %v", unread.Err)})
+		}
 		return err
 	}
 
@@ -102,15 +115,16 @@ func (r *runner) sync(ctx context.Context, key plan.Key) error {
 		p.Findings = append(p.Findings, failures...)
 	}
 	if err == nil {
+		r.failures.forget(key)
 		p.PendingDeletions = max(0, p.PendingDeletions-countDeletes(due))
 	}
 	contested := r.contention.ContestedFor(key)
 	if contested > 0 {
 		p.Findings = append(p.Findings, p.EventSubject.Warning(plan.Contested,
 			"another writer keeps undoing keyferry's writes, so keyferry now writes at most every %s; the object's managedFields name that writer",
-			pacing.ContestedInterval).For(key.Ref))
+			pacing.ContestedInterval).For(key.Key().Ref))
 	}
-	r.reporter.Planned(report.QueueKey{Queue: r.function.Queue(), Key: key}, p)
+	r.reporter.Planned(queueKey, p)
 
 	for _, delay := range []time.Duration{wait, contested, p.Recheck} {
 		if delay > 0 {
@@ -124,7 +138,7 @@ func (r *runner) sync(ctx context.Context, key plan.Key) error {
 }
 
 // pace shows the plan to all that can make a write wait. It returns the steps that are due, and how long the others must wait.
-func (r *runner) pace(key plan.Key, p plan.Plan) (due []plan.Step, wait time.Duration) {
+func (r *runner) pace(key plan.CompactKey, p plan.Plan) (due []plan.Step, wait time.Duration) {
 	delay := r.delays.Observe(key, p.Delay)
 	pause := max(r.recentWrites.Observe(key, p.TargetVersion), r.contention.Observe(key, p.DesiredState))
 	for _, step := range p.Steps {
@@ -154,19 +168,30 @@ func countDeletes(steps []plan.Step) int {
 func planInTime(ctx context.Context, function Function, key plan.Key) (plan.Plan, error) {
 	ctx, cancel := context.WithTimeout(ctx, planTimeout)
 	defer cancel()
-	return function.Plan(ctx, key)
+	p, err := function.Plan(ctx, key)
+	if unread, isRead := errors.AsType[*payload.ReadError](err); isRead && errors.Is(err, payload.ErrTooManyFields) {
+		return plan.Only(subjectOf(unread).TooManyFields()), nil
+	}
+	return p, err
+}
+
+func subjectOf(unread *payload.ReadError) plan.Subject {
+	subject := plan.AboutName(unread.Ref)
+	subject.UID = unread.UID
+	return subject
 }
 
 // carryOut takes the steps. It returns a Warning for each that keeps failing, and the first error.
-func (r *runner) carryOut(ctx context.Context, key plan.Key, p plan.Plan, steps []plan.Step) (failures []plan.Finding, first error) {
+func (r *runner) carryOut(ctx context.Context, key plan.CompactKey, p plan.Plan, steps []plan.Step) (failures []plan.Finding, first error) {
 	for _, step := range steps {
 		if step.Write == nil {
 			r.contention.Reached(key, p.DesiredState, false)
 			continue
 		}
-		if err := writeInTime(ctx, step); err != nil {
+		began := time.Now()
+		if err := r.write(ctx, step); err != nil {
 			first = cmp.Or(first, err)
-			if r.deservesWarning(key, err) {
+			if r.failures.deservesWarning(key, began, err) {
 				failures = append(failures, p.EventSubject.Warning(plan.WriteFailed, "cannot %s: %v", step.Action, err).For(step.Target))
 			}
 			continue
@@ -178,14 +203,13 @@ func (r *runner) carryOut(ctx context.Context, key plan.Key, p plan.Plan, steps 
 	return failures, first
 }
 
-func (r *runner) deservesWarning(key plan.Key, err error) bool {
-	if errors.Is(err, plan.ErrOutdated) {
-		return false
+func (r *runner) write(ctx context.Context, step plan.Step) error {
+	if !r.freshness.isCurrent() {
+		return errStaleCache
 	}
-	return errors.Is(err, plan.ErrRefused) || r.queue.Failures(key) >= failuresBeforeWarning
-}
-
-func writeInTime(ctx context.Context, step plan.Step) error {
+	if err := lease.Check(ctx); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	return step.Write(ctx)

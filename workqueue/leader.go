@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
+
+	"github.com/keyferry/keyferry/internal/lease"
 )
 
 // A standby looks at the Lease every 1 to 2.2 seconds. So it takes over at most
@@ -23,6 +25,8 @@ const (
 	renewDeadline  = 8 * time.Second
 	retryPeriod    = time.Second
 	releaseTimeout = 3 * time.Second
+	// requestTimeout leaves time for a second try before the renew deadline.
+	requestTimeout = 3 * time.Second
 )
 
 // Lead calls work whenever this process holds the Lease, until ctx ends. The
@@ -57,8 +61,9 @@ func serveTerm(ctx context.Context, lock resourcelock.Interface, work func(conte
 	electorCtx, stopElector := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopElector()
 	elected, stopped := make(chan context.Context, 1), make(chan struct{})
+	observer := &observingLock{Interface: lock, onLost: stopElector}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock:          &observingLock{Interface: lock, onLost: stopElector},
+		Lock:          observer,
 		LeaseDuration: leaseDuration,
 		RenewDeadline: renewDeadline,
 		RetryPeriod:   retryPeriod,
@@ -78,22 +83,25 @@ func serveTerm(ctx context.Context, lock resourcelock.Interface, work func(conte
 		term, end := context.WithCancel(term)
 		defer end()
 		defer context.AfterFunc(ctx, end)()
-		work(term)
+		work(lease.Under(term, &observer.hold))
 	}
 	stopElector()
 	<-stopped
 	return nil
 }
 
-// observingLock ends a term as soon as another holder is seen in the Lease. The
-// elector alone would go on until its renew deadline.
+// observingLock ends a term as soon as another holder is seen in the Lease, or the last
+// renewal is too old. The elector alone would go on until its renew deadline.
 type observingLock struct {
 	resourcelock.Interface
 	held   bool
+	hold   lease.Hold
 	onLost func()
 }
 
 func (l *observingLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	record, raw, err := l.Interface.Get(ctx)
 	if err == nil && l.held && record.HolderIdentity != l.Identity() {
 		l.onLost()
@@ -102,16 +110,28 @@ func (l *observingLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRe
 }
 
 func (l *observingLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.noteWrite(l.Interface.Create(ctx, record))
+	return l.write(ctx, record, l.Interface.Create)
 }
 
 func (l *observingLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.noteWrite(l.Interface.Update(ctx, record))
+	return l.write(ctx, record, l.Interface.Update)
 }
 
-func (l *observingLock) noteWrite(err error) error {
-	l.held = l.held || err == nil
-	return err
+func (l *observingLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+	if l.hold.HasLapsed() {
+		l.onLost()
+		return lease.ErrLapsed
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// The other replicas count from when they see the write, which is no sooner than this.
+	sentAt := time.Now()
+	if err := send(ctx, record); err != nil {
+		return err
+	}
+	l.held = true
+	l.hold.Extend(sentAt.Add(renewDeadline))
+	return nil
 }
 
 // release frees the Lease if it is ours as just read. client-go's own release

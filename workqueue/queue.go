@@ -8,6 +8,9 @@ import (
 	"time"
 
 	kubeworkqueue "k8s.io/client-go/util/workqueue"
+
+	"github.com/keyferry/keyferry/internal/lanes"
+	"github.com/keyferry/keyferry/internal/throttle"
 )
 
 // Retries back off per key and never give up. There is no shared bucket: with
@@ -17,32 +20,42 @@ const (
 	lastRetry  = time.Minute
 )
 
-// Queue serves its keys round-robin by the cause that they were added for.
+// Queue serves its keys round-robin by the cause that they were added for. If Cause has
+// a method Tenant() string, the tenants take turns, and the causes of each within those.
 type Queue[Key, Cause comparable] struct {
-	queue kubeworkqueue.TypedRateLimitingInterface[Key]
-	lanes *lanes[Key, Cause]
+	queue     kubeworkqueue.TypedRateLimitingInterface[Key]
+	lanes     *lanes.Lanes[Key, Cause]
+	heavyWork throttle.Throttle
 }
 
 // New returns a queue that reports its metrics under name. It must be Run.
 func New[Key, Cause comparable](name string, metrics kubeworkqueue.MetricsProvider) *Queue[Key, Cause] {
-	lanes := newLanes[Key, Cause]()
-	ordered := kubeworkqueue.NewTypedWithConfig(kubeworkqueue.TypedQueueConfig[Key]{Name: name, MetricsProvider: metrics, Queue: lanes})
+	order := lanes.New[Key](tenantOf[Cause])
+	ordered := kubeworkqueue.NewTypedWithConfig(kubeworkqueue.TypedQueueConfig[Key]{Name: name, MetricsProvider: metrics, Queue: order})
 	delaying := kubeworkqueue.NewTypedDelayingQueueWithConfig(kubeworkqueue.TypedDelayingQueueConfig[Key]{Name: name, MetricsProvider: metrics, Queue: ordered})
 	backoff := kubeworkqueue.NewTypedItemExponentialFailureRateLimiter[Key](firstRetry, lastRetry)
 	return &Queue[Key, Cause]{
 		queue: kubeworkqueue.NewTypedRateLimitingQueueWithConfig(backoff, kubeworkqueue.TypedRateLimitingQueueConfig[Key]{DelayingQueue: delaying}),
-		lanes: lanes,
+		lanes: order,
 	}
+}
+
+func tenantOf[Cause comparable](cause Cause) string {
+	if owned, hasTenant := any(cause).(interface{ Tenant() string }); hasTenant {
+		return owned.Tenant()
+	}
+	return ""
 }
 
 // Add queues the key behind the others of the same cause, unless it is waiting already.
 func (q *Queue[Key, Cause]) Add(key Key, cause Cause) {
-	q.lanes.announce(key, cause)
+	q.lanes.Announce(key, cause)
 	q.queue.Add(key)
 }
 
-// AddAfter queues the key later. Such keys and retries share one lane.
+// AddAfter queues the key later. If it is being handled, it keeps its cause.
 func (q *Queue[Key, Cause]) AddAfter(key Key, delay time.Duration) {
+	q.lanes.KeepLane(key)
 	q.queue.AddAfter(key, delay)
 }
 
@@ -51,33 +64,47 @@ func (q *Queue[Key, Cause]) Failures(key Key) int {
 	return q.queue.NumRequeues(key)
 }
 
-// Run has workers handle keys until ctx ends, and returns when they all have.
+// Run handles as many keys at a time as there are workers, until ctx ends, and returns
+// when they all have. A key that hangs gives its worker up, as package lanes describes.
 func (q *Queue[Key, Cause]) Run(ctx context.Context, workers int, handle func(context.Context, Key) error) {
-	context.AfterFunc(ctx, q.queue.ShutDown)
 	var running sync.WaitGroup
-	for range workers {
-		running.Go(func() {
-			for q.next(ctx, handle) {
-			}
-		})
+	// Goroutines are used again, because a new one spends much of a short key's time on growing its stack.
+	toIdle := make(chan Key)
+	for q.lanes.Await(ctx, workers) {
+		key, _ := q.queue.Get()
+		select {
+		case toIdle <- key:
+		default:
+			running.Go(func() {
+				q.work(ctx, key, handle)
+				for key := range toIdle {
+					q.work(ctx, key, handle)
+				}
+			})
+		}
 	}
+	close(toIdle)
+	q.queue.ShutDown()
 	running.Wait()
+	// The backlog is taken unhandled, which brings the depth metric back to zero.
+	for q.queue.Len() > 0 {
+		key, _ := q.queue.Get()
+		q.lanes.End(key, false)
+		q.queue.Done(key)
+	}
 }
 
-func (q *Queue[Key, Cause]) next(ctx context.Context, handle func(context.Context, Key) error) bool {
-	key, shutDown := q.queue.Get()
-	if shutDown {
-		return false
-	}
+func (q *Queue[Key, Cause]) work(ctx context.Context, key Key, handle func(context.Context, Key) error) {
 	defer q.queue.Done(key)
-	if ctx.Err() != nil {
-		// The backlog is taken unhandled, which brings the depth metric back to zero.
-		return true
+	ctx, end := q.heavyWork.Begin(ctx, q.lanes.Tenant(key))
+	err := handle(ctx, key)
+	end()
+	if err == nil {
+		q.lanes.End(key, false)
+		q.queue.Forget(key)
+		return
 	}
-	if err := handle(ctx, key); err != nil {
-		q.queue.AddRateLimited(key)
-		return true
-	}
-	q.queue.Forget(key)
-	return true
+	q.lanes.KeepLane(key)
+	q.lanes.End(key, true)
+	q.queue.AddRateLimited(key)
 }

@@ -32,7 +32,6 @@ func TestCausesTakeTurns(t *testing.T) {
 			return nil
 		})
 		fixture.Equal(t, "order", order, strings.Fields("a1 b1 c1 a2 b2 a3 a4"))
-		fixture.Equal(t, "causes left behind", len(queue.lanes.announced)+len(queue.lanes.waiting), 0)
 	})
 }
 

@@ -6,6 +6,7 @@ tests:
     input_series:
       - {series: 'keyferry_leader{job="k",instance="a"}', values: 1x120}
       - {series: 'keyferry_leader{job="k",instance="b"}', values: 0x120}
+      - {series: 'keyferry_ready{job="k",instance="a"}', values: 0x2 1x118}
       - {series: 'workqueue_depth{job="k",instance="a",name="replication"}', values: 9x10 0 9x10 0x100}
       - {series: 'workqueue_depth{job="other",instance="c",name="pods"}', values: 9x120}
       - {series: 'keyferry_blocked{namespace="n",name="s",reason="TargetConflict"}', values: 1x5 stale}
@@ -14,15 +15,17 @@ tests:
     promql_expr_test:
       - {expr: 'max_over_time(ALERTS{alertstate="firing"}[2h])', eval_time: 2h, exp_samples: []}
 
-  - name: only standbys
+  - name: a replica whose caches never fill
     interval: 1m
     input_series:
       - {series: 'keyferry_leader{job="k",instance="a"}', values: 0x10}
+      - {series: 'keyferry_ready{job="k",instance="a"}', values: 0x10}
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 6m
         exp_samples:
           - {labels: 'ALERTS{alertname="KeyferryNoLeader",alertstate="firing",severity="critical"}', value: 1}
+          - {labels: 'ALERTS{alertname="KeyferryNotReady",alertstate="firing",severity="warning",job="k",instance="a"}', value: 1}
 
   - name: a leader in trouble
     interval: 1m

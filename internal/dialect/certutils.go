@@ -45,7 +45,7 @@ func readCertUtilsInjection(r *reader) {
 	}
 	if source, ok := read(r, Injecting, certUtilsInjectKey, parsePath(object.Secret, "")); ok {
 		r.addUse()
-		pull := nativeInjection(source, r.self)
+		pull := nativeInjection(source)
 		pull.ignoresAllowPull = true
 		r.injection().fromCertUtils = []CASource{{Pull: pull, Key: object.CAKey}}
 	}

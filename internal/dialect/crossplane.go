@@ -36,21 +36,20 @@ func readCrossplane(r *reader) {
 	name, hasName := read(r, Pulling, crossplaneNameKey, parseName(match.Objects))
 	switch {
 	case hasNamespace && hasName:
-		r.addPull(Pull{
-			Source:  object.Ref{Kind: r.self.Kind, Namespace: namespace, Name: name},
-			Consent: crossplaneToPrefix + r.self.Namespace + "=" + r.self.Path(),
-		})
+		r.addPull(Pull{Source: object.Ref{Kind: r.self.Kind, Namespace: namespace, Name: name}})
 	case r.has(crossplaneNamespaceKey) != r.has(crossplaneNameKey):
 		r.addProblem(Pulling, crossplaneNamespaceKey, fmt.Errorf("and %s go together; add the missing one", crossplaneNameKey))
 	}
 
-	targets := sets.New[object.Ref]()
+	targets, invalid := sets.New[object.Ref](), 0
 	for _, key := range slices.Sorted(maps.Keys(r.meta.Annotations)) {
-		if !strings.HasPrefix(key, crossplaneToPrefix) {
+		if !strings.HasPrefix(key, crossplaneToPrefix) || invalid == maxReportedKeys {
 			continue
 		}
 		if target, ok := read(r, Consenting, key, parsePath(r.self.Kind, "")); ok {
 			targets.Insert(target)
+		} else {
+			invalid++
 		}
 	}
 	if len(targets) > 0 {

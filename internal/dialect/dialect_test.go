@@ -2,11 +2,13 @@ package dialect
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keyferry/keyferry/internal/object"
@@ -30,15 +32,16 @@ func TestStoredMarksAreRead(t *testing.T) {
 		Source:    object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"},
 		Dialect:   mittwald,
 		Retention: Retention{Policy: Keep, Delay: Delay{Duration: time.Hour, Stated: true}},
-		Labels:    []string{"a", "b"}, Annotations: []string{"c"},
-		Merged: true, Keys: []string{"k1", "k2"},
 	})
+	lists := ListsOf(object.Content{Annotations: meta.Annotations})
+	fixture.Equal(t, "lists", lists, Lists{Labels: []string{"a", "b"}, Annotations: []string{"c"}, Merged: true, Keys: []string{"k1", "k2"}})
 	written := object.Content{}.Editable()
 	marks.Write(written, object.Ref{Namespace: "team-a", Name: "s"})
+	lists.Write(written)
 	fixture.Equal(t, "marks written again", written.Annotations, meta.Annotations)
 
 	meta.Annotations = fixture.Map{"state.keyferry.io/pulled-keys": "a,b", "state.keyferry.io/filled": "caCertificate=1f,certificate=2e"}
-	fixture.Equal(t, "pulled keys", All().Parse(object.Secret, &meta).PulledKeys(), []string{"a", "b"})
+	fixture.Equal(t, "pulled keys", PulledKeys(object.Content{Annotations: meta.Annotations}), []string{"a", "b"})
 	filled := All().ParseRoute(&meta).Filled
 	fixture.Equal(t, "filled fields", filled, Filled{CAField: "1f", CertificateField: "2e"})
 	key, value := filled.Mark()
@@ -91,10 +94,16 @@ func FuzzParse(f *testing.F) {
 	})
 	for i := range keys {
 		for _, value := range []string{"", "team-*, !team-b", "a=b\r\nc", "configmap:a/b#c", "^((?!a|b).)*$", "^(?!(?:a|b)$).*", "x in (y)", "“a”", "[\\", "1h"} {
-			f.Add(uint8(i), value)
+			f.Add(uint8(i), value, uint16(0))
+		}
+		for _, value := range []string{"a", "a,", "*,", "a=b,", "a|", "(?i)[\\x{100}-\\x{10ffff}]", ".{990},", "(", "x,y!=z,", "a/b,"} {
+			f.Add(uint8(i), value, uint16(20))
+			f.Add(uint8(i), value, uint16(math.MaxUint16))
 		}
 	}
-	f.Fuzz(func(t *testing.T, index uint8, value string) {
+	f.Fuzz(func(t *testing.T, index uint8, text string, repeats uint16) {
+		// The fuzzer makes few long inputs by itself.
+		value := strings.Repeat(text, min(1+int(repeats), validation.TotalAnnotationSizeLimitB/max(1, len(text))))
 		key := keys[int(index)%len(keys)]
 		parse := func(value string) *Rules {
 			meta := &metav1.ObjectMeta{Namespace: "src", Name: "s", Annotations: fixture.Map{
@@ -112,7 +121,8 @@ func FuzzParse(f *testing.F) {
 			}
 			return append(selected, rules.Err(AnyScope) == nil)
 		}
-		rules := parse(value)
+		var rules *Rules
+		fixture.Bounded(t, len(value), func() { rules = parse(value) })
 		if err := rules.Err(AnyScope); err != nil && strings.ContainsAny(err.Error(), "\x1b\r\n") {
 			t.Fatalf("control characters in %q", err)
 		}

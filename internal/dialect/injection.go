@@ -10,9 +10,6 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-// maxCASources bounds the objects that one bundle depends on.
-const maxCASources = 100
-
 // AllKeys is the key of a CASource that stands for every key that holds only certificates.
 const AllKeys = "*"
 
@@ -123,7 +120,7 @@ func (r *reader) parseCASources(text string) ([]CASource, error) {
 		if err != nil {
 			return nil, err
 		}
-		path, key, keyed := strings.Cut(item, "#")
+		path, key, keyed := strings.Cut(strings.Clone(item), "#")
 		if !keyed {
 			key = object.CAKey
 		}
@@ -134,7 +131,7 @@ func (r *reader) parseCASources(text string) ([]CASource, error) {
 		if err != nil {
 			return nil, err
 		}
-		sources[i] = CASource{Pull: nativeInjection(source, r.self), Key: key}
+		sources[i] = CASource{Pull: nativeInjection(source), Key: key}
 	}
 	return sources, nil
 }

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"regexp"
@@ -38,6 +39,26 @@ func readKong(r *reader) {
 	}
 }
 
+// uuid is the form of an id in Kong.
+var uuid = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+// IsKongID reports whether text has that form.
+func IsKongID(text string) bool {
+	return uuid.MatchString(text)
+}
+
+// ParseSecret is Parse, and also reads the one rule that is written in a Secret's data.
+func (s Set) ParseSecret(secret *corev1.Secret) *Rules {
+	rules := s.Parse(object.Secret, &secret.ObjectMeta)
+	if !rules.KongCA {
+		return rules
+	}
+	if id := string(bytes.ToLower(bytes.TrimSpace(secret.Data["id"]))); IsKongID(id) {
+		rules.KongCAID = id
+	}
+	return rules
+}
+
 func parseSNIs(text string) ([]string, error) {
 	hosts := match.Items(strings.ToLower(text))
 	if err := match.CheckSize(hosts, ""); err != nil {
@@ -48,7 +69,7 @@ func parseSNIs(text string) ([]string, error) {
 			return nil, fmt.Errorf("has %.80q; write host names, and no IP addresses, without port or scheme, such as app.example.com, *.example.com or app.example.*", host)
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(hosts))), nil
+	return slices.Clone(slices.Compact(slices.Sorted(slices.Values(hosts)))), nil
 }
 
 // hostName is a name that Kong accepts and that a client can send.

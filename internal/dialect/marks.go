@@ -27,23 +27,36 @@ const (
 	filledMark       = markPrefix + "filled"
 )
 
-// Marks is what keyferry records on a copy.
+// maxDialectMark is longer than the name of any dialect.
+const maxDialectMark = 40
+
+// Marks is what keyferry records on a copy, less the Lists.
 type Marks struct {
 	Source    object.Ref
 	Dialect   Name
 	Retention Retention
-	// Labels and Annotations are the keys that came from the source.
+}
+
+// Lists is the marks that say what came from a copy's source. They can be
+// as long as any annotation, so they are read from the content and not kept in the Rules.
+type Lists struct {
 	Labels, Annotations []string
 	// Merged says that only Keys came from the source.
 	Merged bool
 	Keys   []string
 }
 
+// ListsOf reads the lists on a copy.
+func ListsOf(content object.Content) Lists {
+	keys, merged := content.Annotations[mergedKeysMark]
+	return Lists{
+		Labels: match.Items(content.Annotations[labelsMark]), Annotations: match.Items(content.Annotations[annotationsMark]),
+		Merged: merged, Keys: match.Items(keys),
+	}
+}
+
 func readMarks(r *reader) {
 	annotations := r.meta.Annotations
-	if keys, marked := annotations[pulledKeysMark]; marked {
-		r.declared.pulledKeys = append([]string{}, match.Items(keys)...)
-	}
 	if !r.has(sourceMark) {
 		return
 	}
@@ -51,14 +64,11 @@ func readMarks(r *reader) {
 	if err != nil || source == r.self {
 		return
 	}
+	dialect := cmp.Or(annotations[dialectMark], string(native))
 	marks := &Marks{
-		Source:      source,
-		Dialect:     Name(cmp.Or(annotations[dialectMark], string(native))),
-		Retention:   readRetentionMarks(annotations),
-		Labels:      match.Items(annotations[labelsMark]),
-		Annotations: match.Items(annotations[annotationsMark]),
-		Merged:      r.has(mergedKeysMark),
-		Keys:        match.Items(annotations[mergedKeysMark]),
+		Source:    source,
+		Dialect:   Name(strings.Clone(dialect[:min(len(dialect), maxDialectMark)])),
+		Retention: readRetentionMarks(annotations),
 	}
 	if annotations[placeMark] == r.self.Path() {
 		r.declared.Copy = marks
@@ -86,31 +96,37 @@ func readRetentionMarks(annotations map[string]string) Retention {
 
 // Write sets the marks on the editable content of the copy that is named by place.
 func (m *Marks) Write(content object.Content, place object.Ref) {
-	set := func(key, value string, present bool) {
-		if present {
-			content.Annotations[key] = value
-		} else {
-			delete(content.Annotations, key)
-		}
-	}
 	content.Labels[managedByLabel] = manager
-	set(sourceMark, m.Source.Path(), true)
-	set(placeMark, place.Path(), true)
-	set(dialectMark, string(m.Dialect), true)
-	set(policyMark, string(cmp.Or(m.Retention.Policy, Delete)), true)
-	set(delayMark, m.Retention.Delay.Duration.String(), m.Retention.Delay.Stated)
-	set(missingDelayMark, m.Retention.MissingSourceDelay.Duration.String(), m.Retention.MissingSourceDelay.Stated)
-	set(labelsMark, strings.Join(m.Labels, ","), len(m.Labels) > 0)
-	set(annotationsMark, strings.Join(m.Annotations, ","), len(m.Annotations) > 0)
-	set(mergedKeysMark, strings.Join(m.Keys, ","), m.Merged)
+	setMark(content, sourceMark, m.Source.Path(), true)
+	setMark(content, placeMark, place.Path(), true)
+	setMark(content, dialectMark, string(m.Dialect), true)
+	setMark(content, policyMark, string(cmp.Or(m.Retention.Policy, Delete)), true)
+	setMark(content, delayMark, m.Retention.Delay.Duration.String(), m.Retention.Delay.Stated)
+	setMark(content, missingDelayMark, m.Retention.MissingSourceDelay.Duration.String(), m.Retention.MissingSourceDelay.Stated)
 }
 
-// Erase removes from editable content the marks, and the labels and annotations that they list.
-func (m *Marks) Erase(content object.Content) {
-	for _, key := range m.Labels {
+// Write sets the lists on editable content.
+func (l Lists) Write(content object.Content) {
+	setMark(content, labelsMark, strings.Join(l.Labels, ","), len(l.Labels) > 0)
+	setMark(content, annotationsMark, strings.Join(l.Annotations, ","), len(l.Annotations) > 0)
+	setMark(content, mergedKeysMark, strings.Join(l.Keys, ","), l.Merged)
+}
+
+func setMark(content object.Content, key, value string, present bool) {
+	if present {
+		content.Annotations[key] = value
+	} else {
+		delete(content.Annotations, key)
+	}
+}
+
+// EraseMarksAndListed removes from editable content the marks of a copy, and the labels and annotations that they list.
+func EraseMarksAndListed(content object.Content) {
+	lists := ListsOf(content)
+	for _, key := range lists.Labels {
 		delete(content.Labels, key)
 	}
-	for _, key := range m.Annotations {
+	for _, key := range lists.Annotations {
 		delete(content.Annotations, key)
 	}
 	EraseMarks(content)
@@ -124,6 +140,19 @@ func EraseMarks(content object.Content) {
 	for _, key := range []string{sourceMark, placeMark, dialectMark, policyMark, delayMark, missingDelayMark, labelsMark, annotationsMark, mergedKeysMark} {
 		delete(content.Annotations, key)
 	}
+}
+
+// PulledKeys returns the keys that an earlier pull wrote into an object, whether keyferry or mittwald made it. It is nil if none did.
+func PulledKeys(content object.Content) []string {
+	for _, mark := range []string{pulledKeysMark, mittwaldKeys} {
+		if keys, marked := content.Annotations[mark]; marked {
+			return append([]string{}, match.Items(keys)...)
+		}
+	}
+	if _, pulled := content.Annotations[mittwaldVersion]; pulled {
+		return []string{}
+	}
+	return nil
 }
 
 // WritePulledKeys records on editable content which of its keys were pulled.

@@ -15,8 +15,8 @@ import (
 const (
 	// nearMissEdits is how far a key may be from a known one and still be taken for it.
 	nearMissEdits = 2
-	// maxMisspeltKeys bounds the work, and the message, per dialect for an object that is full of them.
-	maxMisspeltKeys = 3
+	// maxReportedKeys bounds the work, and the message, per dialect for an object that is full of them.
+	maxReportedKeys = 3
 )
 
 // knownKey is an annotation that users write in some dialect.
@@ -73,7 +73,7 @@ func (r *reader) checkKeys() {
 	}
 	for _, dialect := range slices.Sorted(maps.Keys(misspelt)) {
 		keys := slices.Sorted(slices.Values(misspelt[dialect]))
-		for _, key := range keys[:min(len(keys), maxMisspeltKeys)] {
+		for _, key := range keys[:min(len(keys), maxReportedKeys)] {
 			r.messages.problems = append(r.messages.problems, misspeltKeyProblem(key, dialect, r.self.Kind))
 		}
 	}

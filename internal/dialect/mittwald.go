@@ -1,8 +1,6 @@
 package dialect
 
 import (
-	"fmt"
-
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keyferry/keyferry/internal/match"
@@ -21,9 +19,10 @@ const (
 	mittwaldKeepOwners        = mittwaldPrefix + "keep-owner-references"
 	mittwaldKeys              = mittwaldPrefix + "replicated-keys"
 	mittwaldVersion           = mittwaldPrefix + "replicated-from-version"
+	mittwaldTime              = mittwaldPrefix + "replicated-at"
 )
 
-var mittwaldMarks = []string{mittwaldKeys, mittwaldVersion, mittwaldPrefix + "replicated-at"}
+var mittwaldMarks = []string{mittwaldKeys, mittwaldVersion, mittwaldTime}
 
 var mittwaldRuleKeys = map[string]usage{
 	mittwaldTo:                {Pushing, onSources},
@@ -45,8 +44,7 @@ func readMittwald(r *reader) {
 			scope |= Pushing
 		}
 		if source, ok := read(r, scope, mittwaldFrom, parsePath(r.self.Kind, "")); ok {
-			r.addPull(Pull{Source: source, Merge: true,
-				Consent: fmt.Sprintf("%s=true and %s=%s", mittwaldAllowed, mittwaldAllowedNamespaces, r.self.Namespace)})
+			r.addPull(Pull{Source: source, Merge: true})
 		}
 		if pushes {
 			r.addUnsupported(mittwaldTo+" beside replicate-from", "mittwald ignores it too; use "+replicateToKey)
@@ -55,14 +53,14 @@ func readMittwald(r *reader) {
 		readMittwaldPush(r)
 	}
 	if r.has(mittwaldKeys, mittwaldVersion) {
-		r.addPredecessor(Predecessor{Keys: match.Items(r.meta.Annotations[mittwaldKeys]), copiedLabels: true, marks: mittwaldMarks, marksSourcesToo: true})
+		r.addPredecessor(Predecessor{keysMark: mittwaldKeys, copiedLabels: true, marks: mittwaldMarks, marksSourcesToo: true})
 	}
 }
 
 func readMittwaldPush(r *reader) {
 	var where selection
 	where.selector, _ = read(r, Pushing, mittwaldToMatching, parseSelector)
-	if !r.has(mittwaldToMatching) || len(match.Items(r.meta.Annotations[mittwaldTo])) > 0 {
+	if !r.has(mittwaldToMatching) || match.HasItems(r.meta.Annotations[mittwaldTo]) {
 		where.list, _ = readRegexpList(r, Pushing, mittwaldTo, match.LeadingStar)
 	}
 	// As in the tool itself, any value of strip-labels strips, even "false".
@@ -78,7 +76,7 @@ func readMittwaldConsent(r *reader) {
 		r.addIneffective(mittwaldAllowedNamespaces, `unless replication-allowed is "true"`)
 		return
 	}
-	if len(match.Items(r.meta.Annotations[mittwaldAllowedNamespaces])) == 0 {
+	if !match.HasItems(r.meta.Annotations[mittwaldAllowedNamespaces]) {
 		r.addIneffective(mittwaldAllowed, "unless replication-allowed-namespaces lists a namespace")
 		return
 	}

@@ -18,6 +18,7 @@ type Admission struct {
 	Err error
 
 	from match.List
+	// text is the annotation's value, if it is short.
 	text string
 }
 
@@ -32,7 +33,11 @@ func ParseNamespace(meta *metav1.ObjectMeta) (Admission, Grants) {
 func readAdmission(r *reader) Admission {
 	from, stated := read(r, Pushing, acceptFromKey, match.Namespaces.Selection)
 	diagnostics := Diagnostics{messages: r.messages}
-	return Admission{Stated: stated, Err: diagnostics.Err(Pushing), from: from, text: r.meta.Annotations[acceptFromKey]}
+	admission := Admission{Stated: stated, Err: diagnostics.Err(Pushing), from: from}
+	if text := r.meta.Annotations[acceptFromKey]; len(text) <= maxHintedList {
+		admission.text = text
+	}
+	return admission
 }
 
 // Accepts reports whether a stated list has the source's namespace.
@@ -44,6 +49,9 @@ func (a Admission) Accepts(source string) bool {
 func (a Admission) Remedy(namespace, source string) string {
 	if a.from.Excludes(source) {
 		return fmt.Sprintf("remove the exclusion from %s with: kubectl edit namespace %s", acceptFromKey, namespace)
+	}
+	if a.Stated && a.text == "" {
+		return fmt.Sprintf("add %s to %s with: kubectl edit namespace %s", source, acceptFromKey, namespace)
 	}
 	// A valid list has no quote in it, so it cannot break out of the quoted argument.
 	list := strings.Join(append(match.Items(a.text), source), ",")

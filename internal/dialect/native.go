@@ -47,7 +47,7 @@ func readNativePush(r *reader) {
 }
 
 func parseLabelGlobs(text string) (match.List, error) {
-	if len(match.Items(text)) == 0 {
+	if !match.HasItems(text) {
 		return match.List{}, nil
 	}
 	list, err := match.LabelKeys.Globs(text)
@@ -58,7 +58,7 @@ func parseAnnotationKeys(text string) (match.List, error) {
 	if strings.ContainsAny(text, `*?[\!`) {
 		return match.List{}, fmt.Errorf("is %.80q; it takes plain keys and no globs, since some annotations hold the whole object", text)
 	}
-	if len(match.Items(text)) == 0 {
+	if !match.HasItems(text) {
 		return match.List{}, nil
 	}
 	return match.LabelKeys.PlainGlobs(text)
@@ -66,7 +66,7 @@ func parseAnnotationKeys(text string) (match.List, error) {
 
 func readNativePull(r *reader) {
 	if source, ok := read(r, Pulling, pullFromKey, parsePath(r.self.Kind, r.self.Namespace)); ok {
-		r.addPull(nativePull(source, r.self))
+		r.addPull(Pull{Source: source, Merge: true})
 	}
 	if keys, ok := read(r, Pulling, pullKeysKey, match.Keys); ok {
 		r.declared.PullKeys = &Filter{annotation: pullKeysKey, keys: keys}
@@ -105,14 +105,10 @@ func pathOf(target object.Ref) string {
 	return target.Namespace + "/" + target.Name
 }
 
-func nativePull(source, target object.Ref) Pull {
-	return Pull{Source: source, Merge: true, Consent: consentFor(source, target, allowPullKey, grantPullKey), dialect: native}
+func nativeInjection(source object.Ref) Pull {
+	return Pull{Source: source, dialect: native, forInjection: true}
 }
 
-func nativeInjection(source, target object.Ref) Pull {
-	return Pull{Source: source, Consent: consentFor(source, target, allowInjectKey, grantInjectKey), dialect: native, forInjection: true}
-}
-
-func consentFor(source, target object.Ref, onSource, onNamespace string) string {
+func nativeConsentFor(source, target object.Ref, onSource, onNamespace string) string {
 	return fmt.Sprintf("%s=%s, or its Namespace has %s=%s", onSource, pathOf(target), onNamespace, grantItem(source, target))
 }

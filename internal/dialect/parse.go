@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
@@ -71,8 +70,8 @@ func (r *reader) addOptionsToPushes() {
 
 func (r *reader) addNeverCopied(annotation string, listed match.List) {
 	names, _ := listed.Literals()
-	if keys := slices.DeleteFunc(sets.List(names), func(key string) bool { return !neverCopied(key) }); len(keys) > 0 {
-		r.addRemark(fmt.Sprintf("%s names keys that are never copied: %s", annotation, strings.Join(keys, ", ")))
+	if keys := slices.DeleteFunc(slices.Collect(names.All()), func(key string) bool { return !neverCopied(key) }); len(keys) > 0 {
+		r.addRemark(fmt.Sprintf("%s names keys that are never copied: %.500s", annotation, strings.Join(keys, ", ")))
 	}
 }
 
@@ -108,6 +107,9 @@ func read[T any](r *reader, scope Scope, key string, parse func(string) (T, erro
 		return value, false
 	}
 	parsed, err := parse(text)
+	if err == nil {
+		err = r.reserve(sizeOf(parsed, text))
+	}
 	if err != nil {
 		r.addProblem(scope, key, err)
 		return value, false

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 )
 
@@ -12,9 +13,9 @@ type Predecessor struct {
 	Dialect Name
 	// Source is zero if the marks name none.
 	Source object.Ref
-	// Keys is what the tool wrote into a merged copy.
-	Keys []string
 
+	// keysMark lists what the tool wrote into a merged copy.
+	keysMark                        string
 	copiedLabels, copiedAnnotations bool
 	marks                           []string
 	// marksSourcesToo is for a tool that leaves the same marks on sources and pull targets.
@@ -22,6 +23,11 @@ type Predecessor struct {
 }
 
 func (p Predecessor) writtenIn() Name { return p.Dialect }
+
+// Keys returns the keys that the tool wrote into a merged copy with that content.
+func (p Predecessor) Keys(content object.Content) []string {
+	return match.Items(content.Annotations[p.keysMark])
+}
 
 // NamesSource reports whether the marks say which source the copy came from.
 func (p Predecessor) NamesSource() bool {

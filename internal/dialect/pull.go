@@ -15,8 +15,6 @@ type Pull struct {
 	Source object.Ref
 	// Merge lets the target keep its own keys.
 	Merge bool
-	// Consent is the annotations with which the source would allow this pull.
-	Consent string
 
 	dialect Name
 	// forInjection says that only certificates are taken.
@@ -26,6 +24,21 @@ type Pull struct {
 }
 
 func (p Pull) writtenIn() Name { return p.dialect }
+
+// ConsentFor returns the annotations with which the source would allow the target this pull.
+func (p Pull) ConsentFor(target object.Ref) string {
+	switch {
+	case p.dialect == crossplane:
+		return crossplaneToPrefix + target.Namespace + "=" + target.Path()
+	case p.dialect == mittwald:
+		return fmt.Sprintf("%s=true and %s=%s", mittwaldAllowed, mittwaldAllowedNamespaces, target.Namespace)
+	case p.dialect == reflector:
+		return fmt.Sprintf("%s=true and %s=%s", reflectorAllowed, reflectorAllowedNamespaces, target.Namespace)
+	case p.forInjection:
+		return nativeConsentFor(p.Source, target, allowInjectKey, grantInjectKey)
+	}
+	return nativeConsentFor(p.Source, target, allowPullKey, grantPullKey)
+}
 
 // consent is a source's permission for some targets to pull from it.
 type consent struct {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/match"
 )
@@ -40,7 +39,7 @@ func (p Push) SpellsOut(namespace string) bool {
 }
 
 // Within returns the only namespaces that the push can select, if it spells them all out.
-func (p Push) Within() (namespaces sets.Set[string], known bool) {
+func (p Push) Within() (namespaces *match.NameSet, known bool) {
 	for _, s := range p.where {
 		if names, complete := s.list.Literals(); complete && s.selector == nil {
 			return names, true
@@ -52,7 +51,7 @@ func (p Push) Within() (namespaces sets.Set[string], known bool) {
 // HasOnlyDot reports whether the push asks for nothing but the copy beside the source.
 func (p Push) HasOnlyDot() bool {
 	namespaces, known := p.Within()
-	return p.HasDot && known && len(namespaces) == 1
+	return p.HasDot && known && namespaces.Len() == 1
 }
 
 // Lists returns the push's lists that have no selector beside them. If one matches no namespace, the push selects none.

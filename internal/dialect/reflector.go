@@ -2,7 +2,6 @@ package dialect
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -20,12 +19,13 @@ const (
 	reflectorAutoNamespaces    = reflectorPrefix + "reflection-auto-namespaces"
 	reflectorReflects          = reflectorPrefix + "reflects"
 	reflectorAutoReflects      = reflectorPrefix + "auto-reflects"
+	reflectorTime              = reflectorPrefix + "reflected-at"
 
 	// selectorSuffix turns the key of a list into that of its selector.
 	selectorSuffix = "-selector"
 )
 
-var reflectorMarks = []string{reflectorReflects, reflectorAutoReflects, reflectorPrefix + "reflected-version", reflectorPrefix + "reflected-at"}
+var reflectorMarks = []string{reflectorReflects, reflectorAutoReflects, reflectorPrefix + "reflected-version", reflectorTime}
 
 var reflectorKeys = map[string]usage{
 	reflectorAllowed:                            {Consenting, onSources},
@@ -77,7 +77,7 @@ func readReflectorPull(r *reader, scope Scope) {
 		r.addPredecessor(Predecessor{Source: source, marks: reflectorMarks})
 		return
 	}
-	r.addPull(Pull{Source: source, Consent: fmt.Sprintf("%s=true and %s=%s", reflectorAllowed, reflectorAllowedNamespaces, r.self.Namespace)})
+	r.addPull(Pull{Source: source})
 }
 
 func (r *reader) addIneffectiveSelection(listKey, condition string) {
@@ -114,8 +114,8 @@ func readReflectorSelection(r *reader, scope Scope, listKey string) selection {
 var unknownToReflector = regexp.MustCompile(`\([\s,]*\)|[<>]`)
 
 func parseReflectorSelector(text string) (labels.Selector, error) {
-	if unknownToReflector.MatchString(text) {
-		return nil, errors.New(`has an empty set "()" or a comparison, which reflector does not accept; list the values`)
+	if selector, err := parseSelector(text); err != nil || !unknownToReflector.MatchString(text) {
+		return selector, err
 	}
-	return parseSelector(text)
+	return nil, errors.New(`has an empty set "()" or a comparison, which reflector does not accept; list the values`)
 }

@@ -60,7 +60,7 @@ func readReplikator(r *reader) {
 		r.addPredecessor(Predecessor{copiedLabels: true, marks: []string{managedByLabel}})
 	}
 	for _, finalizer := range r.meta.Finalizers {
-		if slices.Contains(replikatorFinalizers, finalizer) {
+		if slices.Contains(replikatorFinalizers, finalizer) && !slices.Contains(r.declared.finalizers, finalizer) {
 			r.addUse()
 			r.declared.finalizers = append(r.declared.finalizers, finalizer)
 		}

@@ -71,6 +71,9 @@ func (r *RouteRules) OmitCA() bool {
 	return inject != nil && !*inject
 }
 
+// maxSerialLength is in hex digits. RFC 5280 allows 40.
+const maxSerialLength = 1024
+
 // Filled is the mark on a Route: the fields that keyferry filled, each with the serial
 // number of its first certificate. Another serial number shows that the field was since
 // set by hand. The key has no entry, because it is set and cleared with the certificate.
@@ -103,7 +106,7 @@ func (s Set) ParseRoute(meta *metav1.ObjectMeta) *RouteRules {
 	filled := Filled{}
 	for _, item := range match.Items(meta.Annotations[filledMark]) {
 		if field, serial, _ := strings.Cut(item, "="); slices.Contains(RouteFields, RouteField(field)) {
-			filled[RouteField(field)] = serial
+			filled[RouteField(strings.Clone(field))] = strings.Clone(serial[:min(len(serial), maxSerialLength)])
 		}
 	}
 	return &RouteRules{Filled: filled, Diagnostics: Diagnostics{messages: r.messages, enabled: s}, requests: requests}

@@ -24,7 +24,9 @@ type declarations struct {
 	PullKeys  *Filter
 	injection *declaredInjection
 	KongCA    bool
-	KongSNIs  []string
+	// KongCAID is the id in the data of such a Secret. It is empty unless it is a UUID, because any other value must not be shown.
+	KongCAID string
+	KongSNIs []string
 
 	// What may leave it.
 	Filters  []Filter
@@ -33,12 +35,13 @@ type declarations struct {
 	// Copy is keyferry's marks, if they were written on this very object.
 	Copy *Marks
 	// Clone is keyferry's marks, if the object was made from a copy that is elsewhere.
-	Clone *Marks
-	// pulledKeys is nil without the mark.
-	pulledKeys   []string
+	Clone        *Marks
 	predecessors []Predecessor
 	// finalizers are replikator's.
 	finalizers []string
+
+	// size is about how many bytes the parsed annotations hold.
+	size int
 }
 
 // Rules is what keyferry acts on for a Secret or ConfigMap. Its accessors apply two
@@ -117,19 +120,6 @@ func (r *Rules) Pulls() []Pull {
 	return inEffect(r, r.pulls)
 }
 
-// PulledKeys returns the keys that an earlier pull wrote into the object, whether keyferry or mittwald made it.
-func (r *Rules) PulledKeys() []string {
-	if r.pulledKeys != nil {
-		return r.pulledKeys
-	}
-	for _, p := range r.predecessors {
-		if p.marksSourcesToo {
-			return p.Keys
-		}
-	}
-	return nil
-}
-
 // Injection returns the request for a CA bundle that is in effect, or nil.
 func (r *Rules) Injection() *Injection {
 	if r.injection == nil || r.IsCopy() {
@@ -190,6 +180,11 @@ func (r *Rules) Ineffective() []string {
 		texts = append(texts, remark.text)
 	}
 	return texts
+}
+
+// OnlyConsents reports whether the object's data is of no use until a target asks for it.
+func (r *Rules) OnlyConsents() bool {
+	return !r.IsCopy() && !r.IsAdoptable() && !r.AsksToBeFilled() && !r.KongCA && len(r.Pushes()) == 0
 }
 
 // NeedsData reports whether plans are likely to read the object's data, so that the cache should keep it.

@@ -2,7 +2,6 @@ package dialect
 
 import (
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/match"
 )
@@ -21,19 +20,26 @@ func (s selection) has(namespace string, namespaceLabels labels.Set) bool {
 	return s.list.names.Matches(namespace) || s.selector != nil && s.selector.Matches(namespaceLabels)
 }
 
+// maxHintedList is the length up to which a list keeps its text, so that a message can suggest a correction.
+const maxHintedList = 512
+
 // NamespaceList is an annotation that lists namespaces.
 type NamespaceList struct {
 	// Annotation is its key.
 	Annotation string
 
 	names match.List
-	// regexps is the annotation's value, if it is read as regular expressions.
+	// regexps is the annotation's value, if it is read as regular expressions and is short.
 	regexps string
 }
 
 func readRegexpList(r *reader, scope Scope, key string, flavor match.Flavor) (NamespaceList, bool) {
 	names, ok := read(r, scope, key, parseRegexps(flavor))
-	return NamespaceList{Annotation: key, names: names, regexps: r.meta.Annotations[key]}, ok
+	list := NamespaceList{Annotation: key, names: names}
+	if text := r.meta.Annotations[key]; len(text) <= maxHintedList {
+		list.regexps = text
+	}
+	return list, ok
 }
 
 // Includes reports whether an item matches the namespace, even if another excludes it.
@@ -42,7 +48,7 @@ func (l NamespaceList) Includes(namespace string) bool {
 }
 
 // Literals returns the names that are spelled out, and whether no other can match.
-func (l NamespaceList) Literals() (names sets.Set[string], complete bool) {
+func (l NamespaceList) Literals() (names *match.NameSet, complete bool) {
 	return l.names.Literals()
 }
 

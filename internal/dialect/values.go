@@ -57,6 +57,10 @@ func parseDelay(text string) (Delay, error) {
 
 // parseSelector reads an empty selector as every namespace.
 func parseSelector(text string) (labels.Selector, error) {
+	text = strings.TrimSpace(text)
+	if len(text) > maxSelectorLength {
+		return nil, fmt.Errorf("has %d characters, and the limit is %d; give the namespaces a label in common", len(text), maxSelectorLength)
+	}
 	selector, err := labels.Parse(strings.Trim(strings.Join(strings.Fields(text), " "), ", "))
 	if err != nil {
 		return nil, fmt.Errorf(`is not a label selector such as "team=a,env in (dev,qa)": %.200q`, err.Error())
@@ -66,7 +70,7 @@ func parseSelector(text string) (labels.Selector, error) {
 
 func nonEmpty[T any](parse func(string) (T, error)) func(string) (T, error) {
 	return func(text string) (value T, err error) {
-		if len(match.Items(text)) == 0 {
+		if !match.HasItems(text) {
 			return value, match.ErrEmpty
 		}
 		return parse(text)
@@ -96,7 +100,7 @@ func parsePath(kind object.Kind, defaultNamespace string) func(string) (object.R
 		if err := cmp.Or(match.Namespaces.Check(namespace), match.Objects.Check(name)); err != nil {
 			return object.Ref{}, fmt.Errorf("must be namespace/name: %w", err)
 		}
-		return object.Ref{Kind: kind, Namespace: namespace, Name: name}, nil
+		return object.Ref{Kind: kind, Namespace: strings.Clone(namespace), Name: strings.Clone(name)}, nil
 	})
 }
 

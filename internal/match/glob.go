@@ -57,7 +57,7 @@ func isPlace(place string) bool {
 }
 
 func passes(validate func(string) []string) func(string) bool {
-	return func(name string) bool { return len(validate(name)) == 0 }
+	return func(name string) bool { return len(name) <= maxGlobLength && len(validate(name)) == 0 }
 }
 
 // Check refuses anything but one legal name.
@@ -111,6 +111,7 @@ func (n Names) compile(items []string, exclusions bool) (List, error) {
 		return List{}, err
 	}
 	var list List
+	names := map[*itemSet][]string{}
 	for _, item := range items {
 		set := &list.include
 		if glob, excluded := strings.CutPrefix(item, "!"); excluded && exclusions {
@@ -120,12 +121,20 @@ func (n Names) compile(items []string, exclusions bool) (List, error) {
 		case !n.canMatch(item):
 			return List{}, fmt.Errorf("%.80q can match no %s%s", item, n.noun, n.suggest(item))
 		case strings.ContainsAny(item, GlobCharacters):
-			set.patterns = append(set.patterns, n.matcher(item))
+			set.patterns = append(set.patterns, n.glob(item))
 		default:
-			set.addName(item)
+			names[set] = append(names[set], item)
 		}
 	}
+	for set, spelledOut := range names {
+		set.names = newNameSet(spelledOut)
+	}
 	return list, nil
+}
+
+func (n Names) glob(text string) pattern {
+	// The clone lets go of the annotation that the text is a part of.
+	return pattern{matches: n.matcher(strings.Clone(text)), size: globSize + globCharacterSize*len(text)}
 }
 
 func (n Names) matcher(glob string) func(string) bool {
@@ -150,7 +159,10 @@ func (n Names) canMatch(glob string) bool {
 	if !strings.ContainsAny(glob, GlobCharacters) {
 		return n.legal(glob)
 	}
-	if _, err := path.Match(glob, ""); err != nil || len(glob) > maxGlobLength || !globText.MatchString(glob) {
+	if len(glob) > maxGlobLength || !globText.MatchString(glob) {
+		return false
+	}
+	if _, err := path.Match(glob, ""); err != nil {
 		return false
 	}
 	return n.legal(example(glob, "a")) || n.legal(example(glob, ""))
@@ -162,7 +174,7 @@ func example(glob, star string) string {
 		if wildcard == "*" {
 			return star
 		}
-		for _, character := range strings.Split(nameAlphabet, "") {
+		for character := range strings.SplitSeq(nameAlphabet, "") {
 			if matched, _ := path.Match(wildcard, character); matched {
 				return character
 			}
@@ -172,6 +184,10 @@ func example(glob, star string) string {
 }
 
 func (n Names) suggest(item string) string {
+	const generalAdvice = "; write names, or globs with *, ? and [a-z]"
+	if len(item) > maxGlobLength {
+		return generalAdvice
+	}
 	respelled := respell.Replace(item)
 	if strings.ContainsAny(item, `"'`) {
 		respelled = strings.Trim(respelled, "[]") // a YAML list that was put in a string
@@ -186,5 +202,5 @@ func (n Names) suggest(item string) string {
 			return fmt.Sprintf("; did you mean %.80q?", candidate)
 		}
 	}
-	return "; write names, or globs with *, ? and [a-z]"
+	return generalAdvice
 }

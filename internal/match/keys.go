@@ -19,6 +19,15 @@ type KeyFilter struct {
 	oldNames map[string]string
 }
 
+// Size is about how many bytes the filter holds.
+func (f KeyFilter) Size() int {
+	size := f.selected.Size()
+	for to, from := range f.oldNames {
+		size += renameSize + len(from) + len(to)
+	}
+	return size
+}
+
 // Keys parses a list of globs in which an item "old=new" selects and renames.
 func Keys(text string) (KeyFilter, error) {
 	items := GlobItems(Tighten(text, "="))
@@ -27,10 +36,10 @@ func Keys(text string) (KeyFilter, error) {
 	}
 	newNames, oldNames := map[string][]string{}, map[string]string{}
 	for i, item := range items {
-		from, to, renamed := strings.Cut(item, "=")
-		if !renamed {
+		if !strings.Contains(item, "=") {
 			continue
 		}
+		from, to, _ := strings.Cut(strings.Clone(item), "=")
 		if err := cmp.Or(DataKeys.Check(from), DataKeys.Check(to)); err != nil {
 			return KeyFilter{}, fmt.Errorf("cannot rename with %.80q: %w", item, err)
 		}

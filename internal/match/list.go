@@ -3,23 +3,10 @@
 package match
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"unicode"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 )
-
-// Anyone who may annotate an object supplies a list, so its cost is bounded.
-const (
-	maxNames    = 10_000
-	maxPatterns = 100
-)
-
-// ErrEmpty is a list without items, which is typically an unset Helm value.
-var ErrEmpty = errors.New("is empty; give it a value or remove it")
 
 // List selects names. The zero List selects none.
 type List struct {
@@ -27,19 +14,26 @@ type List struct {
 }
 
 type itemSet struct {
-	names    sets.Set[string]
-	patterns []func(name string) bool
+	names    *NameSet
+	patterns []pattern
 }
 
-func (s *itemSet) addName(name string) {
-	if s.names == nil {
-		s.names = sets.New[string]()
-	}
-	s.names.Insert(name)
+type pattern struct {
+	matches func(name string) bool
+	size    int
 }
 
 func (s *itemSet) has(name string) bool {
-	return s.names.Has(name) || slices.ContainsFunc(s.patterns, func(matches func(string) bool) bool { return matches(name) })
+	return s.names.Has(name) || slices.ContainsFunc(s.patterns, func(p pattern) bool { return p.matches(name) })
+}
+
+// Size is about how many bytes the list holds.
+func (l List) Size() int {
+	size := l.include.names.size() + l.exclude.names.size()
+	for _, p := range slices.Concat(l.include.patterns, l.exclude.patterns) {
+		size += p.size
+	}
+	return size
 }
 
 // All selects every name.
@@ -50,7 +44,7 @@ func All() List {
 // OrAll makes a list of exclusions alone select everything else.
 func (l List) OrAll() List {
 	if !l.HasInclusions() {
-		l.include.patterns = []func(string) bool{func(string) bool { return true }}
+		l.include.patterns = []pattern{{matches: func(string) bool { return true }}}
 	}
 	return l
 }
@@ -76,23 +70,34 @@ func (l List) SpellsOut(name string) bool {
 }
 
 // Literals returns the names that are spelled out, and whether no other can match.
-func (l List) Literals() (names sets.Set[string], complete bool) {
+func (l List) Literals() (names *NameSet, complete bool) {
 	return l.include.names, len(l.include.patterns) == 0
 }
 
 // plainNames returns the names that are spelled out, included or excluded, in order.
 func (l List) plainNames() []string {
-	return sets.List(l.include.names.Union(l.exclude.names))
+	names := slices.AppendSeq(slices.Collect(l.include.names.All()), l.exclude.names.All())
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // HasInclusions is false for a list that only excludes.
 func (l List) HasInclusions() bool {
-	return len(l.include.names)+len(l.include.patterns) > 0
+	return l.include.names.Len()+len(l.include.patterns) > 0
 }
 
 // Items splits text at commas and white space.
 func Items(text string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	return strings.FieldsFunc(text, isSeparator)
+}
+
+// HasItems reports whether Items would return any.
+func HasItems(text string) bool {
+	return strings.TrimLeftFunc(text, isSeparator) != ""
+}
+
+func isSeparator(r rune) bool {
+	return r == ',' || unicode.IsSpace(r)
 }
 
 // Tighten drops the white space on both sides of each operator, so that
@@ -106,23 +111,4 @@ func Tighten(text string, operators ...string) string {
 		text = strings.Join(parts, operator)
 	}
 	return text
-}
-
-// CheckSize refuses a list that is empty or too long, before any work is spent on it.
-func CheckSize(items []string, patternCharacters string) error {
-	patterns := 0
-	for _, item := range items {
-		if strings.ContainsAny(item, patternCharacters) {
-			patterns++
-		}
-	}
-	switch names := len(items) - patterns; {
-	case len(items) == 0:
-		return ErrEmpty
-	case names > maxNames:
-		return fmt.Errorf("has %d names, and the limit is %d; use a pattern or a selector", names, maxNames)
-	case patterns > maxPatterns:
-		return fmt.Errorf("has %d patterns, and the limit is %d; merge them or use a selector", patterns, maxPatterns)
-	}
-	return nil
 }

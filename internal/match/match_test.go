@@ -158,3 +158,20 @@ func TestRefusals(t *testing.T) {
 		fixture.Contains(t, got, says)
 	}
 }
+
+func TestNameSetHasItsNamesAndNoOthers(t *testing.T) {
+	long := strings.Repeat("a", 300)
+	names := []string{"a", "ab", "abc", "b", long, long + "b", long + "c"}
+	for i := range 10 * blockLength {
+		names = append(names, fmt.Sprint("team-", 2*i))
+	}
+	slices.Sort(names)
+	set := newNameSet(slices.Concat(names, names))
+	fixture.Equal(t, "names", slices.Collect(set.All()), names)
+	fixture.Equal(t, "length", set.Len(), len(names))
+	for _, name := range names {
+		for _, candidate := range []string{name, name + "1", name[1:], name[:len(name)-1]} {
+			fixture.Equal(t, "whether it has "+candidate, set.Has(candidate), slices.Contains(names, candidate))
+		}
+	}
+}

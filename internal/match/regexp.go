@@ -9,10 +9,14 @@ import (
 	"strings"
 )
 
-const (
-	regexpCharacters = `\.+*?()|[]{}^$`
-	// maxProgramSize bounds a list's compiled size: a short "[a-z]{1000}" is a long program.
-	maxProgramSize = 20_000
+const regexpCharacters = `\.+*?()|[]{}^$`
+
+var (
+	// beyondASCII finds the characters and classes that no namespace name has. Some take seconds to parse.
+	beyondASCII = regexp.MustCompile(`[^ -~]|\\[pP]|\\x\{`)
+	// The two usual forms need no program: names with "|" between them, and a name with ".*" in it.
+	alternatives = regexp.MustCompile(`^\^?(?:([a-z0-9|-]+)|\((?:\?:)?([a-z0-9|-]+)\))\$?$`)
+	likeGlob     = regexp.MustCompile(`^\^?((?:[a-z0-9-]|\.\*)+)\$?$`)
 )
 
 // temperedDot is ^((?!X).)*$, which matches the names that do not contain X.
@@ -34,28 +38,63 @@ func Regexps(text string, flavor Flavor) (List, error) {
 	if err := CheckSize(items, regexpCharacters); err != nil {
 		return List{}, err
 	}
-	var list List
-	compiler := regexpCompiler{flavor: flavor, budget: maxProgramSize}
+	var names []string
+	var patterns []pattern
+	compiler := regexpCompiler{flavor: flavor}
 	for _, item := range items {
 		if name := strings.TrimSuffix(strings.TrimPrefix(item, "^"), "$"); !strings.ContainsAny(name, `\.+*?()|[]^$`) {
 			if err := Namespaces.Check(name); err != nil {
 				return List{}, fmt.Errorf("%w; items are split at every comma", err)
 			}
-			list.include.addName(name)
+			names = append(names, name)
 			continue
 		}
-		matches, err := compiler.item(item)
+		if alternatives := plainAlternatives(item); alternatives != nil {
+			names = append(names, alternatives...)
+			continue
+		}
+		p, err := compiler.pattern(item)
 		if err != nil {
 			return List{}, fmt.Errorf("cannot use the regular expression %.80q: %w", item, err)
 		}
-		list.include.patterns = append(list.include.patterns, matches)
+		patterns = append(patterns, p)
 	}
-	return list, nil
+	return List{include: itemSet{names: newNameSet(names), patterns: patterns}}, nil
+}
+
+// plainAlternatives returns the names in an item such as ^(dev|qa)$, and nil for any other item.
+func plainAlternatives(item string) []string {
+	parts := alternatives.FindStringSubmatch(item)
+	if parts == nil {
+		return nil
+	}
+	names := strings.Split(parts[1]+parts[2], "|")
+	if slices.ContainsFunc(names, func(name string) bool { return !Namespaces.legal(name) }) {
+		return nil
+	}
+	return names
 }
 
 type regexpCompiler struct {
 	flavor Flavor
-	budget int
+	// These count what has been compiled so far.
+	programs, instructions int
+}
+
+func (c *regexpCompiler) size() int {
+	return c.programs*regexpSize + c.instructions*instructionSize
+}
+
+func (c *regexpCompiler) pattern(item string) (pattern, error) {
+	if found := beyondASCII.FindString(item); found != "" {
+		return pattern{}, fmt.Errorf("%q is for characters that no namespace name has; write ASCII, as in [a-z0-9-]", found)
+	}
+	if parts := likeGlob.FindStringSubmatch(item); parts != nil {
+		return Namespaces.glob(strings.ReplaceAll(parts[1], ".*", "*")), nil
+	}
+	before := c.size()
+	matches, err := c.item(item)
+	return pattern{matches: matches, size: c.size() - before + len(item)}, err
 }
 
 func (c *regexpCompiler) item(item string) (func(string) bool, error) {
@@ -114,11 +153,13 @@ func (c *regexpCompiler) compile(before, expression, after string) (*regexp.Rege
 	} else if err != nil {
 		return nil, err
 	}
-	c.budget -= programSize(tree)
-	if c.budget < 0 {
-		return nil, errors.New("the list's expressions are too large; use plain names or a selector")
+	c.programs++
+	c.instructions += programSize(tree)
+	if c.instructions > maxProgramSize {
+		return nil, fmt.Errorf("the list's expressions are too large, since the limit is %d elements with every repetition written out; use plain names or a selector", maxProgramSize)
 	}
-	return regexp.Compile(before + "(?:" + expression + ")" + after)
+	// Without the outer group, Go would build a second, larger program for an expression that starts with "^".
+	return regexp.Compile("(" + before + "(?:" + expression + ")" + after + ")")
 }
 
 func programSize(tree *syntax.Regexp) int {

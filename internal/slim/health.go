@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -20,11 +20,15 @@ const (
 	probeTimeout = 5 * time.Second
 )
 
+// unansweredPeriod is shorter than probePeriod, because writes wait for the next answer.
+const unansweredPeriod = time.Second
+
 // watched is one informer and what is known of its health. HasSynced alone
 // stays true through any outage.
 type watched struct {
 	name     string
 	informer cache.SharedIndexInformer
+	list     cache.ListWithContextFunc
 	watch    cache.WatchFuncWithContext
 	// optional is nil for a resource that is required.
 	optional *optionalAPI
@@ -32,6 +36,14 @@ type watched struct {
 	cannotStream bool
 
 	listing, watching, probing lastError
+	continuity                 continuity
+}
+
+// isUnanswered reports whether the last probe got no answer, so that an open watch is probably dead too.
+func (w *watched) isUnanswered() bool {
+	err := w.probing.get()
+	_, answered := errors.AsType[*apierrors.StatusError](err)
+	return err != nil && !answered
 }
 
 func (w *watched) ready() error {
@@ -41,6 +53,9 @@ func (w *watched) ready() error {
 	if !w.informer.HasSynced() {
 		return fmt.Errorf("the cache of %s is not synced yet", w.name)
 	}
+	if gap, hasEnded := w.continuity.gap(); hasEnded && gap > maxGap {
+		return fmt.Errorf("the watch of %s has ended, and the cache is not current yet", w.name)
+	}
 	return nil
 }
 
@@ -49,7 +64,17 @@ func (f *Factory) Probe(ctx context.Context) {
 	var probes sync.WaitGroup
 	for _, w := range f.watched {
 		probes.Go(func() {
-			wait.UntilWithContext(ctx, func(ctx context.Context) { w.probing.set("watch "+w.name, w.probe(ctx)) }, probePeriod)
+			for ctx.Err() == nil {
+				w.probing.set("watch "+w.name, w.probe(ctx))
+				pause := probePeriod
+				if w.isUnanswered() {
+					pause = unansweredPeriod
+				}
+				select {
+				case <-ctx.Done():
+				case <-time.After(pause):
+				}
+			}
 		})
 	}
 	probes.Wait()

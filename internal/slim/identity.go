@@ -2,6 +2,7 @@ package slim
 
 import (
 	"time"
+	"unique"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -29,7 +30,8 @@ type Identity struct {
 func Identify(version schema.GroupVersion, kind object.Kind, raw metav1.Object) Identity {
 	var i Identity
 	i.APIVersion, i.Kind = version.String(), string(kind)
-	i.Namespace, i.Name = raw.GetNamespace(), raw.GetName()
+	// Copies have few namespaces and names between them.
+	i.Namespace, i.Name = unique.Make(raw.GetNamespace()).Value(), unique.Make(raw.GetName()).Value()
 	i.UID, i.ResourceVersion = raw.GetUID(), raw.GetResourceVersion()
 	i.CreationTimestamp, i.DeletionTimestamp = raw.GetCreationTimestamp(), raw.GetDeletionTimestamp()
 	return i

@@ -2,7 +2,6 @@ package slim
 
 import (
 	"fmt"
-	"slices"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
@@ -48,18 +47,31 @@ func (i Index[Key, T]) Get(key Key) []T {
 	return all
 }
 
-// Dependents returns the objects that are indexed under the refs, those that are indexed under them, and so on.
-func Dependents[T Object](index Index[object.Ref, T], refs ...object.Ref) []T {
+// Keys returns the keys that objects are indexed under, as strings. One can be there once for each kind.
+func (i Index[Key, T]) Keys() []string {
+	var keys []string
+	for _, informer := range i.informers {
+		keys = append(keys, informer.GetIndexer().ListIndexFuncValues(i.name)...)
+	}
+	return keys
+}
+
+// Dependents returns the objects that are indexed under the refs, those that are indexed under them, and so on for that many links.
+func Dependents[T Object](index Index[object.Ref, T], links int, refs ...object.Ref) []T {
 	var all []T
 	seen := map[object.Ref]bool{}
-	for pending := slices.Clone(refs); len(pending) > 0; pending = pending[1:] {
-		for _, dependent := range index.Get(pending[0]) {
-			if next := dependent.Ref(); !seen[next] {
-				seen[next] = true
-				all = append(all, dependent)
-				pending = append(pending, next)
+	for ; links > 0 && len(refs) > 0; links-- {
+		var next []object.Ref
+		for _, ref := range refs {
+			for _, dependent := range index.Get(ref) {
+				if !seen[dependent.Ref()] {
+					seen[dependent.Ref()] = true
+					all = append(all, dependent)
+					next = append(next, dependent.Ref())
+				}
 			}
 		}
+		refs = next
 	}
 	return all
 }

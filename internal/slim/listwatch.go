@@ -2,7 +2,7 @@ package slim
 
 import (
 	"context"
-	"errors"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/watchlist"
+	"k8s.io/klog/v2"
 )
 
 // Where the server cannot stream a list, one page at a time is held in full.
@@ -22,6 +23,10 @@ const (
 	PayloadPageSize = 10
 	// PageSize is for other kinds.
 	PageSize = 250
+
+	// Pages that prove too small grow by pageGrowth, until they pass maxPageSize.
+	pageGrowth  = 5
+	maxPageSize = 5000
 )
 
 // Resource says how to list and watch objects of the type Raw.
@@ -56,16 +61,15 @@ type informerID[T Object] struct {
 
 // Inform returns the shared informer that caches what slim makes of each object of the resource.
 func Inform[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim func(Raw) T) cache.TypedSharedIndexInformer[T] {
-	informer := f.sharedFor(r.name).InformerFor(informerID[T]{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
+	shared := f.sharedFor(r.name).InformerFor(informerID[T]{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
 		return newInformer(f, r, slim)
 	})
+	w := f.watched[slices.IndexFunc(f.watched, func(w *watched) bool { return w.informer == shared })]
 	// One caller that requires the resource makes it required for all.
-	for _, w := range f.watched {
-		if w.informer == informer && r.optional == nil {
-			w.optional = nil
-		}
+	if r.optional == nil {
+		w.optional = nil
 	}
-	return cache.NewTypedSharedIndexInformer[T](informer)
+	return informer[T]{cache.NewTypedSharedIndexInformer[T](shared), w}
 }
 
 type listerWatcher struct {
@@ -79,16 +83,20 @@ func (l listerWatcher) IsWatchListSemanticsUnSupported() bool {
 }
 
 func newInformer[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim func(Raw) T) cache.SharedIndexInformer {
-	w := &watched{name: r.name, watch: r.watch, optional: r.optional, cannotStream: watchlist.DoesClientNotSupportWatchListSemantics(f.Client)}
+	w := &watched{name: r.name, list: r.list, watch: r.watch, optional: r.optional, cannotStream: watchlist.DoesClientNotSupportWatchListSemantics(f.Client)}
 	listWatch := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			available, err := w.optional.discover(ctx, len(w.informer.GetStore().ListKeys()) > 0)
-			var list runtime.Object = &metav1.List{}
+			list := &metav1.List{}
 			if available {
-				list, err = listSlim(ctx, r, slim)
+				list, err = listSlim(ctx, &r, slim)
 			}
 			w.listing.set("list "+r.name, err)
-			return list, err
+			if err != nil {
+				return nil, err
+			}
+			w.continuity.listed(listedVersions{before: w.storeVersion(), listed: list.ResourceVersion})
+			return list, nil
 		},
 		WatchFuncWithContext: w.open,
 	}
@@ -107,11 +115,18 @@ func newInformer[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim
 
 // listSlim lists page by page and slims each. Left to itself, client-go holds
 // the whole raw list, and asks for a version at which the server ignores paging.
-func listSlim[Raw runtime.Object, T Object](ctx context.Context, r Resource[Raw], slim func(Raw) T) (runtime.Object, error) {
+func listSlim[Raw runtime.Object, T Object](ctx context.Context, r *Resource[Raw], slim func(Raw) T) (*metav1.List, error) {
 	all := &metav1.List{}
 	options := metav1.ListOptions{Limit: r.pageSize}
 	for {
 		page, err := r.list(ctx, options)
+		if apierrors.IsResourceExpired(err) && options.Continue != "" && r.pageSize < maxPageSize {
+			// etcd compacts the list's revision after a few minutes, so a list that took that long would never end.
+			r.pageSize *= pageGrowth
+			klog.FromContext(ctx).Info("The list expired before its last page, and starts again with larger pages", "resource", r.name, "pageSize", r.pageSize)
+			all.Items, options = nil, metav1.ListOptions{Limit: r.pageSize}
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -131,24 +146,4 @@ func listSlim[Raw runtime.Object, T Object](ctx context.Context, r Resource[Raw]
 			return all, nil
 		}
 	}
-}
-
-// open starts a watch for the informer and records how that went.
-func (w *watched) open(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	if w.optional.isAbsent() {
-		w.watching.set("", nil)
-		return w.optional.awaitAppearance(ctx), nil
-	}
-	stream, err := w.watch(ctx, options)
-	_, answered := errors.AsType[*apierrors.StatusError](err)
-	switch streamsList := options.SendInitialEvents != nil; {
-	case streamsList && answered:
-		// The informer falls back to a list, and the result of that is recorded.
-	case streamsList:
-		w.listing.set("list "+w.name, err)
-		w.watching.set("", nil)
-	default:
-		w.watching.set("watch "+w.name, err)
-	}
-	return stream, err
 }

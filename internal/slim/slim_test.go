@@ -19,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/ktesting"
 
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
@@ -48,11 +50,11 @@ func TestListIsPagedAndSlimmed(t *testing.T) {
 		}
 		return page, nil
 	}}
-	list, err := listSlim(t.Context(), pages, slimSecret)
+	list, err := listSlim(t.Context(), &pages, slimSecret)
 	fixture.Equal(t, "error", err, nil)
 	fixture.Equal(t, "requests", asked, []metav1.ListOptions{{Limit: 2}, {Limit: 2, Continue: "next"}})
 	fixture.Equal(t, "items", meta.LenList(list), 4)
-	fixture.Equal(t, "version", list.(*metav1.List).ResourceVersion, "7")
+	fixture.Equal(t, "version", list.ResourceVersion, "7")
 }
 
 func TestReadinessNamesTheCauseAndRecovers(t *testing.T) {
@@ -124,4 +126,24 @@ func TestAbsenceMustLastBeforeItEmptiesACache(t *testing.T) {
 		time.Sleep(absenceBeforeEmptying)
 		fixture.Equal(t, "answer once it has lasted", discover(true), "false <nil>")
 	})
+}
+
+func TestListThatExpiresStartsAgainWithLargerPages(t *testing.T) {
+	var limits []int64
+	pages := Resource[*corev1.Secret]{pageSize: 2, list: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		limits = append(limits, options.Limit)
+		switch {
+		case options.Continue != "":
+			return nil, apierrors.NewResourceExpired("the continue token is too old")
+		case options.Limit < 20:
+			return &corev1.SecretList{ListMeta: metav1.ListMeta{Continue: "next"}, Items: make([]corev1.Secret, options.Limit)}, nil
+		}
+		return &corev1.SecretList{Items: make([]corev1.Secret, 20)}, nil
+	}}
+	logger := ktesting.NewLogger(t, ktesting.NewConfig(ktesting.BufferLogs(true)))
+	list, err := listSlim(klog.NewContext(t.Context(), logger), &pages, slimSecret)
+	fixture.Equal(t, "error", err, nil)
+	fixture.Equal(t, "page sizes", limits, []int64{2, 2, 10, 10, 50})
+	fixture.Equal(t, "items", meta.LenList(list), 20)
+	fixture.Contains(t, logger.GetSink().(ktesting.Underlier).GetBuffer().String(), "starts again with larger pages")
 }

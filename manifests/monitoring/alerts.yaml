@@ -17,6 +17,14 @@ spec:
           annotations:
             summary: No keyferry replica is working, so copies and certificates go stale.
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferrynoleader
+        - alert: KeyferryNotReady
+          expr: keyferry_ready == 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The keyferry replica {{ $labels.instance }} has not been able to follow the cluster for 5 minutes.
+            runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferrynotready
         - alert: KeyferryQueueNotDraining
           # Other controllers have workqueue series too.
           expr: max by (name) (workqueue_depth and on (job, instance) keyferry_leader == 1) > 0

@@ -4,6 +4,7 @@ package cabundle
 import (
 	"context"
 	"encoding/base64"
+	"fmt"
 	"slices"
 	"time"
 
@@ -21,6 +22,11 @@ import (
 
 // Queue is the function's name.
 const Queue = "cabundle"
+
+// maxBundlesSize is for all the caBundle fields of one object. etcd takes no more by default.
+const maxBundlesSize = 1536 << 10
+
+var errLargeBundles = fmt.Errorf("its caBundle fields would hold more than %d KiB together, which is the limit; inject fewer certificates", maxBundlesSize>>10)
 
 type injector struct {
 	bundle.Reader
@@ -126,9 +132,15 @@ func refusalOf(target *endpoint.Endpoint) *plan.Finding {
 func (i *injector) planFields(target *endpoint.Endpoint, offered bundle.Bundle, p *plan.Plan) {
 	changes, now := map[string]string{}, time.Now()
 	var wanted []string
+	size := 0
 	for _, field := range target.Fields {
 		result := offered.Replacing(i.memory.OrLast(target.Ref(), field.Bundle), now)
 		wanted = append(wanted, result.PEM.Reveal())
+		size += len(result.PEM.Reveal())
+		if size > maxBundlesSize {
+			p.Findings = append(p.Findings, plan.About(target).PastLimit(errLargeBundles))
+			return
+		}
 		if result.PEM != field.Bundle {
 			changes[field.Pointer] = base64.StdEncoding.EncodeToString([]byte(result.PEM.Reveal()))
 		}

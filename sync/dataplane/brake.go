@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/throttle"
 )
 
 // brake counts the unwanted entities of the whole gateway. It looks at every Secret
@@ -70,7 +71,7 @@ func (f *feeder) countUnwanted(ctx context.Context) ([]object.Ref, error) {
 		b.unwanted, b.total = map[object.Ref]int{}, 0
 	}
 	for secret := range changed {
-		s, err := f.observe(ctx, secret)
+		s, err := f.observe(throttle.Exempt(ctx), secret)
 		if err != nil {
 			b.everythingChanged()
 			return nil, err

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
+	"github.com/keyferry/keyferry/internal/lease"
 	"github.com/keyferry/keyferry/internal/match"
 )
 
@@ -55,7 +56,7 @@ func (c Config) connect() (*kong, error) {
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
 	return &kong{base: base, tag: c.Tag, tokenFile: c.TokenFile, client: &http.Client{
-		Transport: transport,
+		Transport: lease.Guard(transport),
 		Timeout:   callTimeout,
 		// A redirect would take the token and the private key elsewhere.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

@@ -2,29 +2,28 @@ package dataplane
 
 import (
 	"context"
-	"slices"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/sync/internal/loaded"
 )
 
 // claims is who has and who asks for something that only one entity can have: a host or a CA's id.
 type claims struct {
 	// current is the entity that has it now, or nil.
-	current *entity
-	// claimants are the Secrets, existing or not, that ask for it.
-	claimants []object.Ref
+	current   *entity
+	claimants *claimants
 	// kind is the kind of entity that a claimant must be usable as.
 	kind object.Kind
 }
 
 func (f *feeder) hostClaims(h host) claims {
-	return claims{current: f.mirror.withHost(h), claimants: f.secretsAskingFor(h), kind: certificateKind}
+	asking := f.claimantsOf(h.ref(), func() []object.Ref { return f.secretsAskingFor(h) })
+	return claims{current: f.mirror.withHost(h), claimants: asking, kind: certificateKind}
 }
 
 func (f *feeder) caClaims(id object.Ref) claims {
-	return claims{current: f.mirror.withID(id), claimants: refsOf(f.secretsByCAID.Get(id)), kind: caKind}
+	asking := f.claimantsOf(id, func() []object.Ref { return refsOf(f.secretsByCAID.Get(id)) })
+	return claims{current: f.mirror.withID(id), claimants: asking, kind: caKind}
 }
 
 // conflictOver applies the rule that a host or id stays with the Secret that has it, and else goes to the oldest that asks.
@@ -53,34 +52,29 @@ func (f *feeder) keeps(ctx context.Context, ref object.Ref, c claims) (bool, err
 	switch {
 	case cached == nil:
 		return false, nil
-	case f.whyFrozen(cached) != nil, slices.Contains(c.claimants, ref):
+	case f.whyFrozen(cached) != nil, c.claimants.all.Has(ref):
 		return true, nil
 	case c.kind != caKind || !cached.Rules.KongCA:
 		return false, nil
 	}
 	// While a Secret is not usable, its last good CA certificate stays.
-	secret, err := loaded.Of(ctx, f.secrets, cached)
-	return err == nil && !isUsableAs(caKind, secret), err
+	isUsable, err := f.isUsableAs(ctx, caKind, cached)
+	return err == nil && !isUsable, err
 }
 
 // oldestClaimant returns the oldest Secret that asks for the host or id and could be given it, or nil.
-func (f *feeder) oldestClaimant(ctx context.Context, c claims) (*loaded.Object, error) {
-	var usable []*loaded.Object
-	for _, claimant := range c.claimants {
-		cached := f.secrets.Alive(claimant)
-		if cached == nil || f.whyFrozen(cached) != nil {
-			continue
+func (f *feeder) oldestClaimant(ctx context.Context, c claims) (*informers.Object, error) {
+	for i := c.claimants.unusable.Load(); i < int64(len(c.claimants.candidates)); i++ {
+		if secret := f.secrets.Alive(c.claimants.candidates[i]); secret != nil && !secret.HasTooManyFields() {
+			isUsable, err := f.isUsableAs(ctx, c.kind, secret)
+			if err != nil {
+				return nil, err
+			}
+			if isUsable {
+				return secret, nil
+			}
 		}
-		secret, err := loaded.Of(ctx, f.secrets, cached)
-		if err != nil {
-			return nil, err
-		}
-		if isUsableAs(c.kind, secret) {
-			usable = append(usable, secret)
-		}
+		c.claimants.unusable.Store(i + 1)
 	}
-	if len(usable) == 0 {
-		return nil, nil
-	}
-	return slices.MinFunc(usable, loaded.ByAge), nil
+	return nil, nil
 }

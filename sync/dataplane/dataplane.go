@@ -37,6 +37,7 @@ type feeder struct {
 	referrers  informers.Cache[*referrer.Referrer]
 	indexes
 	mirror *mirror
+	shared sharedClaimants
 
 	deletionDelay time.Duration
 	brake         brake
@@ -53,16 +54,18 @@ func New(env kfsync.Env, config Config) (kfsync.Function, error) {
 
 func newFeeder(env kfsync.Env, config Config, gateway gateway) *feeder {
 	secrets, referrers := env.Caches.Secrets(), referrer.Watch(env.Caches.Factory(), config.IngressClass)
-	return &feeder{
+	f := &feeder{
 		namespaces: config.Namespaces,
 		secrets:    secrets,
 		referrers:  referrers,
-		indexes:    newIndexes(secrets.Cache, referrers),
+		indexes:    newIndexes(secrets.Cache, referrers, config.Namespaces),
 		mirror:     &mirror{gateway: gateway, metrics: env.Metrics.Queue(Queue, metrics.Put, metrics.Delete)},
 
 		deletionDelay: config.DeletionDelay,
 		brake:         brake{maxDeletes: config.MaxDeletes},
 	}
+	f.shared.forgetAll()
+	return f
 }
 
 func (f *feeder) Queue() string { return Queue }
@@ -112,6 +115,10 @@ func planReferrer(r *referrer.Referrer) plan.Plan {
 	if r == nil {
 		return p
 	}
+	if r.HasTooManyHosts {
+		return plan.Only(plan.About(r).Warning(plan.LimitExceeded,
+			"the certificates of this namespace stay as they are in the gateway, since the object names more than %d hosts and Secrets, which is the limit; split it", referrer.MaxHosts))
+	}
 	for _, text := range r.NotFollowed {
 		p.Findings = append(p.Findings, plan.About(r).Note(plan.NotFollowed, "%s", text))
 	}
@@ -146,7 +153,7 @@ func (f *feeder) planListing(ctx context.Context) (plan.Plan, error) {
 	}
 	if synced, _ := f.mirror.synced(); err == nil || !synced {
 		for _, secret := range slices.Concat(f.neededSecrets(), before, f.mirror.secrets()) {
-			p.Next.Add(secret, plan.LaneOf(theGateway))
+			p.Next.Add(secret, plan.LaneBeside(secret, theGateway))
 		}
 	}
 	return p, err

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/keyferry/keyferry/internal/kinds/referrer"
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
@@ -423,5 +424,26 @@ func TestWhichIngressesAndListenersCount(t *testing.T) {
 			c.Must(err)
 		}
 		c.expectHosts(map[*Object]string{&secret: "annotated-in"})
+	})
+}
+
+func TestIngressWithTooManyHostsFreezesOnlyItsNamespace(t *testing.T) {
+	run(t, func(c *cluster) {
+		frozen, other := c.certificate("a/tls"), c.certificate("b/tls")
+		ingress := c.Ingress("a/web", "kong", "tls", "a.example.com")
+		c.expectHosts(map[*Object]string{&frozen: "a.example.com"})
+
+		var hosts []string
+		for i := range referrer.MaxHosts + 1 {
+			hosts = append(hosts, fmt.Sprint("h", i, ".example.com"))
+		}
+		c.Ingress(ingress.Path(), "kong", "tls", hosts...)
+		c.Ingress("b/web", "kong", "tls", "b.example.com")
+		c.ExpectWarning(ingress, "LimitExceeded", "more than 2000 hosts")
+		c.Pass(time.Minute)
+		c.expectHosts(map[*Object]string{&frozen: "a.example.com", &other: "b.example.com"})
+
+		c.Ingress(ingress.Path(), "kong", "tls", hosts[0])
+		c.expectHosts(map[*Object]string{&frozen: hosts[0], &other: "b.example.com"})
 	})
 }

@@ -7,25 +7,41 @@ import (
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/kinds/referrer"
+	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/slim"
 )
 
 type indexes struct {
-	referrersBySecret slim.Index[object.Ref, *referrer.Referrer]
-	referrersByHost   slim.Index[host, *referrer.Referrer]
+	referrersBySecret    slim.Index[object.Ref, *referrer.Referrer]
+	referrersByHost      slim.Index[host, *referrer.Referrer]
+	oversizedByNamespace slim.Index[object.Ref, *referrer.Referrer]
 	// secretsWithRules has the Secrets that ask to be in the gateway by a label or annotation, valid or not.
 	secretsWithRules slim.Subset[*informers.Object]
 	secretsByHost    slim.Index[host, *informers.Object]
 	secretsByCAID    slim.Index[object.Ref, *informers.Object]
 }
 
-func newIndexes(secrets informers.Cache[*informers.Object], referrers informers.Cache[*referrer.Referrer]) indexes {
+func newIndexes(secrets informers.Cache[*informers.Object], referrers informers.Cache[*referrer.Referrer], mayFeed match.List) indexes {
 	return indexes{
 		referrersBySecret: slim.NewIndex(referrers, "referrersBySecret", secretsNamedBy),
-		referrersByHost:   slim.NewIndex(referrers, "referrersByHost", hostsNamedBy),
-		secretsWithRules:  slim.NewSubset(secrets, "secretsWithGatewayRules", hasRules),
+		referrersByHost: slim.NewIndex(referrers, "referrersByHost", func(r *referrer.Referrer) []host {
+			if !mayFeed.Matches(r.Namespace) {
+				return nil
+			}
+			return hostsNamedBy(r)
+		}),
+		oversizedByNamespace: slim.NewIndex(referrers, "oversizedByNamespace", func(r *referrer.Referrer) []object.Ref {
+			if !r.HasTooManyHosts {
+				return nil
+			}
+			return []object.Ref{object.NamespaceRef(r.Namespace)}
+		}),
+		secretsWithRules: slim.NewSubset(secrets, "secretsWithGatewayRules", hasRules),
 		secretsByHost: slim.NewIndex(secrets, "secretsByHost", func(secret *informers.Object) []host {
+			if !mayFeed.Matches(secret.Namespace) {
+				return nil
+			}
 			return toHosts(secret.Rules.KongSNIs)
 		}),
 		secretsByCAID: slim.NewIndex(secrets, "secretsByCAID", caIDsOf),
@@ -42,6 +58,11 @@ func hostsNamedBy(r *referrer.Referrer) []host {
 
 func hasRules(secret *informers.Object) bool {
 	return len(secret.Rules.KongSNIs) > 0 || secret.Rules.KongCA || secret.Rules.HasOwnError(dialect.Serving)
+}
+
+// hasOversizedReferrer reports whether any Secret of the namespace may be named by an object whose references are not known.
+func (i indexes) hasOversizedReferrer(namespace string) bool {
+	return len(i.oversizedByNamespace.Get(object.NamespaceRef(namespace))) > 0
 }
 
 // secretsAskingFor returns the Secrets, existing or not, that are to be served for the host.

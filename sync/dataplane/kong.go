@@ -10,10 +10,10 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
@@ -28,7 +28,6 @@ const (
 )
 
 var (
-	uuid        = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 	collections = map[object.Kind]string{certificateKind: "certificates", caKind: "ca_certificates"}
 
 	errNotFound = errors.New("404 Not Found; check --kong-admin-url")
@@ -176,7 +175,7 @@ func trimmed(pem string) object.Value {
 
 func (k *kong) callEntity(ctx context.Context, method string, ref object.Ref, body []byte, decode decoder) error {
 	// Kong takes anything but a UUID for an SNI, and writes to whichever certificate has that.
-	if !uuid.MatchString(ref.Name) {
+	if !dialect.IsKongID(ref.Name) {
 		return fmt.Errorf("%w: the id is not a UUID", plan.ErrRefused)
 	}
 	return k.call(ctx, method, k.base.JoinPath(collections[ref.Kind], ref.Name), body, decode)

@@ -2,9 +2,9 @@ package dataplane
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
@@ -18,19 +18,13 @@ func certificateRef(secret *informers.Object) object.Ref {
 }
 
 // caRef has no name unless the Secret is labelled and its id is a UUID, because any other value must not be shown.
-func caRef(secret *loaded.Object) object.Ref {
-	ref := object.Ref{Kind: caKind}
-	if secret.Rules.KongCA {
-		ref.Name = uuid.FindString(strings.ToLower(strings.TrimSpace(secret.Data["id"].Reveal())))
-	}
-	return ref
+func caRef(secret *informers.Object) object.Ref {
+	return object.Ref{Kind: caKind, Name: secret.Rules.KongCAID}
 }
 
-// caIDsOf returns the id that the Secret asks for as a CA, if any. An index cannot read from the
-// API server, so this relies on the cache, which keeps the data of a Secret with that label.
-func caIDsOf(cached *informers.Object) []object.Ref {
-	secret, hasData := loaded.FromCache(cached)
-	if !hasData || !secret.Rules.KongCA {
+// caIDsOf returns the id that the Secret asks for as a CA, if any.
+func caIDsOf(secret *informers.Object) []object.Ref {
+	if secret.Rules.KongCAID == "" {
 		return nil
 	}
 	return []object.Ref{caRef(secret)}
@@ -49,7 +43,7 @@ var certificateOf = loaded.Memoize(func(secret *loaded.Object) (entity, error) {
 func caOf(secret *loaded.Object) (entity, error) {
 	bundle, err := caBundle(secret)
 	switch {
-	case caRef(secret).Name == "":
+	case caRef(secret.Cached()).Name == "":
 		return entity{}, errors.New("its key id must hold a UUID")
 	case err != nil:
 		return entity{}, fmt.Errorf("cert or ca.crt: %w", err)
@@ -60,19 +54,27 @@ func caOf(secret *loaded.Object) (entity, error) {
 	case time.Now().After(bundle.Expiry()):
 		return entity{}, errors.New("its CA certificate has expired")
 	}
-	return entity{ref: caRef(secret), tagged: true, secret: secret.Ref(), certificate: trimmed(bundle.PEM(""))}, nil
+	return entity{ref: caRef(secret.Cached()), tagged: true, secret: secret.Ref(), certificate: trimmed(bundle.PEM(""))}, nil
 }
 
-var caBundle = loaded.Memoize(func(secret *loaded.Object) (certs.Bundle, error) {
+var caBundle = loaded.MemoizeBriefly(func(secret *loaded.Object) (certs.Bundle, error) {
 	return certs.ParseBundle(cmp.Or(secret.Data["cert"], secret.Data[object.CAKey]).Reveal())
 })
 
-// isUsableAs reports whether the Secret holds what an entity of that kind needs.
-func isUsableAs(kind object.Kind, secret *loaded.Object) bool {
-	read := certificateOf
-	if kind == caKind {
-		read = caOf
-	}
-	_, err := read(secret)
+var isUsableCertificate = loaded.Remember(func(secret *loaded.Object) bool {
+	_, err := certificateOf(secret)
 	return err == nil
+})
+
+// isUsableAs reports whether the Secret holds what an entity of that kind needs.
+func (f *feeder) isUsableAs(ctx context.Context, kind object.Kind, cached *informers.Object) (bool, error) {
+	if kind == certificateKind {
+		return isUsableCertificate(ctx, f.secrets, cached)
+	}
+	secret, err := loaded.Of(ctx, f.secrets, cached)
+	if err != nil {
+		return false, err
+	}
+	_, unusable := caOf(secret)
+	return unusable == nil, nil
 }

@@ -81,7 +81,7 @@ func (f *feeder) observe(ctx context.Context, ref object.Ref) (situation, error)
 			return s, err
 		}
 	}
-	s.caConflict, err = f.conflictOver(ctx, f.caClaims(caRef(s.secret)), cached)
+	s.caConflict, err = f.conflictOver(ctx, f.caClaims(caRef(cached)), cached)
 	return s, err
 }
 
@@ -115,6 +115,12 @@ func (f *feeder) whyFrozen(secret *informers.Object) *plan.Finding {
 	subject := plan.About(secret)
 	if err := secret.Rules.Err(dialect.Serving); err != nil {
 		return new(subject.Invalid(err))
+	}
+	if secret.HasTooManyFields() && f.isNeeded(secret) {
+		return new(subject.TooManyFields())
+	}
+	if f.hasOversizedReferrer(secret.Namespace) {
+		return new(subject.Note(plan.Frozen, "an Ingress or Gateway in the namespace is past the limit on hosts"))
 	}
 	// A change of flags never deletes an entity.
 	if f.isNeeded(secret) && !f.namespaces.Matches(secret.Namespace) {

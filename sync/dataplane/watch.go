@@ -6,31 +6,51 @@ import (
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/kinds/referrer"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
 func (f *feeder) Watch(ctx context.Context, enqueue plan.Enqueue) error {
 	f.mirror.forget()
 	f.brake.everythingChanged()
-	enqueue(plan.Work{{Ref: theGateway, Job: listGateway}: plan.LaneOf(theGateway)})
-	if err := plan.Watch(ctx, f.referrers, enqueue, f.referrerChanged); err != nil {
+	f.shared.forgetAll()
+	enqueue(plan.Work{listing: plan.LaneOf(theGateway)})
+	if err := plan.WatchChanges(ctx, f.referrers, enqueue, f.referrerChanged); err != nil {
 		return err
 	}
-	return plan.Watch(ctx, f.secrets.Cache, enqueue, f.secretChanged)
+	return plan.WatchChanges(ctx, f.secrets.Cache, enqueue, func(change slim.Change[*informers.Object], work plan.Work) {
+		if change.Initial {
+			return
+		}
+		for _, secret := range change.Versions() {
+			f.secretChanged(secret, work)
+		}
+	})
 }
 
-// Both handlers also queue the other Secrets that ask for the same hosts or ids, because those may now get them.
+// listing queues every Secret that is needed, so the handlers leave out what was cached at the start.
+var listing = plan.Key{Ref: theGateway, Job: listGateway}
 
-func (f *feeder) referrerChanged(r *referrer.Referrer, work plan.Work) {
-	lane := plan.LaneOf(r.Ref())
-	if len(r.NotFollowed) > 0 {
-		work[plan.Key{Ref: r.Ref(), Job: checkReferrer}] = lane
+// Both handlers also queue the other Secrets that ask for the same hosts or ids, because those may now get them.
+func (f *feeder) referrerChanged(change slim.Change[*referrer.Referrer], work plan.Work) {
+	for _, r := range change.Versions() {
+		lane := plan.LaneOf(r.Ref())
+		if len(r.NotFollowed) > 0 || r.HasTooManyHosts {
+			work[plan.Key{Ref: r.Ref(), Job: checkReferrer}] = lane
+		}
+		if change.Initial {
+			continue
+		}
+		if r.HasTooManyHosts {
+			f.shared.forgetAll()
+			work[listing] = lane
+		}
+		for secret := range r.Hosts {
+			f.brake.secretChanged(secret)
+			work.Add(secret, lane)
+		}
+		f.addSecretsAskingFor(work, hostsNamedBy(r), nil, lane)
 	}
-	for secret := range r.Hosts {
-		f.brake.secretChanged(secret)
-		work.Add(secret, lane)
-	}
-	f.addSecretsAskingFor(work, hostsNamedBy(r), nil, lane)
 }
 
 func (f *feeder) secretChanged(secret *informers.Object, work plan.Work) {
@@ -52,6 +72,7 @@ func (f *feeder) secretChanged(secret *informers.Object, work plan.Work) {
 
 func (f *feeder) addSecretsAskingFor(work plan.Work, hosts []host, ids []object.Ref, lane plan.Lane) {
 	for _, h := range hosts {
+		f.shared.forget(h.ref())
 		// An unwanted certificate does not wait for its delay once another Secret needs the host.
 		if current := f.mirror.withHost(h); current != nil && current.tagged {
 			work.Add(current.secret, lane)
@@ -61,6 +82,7 @@ func (f *feeder) addSecretsAskingFor(work plan.Work, hosts []host, ids []object.
 		}
 	}
 	for _, id := range ids {
+		f.shared.forget(id)
 		plan.AddAll(work, f.secretsByCAID.Get(id), lane)
 	}
 }

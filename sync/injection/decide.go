@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/payload"
 	"github.com/keyferry/keyferry/sync/internal/bundle"
 	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
@@ -44,11 +45,14 @@ func decide(target *loaded.Object, offered bundle.Bundle, previous object.Value,
 		d.findings = append(d.findings, subject.Note(plan.TypeMismatch,
 			"the key %q gets PEM, which Java cannot read as a truststore; name it in keyferry.io/inject-ca-pkcs12 instead", injection.Key))
 	}
-	data := target.Data.With(keys)
-	switch err := data.Fits(target.Type); {
+	content := target.Content()
+	content.Data = target.Data.With(keys)
+	switch err, tooLarge := content.Data.Fits(target.Type), payload.CheckSize(content); {
+	case tooLarge != nil:
+		d.findings = append(d.findings, subject.TooLarge(tooLarge))
 	case err != nil:
 		d.findings = append(d.findings, subject.Warning(plan.TypeMismatch, "the bundle does not fit under that key, since %v; choose another key", err))
-	case target.Immutable && !maps.Equal(data, target.Data):
+	case target.Immutable && !maps.Equal(content.Data, target.Data):
 		d.findings = append(d.findings, subject.Immutable())
 	default:
 		d.keys = keys

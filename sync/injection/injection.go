@@ -23,22 +23,13 @@ const Queue = "injection"
 
 type injector struct {
 	bundle.Reader
-	serviceCATargets slim.Subset[*informers.Object]
-	memory           bundle.Memory
-	writer           writer.Writer
+	memory bundle.Memory
+	writer writer.Writer
 }
 
 // New returns the sync function. The named Secret is the service CA.
 func New(env kfsync.Env, caNamespace, caName string) kfsync.Function {
-	reader := bundle.NewReader(env.Caches, caNamespace, caName)
-	return &injector{
-		Reader: reader,
-		serviceCATargets: slim.NewSubset(reader.Objects.Cache, "serviceCATargets", func(o *informers.Object) bool {
-			injection := o.Rules.Injection()
-			return injection != nil && injection.ServiceCA
-		}),
-		writer: env.Writer(Queue, metrics.Update),
-	}
+	return &injector{Reader: bundle.NewReader(env.Caches, caNamespace, caName), writer: env.Writer(Queue, metrics.Update)}
 }
 
 func isTarget(o *informers.Object) bool {
@@ -49,42 +40,34 @@ func (i *injector) Queue() string { return Queue }
 
 func (i *injector) Watch(ctx context.Context, enqueue plan.Enqueue) error {
 	i.memory.Reset()
-	if err := plan.Watch(ctx, i.Namespaces, enqueue, i.namespaceChanged); err != nil {
+	if err := plan.WatchChanges(ctx, i.Namespaces, enqueue, i.Graph.NamespaceChanged); err != nil {
 		return err
 	}
-	return plan.Watch(ctx, i.Objects.Cache, enqueue, i.objectChanged)
+	return plan.WatchChanges(ctx, i.Objects.Cache, enqueue, i.objectChanged)
 }
 
-func (i *injector) namespaceChanged(namespace *informers.Namespace, work plan.Work) {
-	i.addTargets(work, i.Graph.AffectedBy(namespace), plan.LaneOf(namespace.Ref()))
-}
-
-func (i *injector) objectChanged(o *informers.Object, work plan.Work) {
-	if isTarget(o) {
-		work.Add(o.Ref(), plan.LaneOf(i.FirstSource(o.Ref(), o.Rules.Injection())))
-	}
-	if target, hasData := loaded.FromCache(o); hasData && o.Rules.Injection() != nil {
-		i.memory.Saw(o.Ref(), o.Rules.Injection(), target.Data[o.Rules.Injection().Key])
-	}
-	if o.Ref() == i.ServiceCA {
-		plan.AddAll(work, i.serviceCATargets.List(), plan.LaneOf(i.ServiceCA))
-	}
-	i.addTargets(work, i.Graph.Downstream(o.Ref()), plan.LaneOf(o.Ref()))
-}
-
-func (i *injector) addTargets(work plan.Work, affected []*informers.Object, lane plan.Lane) {
-	for _, o := range affected {
+func (i *injector) objectChanged(change slim.Change[*informers.Object], work plan.Work) {
+	for _, o := range change.Versions() {
 		if isTarget(o) {
-			work.Add(o.Ref(), lane)
+			work.Add(o.Ref(), plan.LaneBeside(o.Ref(), i.FirstSource(o.Ref(), o.Rules.Injection())))
 		}
-		// If the service CA is itself filled, the change may close or break a cycle through it.
-		if o.Ref() == i.ServiceCA {
-			plan.AddAll(work, i.serviceCATargets.List(), lane)
+		if target, hasData := loaded.FromCache(o); hasData {
+			i.remember(target)
 		}
+	}
+	i.Graph.ObjectChanged(change, work)
+}
+
+func (i *injector) remember(target *loaded.Object) {
+	if injection := target.Rules.Injection(); injection != nil {
+		i.memory.Saw(target.Ref(), injection, target.Data[injection.Key])
 	}
 }
 
 func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
+	if key.Job != plan.SyncTarget {
+		return i.Graph.PlanJob(key, isTarget), nil
+	}
 	cached := i.Objects.Alive(key.Ref)
 	if cached == nil || !isTarget(cached) {
 		return plan.Plan{Recheck: i.memory.Gone(key.Ref)}, nil
@@ -105,6 +88,10 @@ func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	target, err := loaded.Of(ctx, i.Objects, cached)
 	if err != nil {
 		return plan.Plan{}, err
+	}
+	// The handler sees no data of a target that is too large for the cache.
+	if target.Cached() != cached {
+		i.remember(target)
 	}
 	injection := target.Rules.Injection()
 	d, err := decide(target, offered, i.memory.OrLast(key.Ref, target.Data[injection.Key]), time.Now())

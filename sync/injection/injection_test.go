@@ -1,6 +1,7 @@
 package injection
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -193,5 +194,22 @@ func TestRenamedBundleSurvivesABlankedSource(t *testing.T) {
 			h.SetData(source, blank)
 			h.ExpectUnchanged(before)
 		}
+	})
+}
+
+func TestBundleFromTooMuchIsRefused(t *testing.T) {
+	run(t, func(h *harness.Harness) {
+		var sources []string
+		for i := range 5 {
+			source := ConfigMap(fmt.Sprint("src/ca-", i), Map{"ca.crt": certtest.NewCA().PEM, "other": strings.Repeat("v", 1000<<10)}, allow, "*")
+			h.Create(source)
+			sources = append(sources, "configmap:"+source.Path())
+		}
+		target := ConfigMap("team-a/t", nil, from, strings.Join(sources, ","))
+		h.Create(target)
+		h.ExpectWarning(target, "LimitExceeded", "more than 4 MiB")
+		h.Annotate(target, from, strings.Join(sources[:4], ","))
+		h.Pass(harness.Moment)
+		Equal(t, "certificates", strings.Count(h.Get(target).Data["ca.crt"], "BEGIN"), 4)
 	})
 }

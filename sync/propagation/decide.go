@@ -9,6 +9,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/payload"
 	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 	"github.com/keyferry/keyferry/sync/internal/source"
@@ -16,12 +17,12 @@ import (
 
 // situation is all that bears on one target.
 type situation struct {
-	target *loaded.Object
-	// source is nil both when it is missing and when it does not consent. The refusal is set then.
-	source  *loaded.Object
+	// refusal says why the pull is not followed. Nothing else is set then.
 	refusal *plan.Finding
-	pull    dialect.Pull
-	inCycle bool
+
+	target, source *loaded.Object
+	pull           dialect.Pull
+	inCycle        bool
 }
 
 // decision is what becomes of a target.
@@ -34,10 +35,13 @@ type decision struct {
 }
 
 func decide(s situation) decision {
+	if s.refusal != nil {
+		return decision{findings: []plan.Finding{*s.refusal}}
+	}
 	subject := plan.About(s.target)
 	kept := object.Data{}
 	if s.pull.Merge {
-		kept = s.target.Data.Without(s.target.Rules.PulledKeys()...)
+		kept = s.target.Data.Without(dialect.PulledKeys(s.target.Content())...)
 	}
 	pulled, refusal := pulledData(s, s.target.Data.Without(kept.Keys()...))
 	if refusal != nil {
@@ -65,7 +69,9 @@ func decide(s situation) decision {
 		dialect.WritePulledKeys(content, pulled.Keys())
 	}
 
-	switch err := content.Data.Fits(content.Type); {
+	switch err, tooLarge := content.Data.Fits(content.Type), payload.CheckSize(content); {
+	case tooLarge != nil:
+		d.findings = append(d.findings, subject.TooLarge(tooLarge))
 	case err != nil:
 		d.findings = append(d.findings, subject.Warning(plan.TypeMismatch,
 			"the data of %s does not fit, since %v; create the target again with the source's type", s.source.Ref(), err))
@@ -80,10 +86,7 @@ func decide(s situation) decision {
 // pulledData returns what comes over from the source, or why nothing does.
 func pulledData(s situation, pulledBefore object.Data) (object.Data, *plan.Finding) {
 	subject := plan.About(s.target)
-	switch {
-	case s.source == nil:
-		return nil, s.refusal
-	case s.inCycle:
+	if s.inCycle {
 		return nil, new(subject.Cycle(s.source.Ref()))
 	}
 	data, err := source.Export(s.source)

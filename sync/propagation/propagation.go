@@ -10,6 +10,7 @@ import (
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
 	"github.com/keyferry/keyferry/sync/internal/flow"
@@ -25,7 +26,7 @@ const Queue = "propagation"
 // scope is the annotations whose mistakes this function reports.
 const scope = dialect.Pulling | dialect.Consenting
 
-// checkGrants is the job that reports on a Namespace. Every other key is a target.
+// checkGrants is the job that reports on a Namespace. The others are package flow's.
 const checkGrants plan.Job = "check grants"
 
 type propagator struct {
@@ -53,40 +54,43 @@ func mayBeFilled(rules *dialect.Rules) bool {
 func (p *propagator) Queue() string { return Queue }
 
 func (p *propagator) Watch(ctx context.Context, enqueue plan.Enqueue) error {
-	if err := plan.Watch(ctx, p.namespaces, enqueue, p.namespaceChanged); err != nil {
+	if err := plan.WatchChanges(ctx, p.namespaces, enqueue, p.namespaceChanged); err != nil {
 		return err
 	}
-	return plan.Watch(ctx, p.objects.Cache, enqueue, p.objectChanged)
+	return plan.WatchChanges(ctx, p.objects.Cache, enqueue, p.objectChanged)
 }
 
-func (p *propagator) namespaceChanged(namespace *informers.Namespace, work plan.Work) {
-	lane := plan.LaneOf(namespace.Ref())
-	if namespace.Grants.Err != nil {
-		work[plan.Key{Ref: namespace.Ref(), Job: checkGrants}] = lane
-	}
-	for _, affected := range p.graph.AffectedBy(namespace) {
-		if isTarget(affected) {
-			work.Add(affected.Ref(), lane)
+func (p *propagator) namespaceChanged(change slim.Change[*informers.Namespace], work plan.Work) {
+	for _, namespace := range change.Versions() {
+		if namespace.Grants.Err != nil {
+			work[plan.Key{Ref: namespace.Ref(), Job: checkGrants}] = plan.LaneOf(namespace.Ref())
 		}
 	}
+	p.graph.NamespaceChanged(change, work)
 }
 
-func (p *propagator) objectChanged(o *informers.Object, work plan.Work) {
-	if pulls := o.Rules.Pulls(); len(pulls) > 0 {
-		work.Add(o.Ref(), plan.LaneOf(pulls[0].Source))
-	} else if isTarget(o) {
-		work.Add(o.Ref(), plan.LaneOf(o.Ref()))
-	}
-	for _, dependent := range p.graph.Downstream(o.Ref()) {
-		if isTarget(dependent) {
-			work.Add(dependent.Ref(), plan.LaneOf(o.Ref()))
+func (p *propagator) objectChanged(change slim.Change[*informers.Object], work plan.Work) {
+	for _, o := range change.Versions() {
+		if isTarget(o) {
+			work.Add(o.Ref(), laneOf(o))
 		}
 	}
+	p.graph.ObjectChanged(change, work)
+}
+
+func laneOf(target *informers.Object) plan.Lane {
+	if pulls := target.Rules.Pulls(); len(pulls) > 0 {
+		return plan.LaneBeside(target.Ref(), pulls[0].Source)
+	}
+	return plan.LaneOf(target.Ref())
 }
 
 func (p *propagator) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
-	if key.Job == checkGrants {
+	switch {
+	case key.Job == checkGrants:
 		return planGrants(p.namespaces.Get(key.Ref)), nil
+	case key.Job != plan.SyncTarget:
+		return p.graph.PlanJob(key, isTarget), nil
 	}
 	cached, namespace := p.objects.Alive(key.Ref), p.namespaces.Get(object.NamespaceRef(key.Namespace))
 	if cached == nil || !isTarget(cached) || namespace == nil || namespace.Terminating {
@@ -124,16 +128,21 @@ func planGrants(namespace *informers.Namespace) plan.Plan {
 
 // observe gathers all that bears on a target. A source that does not consent is never read.
 func (p *propagator) observe(ctx context.Context, cached *informers.Object) (situation, error) {
+	subject := plan.About(cached)
+	cachedSource, pull := p.graph.PullSource(cached)
+	if cachedSource == nil {
+		return situation{refusal: new(p.graph.Refusal(subject, cached.Rules.Pulls()[0]))}, nil
+	}
+	comesBack, pastLimit := p.graph.Trace(cached)
+	if pastLimit != nil {
+		return situation{refusal: new(subject.PastLimit(pastLimit))}, nil
+	}
 	target, err := loaded.Of(ctx, p.objects, cached)
 	if err != nil {
 		return situation{}, err
 	}
-	cachedSource, pull := p.graph.PullSource(cached)
-	if cachedSource == nil {
-		return situation{target: target, refusal: new(p.graph.Refusal(plan.About(cached), cached.Rules.Pulls()[0]))}, nil
-	}
 	from, err := loaded.Of(ctx, p.objects, cachedSource)
-	return situation{target: target, source: from, pull: pull, inCycle: p.graph.PullIsInCycle(cached)}, err
+	return situation{target: target, source: from, pull: pull, inCycle: comesBack && p.graph.PullIsInCycle(cached)}, err
 }
 
 func (p *propagator) step(s situation, d decision) plan.Step {

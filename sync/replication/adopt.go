@@ -33,7 +33,7 @@ func (s *situation) findAdoption() *adoption {
 	possible := s.possibleAdoptions()
 	if s.marked.Rules.Clone != nil {
 		// Someone made it from a copy's YAML. With other data or an invalid rule, it was meant to be something else.
-		possible = slices.DeleteFunc(possible, func(a adoption) bool { return s.hasInvalidRule() || !s.hasPayloadOf(a) })
+		possible = slices.DeleteFunc(possible, func(a adoption) bool { return s.hasInvalidRule() || !s.hasContentsOf(a) })
 	}
 	for _, isEvidence := range []func(adoption) bool{s.isCloneOfCopy, s.isNamedOrEqual, s.isOnlyCandidate} {
 		if i := slices.IndexFunc(possible, isEvidence); i >= 0 {
@@ -48,11 +48,11 @@ func (s *situation) possibleAdoptions() []adoption {
 	var possible []adoption
 	for _, c := range s.claims {
 		if clone := s.marked.Rules.Clone; clone != nil && clone.Source == c.source.Ref() {
-			possible = append(possible, adoption{source: c.source, push: c.pushes[0]})
+			possible = append(possible, adoption{source: c.data, push: c.pushes[0]})
 		}
 		for _, predecessor := range s.marked.Rules.Predecessors() {
 			if push, found := c.pushIn(predecessor.Dialect); found {
-				possible = append(possible, adoption{source: c.source, push: push, predecessor: &predecessor})
+				possible = append(possible, adoption{source: c.data, push: push, predecessor: &predecessor})
 			}
 		}
 	}
@@ -71,12 +71,12 @@ func (s *situation) isNamedOrEqual(a adoption) bool {
 	case a.predecessor.NamesSource():
 		return a.predecessor.Source == a.source.Ref()
 	}
-	return s.hasPayloadOf(a)
+	return s.hasContentsOf(a)
 }
 
-// hasPayloadOf reports whether the adoption would leave the object's type and data as they are.
-func (s *situation) hasPayloadOf(a adoption) bool {
-	p := payloadFor(s, a.source, a.push, a.predecessor)
+// hasContentsOf reports whether the adoption would leave the object's type and data as they are.
+func (s *situation) hasContentsOf(a adoption) bool {
+	p := contentsFor(s, a.source, a.push, a.predecessor)
 	return p.secretType == s.marked.Type && maps.Equal(p.data(), s.marked.Data)
 }
 
@@ -95,7 +95,7 @@ func (s *situation) countCandidates() int {
 		if !source.Rules.HasOwnError(dialect.Pushing) {
 			pushes = s.selecting(pushes)
 		}
-		if s.isUnadoptedCopyFor(claim{source, pushes}) {
+		if s.isUnadoptedCopyFor(claim{source: source, pushes: pushes}) {
 			count++
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/throttle"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
@@ -42,6 +43,8 @@ type tally struct {
 	emptyList emptyList
 	hold      plan.Reason
 	successor successor
+	// absence is for a source that is missing.
+	absence *absence
 }
 
 // successor is a leaving copy with push rules of its own, which is about to become a source.
@@ -53,7 +56,7 @@ type successor struct {
 // changes is what has happened since a census was last brought up to date.
 type changes struct {
 	copies sets.Set[object.Ref]
-	// namespaces says that a namespace in one of the source's lists has come or gone.
+	// namespaces says that a namespace has come or gone.
 	namespaces bool
 }
 
@@ -82,9 +85,14 @@ func (c *censuses) copyChanged(source, replica object.Ref) bool {
 	return c.addChange(source, func(pending *changes) { pending.copies.Insert(replica) })
 }
 
-// namespaceChanged reports whether the source has a census.
-func (c *censuses) namespaceChanged(source object.Ref) bool {
-	return c.addChange(source, func(pending *changes) { pending.namespaces = true })
+// namespacesChanged returns the sources that have a census.
+func (c *censuses) namespacesChanged() []object.Ref {
+	c.mu.Lock()
+	sources := slices.Collect(maps.Keys(c.bySource))
+	c.mu.Unlock()
+	return slices.DeleteFunc(sources, func(source object.Ref) bool {
+		return !c.addChange(source, func(pending *changes) { pending.namespaces = true })
+	})
 }
 
 func (c *censuses) addChange(source object.Ref, add func(*changes)) bool {
@@ -154,7 +162,7 @@ func (r *replicator) count(ctx context.Context, source object.Ref, c *census) er
 	previous, wasCounted := c.tally, c.counted
 	if !c.counted || state != c.source {
 		c.unwantedCopies, c.leavingCopies = sets.New[object.Ref](), sets.New[object.Ref]()
-		c.successors, c.lists = map[object.Ref]successor{}, listWitnesses{}
+		c.successors, c.lists, c.absence = map[object.Ref]successor{}, listWitnesses{}, &absence{}
 		pending = changes{copies: sets.New[object.Ref](), namespaces: true}
 		for _, replica := range r.copiesBySource.Get(source) {
 			pending.copies.Insert(replica.Ref())
@@ -163,7 +171,7 @@ func (r *replicator) count(ctx context.Context, source object.Ref, c *census) er
 
 	c.counted = false
 	for ref := range pending.copies {
-		s, err := r.observeCaches(ctx, ref)
+		s, err := r.observeCaches(throttle.Exempt(ctx), ref)
 		if err != nil {
 			return err
 		}
@@ -195,7 +203,7 @@ func (c *census) classify(source object.Ref, s *situation) {
 		return
 	}
 	c.leavingCopies.Insert(s.target)
-	if len(s.marked.Rules.PushesOnceReleased()) > 0 {
+	if len(s.existing.Rules.PushesOnceReleased()) > 0 {
 		c.successors[s.target] = successor{copy: s.existing, delay: s.deletionDelay().Duration}
 	}
 }

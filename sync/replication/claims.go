@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -13,8 +14,10 @@ import (
 // claim is a source with those of its pushes that select the target. Only a claim
 // brings data to a target: copying keyferry's marks onto an object does not.
 type claim struct {
-	source *loaded.Object
+	source *informers.Object
 	pushes []dialect.Push
+	// data is the source with its data. It is set only if that could be written to the target.
+	data *loaded.Object
 }
 
 // pushIn returns the claim's push in that dialect.
@@ -26,21 +29,28 @@ func (c claim) pushIn(name dialect.Name) (dialect.Push, bool) {
 	return c.pushes[i], true
 }
 
-// findClaims returns the claims that may be acted on, oldest first, and the findings for those that are refused.
-func (s *situation) findClaims() (claims []claim, refusals []plan.Finding) {
+// findClaims sorts the sources that select the target into claims and refusals.
+func (r *replicator) findClaims(ctx context.Context, s *situation) error {
 	for _, source := range s.sources {
-		c := claim{source, s.selecting(source.Rules.Pushes())}
-		if len(c.pushes) == 0 || source.Deleting() || source.Ref() == s.target || faultOf(source) != nil {
+		c := claim{source: source, pushes: s.selecting(source.Rules.Pushes())}
+		if len(c.pushes) == 0 && !s.isCurrentSource(source) || source.Deleting() || source.Ref() == s.target {
 			continue
 		}
-		if refused := s.refusalOf(c); refused != nil {
-			refusals = append(refusals, s.reportRefusal(c, refused))
-			continue
+		fault, err := r.faultOf(ctx, source)
+		if err != nil {
+			return err
 		}
-		claims = append(claims, c)
+		switch refused := s.refusalOf(c); {
+		case fault != nil:
+			s.sourceIsFaulty = s.sourceIsFaulty || s.isCurrentSource(source)
+		case len(c.pushes) == 0:
+		case refused != nil:
+			s.refusals = append(s.refusals, s.reportRefusal(c, refused))
+		default:
+			s.claims = append(s.claims, c)
+		}
 	}
-	slices.SortFunc(claims, func(a, b claim) int { return loaded.ByAge(a.source, b.source) })
-	return claims, refusals
+	return nil
 }
 
 // refusalOf returns nil if the claim is allowed. A copy that "." asks for crosses no boundary, so nothing refuses it.

@@ -9,13 +9,14 @@ import (
 
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/payload"
 	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 	"github.com/keyferry/keyferry/sync/internal/source"
 )
 
-// payload is the type and data that a copy should have.
-type payload struct {
+// contents is the type and data that a copy should have.
+type contents struct {
 	secretType corev1.SecretType
 	// copied comes from the source, and own is what a merged copy has besides.
 	copied, own object.Data
@@ -24,23 +25,23 @@ type payload struct {
 	overwrites []plan.Event
 }
 
-func (p payload) data() object.Data {
+func (p contents) data() object.Data {
 	if len(p.own) == 0 {
 		return p.copied
 	}
 	return p.own.With(p.copied)
 }
 
-// payloadFor returns the payload of a copy of from, which must have no fault. The predecessor is given if the copy is being adopted.
-func payloadFor(s *situation, from *loaded.Object, push dialect.Push, predecessor *dialect.Predecessor) payload {
+// contentsFor returns the contents of a copy of from, which must have no fault. The predecessor is given if the copy is being adopted.
+func contentsFor(s *situation, from *loaded.Object, push dialect.Push, predecessor *dialect.Predecessor) contents {
 	present, previous := s.presentContent(), s.previousMarks()
 	var own object.Data
 	// A merged copy keeps its own keys even if its source changes to a dialect that does not merge.
 	if push.Merge || previous != nil {
-		own = ownKeys(present.Data, previous, predecessor)
+		own = ownKeys(present, previous, predecessor)
 	}
 	exported, _ := source.Export(from)
-	var p payload
+	var p contents
 	statedType := from.Rules.CopyType
 	p.secretType, p.copied = fitType(cmp.Or(statedType, from.Type), source.KeepBundle(from, nil, exported, present.Data.Without(own.Keys()...)))
 	p.overwrites = source.OverwriteWarning(s.targetSubject(), from.Ref(), own, p.copied)
@@ -64,12 +65,12 @@ func fitType(secretType corev1.SecretType, data object.Data) (corev1.SecretType,
 }
 
 // ownKeys returns the data that did not come into a copy from its source.
-func ownKeys(present object.Data, marks *dialect.Marks, predecessor *dialect.Predecessor) object.Data {
-	switch {
-	case marks != nil && marks.Merged:
-		return present.Without(marks.Keys...)
+func ownKeys(present object.Content, marks *dialect.Marks, predecessor *dialect.Predecessor) object.Data {
+	switch lists := dialect.ListsOf(present); {
+	case marks != nil && lists.Merged:
+		return present.Data.Without(lists.Keys...)
 	case marks == nil && predecessor != nil:
-		return present.Without(predecessor.Keys...)
+		return present.Data.Without(predecessor.Keys(present)...)
 	}
 	return nil
 }
@@ -98,18 +99,20 @@ func (s *situation) previousMarks() *dialect.Marks {
 
 // copyFrom decides how the target becomes a copy of from. The predecessor is given if the copy is being adopted.
 func copyFrom(s *situation, from *loaded.Object, push dialect.Push, predecessor *dialect.Predecessor) decision {
-	p := payloadFor(s, from, push, predecessor)
+	p := contentsFor(s, from, push, predecessor)
 	content := s.presentContent().Editable()
 	content.Type, content.Data = p.secretType, p.data()
-	if previous := s.previousMarks(); previous != nil {
-		previous.Erase(content)
+	if s.previousMarks() != nil {
+		dialect.EraseMarksAndListed(content)
 	}
 	if predecessor != nil {
 		predecessor.RemoveCopiedOwnerKeys(content)
 	}
-	marks := dialect.Marks{Source: from.Ref(), Dialect: push.Dialect, Retention: from.Rules.Retention, Merged: p.merged, Keys: p.copied.Keys()}
-	marks.Labels = copySelected(content.Labels, from.Labels, push.CopiesLabel)
-	marks.Annotations = copySelected(content.Annotations, from.Annotations, push.CopiesAnnotation)
+	marks := dialect.Marks{Source: from.Ref(), Dialect: push.Dialect, Retention: from.Rules.Retention}
+	lists := dialect.Lists{Merged: p.merged, Keys: p.copied.Keys()}
+	lists.Labels = copySelected(content.Labels, from.Labels, push.CopiesLabel)
+	lists.Annotations = copySelected(content.Annotations, from.Annotations, push.CopiesAnnotation)
+	lists.Write(content)
 	marks.Write(content, s.target)
 
 	d := chooseAction(s, plan.About(from), content, len(p.own) > 0)
@@ -123,6 +126,9 @@ func copyFrom(s *situation, from *loaded.Object, push dialect.Push, predecessor 
 
 // chooseAction finds the write that gives the target this content.
 func chooseAction(s *situation, source plan.Subject, content object.Content, hasOwnKeys bool) decision {
+	if err := payload.CheckSize(content); err != nil {
+		return noAction(source.Warning(plan.LimitExceeded, "the copy %v; copy fewer keys or annotations", err).For(s.target))
+	}
 	if s.marked == nil {
 		return decision{action: plan.Create, why: plan.Because(plan.Selected, "the source selects the namespace, and the copy does not exist")}
 	}

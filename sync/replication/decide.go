@@ -94,11 +94,18 @@ func (d decision) with(findings ...plan.Finding) decision {
 
 // withConflictWarnings tells every other source that claims the target that the winner has it.
 func (d decision) withConflictWarnings(s *situation, winner object.Ref) decision {
+	var warning plan.Finding
 	for _, c := range s.claims {
-		if c.source.Ref() != winner {
-			d.findings = append(d.findings, plan.About(c.source).Warning(plan.TargetConflict,
-				"the name is taken by a copy of %s; narrow one of the two sources, or delete that copy if it is no longer wanted", winner).For(s.target))
+		if c.source.Ref() == winner {
+			continue
 		}
+		// There may be hundreds of them, for each of thousands of targets.
+		if warning.Message == "" {
+			warning = plan.Subject{}.Warning(plan.TargetConflict,
+				"the name is taken by a copy of %s; narrow one of the two sources, or delete that copy if it is no longer wanted", winner).For(s.target)
+		}
+		warning.Subject = plan.About(c.source)
+		d.findings = append(d.findings, warning)
 	}
 	return d
 }
@@ -155,7 +162,7 @@ func freezeForNamespace(s *situation) decision {
 
 func create(s *situation) decision {
 	oldest := s.claims[0]
-	return copyFrom(s, oldest.source, oldest.pushes[0], nil)
+	return copyFrom(s, oldest.data, oldest.pushes[0], nil)
 }
 
 func followSource(s *situation) decision {
@@ -165,5 +172,5 @@ func followSource(s *situation) decision {
 	if !found {
 		push = c.pushes[0]
 	}
-	return copyFrom(s, c.source, push, nil)
+	return copyFrom(s, c.data, push, nil)
 }

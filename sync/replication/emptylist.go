@@ -56,7 +56,7 @@ func listsOf(source *informers.Object) []dialect.NamespaceList {
 // anyNamespaceIn returns "" if the list matches none.
 func (r *replicator) anyNamespaceIn(list dialect.NamespaceList) string {
 	names, complete := list.Literals()
-	for name := range names {
+	for name := range names.All() {
 		if r.namespaceExists(name) {
 			return name
 		}

@@ -1,7 +1,11 @@
 package replication
 
 import (
+	"slices"
+
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/slim"
 )
@@ -24,9 +28,26 @@ func (n copyName) in(namespace string) object.Ref {
 	return object.Ref{Kind: n.kind, Namespace: namespace, Name: n.name}
 }
 
+// tenantName is the namespace of a source.
+type tenantName string
+
+func (n tenantName) String() string {
+	return string(n)
+}
+
+const (
+	// A push that spells out up to maxIndexedNamespaces is indexed under each, and any other under anyNamespace.
+	maxIndexedNamespaces = 16
+	anyNamespace         = "*"
+)
+
 type indexes struct {
-	allSources        slim.Subset[*informers.Object]
-	sourcesByCopyName slim.Index[copyName, *informers.Object]
+	sourcesByTarget slim.Index[object.Ref, *informers.Object]
+	// Each source that may push is in one of these two.
+	sourcesByNamespace slim.Index[object.Ref, *informers.Object]
+	costlySources      slim.Index[tenantName, *informers.Object]
+	// refusedSources has those that may not. They matter only to a predecessor's copy, which may be theirs.
+	refusedSources slim.Index[copyName, *informers.Object]
 	// copiesBySource has keyferry's copies.
 	copiesBySource slim.Index[object.Ref, *informers.Object]
 	// unadoptedByName has the predecessors' copies, which need not name their source.
@@ -37,15 +58,36 @@ type indexes struct {
 	copiesByNamespace slim.Index[object.Ref, *informers.Object]
 }
 
-func newIndexes(objects informers.Cache[*informers.Object]) indexes {
+func newIndexes(objects informers.Cache[*informers.Object], mayPush match.List) indexes {
+	isCostly := func(o *informers.Object) bool {
+		return o.Rules.IsCostly() && len(o.Rules.Pushes()) > 0 && mayPush.Matches(o.Namespace)
+	}
 	return indexes{
-		allSources: slim.NewSubset(objects, "allSources", func(o *informers.Object) bool {
-			return len(o.Rules.Pushes()) > 0
+		sourcesByTarget: slim.NewIndex(objects, "sourcesByTarget", func(o *informers.Object) []object.Ref {
+			return possibleTargets(o, mayPush)
 		}),
-		sourcesByCopyName: slim.NewIndex(objects, "sourcesByCopyName", func(o *informers.Object) []copyName {
+		sourcesByNamespace: slim.NewIndex(objects, "sourcesByNamespace", func(o *informers.Object) []object.Ref {
+			if isCostly(o) {
+				return nil
+			}
+			var namespaces []object.Ref
+			for _, target := range possibleTargets(o, mayPush) {
+				namespaces = append(namespaces, object.NamespaceRef(target.Namespace))
+			}
+			return namespaces
+		}),
+		costlySources: slim.NewIndex(objects, "costlySources", func(o *informers.Object) []tenantName {
+			if !isCostly(o) {
+				return nil
+			}
+			return []tenantName{tenantName(o.Namespace)}
+		}),
+		refusedSources: slim.NewIndex(objects, "refusedSources", func(o *informers.Object) []copyName {
 			var names []copyName
 			for _, push := range o.Rules.Pushes() {
-				names = append(names, copyName{o.Ref().Kind, push.Name})
+				if !mayPush.Matches(o.Namespace) {
+					names = append(names, copyName{o.Ref().Kind, push.Name})
+				}
 			}
 			return names
 		}),
@@ -77,4 +119,41 @@ func newIndexes(objects informers.Cache[*informers.Object]) indexes {
 			return []object.Ref{object.NamespaceRef(o.Namespace)}
 		}),
 	}
+}
+
+// possibleTargets returns the places that a source may select, some of them in anyNamespace.
+func possibleTargets(source *informers.Object, mayPush match.List) []object.Ref {
+	var targets []object.Ref
+	for _, push := range source.Rules.Pushes() {
+		namespaces := []string{anyNamespace}
+		switch names, known := push.Within(); {
+		case !mayPush.Matches(source.Namespace):
+			namespaces = dotNamespace(source, push)
+		// Nobody can tell what an invalid rule was meant to select.
+		case known && names.Len() <= maxIndexedNamespaces && !source.Rules.HasOwnError(dialect.Pushing):
+			namespaces = slices.Collect(names.All())
+		}
+		for _, namespace := range namespaces {
+			targets = append(targets, copyName{source.Ref().Kind, push.Name}.in(namespace))
+		}
+	}
+	return targets
+}
+
+// dotNamespace returns the source's own namespace if the push has ".", which no flag refuses.
+func dotNamespace(source *informers.Object, push dialect.Push) []string {
+	if !push.HasDot {
+		return nil
+	}
+	return []string{source.Namespace}
+}
+
+// sourcesFor returns the sources that may select the target. One with several pushes can be there twice.
+func (i indexes) sourcesFor(target object.Ref) []*informers.Object {
+	return append(i.sourcesByTarget.Get(target), i.sourcesByTarget.Get(nameOf(target).in(anyNamespace))...)
+}
+
+// copiesOf returns the copies that name the source, whoever made them.
+func (i indexes) copiesOf(source object.Ref) []*informers.Object {
+	return append(i.copiesBySource.Get(source), i.unadoptedByOrigin.Get(source)...)
 }

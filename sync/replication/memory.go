@@ -1,7 +1,6 @@
 package replication
 
 import (
-	"cmp"
 	"sync"
 
 	"github.com/keyferry/keyferry/informers"
@@ -62,7 +61,7 @@ func (m *sourceMemory) reset() {
 }
 
 func (m *sourceMemory) record(change slim.Change[*informers.Object]) {
-	latest := cmp.Or(change.After, change.Before)
+	latest := change.Latest()
 	ref, rules := latest.Ref(), latest.Rules
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -32,7 +32,7 @@ func (s *situation) whyUnwanted() plan.Why {
 // deletionDelay is how long the copy must have been unwanted before it goes.
 func (s *situation) deletionDelay() plan.Delay {
 	retention, sourceIsMissing := s.retention(), s.source.current == nil
-	delay := plan.Delay{Duration: s.policy.delayFor(retention, sourceIsMissing), For: string(s.marked.UID) + " " + s.marks.Source.Path()}
+	delay := plan.Delay{Duration: s.policy.delayFor(retention, sourceIsMissing), For: string(s.existing.UID) + " " + s.marks.Source.Path()}
 	// The time that a copy has waited for a missing source does not count towards the other delay.
 	if sourceIsMissing && retention.MissingSourceDelay.Stated {
 		delay.For += " is missing"
@@ -52,7 +52,7 @@ func (p *Policy) delayFor(retention dialect.Retention, sourceIsMissing bool) tim
 
 func (s *situation) hasOwnKeysOrRules() bool {
 	rules := s.marked.Rules
-	return len(ownKeys(s.marked.Data, s.marks, nil)) > 0 || rules.AsksToBeFilled() || len(rules.PushesOnceReleased()) > 0
+	return len(ownKeys(s.marked.Content(), s.marks, nil)) > 0 || rules.AsksToBeFilled() || len(rules.PushesOnceReleased()) > 0
 }
 
 // release turns a copy into an ordinary object, because its user has added to it.
@@ -70,14 +70,14 @@ func release(s *situation) decision {
 		d.why = s.whyUnwanted().And("the copy has push rules of its own, so it is released and becomes a source")
 		return d
 	}
-	s.marks.Erase(d.content)
+	dialect.EraseMarksAndListed(d.content)
 	if rules.AsksToBeFilled() {
 		d.why = s.whyUnwanted().And("the copy has rules of its own, so it is released and keeps its data")
 		return d
 	}
 
 	d.why = s.whyUnwanted().And("the copy has keys of its own, so it is released and loses only the source's keys")
-	d.content.Data = ownKeys(d.content.Data, s.marks, nil)
+	d.content.Data = ownKeys(s.marked.Content(), s.marks, nil)
 	if d.content.Type == corev1.SecretTypeTLS {
 		d.content.Data = d.content.Data.WithTLSKeys()
 	}
@@ -102,8 +102,8 @@ func (s *situation) successorClaim() *claim {
 	if s.successor == nil {
 		return nil
 	}
-	c := claim{s.successor, s.selecting(s.successor.Rules.PushesOnceReleased())}
-	if len(c.pushes) == 0 || faultOf(c.source) != nil || s.refusalOf(c) != nil {
+	c := claim{source: s.successor.Cached(), data: s.successor, pushes: s.selecting(s.successor.Rules.PushesOnceReleased())}
+	if len(c.pushes) == 0 || findFault(c.data) != nil || s.refusalOf(c) != nil {
 		return nil
 	}
 	return &c
@@ -126,7 +126,7 @@ func handOver(s *situation) decision {
 
 // handOverTo overwrites the copy with another source's data. Unlike a delete and a create, that leaves no gap.
 func handOverTo(s *situation, c claim) decision {
-	d := copyFrom(s, c.source, c.pushes[0], nil)
+	d := copyFrom(s, c.data, c.pushes[0], nil)
 	d.why = s.whyUnwanted().And("the copy was from %s, and this source takes it over", s.marks.Source)
 	d.removal, d.delay = plan.HandOver, s.deletionDelay()
 	return d

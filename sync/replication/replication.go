@@ -5,7 +5,6 @@ package replication
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
@@ -21,8 +20,13 @@ import (
 // Queue is the function's name.
 const Queue = "replication"
 
-// The jobs besides plan.SyncTarget. Each reports on an object once, and not once per target.
+// The jobs besides plan.SyncTarget.
 const (
+	// These queue targets. They are jobs, so that the time they take counts towards one tenant's share.
+	findTargets plan.Job = "find targets"
+	findSources plan.Job = "find sources"
+
+	// These report on an object once, and not once per target.
 	checkSource    plan.Job = "check source"
 	countCopies    plan.Job = "count copies"
 	checkNamespace plan.Job = "check namespace"
@@ -58,7 +62,7 @@ func New(env kfsync.Env, policy Policy) kfsync.Function {
 		policy:     policy,
 		objects:    objects,
 		namespaces: env.Caches.Namespaces(),
-		indexes:    newIndexes(objects.Cache),
+		indexes:    newIndexes(objects.Cache, policy.SourceNamespaces),
 		writer:     env.Writer(Queue, metrics.Create, metrics.Update, metrics.Delete),
 	}
 	r.startTerm()
@@ -75,6 +79,10 @@ func (r *replicator) Queue() string { return Queue }
 
 func (r *replicator) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	switch key.Job {
+	case findTargets:
+		return r.findTargets(ctx, key.Ref)
+	case findSources:
+		return r.findSources(ctx, key.Namespace, key.Name)
 	case checkNamespace:
 		return planNamespace(r.namespaces.Get(key.Ref)), nil
 	case checkSource:
@@ -110,7 +118,7 @@ func (r *replicator) planTarget(ctx context.Context, target object.Ref) (plan.Pl
 		p.Next = plan.Work{}
 		addCount(p.Next, s.marks.Source)
 	}
-	p.Incomplete = !r.recordWarnings(s, d.findings)
+	p.Incomplete = !r.recordWarnings(s, d)
 	return p, nil
 }
 
@@ -125,8 +133,8 @@ func (r *replicator) step(s *situation, d decision) plan.Step {
 }
 
 func (r *replicator) write(ctx context.Context, s *situation, d decision) error {
-	if s.marks != nil && s.source.current == nil {
-		if err := r.confirmGone(ctx, s.marks.Source); err != nil {
+	if d.removal != "" && s.source.current == nil {
+		if err := s.tally.absence.confirm(ctx, r.objects, s.marks.Source); err != nil {
 			return err
 		}
 	}
@@ -140,13 +148,4 @@ func (r *replicator) write(ctx context.Context, s *situation, d decision) error 
 	default:
 		return r.writer.Update(ctx, s.marked, d.content)
 	}
-}
-
-// confirmGone asks the API server, so that no copy is deleted only because the cache lags.
-func (r *replicator) confirmGone(ctx context.Context, source object.Ref) error {
-	live, err := r.objects.Read(ctx, source)
-	if live != nil && live.Rules.Copy == nil {
-		return fmt.Errorf("%w: %s exists", plan.ErrOutdated, source)
-	}
-	return err
 }

@@ -20,14 +20,17 @@ type situation struct {
 	// existing is the object that has the target's name, if any.
 	existing *informers.Object
 	// marked is existing with its data, if it is keyferry's copy or could be adopted. No other object is ever written.
+	// It is not set during a census, which decides without data.
 	marked *loaded.Object
 	// marks is set if existing is keyferry's copy.
 	marks *dialect.Marks
 	// source is the one that the marks name.
 	source sourceState
 
-	// sources push under the target's name, to whichever namespaces.
-	sources []*loaded.Object
+	// sources push under the target's name, and may select its namespace.
+	sources []*informers.Object
+	// sourceIsFaulty says that source cannot be pushed as it is.
+	sourceIsFaulty bool
 	// claims are from those that select the target and may push there, oldest first.
 	claims []claim
 	// refusals are the findings for those that select it and may not.
@@ -61,8 +64,44 @@ func (r *replicator) observe(ctx context.Context, target object.Ref) (*situation
 	if err != nil {
 		return nil, err
 	}
-	s.successor, err = loaded.Of(ctx, r.objects, s.tally.successor.copy)
-	return s, err
+	return s, r.loadData(ctx, s)
+}
+
+// loadData loads the target, and only those sources whose data could be written to it.
+func (r *replicator) loadData(ctx context.Context, s *situation) (err error) {
+	if s.isMarked() && !s.namespaceIsGone() {
+		s.marked, err = loaded.Of(ctx, r.objects, s.existing)
+		if err != nil {
+			return err
+		}
+	}
+	for i, c := range s.claims {
+		if s.mayTakeDataFrom(c, i == 0) {
+			s.claims[i].data, err = loaded.Of(ctx, r.objects, c.source)
+			if err != nil {
+				return err
+			}
+		}
+	}
+	if successor := s.tally.successor.copy; successor != nil && !successor.HasTooManyFields() {
+		s.successor, err = loaded.Of(ctx, r.objects, successor)
+	}
+	return err
+}
+
+func (s *situation) isMarked() bool {
+	return s.existing != nil && (s.marks != nil || s.existing.Rules.IsAdoptable())
+}
+
+func (s *situation) mayTakeDataFrom(c claim, isOldest bool) bool {
+	switch {
+	case s.isMissing():
+		return isOldest
+	case s.marks != nil:
+		return s.isCurrentSource(c.source) || isOldest && !s.isWanted()
+	}
+	clone := s.existing.Rules.Clone
+	return s.isUnadoptedCopyFor(c) || clone != nil && clone.Source == c.source.Ref()
 }
 
 func (r *replicator) observeCaches(ctx context.Context, target object.Ref) (*situation, error) {
@@ -70,34 +109,25 @@ func (r *replicator) observeCaches(ctx context.Context, target object.Ref) (*sit
 	if s.namespaceIsGone() {
 		return s, nil
 	}
-	sources := r.sourcesByCopyName.Get(nameOf(target))
-	var err error
-	if s.existing != nil && (s.existing.Rules.Copy != nil || s.existing.Rules.IsAdoptable()) {
+	s.sources = r.sourcesFor(target)
+	if s.existing != nil {
 		s.marks = s.existing.Rules.Copy
-		s.marked, err = loaded.Of(ctx, r.objects, s.existing)
-		if err != nil {
-			return nil, err
-		}
 	}
-	if s.marks != nil {
+	switch {
+	case s.marks != nil:
 		// The cache may move on between two lookups, and a decision must see only one version of a source.
 		s.source = r.stateOf(s.marks.Source)
-		sources = slices.DeleteFunc(sources, func(o *informers.Object) bool { return o.Ref() == s.marks.Source })
+		s.sources = slices.DeleteFunc(s.sources, s.isCurrentSource)
 		if s.source.current != nil && len(s.source.current.Rules.Pushes()) > 0 {
-			sources = append(sources, s.source.current)
+			s.sources = append(s.sources, s.source.current)
 		}
-	} else if s.marked != nil {
-		s.origin = r.originOf(s.marked.Rules)
+	case s.existing != nil && s.existing.Rules.IsCopy():
+		s.origin = r.originOf(s.existing.Rules)
+		s.sources = append(s.sources, r.refusedSources.Get(nameOf(target))...)
 	}
-	for _, cached := range sources {
-		source, err := loaded.Of(ctx, r.objects, cached)
-		if err != nil {
-			return nil, err
-		}
-		s.sources = append(s.sources, source)
-	}
-	s.claims, s.refusals = s.findClaims()
-	return s, nil
+	slices.SortFunc(s.sources, informers.ByAge)
+	s.sources = slices.CompactFunc(s.sources, func(a, b *informers.Object) bool { return a.Ref() == b.Ref() })
+	return s, r.findClaims(ctx, s)
 }
 
 // targetVersion is empty while the target does not exist.
@@ -120,7 +150,7 @@ func (s *situation) selecting(pushes []dialect.Push) []dialect.Push {
 }
 
 // isCurrentSource reports whether the target is keyferry's copy of that source.
-func (s *situation) isCurrentSource(source *loaded.Object) bool {
+func (s *situation) isCurrentSource(source *informers.Object) bool {
 	return s.marks != nil && s.marks.Source == source.Ref()
 }
 

@@ -220,7 +220,7 @@ func TestWarningEndsIfItsSourceAndNamespaceChangeTogether(t *testing.T) {
 				r := c.Functions()[1].(*replicator)
 				r.memory.mu.Lock()
 				c.Delete(source)
-				waitFor(func() bool { return len(r.allSources.List()) == 0 })
+				waitFor(func() bool { return r.objects.Get(object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"}) == nil })
 				changeNamespace(c)
 				waitFor(func() bool {
 					namespace := r.namespaces.Get(object.NamespaceRef("new"))

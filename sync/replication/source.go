@@ -43,6 +43,9 @@ func (r *replicator) planSource(ctx context.Context, ref object.Ref) (plan.Plan,
 		return p, nil
 	}
 
+	if err := throttleCostly(ctx, cached); err != nil {
+		return plan.Plan{}, err
+	}
 	o, err := loaded.Of(ctx, r.objects, cached)
 	if err != nil {
 		return plan.Plan{}, err
@@ -92,13 +95,17 @@ func (r *replicator) pushFindings(o *loaded.Object) []plan.Finding {
 	var findings []plan.Finding
 	subject, pushes := plan.About(o), o.Rules.Pushes()
 	crossesNamespaces := slices.ContainsFunc(pushes, func(push dialect.Push) bool { return !push.HasOnlyDot() })
-	if crossesNamespaces && !r.policy.SourceNamespaces.Matches(o.Namespace) {
+	isRefused := crossesNamespaces && !r.policy.SourceNamespaces.Matches(o.Namespace)
+	if isRefused {
 		findings = append(findings, subject.Warning(plan.PushRefused, "%s", mayNotPush(o.Namespace)))
 	}
-	if fault := faultOf(o); fault != nil {
+	if fault := findFault(o); fault != nil {
 		return append(findings, *fault)
 	}
 
+	if isRefused {
+		return append(findings, filterFindings(o)...)
+	}
 	switch list := r.findEmptyList(o.Cached(), listWitnesses{}); {
 	case !list.exists() && slices.ContainsFunc(pushes, r.hasNothingInCommon):
 		findings = append(findings, subject.Note(plan.NoEffect,

@@ -1,10 +1,7 @@
 package replication
 
 import (
-	"slices"
-
 	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
@@ -23,10 +20,7 @@ func stayUntilPruned(s *situation, finding plan.Finding) decision {
 }
 
 func (s *situation) sourceHasFault() bool {
-	if s.source.current != nil && rulesFault(s.source.current) != nil {
-		return true
-	}
-	return slices.ContainsFunc(s.sources, func(source *loaded.Object) bool { return s.isCurrentSource(source) && faultOf(source) != nil })
+	return s.sourceIsFaulty || s.source.current != nil && rulesFault(s.source.current) != nil
 }
 
 func freezeForSource(s *situation) decision {
@@ -126,12 +120,12 @@ func keep(s *situation) decision {
 }
 
 func (s *situation) isBeingDeleted() bool {
-	return s.marked.Deleting()
+	return s.existing.Deleting()
 }
 
 // hasInvalidRule reports whether the copy has an annotation that was probably meant to have it released.
 func (s *situation) hasInvalidRule() bool {
-	return s.marked.Rules.ErrOnceReleased() != nil
+	return s.existing.Rules.ErrOnceReleased() != nil
 }
 
 func freezeForOwnRule(s *situation) decision {

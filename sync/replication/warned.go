@@ -1,59 +1,76 @@
 package replication
 
 import (
+	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
-// warnedTargets finds the targets whose plans gave a source a Warning. The caches cannot: if a
-// source and a namespace change together, neither handler sees that the one selected the other.
+// warnedTargets finds the targets whose plans have a Warning. The caches cannot: a source
+// may no longer select a target that has no copy, and the Warning for it must go.
 type warnedTargets struct {
-	mu       sync.Mutex
-	bySource map[object.Ref]sets.Set[object.Ref]
+	mu          sync.Mutex
+	byName      map[copyName]sets.Set[string]
+	byNamespace map[string]sets.Set[copyName]
 }
 
 func (w *warnedTargets) reset() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.bySource = map[object.Ref]sets.Set[object.Ref]{}
+	w.byName, w.byNamespace = map[copyName]sets.Set[string]{}, map[string]sets.Set[copyName]{}
 }
 
-func (w *warnedTargets) add(source, target object.Ref) {
+func (w *warnedTargets) set(target object.Ref, isWarned bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.bySource[source] == nil {
-		w.bySource[source] = sets.New[object.Ref]()
+	setMember(w.byName, nameOf(target), target.Namespace, isWarned)
+	setMember(w.byNamespace, target.Namespace, nameOf(target), isWarned)
+}
+
+func setMember[Key, Member comparable](groups map[Key]sets.Set[Member], key Key, member Member, isMember bool) {
+	switch {
+	case isMember && groups[key] == nil:
+		groups[key] = sets.New(member)
+	case isMember:
+		groups[key].Insert(member)
+	case groups[key].Delete(member).Len() == 0:
+		delete(groups, key)
 	}
-	w.bySource[source].Insert(target)
 }
 
-// take forgets the source's targets. Those that still have a Warning are added again when they are planned.
-func (w *warnedTargets) take(source object.Ref) sets.Set[object.Ref] {
+func (w *warnedTargets) named(name copyName) []object.Ref {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	targets := w.bySource[source]
-	delete(w.bySource, source)
+	var targets []object.Ref
+	for namespace := range w.byName[name] {
+		targets = append(targets, name.in(namespace))
+	}
 	return targets
 }
 
-// recordWarnings reports false if a source that gets a Warning has changed meanwhile, so that its handler may have run already.
-func (r *replicator) recordWarnings(s *situation, findings []plan.Finding) (current bool) {
-	subjects := sets.New[object.Ref]()
-	for _, finding := range findings {
-		if !finding.Note {
-			subjects.Insert(finding.Subject.Ref)
-		}
+func (w *warnedTargets) in(namespace string) []object.Ref {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var targets []object.Ref
+	for name := range w.byNamespace[namespace] {
+		targets = append(targets, name.in(namespace))
 	}
-	current = true
-	for _, source := range s.sources {
-		if subjects.Has(source.Ref()) {
-			r.warned.add(source.Ref(), s.target)
-			current = current && r.objects.Get(source.Ref()) == source.Cached()
-		}
+	return targets
+}
+
+// recordWarnings reports false if a source or the namespace has changed meanwhile, so that its handler may have run already.
+func (r *replicator) recordWarnings(s *situation, d decision) (current bool) {
+	// A create gets its Warning later, if it fails.
+	isWarned := d.action == plan.Create || slices.ContainsFunc(d.findings, func(finding plan.Finding) bool { return !finding.Note })
+	r.warned.set(s.target, isWarned)
+	if !isWarned {
+		return true
 	}
-	return current
+	hasChanged := func(source *informers.Object) bool { return r.objects.Get(source.Ref()) != source }
+	return r.namespaces.Get(s.namespace.Ref()) == s.namespace && !slices.ContainsFunc(s.sources, hasChanged)
 }

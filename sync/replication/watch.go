@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/sync/internal/plan"
@@ -13,33 +12,44 @@ import (
 
 func (r *replicator) Watch(ctx context.Context, enqueue plan.Enqueue) error {
 	r.startTerm()
-	if err := plan.Watch(ctx, r.namespaces, enqueue, r.namespaceChanged); err != nil {
+	if err := plan.WatchChanges(ctx, r.namespaces, enqueue, r.namespaceChanged); err != nil {
 		return err
 	}
-	return slim.OnChange(ctx, r.objects.Cache, func(change slim.Change[*informers.Object]) {
-		r.memory.record(change)
-		enqueue(plan.AffectedBy(change, r.objectChanged))
-	})
+	return plan.WatchChanges(ctx, r.objects.Cache, enqueue, r.objectChanged)
 }
 
-func (r *replicator) namespaceChanged(namespace *informers.Namespace, work plan.Work) {
-	if namespace.Admission.Err != nil {
-		work[plan.Key{Ref: namespace.Ref(), Job: checkNamespace}] = plan.LaneOf(namespace.Ref())
+func (r *replicator) namespaceChanged(change slim.Change[*informers.Namespace], work plan.Work) {
+	ref := change.Latest().Ref()
+	if slices.ContainsFunc(change.Versions(), func(n *informers.Namespace) bool { return n.Admission.Err != nil }) {
+		work[plan.Key{Ref: ref, Job: checkNamespace}] = plan.LaneOf(ref)
 	}
-	for _, source := range r.allSources.List() {
-		for _, push := range source.Rules.Pushes() {
-			if push.Selects(namespace.Name, namespace.Labels) {
-				work.Add(copyName{source.Ref().Kind, push.Name}.in(namespace.Name), plan.LaneOf(source.Ref()))
-			}
-			isListed := slices.ContainsFunc(push.Lists(), func(list dialect.NamespaceList) bool { return list.Includes(namespace.Name) })
-			if isListed && r.censuses.namespaceChanged(source.Ref()) {
-				addCount(work, source.Ref())
-			}
+	if change.Initial {
+		return
+	}
+	if change.Before == nil || change.After == nil {
+		for _, source := range r.censuses.namespacesChanged() {
+			addCount(work, source)
 		}
 	}
-	for _, existing := range r.copiesByNamespace.Get(namespace.Ref()) {
+	for _, target := range r.warned.in(ref.Name) {
+		work.Add(target, plan.LaneOf(ref))
+	}
+	if change.After != nil {
+		r.addNewTargets(change.After, work)
+	}
+	for _, existing := range r.copiesByNamespace.Get(ref) {
 		work.Add(existing.Ref(), laneOfTarget(existing))
 		r.recount(existing, work)
+	}
+}
+
+// addNewTargets leaves the sources with costly rules to a job for each of their namespaces.
+func (r *replicator) addNewTargets(namespace *informers.Namespace, work plan.Work) {
+	addTargetsIn(namespace, r.sourcesByNamespace.Get(namespace.Ref()), work)
+	addTargetsIn(namespace, r.sourcesByNamespace.Get(object.NamespaceRef(anyNamespace)), work)
+	for _, tenant := range r.costlySources.Keys() {
+		job := plan.Key{Ref: object.Ref{Kind: object.Namespace, Namespace: tenant, Name: namespace.Name}, Job: findSources}
+		work[job] = plan.LaneOf(object.NamespaceRef(tenant))
 	}
 }
 
@@ -52,60 +62,43 @@ func (r *replicator) recount(o *informers.Object, work plan.Work) {
 
 func addCount(work plan.Work, source object.Ref) {
 	// A lane of its own keeps the Warning from waiting behind the copies that it is about.
-	work[plan.Key{Ref: source, Job: countCopies}] = plan.Lane(countCopies)
+	work[plan.Key{Ref: source, Job: countCopies}] = plan.LaneOf(object.NamespaceRef(source.Namespace))
 }
 
-func (r *replicator) objectChanged(o *informers.Object, work plan.Work) {
-	ref := o.Ref()
-	if o.Rules.IsCopy() || len(r.sourcesByCopyName.Get(nameOf(ref))) > 0 {
-		work.Add(ref, laneOfTarget(o))
-	}
+func (r *replicator) objectChanged(change slim.Change[*informers.Object], work plan.Work) {
+	r.memory.record(change)
+	ref := change.Latest().Ref()
 	lane := plan.LaneOf(ref)
-	if needsSourceCheck(o.Rules) {
-		work[plan.Key{Ref: ref, Job: checkSource}] = lane
-	}
-	r.recount(o, work)
 	if r.censuses.has(ref) || r.stateOf(ref).last != nil {
 		addCount(work, ref)
 	}
-	plan.AddAll(work, r.copiesBySource.Get(ref), lane)
-	plan.AddAll(work, r.unadoptedByOrigin.Get(ref), lane)
-	for target := range r.warned.take(ref) {
-		work.Add(target, lane)
-	}
-	for _, push := range o.Rules.Pushes() {
-		name := copyName{ref.Kind, push.Name}
-		for _, namespace := range r.namespacesSelectedBy(push) {
-			work.Add(name.in(namespace.Name), lane)
+	for _, o := range change.Versions() {
+		if o.Rules.IsCopy() || !change.Initial && len(r.sourcesFor(ref)) > 0 {
+			work.Add(ref, laneOfTarget(o))
 		}
-		// Whether a predecessor's copy can be adopted depends on every source of its name.
+		if needsSourceCheck(o.Rules) {
+			work[plan.Key{Ref: ref, Job: checkSource}] = lane
+		}
+		r.recount(o, work)
+		if !change.Initial {
+			r.addNamesakes(o, work)
+		}
+	}
+	if len(change.Latest().Rules.Pushes()) > 0 || !change.Initial && len(r.copiesOf(ref)) > 0 {
+		work[plan.Key{Ref: ref, Job: findTargets}] = lane
+	}
+}
+
+// addNamesakes adds the targets that depend on every source of their name.
+func (r *replicator) addNamesakes(source *informers.Object, work plan.Work) {
+	lane := plan.LaneOf(source.Ref())
+	for _, push := range source.Rules.Pushes() {
+		name := copyName{source.Ref().Kind, push.Name}
 		plan.AddAll(work, r.unadoptedByName.Get(name), lane)
-	}
-}
-
-func (r *replicator) namespacesSelectedBy(push dialect.Push) []*informers.Namespace {
-	var selected []*informers.Namespace
-	for _, namespace := range r.namespacesWithin(push) {
-		if push.Selects(namespace.Name, namespace.Labels) {
-			selected = append(selected, namespace)
+		for _, target := range r.warned.named(name) {
+			work.Add(target, lane)
 		}
 	}
-	return selected
-}
-
-// namespacesWithin spares a source that spells its namespaces out a pass over all of them.
-func (r *replicator) namespacesWithin(push dialect.Push) []*informers.Namespace {
-	names, known := push.Within()
-	if !known {
-		return r.namespaces.List()
-	}
-	var namespaces []*informers.Namespace
-	for name := range names {
-		if namespace := r.namespaces.Get(object.NamespaceRef(name)); namespace != nil {
-			namespaces = append(namespaces, namespace)
-		}
-	}
-	return namespaces
 }
 
 // laneOfTarget has all the copies of one source wait in one lane.
@@ -113,5 +106,5 @@ func laneOfTarget(target *informers.Object) plan.Lane {
 	if marks := target.Rules.Copy; marks != nil {
 		return plan.LaneOf(marks.Source)
 	}
-	return plan.LaneOf(nameOf(target.Ref()))
+	return plan.LaneOf(nameOf(target.Ref()).in(""))
 }

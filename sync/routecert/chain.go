@@ -17,7 +17,7 @@ import (
 // The router sends clients certificate followed by all of caCertificate, and it verifies the leaf
 // against caCertificate alone. So that field has the leaf's issuers and nothing else, and certificate has none of them.
 
-var servingPair = loaded.Memoize(func(secret *loaded.Object) (certs.Pair, error) {
+var servingPair = loaded.MemoizeBriefly(func(secret *loaded.Object) (certs.Pair, error) {
 	pair, err := certs.ParsePair(secret.Data)
 	if err != nil {
 		return pair, err
@@ -34,7 +34,7 @@ type certificateAuthority struct {
 	pem    object.Value
 }
 
-var destinationCA = loaded.Memoize(func(secret *loaded.Object) (certificateAuthority, error) {
+var destinationCA = loaded.MemoizeBriefly(func(secret *loaded.Object) (certificateAuthority, error) {
 	text := secret.Data[object.CAKey].Reveal()
 	bundle, err := certs.ParseBundle(text)
 	if err == nil {
@@ -52,7 +52,7 @@ var (
 )
 
 // servingCA returns caCertificate for a Secret whose pair is good. It is empty for a certificate that is its own CA.
-var servingCA = loaded.Memoize(func(secret *loaded.Object) (certificateAuthority, error) {
+var servingCA = loaded.MemoizeBriefly(func(secret *loaded.Object) (certificateAuthority, error) {
 	text := secret.Data[object.CAKey].Reveal()
 	if strings.TrimSpace(text) == "" {
 		return certificateAuthority{}, errNoCA

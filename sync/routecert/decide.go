@@ -198,7 +198,9 @@ func serialOf(bundle certs.Bundle) string {
 // changes returns the fields that differ from the Route's.
 func (d *decision) changes() map[dialect.RouteField]object.Value {
 	changes := maps.Clone(d.fields)
-	maps.DeleteFunc(changes, func(field dialect.RouteField, value object.Value) bool { return value == d.present[field] })
+	maps.DeleteFunc(changes, func(field dialect.RouteField, value object.Value) bool {
+		return route.Abridge(value) == d.present[field]
+	})
 	return changes
 }
 

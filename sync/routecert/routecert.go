@@ -115,7 +115,7 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	}
 	var wanted []string
 	for _, field := range dialect.RouteFields {
-		wanted = append(wanted, d.fields[field].Reveal())
+		wanted = append(wanted, route.Abridge(d.fields[field]).Reveal())
 	}
 	p.DesiredState = plan.FingerprintOf(wanted...)
 	return p, nil

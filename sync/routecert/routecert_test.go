@@ -265,3 +265,21 @@ func TestRouteAPIAppearsLater(t *testing.T) {
 		h.ExpectRoute(route, fieldsOf(secret.Data))
 	})
 }
+
+func TestLongFieldIsComparedWholeAndWrittenOnce(t *testing.T) {
+	run(t, func(h *harness.Harness) {
+		var bundle strings.Builder
+		for bundle.Len() < 32<<10 {
+			bundle.WriteString(certtest.NewCA().PEM)
+		}
+		secret := Secret("a/backend", Map{"ca.crt": bundle.String()})
+		h.Create(secret)
+		route := h.Route("a/web", reencrypt, destinationFrom, "backend")
+		h.ExpectRoute(route, Map{"destinationCACertificate": bundle.String()})
+		h.ExpectSilence()
+
+		bundle.WriteString(certtest.NewCA().PEM)
+		h.SetData(secret, Map{"ca.crt": bundle.String()})
+		h.ExpectRoute(route, Map{"destinationCACertificate": bundle.String()})
+	})
+}

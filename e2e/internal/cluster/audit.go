@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"strings"
 )
 
 // auditPolicy logs what keyferry's ServiceAccount asks for, less its watches and its Lease.
@@ -35,11 +36,15 @@ func (c *Cluster) Requests() ([]string, error) {
 	// The last line may still be under way.
 	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
 		var event struct {
-			Verb      string
-			ObjectRef struct{ Resource, Namespace, Name string }
+			Verb, RequestURI string
+			ObjectRef        struct{ Resource, Namespace, Name string }
 		}
 		if err := json.Unmarshal(line, &event); err != nil {
 			return nil, err
+		}
+		// Before keyferry resumes a watch, it asks for one item to learn the server's revision.
+		if strings.HasSuffix(event.RequestURI, "?limit=1") {
+			event.Verb = "watch"
 		}
 		requests = append(requests, fmt.Sprintf("%s %s %s/%s", event.Verb, event.ObjectRef.Resource, event.ObjectRef.Namespace, event.ObjectRef.Name))
 	}

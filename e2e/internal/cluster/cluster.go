@@ -42,15 +42,17 @@ type Cluster struct {
 	// Admin may do anything, and Keyferry what the shipped ServiceAccount may.
 	Admin, Keyferry Access
 
-	assets, dir          string
-	address, etcdAddress string
-	etcd, apiServer      *Process
-	controllerManager    *Process
+	assets, dir              string
+	address                  string
+	etcdAddress, peerAddress string
+	etcd, apiServer          *Process
+	controllerManager        *Process
 }
 
 // Start starts a control plane from the binaries in KUBEBUILDER_ASSETS.
 func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
-	c := &Cluster{Options: options, assets: os.Getenv("KUBEBUILDER_ASSETS"), address: FreeAddress(), etcdAddress: "http://" + FreeAddress()}
+	c := &Cluster{Options: options, assets: os.Getenv("KUBEBUILDER_ASSETS"), address: FreeAddress()}
+	c.etcdAddress, c.peerAddress = "http://"+FreeAddress(), "http://"+FreeAddress()
 	if c.assets == "" {
 		return nil, errors.New("KUBEBUILDER_ASSETS is not set; use make, which sets it")
 	}
@@ -63,11 +65,7 @@ func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
 		}
 	}()
 
-	peer := "http://" + FreeAddress()
-	c.etcd, err = Spawn(filepath.Join(c.assets, "etcd"), "--data-dir="+c.file("etcd"), "--unsafe-no-fsync", "--log-level=error",
-		"--quota-backend-bytes=8000000000", "--listen-client-urls="+c.etcdAddress, "--advertise-client-urls="+c.etcdAddress,
-		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
-	if err != nil {
+	if err := c.startEtcd(); err != nil {
 		return nil, err
 	}
 	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
@@ -135,17 +133,6 @@ func (c *Cluster) StopAPIServer() {
 func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 	c.StopAPIServer()
 	return c.startAPIServer(ctx, c.Admin.Config.BearerToken)
-}
-
-// EtcdTicks is the processor time that etcd has used, in clock ticks. It needs Linux.
-func (c *Cluster) EtcdTicks() (float64, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", c.etcd.cmd.Process.Pid))
-	if err != nil {
-		return 0, err
-	}
-	var user, system float64
-	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:], " "), &user, &system)
-	return user + system, err
 }
 
 // Stop ends the control plane and removes its files.

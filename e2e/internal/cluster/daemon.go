@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
@@ -32,11 +31,7 @@ func (a Access) WithBinary(path string) Access {
 
 // StartDaemon runs keyferry with this access, and waits until it is ready.
 func (a Access) StartDaemon(ctx context.Context, args ...string) (*Daemon, error) {
-	d := &Daemon{MetricsAddress: FreeAddress(), ProbeAddress: FreeAddress()}
-	var err error
-	d.Process, err = Spawn(a.binary, append([]string{
-		"--kubeconfig=" + a.Kubeconfig, "--metrics-bind-address=" + d.MetricsAddress, "--health-probe-bind-address=" + d.ProbeAddress,
-	}, args...)...)
+	d, err := a.SpawnDaemon(args...)
 	if err != nil {
 		return nil, err
 	}
@@ -45,6 +40,20 @@ func (a Access) StartDaemon(ctx context.Context, args ...string) (*Daemon, error
 		return nil, err
 	}
 	return d, nil
+}
+
+// SpawnDaemon is StartDaemon without the wait.
+func (a Access) SpawnDaemon(args ...string) (d *Daemon, err error) {
+	d = &Daemon{MetricsAddress: FreeAddress(), ProbeAddress: FreeAddress()}
+	d.Process, err = Spawn(a.binary, append([]string{
+		"--kubeconfig=" + a.Kubeconfig, "--metrics-bind-address=" + d.MetricsAddress, "--health-probe-bind-address=" + d.ProbeAddress,
+	}, args...)...)
+	return d, err
+}
+
+// SpawnCommand is Run in the background.
+func (a Access) SpawnCommand(command string, args ...string) (*Process, error) {
+	return Spawn(a.binary, append([]string{command, "--kubeconfig=" + a.Kubeconfig}, args...)...)
 }
 
 // Result is what a command printed, and how it ended.
@@ -110,21 +119,13 @@ func (d *Daemon) Idle(ctx context.Context) error {
 	})
 }
 
-// PeakMiB is the most memory that the daemon has had resident. It needs Linux.
-func (d *Daemon) PeakMiB() (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.cmd.Process.Pid))
-	if err != nil {
-		return 0, err
-	}
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	var kib float64
-	_, err = fmt.Sscan(peak, &kib)
-	return kib / 1024, err
-}
-
 // Get returns a page, and an error with its text unless the status is 200.
 func Get(ctx context.Context, url string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	return send(ctx, http.MethodGet, url, nil)
+}
+
+func send(ctx context.Context, method, url string, content io.Reader) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, content)
 	if err != nil {
 		return "", err
 	}

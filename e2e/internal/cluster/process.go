@@ -36,7 +36,7 @@ func Spawn(program string, args ...string) (*Process, error) {
 		return nil, err
 	}
 	go func() {
-		_ = p.cmd.Wait() // Signal returns the exit code
+		_ = p.cmd.Wait() // Wait returns the exit code
 		close(p.exited)
 	}()
 	return p, nil
@@ -54,8 +54,23 @@ func (p *Process) Output(offset int) string {
 // Signal sends a signal, and returns the exit code once the program has ended.
 func (p *Process) Signal(signal os.Signal) int {
 	_ = p.cmd.Process.Signal(signal) // it may have ended already
+	return p.Wait()
+}
+
+// Wait returns the exit code once the program has ended.
+func (p *Process) Wait() int {
 	<-p.exited
 	return p.cmd.ProcessState.ExitCode()
+}
+
+// Pause stops the program until Resume, as a frozen machine would.
+func (p *Process) Pause() error {
+	return p.cmd.Process.Signal(syscall.SIGSTOP)
+}
+
+// Resume undoes Pause.
+func (p *Process) Resume() error {
+	return p.cmd.Process.Signal(syscall.SIGCONT)
 }
 
 // Kill ends the program at once. It takes a nil Process, for one that never started.

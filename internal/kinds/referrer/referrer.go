@@ -26,6 +26,22 @@ type Referrer struct {
 	Hosts map[object.Ref][]string
 	// NotFollowed describes the references that keyferry passes over.
 	NotFollowed []string
+	// HasTooManyHosts says that the object is past MaxHosts. The fields above are empty then.
+	HasTooManyHosts bool
+}
+
+// MaxHosts bounds the hosts and Secrets that one object names. Each costs far more in memory than in etcd.
+const MaxHosts = 2000
+
+func limited(r *Referrer) *Referrer {
+	count := len(r.Hosts)
+	for _, hosts := range r.Hosts {
+		count += len(hosts)
+	}
+	if count > MaxHosts {
+		return &Referrer{Identity: r.Identity, HasTooManyHosts: true}
+	}
+	return r
 }
 
 func (r *Referrer) refer(secret string, hosts ...string) {
@@ -41,7 +57,7 @@ func (r *Referrer) refer(secret string, hosts ...string) {
 
 // Watch returns the cache of all objects that can ask a gateway of that class for a certificate.
 func Watch(factory *slim.Factory, class string) slim.Informers[*Referrer] {
-	return WatchAs(factory, class, func(r *Referrer) *Referrer { return r })
+	return WatchAs(factory, class, limited)
 }
 
 // WatchAs is Watch for a caller that caches a type of its own.

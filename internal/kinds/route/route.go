@@ -43,9 +43,9 @@ const (
 	Passthrough Termination = "passthrough"
 )
 
-// Watch returns the cache of Routes, which is empty while the cluster has no Route API.
+// Watch returns the cache of Routes, which is empty while the cluster has no Route API. Long fields are abridged.
 func Watch(factory *slim.Factory, dialects dialect.Set) slim.Informers[*Route] {
-	return WatchAs(factory, dialects, func(r *Route) *Route { return r })
+	return WatchAs(factory, dialects, abridged)
 }
 
 // WatchAs is Watch for a caller that caches a type of its own.

@@ -4,7 +4,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -79,7 +78,13 @@ func build(target plan.Subject, sources []resolvedSource, overlap bool) Bundle {
 		return b
 	}
 
+	// A source can offer one value under many names.
+	joined := sets.New[object.Value]()
 	for _, key := range all {
+		if joined.Has(key.value) {
+			continue
+		}
+		joined.Insert(key.value)
 		trust, _ := key.parse() // read has checked it.
 		b.trust.Trusted = append(b.trust.Trusted, trust.Trusted...)
 		b.trust.Rejected = append(b.trust.Rejected, trust.Rejected...)
@@ -160,9 +165,13 @@ type exportedKeys struct {
 var exportedKeysOf = loaded.Memoize(func(o *loaded.Object) (exportedKeys, error) {
 	data, err := source.Export(o)
 	exported := exportedKeys{byName: map[string]exportedKey{}}
+	parsers := map[object.Value]func() (certs.Trust, error){}
 	for _, name := range data.Keys() {
 		value := data[name]
-		key := exportedKey{name, value, sync.OnceValues(func() (certs.Trust, error) { return certs.ParseTrust(value.Reveal()) })}
+		if parsers[value] == nil {
+			parsers[value] = loaded.Briefly(func() (certs.Trust, error) { return certs.ParseTrust(value.Reveal()) })
+		}
+		key := exportedKey{name, value, parsers[value]}
 		exported.byName[name] = key
 		if certs.LooksLikeBundle(value.Reveal()) {
 			exported.withCertificates = append(exported.withCertificates, key)

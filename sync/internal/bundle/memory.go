@@ -12,11 +12,20 @@ import (
 // rememberFor is how long a target may be gone and still get its old certificates back.
 const rememberFor = 10 * time.Minute
 
+// A bundle is remembered only if it takes at most one budgetShare of what is left of the budget, so that large ones leave room for small ones.
+const (
+	budget      = 8 << 20
+	budgetShare = 8
+)
+
 // Memory has the last bundle of each target with overlap. The certificates that the overlap
 // keeps are in no source, so they would be lost when someone replaces the target.
 type Memory struct {
 	mu      sync.Mutex
 	bundles map[object.Ref]remembered
+	// holders counts the targets of each bundle, and size is for all the bundles, each counted once.
+	holders map[object.Value]int
+	size    int
 }
 
 type remembered struct {
@@ -29,7 +38,7 @@ type remembered struct {
 func (m *Memory) Reset() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.bundles = map[object.Ref]remembered{}
+	m.bundles, m.holders, m.size = map[object.Ref]remembered{}, map[object.Value]int{}, 0
 }
 
 // Saw records the content of one version of a target.
@@ -39,10 +48,28 @@ func (m *Memory) Saw(target object.Ref, injection *dialect.Injection, content ob
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if injection.Overlap {
+	m.forget(target)
+	size := len(content.Reveal())
+	if m.holders[content] > 0 {
+		size = 0
+	}
+	if injection.Overlap && size <= (budget-m.size)/budgetShare {
 		m.bundles[target] = remembered{bundle: content}
-	} else {
-		delete(m.bundles, target)
+		m.holders[content]++
+		m.size += size
+	}
+}
+
+func (m *Memory) forget(target object.Ref) {
+	last, found := m.bundles[target]
+	if !found {
+		return
+	}
+	delete(m.bundles, target)
+	m.holders[last.bundle]--
+	if m.holders[last.bundle] == 0 {
+		delete(m.holders, last.bundle)
+		m.size -= len(last.bundle.Reveal())
 	}
 }
 
@@ -70,7 +97,7 @@ func (m *Memory) Gone(target object.Ref) time.Duration {
 	}
 	left := time.Until(last.goneSince.Add(rememberFor))
 	if left <= 0 {
-		delete(m.bundles, target)
+		m.forget(target)
 	}
 	return max(0, left)
 }

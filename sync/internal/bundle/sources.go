@@ -3,12 +3,15 @@ package bundle
 
 import (
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/throttle"
 	"github.com/keyferry/keyferry/sync/internal/flow"
 	"github.com/keyferry/keyferry/sync/internal/loaded"
 	"github.com/keyferry/keyferry/sync/internal/plan"
@@ -50,10 +53,16 @@ func (r Reader) FirstSource(target object.Ref, injection *dialect.Injection) obj
 	return append(r.SourcesOf(injection), target)[0]
 }
 
+// maxSourcesSize is for the objects that one bundle is made from, which are all in memory at once. docs/annotations.md states it.
+const maxSourcesSize = 4 << 20
+
+var errLargeSources = fmt.Errorf("its sources hold more than %d MiB together, which is the limit; name fewer, or smaller ones", maxSourcesSize>>20)
+
 // resolvedSource is one source of a bundle, with the object that it names.
 type resolvedSource struct {
 	dialect.CASource
-	// object is nil if there is a refusal.
+	// cached is nil if the source is not to be read. object is cached with its data.
+	cached  *informers.Object
 	object  *loaded.Object
 	refusal *plan.Finding
 	// reliesOnPull says that the consent is allow-pull or grant-pull.
@@ -62,58 +71,85 @@ type resolvedSource struct {
 
 // Read returns the bundle for a target that cannot itself be a source.
 func (r Reader) Read(ctx context.Context, target plan.Subject, injection *dialect.Injection) (Bundle, error) {
-	return r.read(ctx, target, injection, nil)
+	return r.read(ctx, target, r.resolve(target, injection), injection.Overlap)
 }
 
-// ReadFor returns the bundle for a Secret or ConfigMap.
+// ReadFor returns the bundle for a Secret or ConfigMap, which may be in a chain or a cycle.
 func (r Reader) ReadFor(ctx context.Context, target *informers.Object) (Bundle, error) {
-	return r.read(ctx, plan.About(target), target.Rules.Injection(), target)
+	subject, injection := plan.About(target), target.Rules.Injection()
+	comesBack, pastLimit := r.Graph.Trace(target)
+	if pastLimit != nil {
+		return Bundle{Findings: []plan.Finding{subject.PastLimit(pastLimit)}}, nil
+	}
+	sources := r.resolve(subject, injection)
+	for i, s := range sources {
+		isServiceCA := injection.ServiceCA && i == 0
+		switch {
+		case !comesBack || s.cached == nil:
+		case isServiceCA && r.Graph.ServiceCAIsInCycle(target), !isServiceCA && r.Graph.InjectionIsInCycle(target, s.CASource):
+			sources[i].refusal = new(subject.Cycle(s.Source))
+		}
+	}
+	return r.read(ctx, subject, sources, injection.Overlap)
 }
 
-// read looks for cycles if it is given the target as an object. A source that does not consent is never read.
-func (r Reader) read(ctx context.Context, target plan.Subject, injection *dialect.Injection, asObject *informers.Object) (Bundle, error) {
+func (r Reader) read(ctx context.Context, target plan.Subject, sources []resolvedSource, overlap bool) (Bundle, error) {
+	size := sizeOf(sources)
+	if size > maxSourcesSize {
+		return Bundle{Findings: []plan.Finding{target.PastLimit(errLargeSources)}}, nil
+	}
+	if size > throttle.HeavySize {
+		if err := throttle.Wait(ctx); err != nil {
+			return Bundle{}, err
+		}
+	}
+	for i, s := range sources {
+		var err error
+		sources[i].object, err = loaded.Of(ctx, r.Objects, s.cached)
+		if err != nil {
+			return Bundle{}, err
+		}
+	}
+	return build(target, sources, overlap), nil
+}
+
+func sizeOf(sources []resolvedSource) int {
+	size, counted := 0, sets.New[*informers.Object](nil)
+	for _, s := range sources {
+		if !counted.Has(s.cached) {
+			counted.Insert(s.cached)
+			size += s.cached.Size()
+		}
+	}
+	return size
+}
+
+// resolve finds the sources in order. One that does not consent gets a refusal, and so is never read.
+func (r Reader) resolve(target plan.Subject, injection *dialect.Injection) []resolvedSource {
 	var sources []resolvedSource
 	if injection.ServiceCA {
-		s, err := r.resolveServiceCA(ctx, target)
-		if err != nil {
-			return Bundle{}, err
-		}
-		if s.object != nil && asObject != nil && r.Graph.ServiceCAIsInCycle(asObject) {
-			s.refusal = new(target.Cycle(s.Source))
-		}
-		sources = append(sources, s)
+		sources = append(sources, r.resolveServiceCA(target))
 	}
 	for _, from := range injection.From {
-		s, err := r.resolve(ctx, target, from, injection.Optional)
-		if err != nil {
-			return Bundle{}, err
-		}
-		if s.object != nil && asObject != nil && r.Graph.InjectionIsInCycle(asObject, from) {
-			s.refusal = new(target.Cycle(s.Source))
+		s := resolvedSource{CASource: from, cached: r.Graph.CASource(target.Ref, from)}
+		if s.cached == nil {
+			s.refusal = new(r.Graph.Refusal(target, from.Pull).AsNote(injection.Optional))
+		} else {
+			s.reliesOnPull = !r.Graph.AllowsOnlyInjection(s.cached, from, target.Ref)
 		}
 		sources = append(sources, s)
 	}
-	return build(target, sources, injection.Overlap), nil
+	return sources
 }
 
-func (r Reader) resolveServiceCA(ctx context.Context, target plan.Subject) (resolvedSource, error) {
+func (r Reader) resolveServiceCA(target plan.Subject) resolvedSource {
 	s := resolvedSource{CASource: dialect.CASource{Pull: dialect.Pull{Source: r.ServiceCA}, Key: corev1.TLSCertKey}}
-	ca, err := loaded.Get(ctx, r.Objects, r.ServiceCA)
 	// Whoever may push a copy into the CA's namespace must not choose what the cluster trusts.
-	if ca == nil || ca.Rules.IsCopy() {
-		s.refusal = new(target.Warning(plan.SourceUnavailable,
-			"the service CA, %s, does not exist or is a copy; create it, or set --ca-namespace and --ca-secret", r.ServiceCA))
-		return s, err
+	if ca := r.Objects.Alive(r.ServiceCA); ca != nil && !ca.Rules.IsCopy() {
+		s.cached = ca
+		return s
 	}
-	s.object = ca
-	return s, nil
-}
-
-func (r Reader) resolve(ctx context.Context, target plan.Subject, from dialect.CASource, optional bool) (resolvedSource, error) {
-	cached := r.Graph.CASource(target.Ref, from)
-	if cached == nil {
-		return resolvedSource{CASource: from, refusal: new(r.Graph.Refusal(target, from.Pull).AsNote(optional))}, nil
-	}
-	o, err := loaded.Of(ctx, r.Objects, cached)
-	return resolvedSource{CASource: from, object: o, reliesOnPull: !r.Graph.AllowsOnlyInjection(cached, from, target.Ref)}, err
+	s.refusal = new(target.Warning(plan.SourceUnavailable,
+		"the service CA, %s, does not exist or is a copy; create it, or set --ca-namespace and --ca-secret", r.ServiceCA))
+	return s
 }

@@ -95,9 +95,14 @@ func FuzzPEM(f *testing.F) {
 		f.Add(seed, leaf.KeyPEM)
 	}
 	f.Fuzz(func(t *testing.T, text, key string) {
-		pair, _ := ParsePair(object.Data{"tls.crt": object.NewValue(text), "tls.key": object.NewValue(key)})
+		var pair Pair
+		var trust Trust
+		var err error
+		fixture.Bounded(t, len(text)+len(key), func() {
+			pair, _ = ParsePair(object.Data{"tls.crt": object.NewValue(text), "tls.key": object.NewValue(key)})
+			trust, err = ParseTrust(text)
+		})
 		fixture.Lacks(t, pair.Certificate.Reveal(), "PRIVATE KEY-")
-		trust, err := ParseTrust(text)
 		if err != nil {
 			return
 		}

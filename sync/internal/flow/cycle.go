@@ -35,12 +35,9 @@ func (n node) id() nodeID {
 
 // PullIsInCycle reports whether anything that the target pulls comes from the target itself.
 func (g Graph) PullIsInCycle(target *informers.Object) bool {
-	for _, n := range g.upstream(g.pulledFrom(node{target, allKeys})) {
-		if n.object.Ref() == target.Ref() && !n.isInjected() && g.leadsTo(g.pulledFrom(n), n) {
-			return true
-		}
-	}
-	return false
+	return g.leadsTo(g.pulledFrom(node{target, allKeys}), func(n node) bool {
+		return n.object.Ref() == target.Ref() && !n.isInjected() && g.leadsTo(g.pulledFrom(n), func(other node) bool { return other.id() == n.id() })
+	})
 }
 
 // InjectionIsInCycle reports whether what the target takes from that source comes from the target's own bundle.
@@ -56,7 +53,7 @@ func (g Graph) ServiceCAIsInCycle(target *informers.Object) bool {
 func (g Graph) leadsToBundle(start []node, target *informers.Object) bool {
 	key := target.Rules.Injection().Key
 	leaves := len(dialect.OutputsOf(key, target.Rules.Filters...)) > 0
-	return slices.ContainsFunc(g.upstream(start), func(n node) bool {
+	return g.leadsTo(start, func(n node) bool {
 		return n.object.Ref() == target.Ref() && (n.key == key || n.key == allKeys && leaves)
 	})
 }
@@ -71,22 +68,25 @@ func (g Graph) fromServiceCA() []node {
 	return nil
 }
 
-func (g Graph) leadsTo(start []node, goal node) bool {
-	return slices.ContainsFunc(g.upstream(start), func(n node) bool { return n.id() == goal.id() })
-}
+// maxSteps bounds a walk. Objects that fill each other through more keys than that count as a cycle.
+const maxSteps = 2 * maxLinks
 
-// upstream returns the nodes, and all the nodes that they are filled from.
-func (g Graph) upstream(start []node) []node {
-	var found []node
+// leadsTo reports whether one of the nodes is the goal, or is filled from it.
+func (g Graph) leadsTo(start []node, isGoal func(node) bool) bool {
 	seen := map[nodeID]bool{}
-	for pending := slices.Clone(start); len(pending) > 0; pending = pending[1:] {
-		if n := pending[0]; !seen[n.id()] {
-			seen[n.id()] = true
-			found = append(found, n)
-			pending = append(pending, g.inputs(n)...)
+	pending := slices.Clone(start)
+	for step := 0; step < len(pending); step++ {
+		n := pending[step]
+		if seen[n.id()] {
+			continue
 		}
+		if len(pending) > maxSteps || isGoal(n) {
+			return true
+		}
+		seen[n.id()] = true
+		pending = append(pending, g.inputs(n)...)
 	}
-	return found
+	return false
 }
 
 func (n node) isInjected() bool {

@@ -16,7 +16,8 @@ type Graph struct {
 	// serviceCA is zero for a caller that does not know it.
 	serviceCA object.Ref
 
-	targetsBySource, targetsByNamespace, targetsBySourceNamespace slim.Index[object.Ref, *informers.Object]
+	targetsBySource, targetsByNamespace slim.Index[object.Ref, *informers.Object]
+	targets, serviceCATargets           slim.Subset[*informers.Object]
 }
 
 // NewGraph returns the graph of the cached objects.
@@ -31,12 +32,10 @@ func NewGraph(objects informers.Objects, namespaces informers.Cache[*informers.N
 			}
 			return []object.Ref{object.NamespaceRef(o.Namespace)}
 		}),
-		targetsBySourceNamespace: slim.NewIndex(objects.Cache, "targetsBySourceNamespace", func(o *informers.Object) []object.Ref {
-			var namespaces []object.Ref
-			for _, source := range sourcesOf(o) {
-				namespaces = append(namespaces, object.NamespaceRef(source.Namespace))
-			}
-			return namespaces
+		targets: slim.NewSubset(objects.Cache, "targets", func(o *informers.Object) bool { return len(sourcesOf(o)) > 0 }),
+		serviceCATargets: slim.NewSubset(objects.Cache, "serviceCATargets", func(o *informers.Object) bool {
+			injection := o.Rules.Injection()
+			return injection != nil && injection.ServiceCA
 		}),
 	}
 }
@@ -58,24 +57,4 @@ func sourcesOf(target *informers.Object) []object.Ref {
 		}
 	}
 	return sources
-}
-
-// Downstream returns the objects that ask to be filled from the source, directly or through others.
-// A change to the source affects the indirect ones too, because it may close or break a cycle.
-func (g Graph) Downstream(source object.Ref) []*informers.Object {
-	return slim.Dependents(g.targetsBySource, source)
-}
-
-// AffectedBy returns the objects whose consent may depend on the Namespace, and all that are downstream of them.
-// Those in it depend on its labels, and those that are filled from it on its grants.
-func (g Graph) AffectedBy(namespace *informers.Namespace) []*informers.Object {
-	affected := g.targetsByNamespace.Get(namespace.Ref())
-	if namespace.Grants.Stated {
-		affected = append(affected, g.targetsBySourceNamespace.Get(namespace.Ref())...)
-	}
-	refs := make([]object.Ref, len(affected))
-	for i, target := range affected {
-		refs[i] = target.Ref()
-	}
-	return append(affected, slim.Dependents(g.targetsBySource, refs...)...)
 }

@@ -18,7 +18,7 @@ const settleTime = 2 * time.Second
 var (
 	blockedSeries = regexp.MustCompile(`(?m)^keyferry_blocked\{.*\}`)
 	// writeReasons are the Warnings that only a write reveals, so that a preview cannot have them.
-	writeReasons = regexp.MustCompile(`reason="(WriteFailed|Contested)"`)
+	writeReasons = regexp.MustCompile(`reason="(WriteFailed|ReadFailed|Contested)"`)
 )
 
 // ExpectConverged compares the running keyferry with a fresh preview, which plans every

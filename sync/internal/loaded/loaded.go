@@ -32,10 +32,10 @@ func FromCache(cached *informers.Object) (o *Object, hasData bool) {
 // Of returns this very version of a cached object with its data, or nil for nil.
 // If the cache dropped the data, it is read from the API server.
 func Of(ctx context.Context, objects informers.Objects, cached *informers.Object) (*Object, error) {
-	if cached == nil || cached.Body != nil {
-		return (*Object)(cached), nil
+	if cached == nil {
+		return nil, nil
 	}
-	live, err := Get(ctx, objects, cached.Ref())
+	live, err := objects.WithBody(ctx, cached)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func Of(ctx context.Context, objects informers.Objects, cached *informers.Object
 	if live == nil || live.ResourceVersion != cached.ResourceVersion {
 		return nil, fmt.Errorf("%w: %s has changed", plan.ErrOutdated, cached.Ref())
 	}
-	return live, nil
+	return (*Object)(live), nil
 }
 
 // Cached returns the same object as the type that the cache holds.
@@ -54,15 +54,4 @@ func (o *Object) Cached() *informers.Object {
 // Content is what a plan compares and edits.
 func (o *Object) Content() object.Content {
 	return o.Cached().Content()
-}
-
-// ByAge orders objects oldest first, and by name within one second.
-func ByAge(a, b *Object) int {
-	return informers.ByAge(a.Cached(), b.Cached())
-}
-
-// Memoize makes derive run once per version of an object, however many targets ask.
-func Memoize[T any](derive func(*Object) (T, error)) func(*Object) (T, error) {
-	memoized := informers.Memoize(func(o *informers.Object) (T, error) { return derive((*Object)(o)) })
-	return func(o *Object) (T, error) { return memoized(o.Cached()) }
 }

@@ -1,6 +1,7 @@
 package pacing
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -17,65 +18,58 @@ const (
 
 // Contention finds the targets that another writer keeps changing, and slows the writes to them.
 type Contention struct {
-	mu      sync.Mutex
-	targets map[plan.Key]*history
-}
-
-type history struct {
-	// reached is the desired state that the target last had. A write for the same state is a repair.
-	reached plan.Fingerprint
-	repairs []time.Time // the latest maxRepairs
+	mu sync.Mutex
+	// reached is the desired state that each target last had. A write for the same state is a repair.
+	reached map[plan.CompactKey]plan.Fingerprint
+	// repairs has the latest maxRepairs.
+	repairs map[plan.CompactKey][]time.Time
 }
 
 // NewContention returns a Contention that knows of no target.
 func NewContention() *Contention {
-	return &Contention{targets: map[plan.Key]*history{}}
+	return &Contention{reached: map[plan.CompactKey]plan.Fingerprint{}, repairs: map[plan.CompactKey][]time.Time{}}
 }
 
 // Observe forgets a target that has no desired state any more, and returns how long a write must wait.
-func (c *Contention) Observe(key plan.Key, desired plan.Fingerprint) time.Duration {
+func (c *Contention) Observe(key plan.CompactKey, desired plan.Fingerprint) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if desired == 0 {
-		delete(c.targets, key)
+		delete(c.reached, key)
+		delete(c.repairs, key)
+	}
+	repairs := c.repairs[key]
+	if contestedFor(repairs) == 0 {
 		return 0
 	}
-	h := c.targets[key]
-	if h.contestedFor() == 0 {
-		return 0
-	}
-	return max(0, time.Until(h.repairs[len(h.repairs)-1].Add(ContestedInterval)))
+	return max(0, time.Until(repairs[len(repairs)-1].Add(ContestedInterval)))
 }
 
 // Reached records that the target has the desired state, by a write or without one.
-func (c *Contention) Reached(key plan.Key, desired plan.Fingerprint, wrote bool) {
+func (c *Contention) Reached(key plan.CompactKey, desired plan.Fingerprint, wrote bool) {
 	if desired == 0 {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	h := c.targets[key]
-	if h == nil {
-		h = &history{}
-		c.targets[key] = h
+	if wrote && c.reached[key] == desired {
+		earlier := c.repairs[key]
+		earlier = earlier[max(0, len(earlier)+1-maxRepairs):]
+		c.repairs[key] = slices.Concat(earlier, []time.Time{time.Now()})
 	}
-	if wrote && h.reached == desired {
-		h.repairs = append(h.repairs, time.Now())
-		h.repairs = h.repairs[max(0, len(h.repairs)-maxRepairs):]
-	}
-	h.reached = desired
+	c.reached[key] = desired
 }
 
 // ContestedFor returns how much longer the target counts as contested.
-func (c *Contention) ContestedFor(key plan.Key) time.Duration {
+func (c *Contention) ContestedFor(key plan.CompactKey) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.targets[key].contestedFor()
+	return contestedFor(c.repairs[key])
 }
 
-func (h *history) contestedFor() time.Duration {
-	if h == nil || len(h.repairs) < maxRepairs {
+func contestedFor(repairs []time.Time) time.Duration {
+	if len(repairs) < maxRepairs {
 		return 0
 	}
-	return max(0, time.Until(h.repairs[0].Add(repairWindow)))
+	return max(0, time.Until(repairs[0].Add(repairWindow)))
 }

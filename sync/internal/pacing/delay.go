@@ -13,7 +13,7 @@ import (
 // Delays times the delays that plans ask for.
 type Delays struct {
 	mu     sync.Mutex
-	timers map[plan.Key]timer
+	timers map[plan.CompactKey]timer
 }
 
 type timer struct {
@@ -23,11 +23,11 @@ type timer struct {
 
 // NewDelays returns a Delays without timers.
 func NewDelays() *Delays {
-	return &Delays{timers: map[plan.Key]timer{}}
+	return &Delays{timers: map[plan.CompactKey]timer{}}
 }
 
 // Observe starts, keeps or drops the key's timer, and returns how much of the delay is left.
-func (d *Delays) Observe(key plan.Key, delay plan.Delay) time.Duration {
+func (d *Delays) Observe(key plan.CompactKey, delay plan.Delay) time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if delay.Duration == 0 {

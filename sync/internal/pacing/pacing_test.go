@@ -9,7 +9,7 @@ import (
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
-var key plan.Key
+var key = plan.Key{}.Compact()
 
 func TestDelayRunsForAsLongAsTheSameThingIsAskedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -13,7 +13,7 @@ const cacheTimeout = time.Second
 // RecentWrites keeps a target from being written twice on one cached version. The second write could only fail.
 type RecentWrites struct {
 	mu     sync.Mutex
-	writes map[plan.Key]write
+	writes map[plan.CompactKey]write
 }
 
 type write struct {
@@ -23,11 +23,11 @@ type write struct {
 
 // NewRecentWrites returns a RecentWrites that knows of none.
 func NewRecentWrites() *RecentWrites {
-	return &RecentWrites{writes: map[plan.Key]write{}}
+	return &RecentWrites{writes: map[plan.CompactKey]write{}}
 }
 
 // Wrote records that a write has replaced that version of the target.
-func (r *RecentWrites) Wrote(key plan.Key, version *string) {
+func (r *RecentWrites) Wrote(key plan.CompactKey, version *string) {
 	if version == nil {
 		return
 	}
@@ -37,7 +37,7 @@ func (r *RecentWrites) Wrote(key plan.Key, version *string) {
 }
 
 // Observe forgets a write that the cache has caught up with. Until then it returns how long the next write must wait.
-func (r *RecentWrites) Observe(key plan.Key, version *string) time.Duration {
+func (r *RecentWrites) Observe(key plan.CompactKey, version *string) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	last, found := r.writes[key]

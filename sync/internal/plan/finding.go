@@ -7,6 +7,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/payload"
 )
 
 // Reason is the one word that heads an Event, a note or a step. Those in this file have an entry in docs/troubleshooting.md.
@@ -36,6 +37,8 @@ const (
 	GatewayUnavailable    Reason = "GatewayUnavailable"
 	NothingSelected       Reason = "NothingSelected"
 	DeletionHeld          Reason = "DeletionHeld"
+	LimitExceeded         Reason = "LimitExceeded"
+	ReadFailed            Reason = "ReadFailed"
 	WriteFailed           Reason = "WriteFailed"
 	Contested             Reason = "Contested"
 )
@@ -114,7 +117,7 @@ func (s Subject) Invalid(err error) Finding {
 // It reads the same for both, or it would reveal what another namespace holds.
 func (s Subject) Unavailable(pull dialect.Pull) Finding {
 	return s.Warning(SourceUnavailable,
-		"%s does not exist or does not consent, or it is a copy; the data stays as it is until that source has %s", pull.Source, pull.Consent)
+		"%s does not exist or does not consent, or it is a copy; the data stays as it is until that source has %s", pull.Source, pull.ConsentFor(s.Ref))
 }
 
 // SourceIsCopy returns the Warning for a source that consents, but is a copy.
@@ -125,6 +128,21 @@ func (s Subject) SourceIsCopy(source object.Ref) Finding {
 // Cycle returns the Warning for a target that feeds its own source.
 func (s Subject) Cycle(source object.Ref) Finding {
 	return s.Warning(DependencyCycle, "%s is in turn filled from this object; remove one pull or injection from the cycle", source)
+}
+
+// TooManyFields returns the Warning for an object that keyferry does not read.
+func (s Subject) TooManyFields() Finding {
+	return s.Warning(LimitExceeded, "the object is neither read nor written, since %v", payload.ErrTooManyFields)
+}
+
+// PastLimit returns the Warning for a target that is not filled, because of one of the stated limits.
+func (s Subject) PastLimit(err error) Finding {
+	return s.Warning(LimitExceeded, "the object stays as it is, since %v", err)
+}
+
+// TooLarge is PastLimit for an error of payload.CheckSize.
+func (s Subject) TooLarge(err error) Finding {
+	return s.PastLimit(fmt.Errorf("it %w; take less from its sources", err))
 }
 
 // Immutable returns the Warning for a target that cannot be filled.

@@ -2,7 +2,7 @@ package plan
 
 import (
 	"context"
-	"fmt"
+	"unique"
 
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/slim"
@@ -20,12 +20,48 @@ type Job string
 // SyncTarget brings the object to the state that it should have.
 const SyncTarget Job = ""
 
+// CompactKey is a Key in a quarter of the space, for what holds one for every target in the cluster.
+type CompactKey struct {
+	namespace unique.Handle[string]
+	// rest is the same for all the copies of a source.
+	rest unique.Handle[Key]
+}
+
+// Compact returns the key in that form.
+func (k Key) Compact() CompactKey {
+	namespace := k.Namespace
+	k.Namespace = ""
+	return CompactKey{unique.Make(namespace), unique.Make(k)}
+}
+
+// Key undoes Compact.
+func (c CompactKey) Key() Key {
+	key := c.rest.Value()
+	key.Namespace = c.namespace.Value()
+	return key
+}
+
 // Lane is a line in a queue. The lanes take turns, so that a source with many targets holds up no other.
-type Lane string
+type Lane object.Ref
 
 // LaneOf returns the lane for the targets of a source.
-func LaneOf(source fmt.Stringer) Lane {
-	return Lane(source.String())
+func LaneOf(source object.Ref) Lane {
+	return Lane(source)
+}
+
+// LaneBeside returns the lane for a change to a target. It is in the target's own
+// namespace, because anyone can name a source, and must not get that one's share by it.
+func LaneBeside(target, source object.Ref) Lane {
+	source.Namespace = target.Namespace
+	return Lane(source)
+}
+
+// Tenant is the namespace whose share of the workers the lane has.
+func (l Lane) Tenant() string {
+	if l.Kind == object.Namespace {
+		return l.Name
+	}
+	return l.Namespace
 }
 
 // Work is a set of keys, each with the lane that it is to wait in.
@@ -49,15 +85,19 @@ type Enqueue func(Work)
 // Watch enqueues the keys that addAffected finds for an object before and after each
 // change, until ctx ends. It returns once every cached object has been through it.
 func Watch[T slim.Object](ctx context.Context, informers slim.Informers[T], enqueue Enqueue, addAffected func(T, Work)) error {
-	return slim.OnChange(ctx, informers, func(change slim.Change[T]) { enqueue(AffectedBy(change, addAffected)) })
+	return WatchChanges(ctx, informers, enqueue, func(change slim.Change[T], work Work) {
+		for _, version := range change.Versions() {
+			addAffected(version, work)
+		}
+	})
 }
 
-// AffectedBy returns the keys that addAffected finds for an object before and after a change.
-func AffectedBy[T slim.Object](change slim.Change[T], addAffected func(T, Work)) Work {
-	// Both versions share one set, because a key that is queued twice could be written twice.
-	work := Work{}
-	for _, version := range change.Versions() {
-		addAffected(version, work)
-	}
-	return work
+// WatchChanges is Watch for a function that is given the whole change.
+func WatchChanges[T slim.Object](ctx context.Context, informers slim.Informers[T], enqueue Enqueue, addAffected func(slim.Change[T], Work)) error {
+	return slim.OnChange(ctx, informers, func(change slim.Change[T]) {
+		// Both versions share one set, because a key that is queued twice could be written twice.
+		work := Work{}
+		addAffected(change, work)
+		enqueue(work)
+	})
 }

@@ -89,7 +89,7 @@ func (l List) Apply(ctx context.Context, client kubernetes.Interface, problems i
 		if !source.CanHaveEvents() {
 			continue
 		}
-		if err := report.CreateEvent(client, report.CopiesDeleted(source, steps)); err != nil {
+		if err := report.CreateEvent(ctx, client, report.CopiesDeleted(source, steps)); err != nil {
 			fmt.Fprintf(problems, "The copies of %s were deleted, but the Event that says so was not sent: %s\n", source, explain(err))
 		}
 	}

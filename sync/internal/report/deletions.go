@@ -1,11 +1,8 @@
 package report
 
 import (
-	"context"
 	"sync"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/plan"
@@ -51,7 +48,7 @@ func (d *DeletionTracker) PendingDeletions() map[object.Ref]int {
 	defer d.mu.Unlock()
 	bySource := map[object.Ref]int{}
 	for key, count := range d.pending {
-		bySource[key.Key.Ref] += count
+		bySource[key.Key.Key().Ref] += count
 	}
 	return bySource
 }
@@ -69,23 +66,11 @@ func (d *DeletionTracker) Deleted(source plan.Subject, step plan.Step) {
 	b.last = time.Now()
 }
 
-// Run sends the Events until ctx ends.
-func (d *DeletionTracker) Run(ctx context.Context, sender EventSender) {
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		for source, b := range d.takeFinishedBatches() {
-			sender.Send(ctx, CopiesDeleted(source, b.steps))
-		}
-	}, sendPeriod)
-}
-
 func (d *DeletionTracker) takeFinishedBatches() map[plan.Subject]*batch {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	finished := map[plan.Subject]*batch{}
 	for source, b := range d.batches {
-		if len(finished) == eventsPerPeriod {
-			break
-		}
 		if time.Since(b.last) >= batchPause || time.Since(b.first) >= batchLimit {
 			finished[source] = b
 			delete(d.batches, source)

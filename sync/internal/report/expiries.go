@@ -1,9 +1,9 @@
 package report
 
 import (
-	"maps"
 	"sync"
 	"time"
+	"unique"
 
 	"github.com/keyferry/keyferry/internal/object"
 )
@@ -11,23 +11,28 @@ import (
 // ExpiryTracker holds the certificate expiries of each key's latest plan.
 type ExpiryTracker struct {
 	mu       sync.Mutex
-	expiries map[QueueKey]map[object.Ref]time.Time
+	expiries map[QueueKey][]unique.Handle[expiry]
+}
+
+// expiry is the same for all the targets of a Secret.
+type expiry struct {
+	secret object.Ref
+	unix   int64
 }
 
 // NewExpiryTracker returns an empty tracker.
 func NewExpiryTracker() *ExpiryTracker {
-	return &ExpiryTracker{expiries: map[QueueKey]map[object.Ref]time.Time{}}
+	return &ExpiryTracker{expiries: map[QueueKey][]unique.Handle[expiry]{}}
 }
 
-// Set replaces the expiries of a key.
-func (e *ExpiryTracker) Set(key QueueKey, expiries map[object.Ref]time.Time) {
+// SetExpiries replaces the expiries of a key.
+func (e *ExpiryTracker) SetExpiries(key QueueKey, expiries map[object.Ref]time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if len(expiries) == 0 {
-		delete(e.expiries, key)
-		return
+	delete(e.expiries, key)
+	for secret, when := range expiries {
+		e.expiries[key] = append(e.expiries[key], unique.Make(expiry{secret, when.Unix()}))
 	}
-	e.expiries[key] = expiries
 }
 
 // Expiries returns when the first certificate of each Secret in use expires.
@@ -35,8 +40,10 @@ func (e *ExpiryTracker) Expiries() map[object.Ref]time.Time {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	all := map[object.Ref]time.Time{}
-	for _, expiries := range e.expiries {
-		maps.Copy(all, expiries)
+	for _, handles := range e.expiries {
+		for _, handle := range handles {
+			all[handle.Value().secret] = time.Unix(handle.Value().unix, 0)
+		}
 	}
 	return all
 }

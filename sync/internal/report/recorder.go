@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/tools/record/util"
 
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/plan"
@@ -18,56 +20,58 @@ import (
 
 var eventSource = corev1.EventSource{Component: "keyferry"}
 
+// recorder is client-go's recorder, for the Events that may be dropped under load, and a client for those that may not.
+type recorder struct {
+	record.EventRecorder
+	client kubernetes.Interface
+}
+
 // NewRecorder returns a recorder that sends Events until ctx ends.
 func NewRecorder(ctx context.Context, client kubernetes.Interface) record.EventRecorder {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
-		// By default the recorder drops an object's Events after the 25th, even if they say something new.
-		SpamKeyFunc: func(event *corev1.Event) string {
-			key := fmt.Sprint(event.InvolvedObject, event.Reason)
-			if event.Type == corev1.EventTypeWarning || event.Reason == string(plan.CopiesDeleted) {
-				key += event.Message
-			}
-			return key
-		},
+		// By default the recorder drops an object's Events after the 25th, even if they have another reason.
+		SpamKeyFunc: func(event *corev1.Event) string { return fmt.Sprint(event.InvolvedObject, event.Reason) },
 	}))
-	broadcaster.StartRecordingToSink(newSink(client))
-	return broadcaster.NewRecorder(nil, eventSource)
+	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
+	return recorder{broadcaster.NewRecorder(nil, eventSource), client}
 }
 
-// CreateEvent sends one Event and waits for the answer, as a command that is about to exit must.
-func CreateEvent(client kubernetes.Interface, event plan.Event) error {
-	now := metav1.Now()
-	_, err := newSink(client).Create(&corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: event.Subject.Namespace, GenerateName: "keyferry-"},
-		InvolvedObject: *referenceTo(event.Subject),
-		Type:           string(event.Type), Reason: string(event.Reason), Message: event.Message,
-		Source: eventSource, FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	})
-	return err
+func recordEvent(to record.EventRecorder, event plan.Event) {
+	to.Event(referenceTo(event.Subject), string(event.Type), string(event.Reason), event.Message)
 }
 
 // aboutOrphans are the reasons that tell of a source's copies, and so matter even after its namespace is deleted.
 var aboutOrphans = []plan.Reason{plan.CopiesDeleted, plan.DeletionHeld, plan.PushRefused}
 
-// sink moves such an Event to the Namespace object if the source's namespace takes no more Events.
-type sink struct {
-	record.EventSink
-}
-
-func newSink(client kubernetes.Interface) sink {
-	return sink{&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")}}
-}
-
-func (s sink) Create(event *corev1.Event) (*corev1.Event, error) {
-	created, err := s.EventSink.Create(event)
-	namespaceIsGone := apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
-	if !namespaceIsGone || !slices.Contains(aboutOrphans, plan.Reason(event.Reason)) {
-		return created, err
+// CreateEvent sends one Event and waits for the answer. An Event about a source's
+// copies moves to the Namespace object if that namespace takes no more Events.
+func CreateEvent(ctx context.Context, client kubernetes.Interface, event plan.Event) error {
+	about, now := event.Subject, metav1.Now()
+	namespace := cmp.Or(about.Namespace, metav1.NamespaceDefault)
+	_, err := client.CoreV1().Events(namespace).Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: util.GenerateEventName(about.Name, now.UnixNano())},
+		InvolvedObject: *referenceTo(about),
+		Type:           string(event.Type), Reason: string(event.Reason), Message: event.Message,
+		Source: eventSource, ReportingController: eventSource.Component, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}, metav1.CreateOptions{})
+	if !isNamespaceGone(err) || about.Namespace == "" || !slices.Contains(aboutOrphans, event.Reason) {
+		return err
 	}
-	about := event.InvolvedObject
-	moved := event.DeepCopy()
-	moved.Namespace = metav1.NamespaceDefault
-	moved.InvolvedObject = *referenceTo(plan.AboutName(object.NamespaceRef(about.Namespace)))
-	moved.Message = fmt.Sprintf("%s %s/%s: %s", about.Kind, about.Namespace, about.Name, event.Message)
-	return s.EventSink.Create(moved)
+	event.Subject = plan.AboutName(object.NamespaceRef(about.Namespace))
+	event.Message = fmt.Sprintf("%s: %s", about.Ref, event.Message)
+	return CreateEvent(ctx, client, event)
+}
+
+func isNamespaceGone(err error) bool {
+	return apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
+}
+
+func referenceTo(subject plan.Subject) *corev1.ObjectReference {
+	return &corev1.ObjectReference{
+		APIVersion: subject.APIVersion,
+		Kind:       string(subject.Kind),
+		Namespace:  subject.Namespace,
+		Name:       subject.Name,
+		UID:        subject.UID,
+	}
 }

@@ -31,14 +31,22 @@ func widePlans() map[QueueKey]plan.Plan {
 		case 3:
 			p = plan.Only(plan.Subject{Ref: target}.Note(plan.Orphaned, "left"))
 		}
-		plans[QueueKey{Queue: "replication", Key: plan.Key{Ref: target}}] = p
+		plans[QueueKey{Queue: "replication", Key: plan.Key{Ref: target}.Compact()}] = p
 	}
 	return plans
 }
 
+func wideStatus(namespace string, all bool) *Status {
+	builder := NewStatusBuilder(namespace, all)
+	for key, p := range widePlans() {
+		builder.Planned(key, p)
+	}
+	return builder.Status()
+}
+
 func TestTextStaysShortAtThousandsOfNamespaces(t *testing.T) {
 	var text strings.Builder
-	status := NewStatus(widePlans(), "", false)
+	status := wideStatus("", false)
 	fixture.Equal(t, "error", status.WriteText(&text), nil)
 	fixture.Equal(t, "text", text.String(), `replication:
   create   Secret src/s -> Secret n0000/s, n0005/s, n0010/s and 997 more
@@ -52,18 +60,18 @@ func TestTextStaysShortAtThousandsOfNamespaces(t *testing.T) {
 Total: 1000 create, 1000 delete, 1000 blocked, 1000 note, 1000 in-sync
 `)
 	fixture.Equal(t, "items", len(status.Items), 4000)
-	fixture.Equal(t, "items with all", len(NewStatus(widePlans(), "", true).Items), 5000)
+	fixture.Equal(t, "items with all", len(wideStatus("", true).Items), 5000)
 }
 
 func TestOnlyActionsAndWarningsUnsettle(t *testing.T) {
 	for namespace, want := range map[string]bool{"n0000": false, "n0002": false, "n0003": true, "n0004": true, "src": false} {
-		fixture.Equal(t, "whether settled in "+namespace, NewStatus(widePlans(), namespace, true).Settled(), want)
+		fixture.Equal(t, "whether settled in "+namespace, wideStatus(namespace, true).Settled(), want)
 	}
 }
 
 func TestJSON(t *testing.T) {
 	var text strings.Builder
-	fixture.Equal(t, "error", NewStatus(widePlans(), "n0001", false).WriteJSON(&text), nil)
+	fixture.Equal(t, "error", wideStatus("n0001", false).WriteJSON(&text), nil)
 	fixture.Equal(t, "JSON", strings.Join(strings.Fields(text.String()), ""), `{"items":[{"queue":"replication","outcome":"delete",`+
 		`"object":{"kind":"Secret","namespace":"src","name":"s"},"target":{"kind":"Secret","namespace":"n0001","name":"s"},"delaySeconds":3,"reason":"NotSelected","message":"old"}],`+
 		`"totals":{"adopt":0,"blocked":0,"create":0,"delete":1,"held":0,"in-sync":0,"note":0,"replace":0,"update":0}}`)
@@ -73,10 +81,11 @@ func TestWarningsAreGroupedAndSentWhenTheyChange(t *testing.T) {
 	tracker := NewWarningTracker()
 	set := func() []string {
 		for key, p := range widePlans() {
-			tracker.Set(key, p.Findings)
+			tracker.SetWarnings(key, p.Findings)
 		}
 		var messages []string
-		for _, event := range tracker.takePendingEvents() {
+		events, _ := tracker.takeChanges()
+		for _, event := range events {
 			messages = append(messages, event.Message)
 		}
 		return messages

@@ -46,49 +46,6 @@ type Status struct {
 	Totals map[Outcome]int `json:"totals"`
 }
 
-// NewStatus reports on the plans. With a namespace it keeps what comes from or
-// goes to it. Targets in sync are counted, and listed only with all.
-func NewStatus(plans map[QueueKey]plan.Plan, namespace string, all bool) *Status {
-	status := &Status{Items: []Item{}, Totals: map[Outcome]int{}}
-	for _, outcome := range outcomes {
-		status.Totals[outcome] = 0
-	}
-	for key, p := range plans {
-		for _, item := range itemsOf(key.Queue, p) {
-			if namespace != "" && !item.touches(namespace) {
-				continue
-			}
-			status.Totals[item.Outcome]++
-			if all || item.Outcome != InSync {
-				status.Items = append(status.Items, item)
-			}
-		}
-	}
-	slices.SortFunc(status.Items, func(a, b Item) int { return cmp.Or(a.compareGroup(b), a.Target.Compare(b.Target)) })
-	return status
-}
-
-func itemsOf(queue string, p plan.Plan) []Item {
-	var items []Item
-	for _, step := range p.Steps {
-		items = append(items, Item{
-			Queue: queue, Outcome: Outcome(step.Action), Object: step.Source, Target: step.Target,
-			DelaySeconds: p.Delay.Duration.Seconds(), Reason: step.Why.Reason, Message: step.Why.Message,
-		})
-	}
-	for _, finding := range p.Findings {
-		item := Item{Queue: queue, Outcome: Blocked, Object: finding.Subject.Ref, Target: finding.Target, Reason: finding.Reason, Message: finding.Message}
-		switch {
-		case finding.Held:
-			item.Outcome = Held
-		case finding.Note:
-			item.Outcome = Note
-		}
-		items = append(items, item)
-	}
-	return items
-}
-
 // IsPending reports whether the item is a write that is yet to be made.
 func (i Item) IsPending() bool {
 	return !slices.Contains([]Outcome{InSync, Held, Blocked, Note}, i.Outcome)
@@ -149,20 +106,21 @@ func (s *Status) WriteText(w io.Writer) error {
 // groups gathers the targets of one source and outcome, and the objects of one finding.
 func (s *Status) groups() [][]Item {
 	var groups [][]Item
-	for i, item := range s.Items {
-		if i > 0 {
-			previous := s.Items[i-1]
-			if item.aboutItself() && previous.aboutItself() {
-				previous.Object = item.Object
-			}
-			if item.compareGroup(previous) == 0 {
-				groups[len(groups)-1] = append(groups[len(groups)-1], item)
-				continue
-			}
+	start := 0
+	for end := 1; end <= len(s.Items); end++ {
+		if end == len(s.Items) || !s.Items[end].continues(s.Items[end-1]) {
+			groups = append(groups, s.Items[start:end])
+			start = end
 		}
-		groups = append(groups, []Item{item})
 	}
 	return groups
+}
+
+func (i Item) continues(previous Item) bool {
+	if i.aboutItself() && previous.aboutItself() {
+		previous.Object = i.Object
+	}
+	return i.compareGroup(previous) == 0
 }
 
 func (i Item) aboutItself() bool {
@@ -179,7 +137,7 @@ func writeGroup(text *strings.Builder, group []Item) {
 	}
 	fmt.Fprintf(text, "  %-8s %s", first.Outcome, abridge(slices.Compact(objects), ", "))
 	if !first.aboutItself() {
-		fmt.Fprintf(text, " -> %s %s", first.Target.Kind, enumerate(targets))
+		fmt.Fprintf(text, " -> %s %s", first.Target.Kind, examplesOf(targets))
 	}
 	if first.DelaySeconds > 0 {
 		fmt.Fprintf(text, " (after %gs)", first.DelaySeconds)

@@ -59,7 +59,7 @@ func isUnfilled(o *loaded.Object) bool {
 	if len(o.Rules.Pulls()) == 0 || !o.Data.IsBlank() {
 		return false
 	}
-	pulled := o.Rules.PulledKeys()
+	pulled := dialect.PulledKeys(o.Content())
 	return pulled == nil || slices.ContainsFunc(pulled, func(key string) bool {
 		_, found := o.Data[key]
 		return !found

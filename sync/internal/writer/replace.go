@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/keyferry/keyferry/internal/lease"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/metrics"
 	"github.com/keyferry/keyferry/sync/internal/loaded"
@@ -37,6 +38,8 @@ func (w Writer) Replace(ctx context.Context, current *loaded.Object, content obj
 	if err := w.Delete(ctx, current); err != nil {
 		return err
 	}
+	// Nor does a lost Lease. A create cannot undo what the next leader has done.
+	ctx = lease.Under(ctx, nil)
 	isTemporary := func(err error) bool {
 		return ctx.Err() == nil && !errors.Is(err, plan.ErrRefused) && !errors.Is(err, plan.ErrOutdated)
 	}
@@ -58,9 +61,9 @@ func (w Writer) rehearse(ctx context.Context, current *loaded.Object, content ob
 	case err == nil, apierrors.IsAlreadyExists(err):
 		return successor, nil
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"):
-		return nil, fmt.Errorf("%w; the quota must have room for the new copy before the old one is deleted, so raise it, or delete the copy yourself", classify(err))
+		return nil, fmt.Errorf("%w; the quota must have room for the new copy before the old one is deleted, so raise it, or delete the copy yourself", Classify(err))
 	}
-	return nil, classify(err)
+	return nil, Classify(err)
 }
 
 func withoutBlocking(owners []metav1.OwnerReference) []metav1.OwnerReference {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/reply"
 	"github.com/keyferry/keyferry/metrics"
 	"github.com/keyferry/keyferry/sync/internal/loaded"
 )
@@ -54,7 +55,7 @@ func (w Writer) Delete(ctx context.Context, current *loaded.Object) error {
 
 func (w Writer) done(verb metrics.Verb, err error) error {
 	if err != nil {
-		return classify(err)
+		return Classify(err)
 	}
 	w.Metrics.Wrote(verb)
 	return nil
@@ -98,11 +99,11 @@ type typedDraft[T corev1.Secret | corev1.ConfigMap] struct {
 }
 
 func (d typedDraft[T]) create(ctx context.Context, dryRun ...string) error {
-	_, err := d.client.Create(ctx, d.object, metav1.CreateOptions{FieldManager: fieldManager, DryRun: dryRun})
+	_, err := d.client.Create(reply.Unread(ctx), d.object, metav1.CreateOptions{FieldManager: fieldManager, DryRun: dryRun})
 	return err
 }
 
 func (d typedDraft[T]) update(ctx context.Context) error {
-	_, err := d.client.Update(ctx, d.object, metav1.UpdateOptions{FieldManager: fieldManager})
+	_, err := d.client.Update(reply.Unread(ctx), d.object, metav1.UpdateOptions{FieldManager: fieldManager})
 	return err
 }

@@ -1,0 +1,106 @@
+package informers
+
+import (
+	"context"
+	"weak"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/payload"
+	"github.com/keyferry/keyferry/internal/throttle"
+)
+
+// Load is Alive with a Body. If the cache has dropped any of the data, the object is read from the API server.
+func (s Objects) Load(ctx context.Context, ref object.Ref) (*Object, error) {
+	o, err := s.WithBody(ctx, s.Alive(ref))
+	return alive(o), err
+}
+
+// WithBody is Load for a cached object, even one that is being deleted. The result may be a newer version.
+func (s Objects) WithBody(ctx context.Context, cached *Object) (*Object, error) {
+	switch {
+	case cached == nil:
+		return nil, nil
+	case cached.hasTooManyFields:
+		return nil, &payload.ReadError{Ref: cached.Ref(), UID: cached.UID, Err: payload.ErrTooManyFields}
+	}
+	if cached.size > throttle.HeavySize {
+		if err := throttle.Wait(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if cached.Body != nil {
+		return cached, nil
+	}
+
+	extras := cached.needExtras()
+	extras.loading.Lock()
+	defer extras.loading.Unlock()
+	if o := extras.loaded.Value(); o != nil {
+		return o, nil
+	}
+	o, err := s.restore(ctx, cached)
+	if o != nil && isSameVersion(o, cached) {
+		extras.loaded = weak.Make(o)
+		if o.pin.Whole() != nil {
+			extras.loadedPinned = o
+		}
+	}
+	return o, err
+}
+
+// restore takes the content from the store if it is there, as it is when another object has the same.
+func (s Objects) restore(ctx context.Context, cached *Object) (*Object, error) {
+	content, pin := s.caches.payloads.Get(cached.digest)
+	if content == nil {
+		return s.fetch(ctx, cached.Ref(), cached.UID)
+	}
+	o := &Object{
+		identity: cached.identity, Rules: cached.Rules, digest: cached.digest, pin: pin, size: cached.size,
+		hasControlledType: cached.hasControlledType, hasPlaceStamp: cached.hasPlaceStamp,
+	}
+	o.needExtras().timeStamp = cached.stamps().Time
+	o.fill(content)
+	return o, nil
+}
+
+// Read is Load that always asks the API server.
+func (s Objects) Read(ctx context.Context, ref object.Ref) (*Object, error) {
+	o, err := s.fetch(ctx, ref, "")
+	return alive(o), err
+}
+
+// fetch returns nil for an object that does not exist. The UID is only for the error.
+func (s Objects) fetch(ctx context.Context, ref object.Ref, uid types.UID) (*Object, error) {
+	a, err := s.caches.read(ctx, ref)
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, &payload.ReadError{Ref: ref, UID: uid, Err: err}
+	case a.hasTooManyFields:
+		return nil, &payload.ReadError{Ref: ref, UID: a.UID, Err: payload.ErrTooManyFields}
+	}
+	content, pin := s.caches.payloads.Add(a.sketch)
+	a.Rules, a.pin = a.parse(), pin
+	a.fill(content)
+	return a.Object, nil
+}
+
+func (c *Caches) read(ctx context.Context, ref object.Ref) (arrival, error) {
+	if ref.Kind == object.Secret {
+		secret, err := c.factory.Client.CoreV1().Secrets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+		if err != nil {
+			return arrival{}, err
+		}
+		return c.secretArrives(secret), nil
+	}
+	configMap, err := c.factory.Client.CoreV1().ConfigMaps(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	if err != nil {
+		return arrival{}, err
+	}
+	return c.configMapArrives(configMap), nil
+}

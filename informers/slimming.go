@@ -1,0 +1,98 @@
+package informers
+
+import (
+	"cmp"
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/payload"
+	"github.com/keyferry/keyferry/internal/slim"
+)
+
+// arrival is an object that the API server has just sent. Its Object has no Rules or Body yet, and is not shared.
+type arrival struct {
+	*Object
+	sketch *payload.Sketch
+	parse  func() *dialect.Rules
+}
+
+func (c *Caches) secretArrives(secret *corev1.Secret) arrival {
+	raw := payload.Raw{Kind: object.Secret, Type: cmp.Or(secret.Type, corev1.SecretTypeOpaque), Immutable: isTrue(secret.Immutable), Bytes: secret.Data}
+	return newArrival(&secret.ObjectMeta, raw, func() *dialect.Rules { return c.dialects.ParseSecret(secret) })
+}
+
+func (c *Caches) configMapArrives(configMap *corev1.ConfigMap) arrival {
+	raw := payload.Raw{Kind: object.ConfigMap, Immutable: isTrue(configMap.Immutable), Text: configMap.Data, Bytes: configMap.BinaryData}
+	return newArrival(&configMap.ObjectMeta, raw, func() *dialect.Rules { return c.dialects.Parse(object.ConfigMap, &configMap.ObjectMeta) })
+}
+
+func newArrival(meta *metav1.ObjectMeta, raw payload.Raw, parse func() *dialect.Rules) arrival {
+	o := &Object{identity: slim.Identify(corev1.SchemeGroupVersion, raw.Kind, meta), hasControlledType: object.IsControlledType(raw.Type)}
+	stamps, annotations := dialect.SplitStamps(o.Ref(), meta.Annotations)
+	o.hasPlaceStamp = stamps.HasPlace
+	if stamps.Time != nil {
+		o.needExtras().timeStamp = stamps.Time
+	}
+	// The API server fills in the rest. An update without managedFields leaves them as they are.
+	raw.Meta = metav1.ObjectMeta{
+		GenerateName: meta.GenerateName, Labels: meta.Labels, Annotations: annotations, Finalizers: meta.Finalizers, OwnerReferences: meta.OwnerReferences,
+	}
+	sketch := payload.NewSketch(raw)
+	o.digest, o.size, o.hasTooManyFields = sketch.Digest, int32(sketch.Size), sketch.HasTooManyFields
+	return arrival{o, sketch, parse}
+}
+
+func (c *Caches) slimSecret(secret *corev1.Secret) *Object {
+	return c.slim(c.secretArrives(secret))
+}
+
+func (c *Caches) slimConfigMap(configMap *corev1.ConfigMap) *Object {
+	return c.slim(c.configMapArrives(configMap))
+}
+
+func (c *Caches) slim(a arrival) *Object {
+	if cached := c.cached(a.Ref()); cached != nil && isSameVersion(cached, a.Object) {
+		// So a second list of the cluster takes no second cache.
+		return cached
+	}
+	a.Rules = a.parse()
+	if !a.Rules.NeedsData() || a.hasTooManyFields || a.Rules.OnlyConsents() && !c.payloads.CanPin(a.sketch) {
+		return a.Object
+	}
+	_, a.pin = c.payloads.Add(a.sketch)
+	if content := a.pin.Whole(); content != nil {
+		a.fill(content)
+	}
+	if shared := a.pin.ShareRules(a.Rules); reflect.DeepEqual(shared, a.Rules) {
+		a.Rules = shared
+	}
+	return a.Object
+}
+
+func (c *Caches) cached(ref object.Ref) *Object {
+	if c.objects[ref.Kind] == nil {
+		return nil
+	}
+	return c.objects.Get(ref)
+}
+
+// isSameVersion compares the content too, because an etcd that was restored gives out its revisions a second time.
+func isSameVersion(a, b *Object) bool {
+	return a.UID == b.UID && a.ResourceVersion == b.ResourceVersion && a.Deleting() == b.Deleting() &&
+		a.digest == b.digest && a.hasPlaceStamp == b.hasPlaceStamp
+}
+
+func (o *Object) fill(content *payload.Content) {
+	o.Body = (*Body)(&content.Body)
+	meta := &content.Meta
+	o.GenerateName, o.Finalizers, o.OwnerReferences = meta.GenerateName, meta.Finalizers, meta.OwnerReferences
+	o.Labels, o.Annotations = meta.Labels, meta.Annotations
+}
+
+func isTrue(flag *bool) bool {
+	return flag != nil && *flag
+}

@@ -1,0 +1,93 @@
+// Package throttle keeps one tenant from doing much heavy work at once, such as reading large objects.
+// Whether a key is heavy shows only while it is planned, so its ticket travels in the context.
+package throttle
+
+import (
+	"context"
+	"sync"
+)
+
+// HeavySize is the number of bytes from which work on an object is heavy. A write holds several times that.
+const HeavySize = 256 << 10
+
+// places is how many heavy keys of one tenant are handled at a time.
+const places = 4
+
+// Throttle is ready to use as it is.
+type Throttle struct {
+	mu      sync.Mutex
+	tenants map[string]*room
+}
+
+type room struct {
+	places chan struct{}
+	// tickets counts those who have a place or wait for one.
+	tickets int
+}
+
+// ticket is used by one goroutine.
+type ticket struct {
+	throttle *Throttle
+	tenant   string
+	room     *room
+	hasPlace bool
+}
+
+type ticketKey struct{}
+
+// Begin returns the context for one key of the tenant. Calling end gives up any place that Wait took.
+func (t *Throttle) Begin(ctx context.Context, tenant string) (_ context.Context, end func()) {
+	issued := &ticket{throttle: t, tenant: tenant}
+	return context.WithValue(ctx, ticketKey{}, issued), issued.end
+}
+
+// Exempt is for work under a lock, which those who have a place may be waiting for.
+func Exempt(ctx context.Context) context.Context {
+	return context.WithValue(ctx, ticketKey{}, (*ticket)(nil))
+}
+
+// Wait returns when the key may do heavy work. Outside a key it returns at once.
+func Wait(ctx context.Context) error {
+	held, _ := ctx.Value(ticketKey{}).(*ticket)
+	if held == nil || held.hasPlace {
+		return nil
+	}
+	if held.room == nil {
+		held.room = held.throttle.enter(held.tenant)
+	}
+	select {
+	case held.room.places <- struct{}{}:
+		held.hasPlace = true
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t *Throttle) enter(tenant string) *room {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.tenants == nil {
+		t.tenants = map[string]*room{}
+	}
+	if t.tenants[tenant] == nil {
+		t.tenants[tenant] = &room{places: make(chan struct{}, places)}
+	}
+	t.tenants[tenant].tickets++
+	return t.tenants[tenant]
+}
+
+func (t *ticket) end() {
+	if t.room == nil {
+		return
+	}
+	if t.hasPlace {
+		<-t.room.places
+	}
+	t.throttle.mu.Lock()
+	defer t.throttle.mu.Unlock()
+	t.room.tickets--
+	if t.room.tickets == 0 {
+		delete(t.throttle.tenants, t.tenant)
+	}
+}

@@ -1,0 +1,83 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"unique"
+
+	"github.com/keyferry/keyferry/sync/internal/plan"
+)
+
+// StatusBuilder keeps of each key's latest plan what the Status needs.
+type StatusBuilder struct {
+	namespace string
+	all       bool
+
+	listed map[QueueKey][]Item
+	// unlisted counts the targets that are in sync.
+	unlisted map[QueueKey]int
+}
+
+// NewStatusBuilder returns a builder without plans. With a namespace it keeps what comes
+// from or goes to it. Targets in sync are counted, and listed only with all.
+func NewStatusBuilder(namespace string, all bool) *StatusBuilder {
+	return &StatusBuilder{namespace: namespace, all: all, listed: map[QueueKey][]Item{}, unlisted: map[QueueKey]int{}}
+}
+
+// Planned replaces what is reported for a key.
+func (b *StatusBuilder) Planned(key QueueKey, p plan.Plan) {
+	delete(b.listed, key)
+	delete(b.unlisted, key)
+	for _, item := range itemsOf(key.Queue, p) {
+		switch {
+		case b.namespace != "" && !item.touches(b.namespace):
+		case item.Outcome == InSync && !b.all:
+			b.unlisted[key]++
+		default:
+			item.Message = unique.Make(item.Message).Value()
+			b.listed[key] = append(b.listed[key], item)
+		}
+	}
+}
+
+// Status returns the report, and leaves the builder empty.
+func (b *StatusBuilder) Status() *Status {
+	status := &Status{Items: []Item{}, Totals: map[Outcome]int{}}
+	for _, outcome := range outcomes {
+		status.Totals[outcome] = 0
+	}
+	for _, count := range b.unlisted {
+		status.Totals[InSync] += count
+	}
+	clear(b.unlisted)
+	for key, items := range b.listed {
+		status.Items = append(status.Items, items...)
+		delete(b.listed, key)
+	}
+	for _, item := range status.Items {
+		status.Totals[item.Outcome]++
+	}
+	slices.SortFunc(status.Items, func(a, b Item) int { return cmp.Or(a.compareGroup(b), a.Target.Compare(b.Target)) })
+	return status
+}
+
+func itemsOf(queue string, p plan.Plan) []Item {
+	var items []Item
+	for _, step := range p.Steps {
+		items = append(items, Item{
+			Queue: queue, Outcome: Outcome(step.Action), Object: step.Source, Target: step.Target,
+			DelaySeconds: p.Delay.Duration.Seconds(), Reason: step.Why.Reason, Message: step.Why.Message,
+		})
+	}
+	for _, finding := range p.Findings {
+		item := Item{Queue: queue, Outcome: Blocked, Object: finding.Subject.Ref, Target: finding.Target, Reason: finding.Reason, Message: finding.Message}
+		switch {
+		case finding.Held:
+			item.Outcome = Held
+		case finding.Note:
+			item.Outcome = Note
+		}
+		items = append(items, item)
+	}
+	return items
+}

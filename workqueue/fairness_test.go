@@ -1,0 +1,126 @@
+package workqueue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/throttle"
+)
+
+// source is "tenant/name".
+type source string
+
+func (s source) Tenant() string {
+	tenant, _, _ := strings.Cut(string(s), "/")
+	return tenant
+}
+
+type job struct {
+	source source
+	index  int
+}
+
+const (
+	workers   = 16
+	writeTime = 20 * time.Millisecond
+)
+
+// timeBeside returns how long 1000 writes of one source take, once the neighbours' keys have been there for a while.
+func timeBeside(t *testing.T, neighbours []job, headStart time.Duration, neighbour func(context.Context) error) (elapsed time.Duration) {
+	synctest.Test(t, func(t *testing.T) {
+		queue := New[job, source]("", nil)
+		var left, running sync.WaitGroup
+		ctx, cancel := context.WithCancel(t.Context())
+		running.Go(func() {
+			queue.Run(ctx, workers, func(ctx context.Context, key job) error {
+				if key.source != "platform/wide" {
+					return neighbour(ctx)
+				}
+				time.Sleep(writeTime)
+				left.Done()
+				return nil
+			})
+		})
+		for _, key := range neighbours {
+			queue.Add(key, key.source)
+		}
+		time.Sleep(headStart)
+		start := time.Now()
+		for i := range 1000 {
+			left.Add(1)
+			queue.Add(job{"platform/wide", i}, "platform/wide")
+		}
+		left.Wait()
+		elapsed = time.Since(start)
+		cancel()
+		running.Wait()
+	})
+	return elapsed
+}
+
+func jobs(n int, sourceOf func(i int) string) []job {
+	all := make([]job, n)
+	for i := range all {
+		all[i] = job{source(sourceOf(i)), i}
+	}
+	return all
+}
+
+func TestWritesThatHangHoldUpNoOtherSource(t *testing.T) {
+	usual := timeBeside(t, nil, 0, nil)
+	hang := func(context.Context) error {
+		time.Sleep(30 * time.Second)
+		return errors.New("timed out")
+	}
+	for name, c := range map[string]struct {
+		hanging []job
+		limit   time.Duration
+	}{
+		"of one source beside it": {jobs(100, func(int) string { return "platform/stuck" }), 2 * usual},
+		// The tenant has a share for its first tries, and the retries have another.
+		"of a tenant's many sources":   {jobs(1000, func(i int) string { return fmt.Sprint("tenant/", i) }), 3 * usual},
+		"of one source in each tenant": {jobs(50, func(i int) string { return fmt.Sprint(i, "/stuck") }), 2 * usual},
+	} {
+		// The last is when all the keys are retries.
+		for _, headStart := range []time.Duration{time.Second, 30 * time.Second, time.Hour} {
+			fixture.AtMost(t, fmt.Sprintf("time beside those %s, after %s", name, headStart), timeBeside(t, c.hanging, headStart, hang), c.limit)
+		}
+	}
+}
+
+func TestTenantGetsOneShareHoweverManySourcesItHas(t *testing.T) {
+	write := func(context.Context) error {
+		time.Sleep(writeTime)
+		return nil
+	}
+	busy := jobs(10_000, func(i int) string { return fmt.Sprint("tenant/", i) })
+	fixture.AtMost(t, "time", timeBeside(t, busy, 0, write), 2*timeBeside(t, nil, 0, nil)+writeTime)
+}
+
+func TestTenantDoesLittleHeavyWorkAtOnce(t *testing.T) {
+	var mu sync.Mutex
+	var running, most int
+	count := func(change int) {
+		mu.Lock()
+		defer mu.Unlock()
+		running += change
+		most = max(most, running)
+	}
+	timeBeside(t, jobs(100, func(i int) string { return fmt.Sprint("tenant/", i) }), time.Minute, func(ctx context.Context) error {
+		if err := throttle.Wait(ctx); err != nil {
+			return err
+		}
+		count(1)
+		defer count(-1)
+		time.Sleep(time.Second)
+		return nil
+	})
+	fixture.Equal(t, "heavy keys at once", most, 4)
+}
