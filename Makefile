@@ -71,7 +71,7 @@ fuzz: ## Fuzz the annotation parsers and the PEM handling, for FUZZ_TIME each
 	go test ./internal/dialect -run='^$$' -fuzz=FuzzParse -fuzztime=$(FUZZ_TIME)
 	go test ./sync/internal/certs -run='^$$' -fuzz=FuzzPEM -fuzztime=$(FUZZ_TIME)
 
-bench: build ## Measure speed and memory against a bare client (Linux, about 20 minutes)
+bench: build ## Measure speed and memory against a bare client (Linux, over an hour)
 	@go build -o bin/bench ./e2e/cmd/bench
 	@$(WITH_CLUSTER) bin/bench $(ARGS)
 

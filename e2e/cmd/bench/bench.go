@@ -3,9 +3,14 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
@@ -21,10 +26,19 @@ func (r row) missed() bool {
 	return r.result > r.limit
 }
 
+func (r row) String() string {
+	holds := "yes"
+	if r.missed() {
+		holds = "NO"
+	}
+	return fmt.Sprintf("| %s | %.3g%s | %g%[3]s | %[5]s | %s |", r.workload, r.result, r.unit, r.limit, holds, r.detail)
+}
+
 // bench holds the cluster and daemon of the workload that is running. Any error ends the program.
 type bench struct {
 	ctx     context.Context
 	runs    int
+	binary  string
 	rows    []row
 	cluster *cluster.Cluster
 	daemon  *cluster.Daemon
@@ -60,16 +74,24 @@ func (b *bench) must(err error) {
 
 func (b *bench) report(workload string, result, limit float64, unit, detail string) {
 	b.rows = append(b.rows, row{workload, result, limit, unit, detail})
+	fmt.Fprintln(os.Stderr, b.rows[len(b.rows)-1])
 }
 
 // newCluster starts one with a namespace "source" and n that are named by target.
 func (b *bench) newCluster(n int) {
 	b.tearDown()
 	var err error
-	b.cluster, err = cluster.Start(b.ctx, cluster.Options{AuditReadsOnly: true})
+	b.cluster, err = cluster.Start(b.ctx, cluster.Options{AuditReadsOnly: true, Binary: b.binary})
 	b.must(err)
 	b.must(b.createNamespace("source"))
-	b.parallel(n, func(i int) error { return b.createNamespace(target(i)) })
+	b.must(b.cluster.Seed(b.ctx, "namespaces", n, func(i int) cluster.Stored {
+		return &corev1.Namespace{
+			ObjectMeta: metav1.ObjectMeta{Name: target(i), Labels: fixture.Map{corev1.LabelMetadataName: target(i)}},
+			Spec:       corev1.NamespaceSpec{Finalizers: []corev1.FinalizerName{corev1.FinalizerKubernetes}},
+			Status:     corev1.NamespaceStatus{Phase: corev1.NamespaceActive},
+		}
+	}))
+	b.awaitWatchCaches()
 }
 
 func target(i int) string {
@@ -89,11 +111,52 @@ func (b *bench) parallel(n int, do func(i int) error) {
 	b.must(cluster.Parallel(b.ctx, n, do))
 }
 
+// seedSecrets is put for many new Secrets.
+func (b *bench) seedSecrets(n int, secret func(i int) fixture.Object) {
+	b.must(b.cluster.Seed(b.ctx, "secrets", n, func(i int) cluster.Stored { return secret(i).Typed(corev1.SecretTypeOpaque).AsSecret() }))
+	b.awaitWatchCaches()
+}
+
+// awaitWatchCaches returns when the API server has seen all that was done straight in etcd. It takes a
+// revision as seen from its first key on, so there must be a later one. A list then waits for that.
+func (b *bench) awaitWatchCaches() {
+	b.must(b.put(fixture.ConfigMap("default/barrier", payload(16))))
+	core, none := b.cluster.Admin.Client.CoreV1(), metav1.ListOptions{FieldSelector: "metadata.name=none"}
+	_, secretsErr := core.Secrets("").List(b.ctx, none)
+	_, namespacesErr := core.Namespaces().List(b.ctx, none)
+	b.must(errors.Join(secretsErr, namespacesErr))
+}
+
+// startDaemon returns when the daemon has nothing left to do.
 func (b *bench) startDaemon(args ...string) {
+	b.startBusyDaemon(args...)
+	b.must(b.daemon.Idle(b.ctx))
+}
+
+// startBusyDaemon returns as soon as the daemon is ready.
+func (b *bench) startBusyDaemon(args ...string) {
 	var err error
 	b.daemon, err = b.cluster.Keyferry.StartDaemon(b.ctx, args...)
 	b.must(err)
+}
+
+// daemonCPU returns the daemon's processor time, once it has nothing left to do.
+func (b *bench) daemonCPU() float64 {
 	b.must(b.daemon.Idle(b.ctx))
+	seconds, err := b.daemon.CPUSeconds()
+	b.must(err)
+	return seconds
+}
+
+// expectSum fails unless the daemon's matching series add up to want, so that no figure comes from a workload that was refused.
+func (b *bench) expectSum(pattern string, want float64) {
+	b.must(b.daemon.Idle(b.ctx))
+	sum, err := b.daemon.Sum(b.ctx, pattern)
+	b.must(err)
+	if sum != want {
+		output := b.daemon.Output(0)
+		b.fail(fmt.Sprintf("%s is %g and not %g; the log ends with:\n%s", pattern, sum, want, output[max(0, len(output)-2000):]))
+	}
 }
 
 // stopDaemon returns its peak memory.
@@ -116,7 +179,7 @@ func (b *bench) requests() (writes, reads float64) {
 func (b *bench) reads() float64 {
 	reads, err := b.cluster.Requests()
 	b.must(err)
-	return float64(len(reads))
+	return float64(len(slices.DeleteFunc(reads, func(read string) bool { return strings.HasPrefix(read, "watch ") })))
 }
 
 func randomText(size int) string {

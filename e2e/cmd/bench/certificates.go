@@ -15,15 +15,15 @@ const referrers = 1000
 
 // compareRenewal times the daemon after a change of source, and bare writing the same. Every
 // start of the daemon first undoes the bare client's writes, which is not timed.
-func (b *bench) compareRenewal(workload string, source func() fixture.Object, bare func(fixture.Map) (write func(i int) error)) {
+func (b *bench) compareRenewal(workload string, t targets, source func() fixture.Object, bare func(fixture.Map) (write func(i int) error)) {
 	var times, baseline timings
 	for run := range b.runs {
 		inTurn(run, func() {
 			b.startDaemon()
 			renewed := source()
-			b.timeDaemon(&times, referrers, renewed.String(), func() error { return b.put(renewed) })
+			b.timeDaemon(&times, t, referrers, func() error { return b.put(renewed) })
 			b.stopDaemon()
-		}, func() { b.timeBare(&baseline, referrers, bare(source().Data)) })
+		}, func() { b.timeBare(&baseline, t, referrers, daemonWorkers, bare(source().Data)) })
 	}
 	b.reportAgainstBare(workload, 1.5, times, baseline)
 }
@@ -39,7 +39,7 @@ func caRotation(b *bench) {
 		return b.put(fixture.ConfigMap(target(i)+"/ca", nil, "keyferry.io/inject-ca", "true"))
 	})
 
-	b.compareRenewal("CA rotation to 1000 ConfigMaps", source, func(data fixture.Map) func(int) error {
+	b.compareRenewal("CA rotation to 1000 ConfigMaps", configMapsNamed("ca"), source, func(data fixture.Map) func(int) error {
 		core := b.cluster.Keyferry.Client.CoreV1()
 		list, err := core.ConfigMaps("").List(b.ctx, metav1.ListOptions{FieldSelector: "metadata.name=ca"})
 		b.must(err)
@@ -63,7 +63,7 @@ func routeRenewal(b *bench) {
 		return err
 	})
 
-	b.compareRenewal("Renewal to 1000 Routes", source, func(data fixture.Map) func(int) error {
+	b.compareRenewal("Renewal to 1000 Routes", targets{resource: fixture.Routes}, source, func(data fixture.Map) func(int) error {
 		tls, err := json.Marshal(fixture.Map{"certificate": data["tls.crt"], "key": data["tls.key"], "caCertificate": data["ca.crt"]})
 		b.must(err)
 		patch, routes := fmt.Appendf(nil, `{"spec":{"tls":%s}}`, tls), b.cluster.Keyferry.Dynamic.Resource(fixture.Routes).Namespace("source")

@@ -24,10 +24,11 @@ func largeCRDs(b *bench) {
 	_, err := b.cluster.Kubectl(b.ctx, "apply", "-f", "manifests/cabundle/")
 	b.must(err)
 	source := fixture.Secret("source/ca", nil, "keyferry.io/allow-inject", "/*")
-	peaks := func(targets int) (peaks samples) {
+	crds := targets{resource: fixture.WithCABundles["CustomResourceDefinition"]}
+	peaks := func(n int) (peaks samples) {
 		for range b.runs {
 			b.startDaemon("--controllers=*,cabundle")
-			b.timeWrites(targets, source.String(), func() error { return b.put(source.Holding(fixture.Map{"ca.crt": certtest.NewCA().PEM})) })
+			b.awaitWrites(crds, n, func() error { return b.put(source.Holding(fixture.Map{"ca.crt": certtest.NewCA().PEM})) })
 			peaks = append(peaks, b.stopDaemon())
 		}
 		return peaks

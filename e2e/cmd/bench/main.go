@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -18,23 +19,35 @@ var workloads = []struct {
 	name string
 	run  func(*bench)
 }{
-	{"fanout", fanOut},
+	{"fanout-1000", func(b *bench) { b.compareFanOut(1000) }},
+	{"fanout-10k", func(b *bench) { b.compareFanOut(10_000) }},
+	{"wide", wideSource},
 	{"namespace", newNamespace},
 	{"unrelated", unrelatedSecrets},
 	{"large", largeCopies},
 	{"injection", caRotation},
 	{"routes", routeRenewal},
 	{"crds", largeCRDs},
+	{"copies", manyCopies},
+	{"pulls", largePulls},
+	{"annotations", costlyAnnotations},
+	{"webhook", hangingWebhook},
+	{"shapes", growingShapes},
 }
 
 func main() {
 	runs := flag.Int("runs", 5, "how many runs each median is of")
-	only := flag.String("only", "", "regular expression for the workloads to run: fanout, namespace, unrelated, large, injection, routes, crds")
+	binary := flag.String("binary", "", "the keyferry to measure (default: bin/keyferry)")
+	var names []string
+	for _, workload := range workloads {
+		names = append(names, workload.name)
+	}
+	only := flag.String("only", "", "regular expression for the workloads to run: "+strings.Join(names, ", "))
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
-	b := &bench{ctx: ctx, runs: *runs}
+	b := &bench{ctx: ctx, runs: *runs, binary: *binary}
 	for _, workload := range workloads {
 		if regexp.MustCompile(*only).MatchString(workload.name) {
 			fmt.Fprintf(os.Stderr, "Running %s ...\n", workload.name)
@@ -44,7 +57,7 @@ func main() {
 	fmt.Printf("\n%d cores, %s/%s, %s, medians of %d runs\n\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), b.runs)
 	fmt.Println("| Workload | Result | Limit | Holds | Detail |\n|---|---|---|---|---|")
 	for _, r := range b.rows {
-		fmt.Printf("| %s | %.3g%s | %g%[3]s | %[5]s | %s |\n", r.workload, r.result, r.unit, r.limit, map[bool]string{true: "yes", false: "NO"}[!r.missed()], r.detail)
+		fmt.Println(r)
 	}
 	if slices.ContainsFunc(b.rows, row.missed) {
 		b.fail("a limit was missed")

@@ -40,7 +40,7 @@ func largeCopies(b *bench) {
 	var peaks samples
 	for range b.runs {
 		b.startDaemon()
-		b.timeWrites(wide, source.String(), func() error { return b.put(source.Holding(payload(100 * kib))) })
+		b.awaitWrites(configMapsNamed(source.Name), wide, func() error { return b.put(source.Holding(payload(100 * kib))) })
 		peaks = append(peaks, b.stopDaemon())
 	}
 	b.reportPeak("5000 copies of a 100 KiB ConfigMap", 128, peaks)

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/internal/testing/fixture"
+)
+
+// daemonWorkers is the default of --workers.
+const daemonWorkers = 16
+
+type fanOutTimings struct {
+	create, rotate timings
+}
+
+// bareClient writes copies with the daemon's token, and watches nothing.
+type bareClient struct {
+	writers   int
+	setsMarks bool
+}
+
+func (b *bench) compareFanOut(n int) {
+	b.newCluster(n)
+	writers := b.fastestWriters(min(n, 1000))
+	var daemon, bare, plain fanOutTimings
+	var requests samples
+	for run := range b.runs {
+		inTurn(run, func() {
+			requests = append(requests, b.daemonFanOut(n, &daemon))
+			b.stopDaemon()
+			b.eraseSecrets()
+		}, func() {
+			b.bareFanOut(n, bareClient{writers: writers, setsMarks: true}, &bare)
+			b.bareFanOut(n, bareClient{writers: writers}, &plain)
+		})
+	}
+	compare := func(change string, daemon, bare, plain timings) {
+		b.reportAgainstBare(fmt.Sprintf("4 KiB Secret to %d namespaces: %s", n, change), 1.15, daemon, bare,
+			fmt.Sprintf("%d writers; %.2f× without marks", writers, daemon.seconds.over(plain.seconds).median()))
+	}
+	compare("create", daemon.create, bare.create, plain.create)
+	compare("rotate", daemon.rotate, bare.rotate, plain.rotate)
+	b.reportRequests(n, requests)
+}
+
+func (b *bench) reportRequests(n int, perCopy samples) {
+	worst := slices.Max(perCopy)
+	b.report(fmt.Sprintf("Requests per copy and change, at %d", n), worst, 1, "", fmt.Sprintf("%.0f in the worst run", worst*float64(2*n)))
+}
+
+// fastestWriters also warms the API server up, which is slower when it has just started.
+func (b *bench) fastestWriters(n int) int {
+	candidates := []int{8, 16, 32}
+	seconds := map[int]samples{}
+	for range 3 {
+		for _, writers := range candidates {
+			var t fanOutTimings
+			b.bareFanOut(n, bareClient{writers: writers, setsMarks: true}, &t)
+			seconds[writers] = append(seconds[writers], t.create.seconds[0]+t.rotate.seconds[0])
+		}
+	}
+	return slices.MinFunc(candidates, func(a, b int) int { return cmp.Compare(seconds[a].median(), seconds[b].median()) })
+}
+
+// daemonFanOut leaves the daemon running, and returns its requests per copy and change.
+func (b *bench) daemonFanOut(n int, into *fanOutTimings) float64 {
+	b.startDaemon()
+	readsBefore := b.reads()
+	b.timeDaemon(&into.create, secretsNamed(wideName), n, b.changeWideSource)
+	b.timeDaemon(&into.rotate, secretsNamed(wideName), n, b.changeWideSource)
+	writes, reads := b.requests()
+	return (writes + reads - readsBefore) / float64(2*n)
+}
+
+func (b *bench) bareFanOut(n int, client bareClient, into *fanOutTimings) {
+	core, copies, data := b.cluster.Keyferry.Client.CoreV1(), make([]*corev1.Secret, n), payload(4*kib)
+	b.timeBare(&into.create, secretsNamed(wideName), n, client.writers, func(i int) (err error) {
+		replica := fixture.Secret(target(i)+"/"+wideName, data)
+		if client.setsMarks {
+			replica = withMarks(replica)
+		}
+		copies[i], err = core.Secrets(target(i)).Create(b.ctx, replica.AsSecret(), metav1.CreateOptions{})
+		return err
+	})
+	rotated := []byte(randomText(4 * kib))
+	b.timeBare(&into.rotate, secretsNamed(wideName), n, client.writers, func(i int) error {
+		copies[i].Data["value"], copies[i].ManagedFields = rotated, nil
+		_, err := core.Secrets(target(i)).Update(b.ctx, copies[i], metav1.UpdateOptions{})
+		return err
+	})
+	b.eraseSecrets()
+}
+
+// withMarks returns the object as keyferry's copy of its namesake in the namespace "source".
+func withMarks(o fixture.Object) fixture.Object {
+	return o.Labelled("app.kubernetes.io/managed-by", "keyferry").Annotated(
+		"state.keyferry.io/source", "source/"+o.Name, "state.keyferry.io/place", o.Path(),
+		"state.keyferry.io/dialect", "native", "state.keyferry.io/deletion-policy", "Delete")
+}
+
+// eraseSecrets returns when the API server has caught up.
+func (b *bench) eraseSecrets() {
+	b.must(b.cluster.Erase(b.ctx, "secrets", ""))
+	b.awaitWatchCaches()
+}
