@@ -25,7 +25,7 @@ const (
 type Queue[Key, Cause comparable] struct {
 	queue     kubeworkqueue.TypedRateLimitingInterface[Key]
 	lanes     *lanes.Lanes[Key, Cause]
-	heavyWork throttle.Throttle
+	heavyWork *throttle.Throttle
 }
 
 // New returns a queue that reports its metrics under name. It must be Run.
@@ -35,8 +35,9 @@ func New[Key, Cause comparable](name string, metrics kubeworkqueue.MetricsProvid
 	delaying := kubeworkqueue.NewTypedDelayingQueueWithConfig(kubeworkqueue.TypedDelayingQueueConfig[Key]{Name: name, MetricsProvider: metrics, Queue: ordered})
 	backoff := kubeworkqueue.NewTypedItemExponentialFailureRateLimiter[Key](firstRetry, lastRetry)
 	return &Queue[Key, Cause]{
-		queue: kubeworkqueue.NewTypedRateLimitingQueueWithConfig(backoff, kubeworkqueue.TypedRateLimitingQueueConfig[Key]{DelayingQueue: delaying}),
-		lanes: order,
+		queue:     kubeworkqueue.NewTypedRateLimitingQueueWithConfig(backoff, kubeworkqueue.TypedRateLimitingQueueConfig[Key]{DelayingQueue: delaying}),
+		lanes:     order,
+		heavyWork: &throttle.Throttle{},
 	}
 }
 
