@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, faults, helm, monitoring, programs, upgrade]
+  build-tags: [e2e, faults, helm, monitoring, programs, release, upgrade]
 linters:
   default: standard
   enable:
@@ -27,7 +27,7 @@ linters:
     depguard:
       rules:
         daemon:
-          files: ["!$test", "!**/e2e/**", "!**/internal/testing/**", "!**/internal/harness/**"]
+          files: ["!$test", "!**/e2e/**", "!**/hack/**", "!**/internal/testing/**", "!**/internal/harness/**"]
           allow:
             - $gostd
             - github.com/keyferry/keyferry

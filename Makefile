@@ -1,10 +1,13 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 LDFLAGS = -s -w -X main.release=$(VERSION)
 PLATFORMS = linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+DIST = dist
+ARCHITECTURES = amd64 arm64
 CONTAINER_TOOL ?= docker
 KUBECTL ?= kubectl
 GOLANGCI_LINT ?= golangci-lint
 HELM ?= helm
+ACTIONLINT ?= actionlint
 FUZZ_TIME ?= 30s
 
 # The last release. Its Go API and the marks that it writes must keep working.
@@ -17,7 +20,17 @@ WITH_CLUSTER = assets=$$(e2e/tools/install.sh) && KUBEBUILDER_ASSETS=$$assets
 WITH_CONTROLLERS = assets=$$(e2e/tools/install.sh --controllers) && KUBEBUILDER_ASSETS=$$assets
 E2E = $(WITH_CONTROLLERS) go test ./e2e -count=1 -parallel=32
 
-.PHONY: help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
+# The module that has the tools of a release, so that the daemon's does not depend on them.
+TOOLS = go -C hack/tools
+# This is no call of $(MAKE), because make -n runs every line that has one.
+PRINT_MANIFEST = awk -v image='$(IMAGE)' 'FNR == 1 { print "---" } image != "" && $$1 == "image:" { sub(/image:.*/, "image: " image) } { print }' manifests/*.yaml
+WRITE_CHECKSUMS = cd $(DIST) && shasum -a 256 keyferry* > SHA256SUMS
+
+ifneq ($(filter image push deploy,$(MAKECMDGOALS)),)
+$(if $(IMAGE),,$(error set IMAGE, such as IMAGE=registry.example.com/keyferry:$(VERSION)))
+endif
+
+.PHONY: FORCE push release test-release lint-workflows help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -55,8 +68,11 @@ test-upgrade: build-race $(RELEASED_BINARY) ## Upgrade from the last release, an
 $(RELEASED_BINARY):
 	hack/at-commit.sh $(RELEASED) go build -buildvcs=false -ldflags '-X main.release=$(RELEASED)' -o '$(CURDIR)/$@' .
 
-test-helm: build-race ## Test the example chart; needs Helm 4
+test-helm: build-race ## Test the chart and the example chart; needs Helm 4
 	export HELM='$(HELM)'; $(E2E) -tags=e2e,helm -run='^TestHelm' $(ARGS)
+
+test-release: build-race ## Build a release for Linux, push its image to loopback and run it; needs Helm 4 and docker-registry
+	export HELM='$(HELM)'; $(E2E) -tags=e2e,helm,release -run='^TestRelease' -timeout=30m $(ARGS)
 
 test-programs: build-race ## Test Routes with HAProxy and truststores with Java; needs haproxy, keytool and openssl
 	$(E2E) -tags=e2e,programs -run='^TestPrograms' $(ARGS)
@@ -76,35 +92,55 @@ bench: build ## Measure speed and memory against a bare client (Linux, over an h
 	@$(WITH_CLUSTER) bin/bench $(ARGS)
 
 lint: ## Run go vet and golangci-lint on all code
-	go vet -tags=e2e,faults,monitoring,upgrade,helm,programs ./...
+	go vet -tags=e2e,faults,monitoring,upgrade,helm,programs,release ./...
 	$(GOLANGCI_LINT) run
+	$(TOOLS) vet ./...
+	cd hack/tools && $(GOLANGCI_LINT) run
+
+lint-workflows: ## Check the GitHub Actions workflows; needs actionlint
+	$(ACTIONLINT) .github/workflows/*.yaml
 
 check-api: ## Check the exported Go API against the last release; needs git history
 	hack/check-api.sh $(RELEASED)
 
 manifest: ## Print the manifests as one file, with IMAGE if it is given
-	@awk -v image='$(IMAGE)' 'FNR == 1 { print "---" } image != "" && $$1 == "image:" { sub(/image:.*/, "image: " image) } { print }' manifests/*.yaml
+	@$(PRINT_MANIFEST)
 
-image: ## Build the image IMAGE with CONTAINER_TOOL
-	$(if $(IMAGE),,$(error set IMAGE, such as IMAGE=registry.example.com/keyferry:$(VERSION)))
+image: ## Build the image IMAGE for this machine's architecture, with CONTAINER_TOOL
 	$(CONTAINER_TOOL) build --build-arg VERSION=$(VERSION) --tag $(IMAGE) .
 
-deploy: image ## Build and push IMAGE, and install it in kubectl's current cluster
-	$(CONTAINER_TOOL) push $(IMAGE)
-	$(MAKE) --silent --no-print-directory manifest | $(KUBECTL) apply -f -
+# Go knows whether a binary is up to date, and make does not.
+bin/%/keyferry: FORCE
+	CGO_ENABLED=0 GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) go build -trimpath -ldflags '$(LDFLAGS)' -o $@ .
+
+bin/image: $(ARCHITECTURES:%=bin/linux-%/keyferry)
+	rm -rf $@
+	$(TOOLS) run ./image '$(CURDIR)/$@' $(VERSION) $(foreach a,$(ARCHITECTURES),'$(a)=$(CURDIR)/bin/linux-$(a)/keyferry')
+
+push: bin/image ## Build the image for amd64 and arm64 with Go alone, and push it as IMAGE
+	$(TOOLS) tool crane push '$(CURDIR)/bin/image' $(IMAGE)
+
+deploy: push ## Push IMAGE, and install it in kubectl's current cluster
+	$(PRINT_MANIFEST) | $(KUBECTL) apply -f -
 	$(KUBECTL) --namespace=keyferry-system rollout status deployment/keyferry --timeout=5m
 
-dist: ## Build the release archives, a one-file manifest and checksums in dist/
-	rm -rf dist && mkdir dist
-	$(MAKE) --silent --no-print-directory manifest > dist/keyferry.yaml
+dist: $(PLATFORMS:%=bin/%/keyferry) ## Build the archives, a one-file manifest and checksums in dist/
+	mkdir -p $(DIST) && rm -f $(DIST)/keyferry* $(DIST)/SHA256SUMS*
+	$(PRINT_MANIFEST) > $(DIST)/keyferry.yaml
 	set -e; for platform in $(PLATFORMS); do \
 	  name=keyferry-$(VERSION)-$$platform; \
-	  CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -trimpath -ldflags '$(LDFLAGS)' -o dist/$$name/keyferry .; \
-	  cp -R LICENSE README.md docs dist/keyferry.yaml dist/$$name; \
-	  tar -C dist -czf dist/$$name.tar.gz $$name; \
-	  rm -r dist/$$name; \
+	  mkdir $(DIST)/$$name; \
+	  cp -R bin/$$platform/keyferry LICENSE README.md docs $(DIST)/keyferry.yaml $(DIST)/$$name; \
+	  tar -C $(DIST) -czf $(DIST)/$$name.tar.gz $$name; \
+	  rm -r $(DIST)/$$name; \
 	done
-	cd dist && shasum -a 256 *.tar.gz keyferry.yaml > SHA256SUMS
+	$(WRITE_CHECKSUMS)
+
+release: dist bin/image ## Add to dist/ the image for amd64 and arm64, the chart and an SBOM; needs Helm
+	tar -C bin/image -cf $(DIST)/keyferry-$(VERSION)-image.tar oci-layout index.json blobs
+	HELM='$(HELM)' hack/package-chart.sh $(DIST) $(VERSION) $(IMAGE)
+	$(TOOLS) tool cyclonedx-gomod bin -json -std -version $(VERSION) -output '$(abspath $(DIST))/keyferry-$(VERSION).cdx.json' '$(CURDIR)/bin/linux-amd64/keyferry'
+	$(WRITE_CHECKSUMS)
 
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist

@@ -29,7 +29,7 @@ func startCommand(ctx context.Context, o *options, stderr io.Writer) (kfsync.Env
 	defer cancel()
 	var policyNote string
 	if !o.hasPolicyFlag {
-		policyNote = o.readPolicyFromDeployment(inTime, config)
+		policyNote = o.readPolicyFromDeployment(inTime, config, namespace)
 	}
 	env, functions, err := wire(ctx, o, config)
 	if err != nil {

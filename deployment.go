@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -18,14 +19,14 @@ const deploymentLabel = "app.kubernetes.io/name=keyferry"
 // policyFlags decide what the daemon does. The flags that say how to reach Kong are not among them:
 // they name an address and files that are meant for the pod, and any tenant can label a Deployment.
 var policyFlags = []string{
-	"controllers", "dialects", "source-namespaces", "protected-namespaces", "deletion-delay", "max-deletes",
+	"controllers", "namespaces", "dialects", "source-namespaces", "protected-namespaces", "deletion-delay", "max-deletes",
 	"ca-namespace", "ca-secret", "kong-namespaces", "ingress-class",
 }
 
 // readPolicyFromDeployment takes the policy from the arguments of the daemon, if it can, and returns a sentence that says so.
-func (o *options) readPolicyFromDeployment(ctx context.Context, config *rest.Config) string {
+func (o *options) readPolicyFromDeployment(ctx context.Context, config *rest.Config, ownNamespace string) string {
 	const usingDefaults = "Using the default flags, because "
-	deployments, err := listDeployments(ctx, config)
+	deployments, err := listDeployments(ctx, config, ownNamespace)
 	switch {
 	case err != nil:
 		return fmt.Sprintf(usingDefaults+"the daemon's Deployment cannot be read: %v", err)
@@ -41,18 +42,24 @@ func (o *options) readPolicyFromDeployment(ctx context.Context, config *rest.Con
 	}
 	o.replication, o.caNamespace, o.caSecret = daemon.replication, daemon.caNamespace, daemon.caSecret
 	o.controllers, o.kong.Namespaces, o.kong.IngressClass = daemon.controllers, daemon.kong.Namespaces, daemon.kong.IngressClass
+	o.namespaces = daemon.namespaces
 	if daemon.kong.AdminURL != "" && o.kong.AdminURL == "" {
 		return fmt.Sprintf("Using the flags of Deployment %s. Kong is left out; to include it, pass --kong-admin-url and --kong-tag.", name)
 	}
 	return fmt.Sprintf("Using the flags of Deployment %s.", name)
 }
 
-func listDeployments(ctx context.Context, config *rest.Config) ([]appsv1.Deployment, error) {
+// listDeployments looks only in the caller's own namespace if it may not look in all.
+func listDeployments(ctx context.Context, config *rest.Config, ownNamespace string) ([]appsv1.Deployment, error) {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	list, err := client.AppsV1().Deployments("").List(ctx, metav1.ListOptions{LabelSelector: deploymentLabel})
+	labelled := metav1.ListOptions{LabelSelector: deploymentLabel}
+	list, err := client.AppsV1().Deployments(metav1.NamespaceAll).List(ctx, labelled)
+	if apierrors.IsForbidden(err) {
+		list, err = client.AppsV1().Deployments(ownNamespace).List(ctx, labelled)
+	}
 	if err != nil {
 		return nil, err
 	}

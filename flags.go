@@ -19,6 +19,7 @@ import (
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/reply"
+	"github.com/keyferry/keyferry/sync/cabundle"
 	"github.com/keyferry/keyferry/sync/dataplane"
 	"github.com/keyferry/keyferry/sync/replication"
 )
@@ -52,11 +53,11 @@ type options struct {
 	logFormat           format
 
 	// The policy, which the daemon and the commands share.
-	hasPolicyFlag         bool
-	controllers           []string
-	replication           replication.Policy
-	caNamespace, caSecret string
-	kong                  dataplane.Config
+	hasPolicyFlag           bool
+	controllers, namespaces []string
+	replication             replication.Policy
+	caNamespace, caSecret   string
+	kong                    dataplane.Config
 
 	// The daemon's.
 	metricsAddress, probeAddress string
@@ -117,13 +118,14 @@ func (o *options) flags() *flag.FlagSet {
 	f := flag.NewFlagSet("keyferry", flag.ContinueOnError)
 	f.SetOutput(io.Discard)
 
-	f.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: in-cluster, else kubectl's rules)")
+	f.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: $KUBECONFIG, else ~/.kube/config, else the pod's ServiceAccount)")
 	f.StringVar(&o.context, "context", "", "kubeconfig context `name`")
 	f.Float64Var(&o.qps, "kube-api-qps", 0, "limit on `requests` per second to the API server (default: unlimited)")
 	f.UintVar(&o.verbosity, "v", 0, "log `level`; no level logs a Secret's values")
 	parsed(f, &o.logFormat, "log-format", "text", "log `format`: text or json", parseFormat)
 
 	parsed(f, &o.controllers, "controllers", "", "`queues` to run, of "+strings.Join(queues, ",")+"; * is all but cabundle (default: *)", parseQueues)
+	parsed(f, &o.namespaces, "namespaces", "", "`names` of the only namespaces to watch, so that a Role in each is enough (default: the whole cluster)", parseNamespaces)
 	o.replication.Dialects = dialect.Default()
 	f.Var(&o.replication.Dialects, "dialects", "other `tools` whose annotations are honoured; default and all stand for several")
 	parsed(f, &o.replication.SourceNamespaces, "source-namespaces", "*", "`globs` of the namespaces that may push", match.Namespaces.Selection)
@@ -173,6 +175,8 @@ func (o *options) validate() error {
 		return errors.New("--deletion-delay must not be negative")
 	case o.replication.MaxDeletes < 0:
 		return errors.New("--max-deletes must not be negative")
+	case len(o.namespaces) > 0 && o.runs(cabundle.Queue):
+		return errors.New("the cabundle queue fills objects that are in no namespace, so it cannot run with --namespaces")
 	case o.kong.AdminURL == "" && (slices.Contains(o.controllers, dataplane.Queue) || o.kong.Tag+o.kong.TokenFile+o.kong.CAFile != ""):
 		return errors.New("the dataplane queue needs --kong-admin-url")
 	}
@@ -243,6 +247,20 @@ func parseSource(text string) (object.Ref, error) {
 		return object.Ref{}, fmt.Errorf("%q is not a source; write secret/NAME or configmap/NAME, and give its namespace with -n", text)
 	}
 	return object.Ref{Kind: kind, Name: name}, nil
+}
+
+func parseNamespaces(text string) ([]string, error) {
+	names := match.Items(text)
+	if len(names) == 0 {
+		// An unset shell variable must not widen keyferry to the whole cluster.
+		return nil, errors.New("name a namespace, or leave the flag out to watch the whole cluster")
+	}
+	for _, name := range names {
+		if err := match.Namespaces.Check(name); err != nil {
+			return nil, fmt.Errorf("%w; the flag takes plain names and no globs", err)
+		}
+	}
+	return names, nil
 }
 
 func parseQueues(text string) ([]string, error) {

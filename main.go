@@ -24,6 +24,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
 	"github.com/keyferry/keyferry/sync/cabundle"
@@ -32,6 +33,7 @@ import (
 	"github.com/keyferry/keyferry/sync/propagation"
 	"github.com/keyferry/keyferry/sync/replication"
 	"github.com/keyferry/keyferry/sync/routecert"
+	"github.com/keyferry/keyferry/sync/scope"
 	"github.com/keyferry/keyferry/workqueue"
 )
 
@@ -159,6 +161,10 @@ func wire(ctx context.Context, o *options, config *rest.Config) (kfsync.Env, []k
 	}
 
 	var functions []kfsync.Function
+	if len(o.namespaces) > 0 {
+		env.Caches.Factory().Scope = slim.NewScope(o.namespaces)
+		functions = append(functions, scope.New(env))
+	}
 	if o.runs(replication.Queue) {
 		functions = append(functions, replication.New(env, o.replication))
 	}

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/klog/v2"
+
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
@@ -58,6 +60,9 @@ func TestBadInputExitsWithOneLineThatNamesIt(t *testing.T) {
 		"--controllers=dataplane":                    "needs --kong-admin-url",
 		"--source-namespaces=team-.*":                `did you mean "team-*"?`,
 		"--source-namespaces=":                       "-source-namespaces: is empty",
+		"--namespaces=team-*":                        "plain names and no globs",
+		"--namespaces=,":                             "name a namespace",
+		"--namespaces=a --controllers=cabundle":      "cannot run with --namespaces",
 		"--workers=0":                                "--workers",
 		"--kube-api-qps=-1":                          "--kube-api-qps",
 		"--deletion-delay=-1s":                       "--deletion-delay",
@@ -113,7 +118,9 @@ func TestFlagsAreDocumentedWithTheirDefaults(t *testing.T) {
 		flags := (&options{command: c}).flags()
 		flags.VisitAll(func(f *flag.Flag) {
 			actual[f.Name] = f.DefValue
-			fixture.Equal(t, "error for the default of "+f.Name, flags.Set(f.Name, f.DefValue), nil)
+			if f.DefValue != "" {
+				fixture.Equal(t, "error for the default of "+f.Name, flags.Set(f.Name, f.DefValue), nil)
+			}
 		})
 	}
 	fixture.Equal(t, "flags", documented, actual)
@@ -131,4 +138,23 @@ func TestWhichQueuesAndDialectsRun(t *testing.T) {
 		fixture.Equal(t, args, strings.Join(slices.DeleteFunc(slices.Clone(queues), func(queue string) bool { return !o.runs(queue) }), " "), want)
 		fixture.Equal(t, "dialects", o.replication.Dialects.String(), "replikator,syn,cert-utils,crossplane,reflector")
 	}
+}
+
+func TestWarningsHaveTheirLevelInJSON(t *testing.T) {
+	var log strings.Builder
+	configureLogging(jsonFormat, 0, &log)
+	defer klog.ClearLogger()
+	logger := klog.Background().WithValues("queue", "replication")
+	logger.Info("Warning")
+	logger.Info("Wrote")
+	fixture.Contains(t, log.String(), `"level":"WARN","msg":"Warning"`, `"level":"INFO","msg":"Wrote"`)
+}
+
+func TestDryRunOfMakeDeployRunsNothing(t *testing.T) {
+	ran := filepath.Join(t.TempDir(), "ran")
+	output, err := exec.CommandContext(t.Context(), "make", "-n", "deploy", "IMAGE=127.0.0.1:1/keyferry:v1", "KUBECTL=touch "+ran+" #").CombinedOutput()
+	fixture.Equal(t, string(output), err, nil)
+	fixture.Contains(t, string(output), "apply -f -")
+	_, err = os.Stat(ran)
+	fixture.Equal(t, "whether kubectl ran", err == nil, false)
 }

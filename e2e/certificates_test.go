@@ -26,8 +26,12 @@ func routeFields(data Map) Map {
 }
 
 func TestInjection(t *testing.T) {
-	e := newEnv(t, cluster.Options{})
-	e.Namespaces("cert-manager")
+	withAndWithoutAClusterRole(t, testInjection)
+}
+
+func testInjection(e *env) {
+	t := e.T
+	e.ensureNamespaces("cert-manager")
 	e.start()
 	s := e.scene(t)
 	first, second := certtest.SelfSigned(certtest.Spec{CA: true, Lifetime: 20 * time.Second}), certtest.NewCA()

@@ -72,7 +72,7 @@ func TestSlipsDeleteNothingUntilPruned(t *testing.T) {
 	e.settle()
 	Equal(t, "deletes", e.deletes(), nil)
 	e.expectCopies(one, width-1)
-	Contains(t, e.scrape(), `keyferry_pending_deletions{name="wide",namespace="default"} 99`)
+	Contains(t, e.scrape(), `keyferry_pending_deletions{name="wide",namespace="default",object_namespace="default"} 99`)
 
 	t.Log("The commands find the limit in the Deployment, unless they are given a policy or may not read it.")
 	status := e.command(e.Admin, 1, "status")

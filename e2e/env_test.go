@@ -57,6 +57,9 @@ type env struct {
 	*User
 	*cluster.Cluster
 	daemon *cluster.Daemon
+	// listed is the daemon's --namespaces. It is empty for the whole cluster.
+	listed []string
+	scenes *atomic.Int32
 }
 
 func newEnv(t *testing.T, options cluster.Options) *env {
@@ -70,7 +73,7 @@ func newEnv(t *testing.T, options cluster.Options) *env {
 		t.Fatal(err)
 	}
 	t.Cleanup(c.Stop)
-	e := &env{Cluster: c}
+	e := &env{Cluster: c, scenes: &atomic.Int32{}}
 	e.User = &User{T: t, Client: c.Admin.Client, Dynamic: c.Admin.Dynamic, Await: await, Scrape: e.scrape}
 	return e
 }
@@ -92,6 +95,9 @@ func await(check func() error) (err error) {
 // start runs the daemon with the shipped ServiceAccount.
 func (e *env) start(args ...string) {
 	e.T.Helper()
+	if len(e.listed) > 0 {
+		args = append(args, "--namespaces="+strings.Join(e.listed, ","))
+	}
 	e.daemon = e.startAs(e.Keyferry, args...)
 }
 
@@ -175,6 +181,13 @@ func (e *env) command(access cluster.Access, wantCode int, name string, args ...
 	return result
 }
 
+func (e *env) read(file string) []byte {
+	e.T.Helper()
+	text, err := os.ReadFile(file)
+	e.Must(err)
+	return text
+}
+
 func (e *env) kubectl(args ...string) string {
 	e.T.Helper()
 	return e.pipe("", args...)
@@ -218,17 +231,25 @@ type scene struct {
 	src, a, b, teams string
 }
 
-var scenes atomic.Int32
+func sceneNumber(n int32) *scene {
+	prefix := fmt.Sprint("s", n)
+	return &scene{src: prefix + "-src", a: prefix + "-team-a", b: prefix + "-team-b", teams: prefix + "-team-*"}
+}
 
 func (e *env) scene(t *testing.T) *scene {
 	t.Helper()
-	user := *e.User
+	s, user := sceneNumber(e.scenes.Add(1)), *e.User
 	user.T = t
-	prefix := fmt.Sprint("s", scenes.Add(1))
-	s := &scene{&env{&user, e.Cluster, e.daemon}, prefix + "-src", prefix + "-team-a", prefix + "-team-b", prefix + "-team-*"}
-	s.Scrape = s.scrape
-	s.Namespaces(s.src, s.a, s.b)
+	s.env = new(*e)
+	s.User, user.Scrape = &user, s.scrape
+	s.ensureNamespaces(s.src, s.a, s.b)
 	return s
+}
+
+// ensureNamespaces creates those that were not made beforehand for the daemon's list.
+func (e *env) ensureNamespaces(names ...string) {
+	e.T.Helper()
+	e.Namespaces(slices.DeleteFunc(names, func(name string) bool { return slices.Contains(e.listed, name) })...)
 }
 
 // play runs scenes side by side on one daemon, and returns when all are over.

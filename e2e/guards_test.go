@@ -12,6 +12,8 @@ import (
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
+const neverCalled = `"webhooks":[{"name":"a.example.com","clientConfig":{"url":"https://127.0.0.1:1"},"admissionReviewVersions":["v1"],"sideEffects":"None"}]`
+
 // race has trigger cause a write, holds that write back while interfere runs, and lets it go on.
 func (p *proxy) race(method, pathEnd string, trigger, interfere func()) {
 	held, release, done := make(chan struct{}), make(chan struct{}), make(chan struct{})
@@ -61,7 +63,6 @@ func TestWritesPlannedOnAnOlderVersionFail(t *testing.T) {
 	})
 	s.Annotate(Secret(s.a+"/tls", nil), allowInject, "/policy")
 	webhooks := Named(validating, "policy").Annotated(injectFrom, s.a+"/tls")
-	const neverCalled = `"webhooks":[{"name":"a.example.com","clientConfig":{"url":"https://127.0.0.1:1"},"admissionReviewVersions":["v1"],"sideEffects":"None"}]`
 	proxy.race(http.MethodPatch, "/validatingwebhookconfigurations/policy", func() { s.CreateWith(webhooks, neverCalled) }, func() {
 		s.Patch(webhooks, `{"metadata":{"annotations":null}}`)
 	})

@@ -92,3 +92,21 @@ func TestQueueThatIsOffNeedsNoRights(t *testing.T) {
 	e.Create(secret)
 	e.ExpectRoute(e.Route("default/web", edge, tlsFrom, "tls"), routeFields(secret.Data))
 }
+
+func TestOverlayOfTheManualWithEveryComponent(t *testing.T) {
+	e := newEnv(t, cluster.Options{NoManifests: true})
+	e.kubectl("apply", "-f", "e2e/testdata/monitoring-crds.yaml")
+	e.kubectl("wait", "--for=condition=Established", "-f", "e2e/testdata/monitoring-crds.yaml")
+	clone := t.TempDir()
+	e.Must(os.CopyFS(filepath.Join(clone, "manifests"), os.DirFS("manifests")))
+	overlay := filepath.Join(clone, "overlay")
+	e.Must(os.Mkdir(overlay, 0o700))
+	text := strings.ReplaceAll(e.exampleUnder("install.md", "With kustomize"), "# - ", "- ")
+	e.Must(os.WriteFile(filepath.Join(overlay, "kustomization.yaml"), []byte(text), 0o600))
+
+	Contains(t, e.kubectl("apply", "-k", overlay), "keyferry-kong", "keyferry-cabundle", "servicemonitor", "prometheusrule", "configmap/keyferry-dashboard")
+	Contains(t, e.kubectl("get", "deployment", "keyferry", "--namespace="+cluster.Namespace, "--output=yaml"),
+		"image: registry.example.com/keyferry:v1", "--source-namespaces=platform")
+	e.kubectl("delete", "-k", overlay, "--wait=false")
+	Lacks(t, e.kubectl("get", "clusterroles,clusterrolebindings", "--output=name"), "keyferry")
+}

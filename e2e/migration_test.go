@@ -23,7 +23,7 @@ func (e *env) reader(resources string) cluster.Access {
 	e.kubectl("create", "serviceaccount", "reader", "--namespace="+cluster.Namespace)
 	e.kubectl("create", "clusterrole", "reader", "--verb=get,list,watch", "--resource="+resources)
 	e.kubectl("create", "clusterrolebinding", "reader", "--clusterrole=reader", "--serviceaccount="+cluster.Namespace+":reader")
-	access, err := e.ServiceAccount(e.T.Context(), "reader")
+	access, err := e.ServiceAccount(e.T.Context(), cluster.Namespace, "reader")
 	e.Must(err)
 	return access
 }

@@ -337,13 +337,13 @@ func (m *model) checkHolds(copies map[place]Object) error {
 	pending := map[place]int{}
 	for _, source := range m.places() {
 		if reason := m.holdOf(copies, source); reason != "" {
-			want = append(want, fmt.Sprintf(`keyferry_blocked{name=%q,namespace=%q,queue="replication",reason=%q} 1`, source.name, source.namespace, reason))
+			want = append(want, fmt.Sprintf(`keyferry_blocked{name=%q,namespace=%q,object_namespace=%[2]q,queue="replication",reason=%q} 1`, source.name, source.namespace, reason))
 			pending[place{namespace: source.namespace, name: source.name}] += m.countLeaving(copies, source)
 		}
 	}
 	maps.DeleteFunc(pending, func(_ place, count int) bool { return count == 0 })
 	for source, count := range pending {
-		want = append(want, fmt.Sprintf(`keyferry_pending_deletions{name=%q,namespace=%q} %d`, source.name, source.namespace, count))
+		want = append(want, fmt.Sprintf(`keyferry_pending_deletions{name=%q,namespace=%q,object_namespace=%[2]q} %d`, source.name, source.namespace, count))
 	}
 	slices.Sort(want)
 	return Differ("series", holdSeries.FindAllString(m.scrape(), -1), slices.Compact(want))

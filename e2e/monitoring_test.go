@@ -22,12 +22,6 @@ import (
 
 const alerts = "manifests/monitoring/alerts.yaml"
 
-func (e *env) read(file string) []byte {
-	text, err := os.ReadFile(file)
-	e.Must(err)
-	return text
-}
-
 func TestMonitoring(t *testing.T) {
 	s := newEnv(t, cluster.Options{}).scene(t)
 	s.start()

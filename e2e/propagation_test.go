@@ -9,12 +9,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keyferry/keyferry/e2e/internal/cluster"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
 func TestPropagation(t *testing.T) {
-	e := newEnv(t, cluster.Options{})
+	withAndWithoutAClusterRole(t, testPropagation)
+}
+
+func testPropagation(e *env) {
 	e.start()
 	e.play(map[string]func(*scene){
 		"the target first, and the consent last and withdrawn": func(s *scene) {

@@ -17,7 +17,10 @@ import (
 const replikator = "v1alpha1.replikator.pecke.tt/"
 
 func TestReplication(t *testing.T) {
-	e := newEnv(t, cluster.Options{})
+	withAndWithoutAClusterRole(t, testReplication)
+}
+
+func testReplication(e *env) {
 	e.start()
 	e.play(map[string]func(*scene){
 		"keys changed, added and removed": func(s *scene) {
@@ -63,6 +66,10 @@ func TestReplication(t *testing.T) {
 		"namespaces created, relabelled and terminating": func(s *scene) {
 			source, late := Secret(s.src+"/s", one, selector, "for="+s.src), s.a+"-late"
 			s.Create(source, Named("Namespace", late).Labelled("for", s.src))
+			if len(s.listed) > 0 {
+				s.ExpectWarning(source, "InvalidAnnotation", "cannot read the labels of namespaces")
+				return
+			}
 			s.ExpectData(source.In(late), one)
 			s.Delete(Named("Namespace", s.b))
 			for _, namespace := range []string{s.a, s.b} {
@@ -153,7 +160,7 @@ func TestReplication(t *testing.T) {
 		},
 	})
 	e.expectSilentRestart()
-	Equal(t, "reads of a copy", strings.Count(strings.Join(e.requests("get"), "\n"), "-team-a/"), 0)
+	Equal(e.T, "reads of a copy", strings.Count(strings.Join(e.requests("get"), "\n"), "-team-a/"), 0)
 }
 
 // This one also covers the paged list, and JSON logs.

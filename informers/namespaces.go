@@ -18,17 +18,30 @@ type Namespace struct {
 
 // Namespaces returns the cache of Namespaces.
 func (c *Caches) Namespaces() Cache[*Namespace] {
-	return Cache[*Namespace]{object.Namespace: slim.Inform(c.factory, c.namespaces(), slimNamespace)}
+	return c.informOfNamespaces(c.namespaces())
 }
 
 // NamespacesIfPermitted is Namespaces for a caller that can do without. Unless another
 // caller requires the cache, it is empty while keyferry may not list Namespaces.
 func (c *Caches) NamespacesIfPermitted() Cache[*Namespace] {
-	return Cache[*Namespace]{object.Namespace: slim.Inform(c.factory, c.namespaces().IfPermitted(), slimNamespace)}
+	return c.informOfNamespaces(c.namespaces().IfPermitted())
 }
 
 func (c *Caches) namespaces() slim.Resource[*corev1.Namespace] {
-	return slim.NewResource("namespaces", &corev1.Namespace{}, c.factory.Client.CoreV1().Namespaces(), slim.PageSize)
+	return slim.NewClusterResource("namespaces", &corev1.Namespace{}, c.factory.Client.CoreV1().Namespaces(), slim.PageSize)
+}
+
+func (c *Caches) informOfNamespaces(resource slim.Resource[*corev1.Namespace]) Cache[*Namespace] {
+	if c.factory.Scope != nil {
+		return Cache[*Namespace]{object.Namespace: slim.InformOfScope(c.factory, unreadNamespace)}
+	}
+	return Cache[*Namespace]{object.Namespace: slim.Inform(c.factory, resource, slimNamespace)}
+}
+
+func unreadNamespace(raw *corev1.Namespace) *Namespace {
+	namespace := slimNamespace(raw)
+	namespace.Admission.Unread = true
+	return namespace
 }
 
 func slimNamespace(raw *corev1.Namespace) *Namespace {

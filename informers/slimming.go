@@ -22,12 +22,16 @@ type arrival struct {
 
 func (c *Caches) secretArrives(secret *corev1.Secret) arrival {
 	raw := payload.Raw{Kind: object.Secret, Type: cmp.Or(secret.Type, corev1.SecretTypeOpaque), Immutable: isTrue(secret.Immutable), Bytes: secret.Data}
-	return newArrival(&secret.ObjectMeta, raw, func() *dialect.Rules { return c.dialects.ParseSecret(secret) })
+	return newArrival(&secret.ObjectMeta, raw, func() *dialect.Rules { return c.parser().ParseSecret(secret) })
 }
 
 func (c *Caches) configMapArrives(configMap *corev1.ConfigMap) arrival {
 	raw := payload.Raw{Kind: object.ConfigMap, Immutable: isTrue(configMap.Immutable), Text: configMap.Data, Bytes: configMap.BinaryData}
-	return newArrival(&configMap.ObjectMeta, raw, func() *dialect.Rules { return c.dialects.Parse(object.ConfigMap, &configMap.ObjectMeta) })
+	return newArrival(&configMap.ObjectMeta, raw, func() *dialect.Rules { return c.parser().Parse(object.ConfigMap, &configMap.ObjectMeta) })
+}
+
+func (c *Caches) parser() dialect.Parser {
+	return dialect.Parser{Dialects: c.dialects, LacksNamespaceLabels: c.factory.Scope != nil}
 }
 
 func newArrival(meta *metav1.ObjectMeta, raw payload.Raw, parse func() *dialect.Rules) arrival {

@@ -10,6 +10,9 @@ import (
 // maxSeries bounds each metric that has a series per object, because tenants decide how many objects there are.
 const maxSeries = 10_000
 
+// objectNamespaceLabel repeats the label "namespace", which some Prometheus setups overwrite with the namespace of keyferry's pod.
+const objectNamespaceLabel = "object_namespace"
+
 // perObject is such a metric.
 type perObject struct {
 	desc, omitted   *prometheus.Desc
@@ -18,7 +21,7 @@ type perObject struct {
 
 func newPerObject(name, help string, maxPerNamespace int, labels ...string) perObject {
 	return perObject{
-		desc:            prometheus.NewDesc(name, help, append([]string{"namespace", "name"}, labels...), nil),
+		desc:            prometheus.NewDesc(name, help, slices.Concat([]string{"namespace", "name"}, labels, []string{objectNamespaceLabel}), nil),
 		omitted:         prometheus.NewDesc("keyferry_omitted_series", "Series that a metric leaves out, because there are too many.", nil, prometheus.Labels{"metric": name}),
 		maxPerNamespace: maxPerNamespace,
 	}
@@ -53,7 +56,7 @@ func (m perObject) collect(series chan<- prometheus.Metric, samples []sample, by
 	slices.SortStableFunc(served, func(a, b sample) int { return a.rank - b.rank })
 	served = served[:min(len(served), maxSeries)]
 	for _, s := range served {
-		series <- prometheus.MustNewConstMetric(m.desc, prometheus.GaugeValue, s.value, s.labels...)
+		series <- prometheus.MustNewConstMetric(m.desc, prometheus.GaugeValue, s.value, append(s.labels, s.labels[0])...)
 	}
 	if omitted := len(samples) - len(served); omitted > 0 {
 		series <- prometheus.MustNewConstMetric(m.omitted, prometheus.GaugeValue, float64(omitted))

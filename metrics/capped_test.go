@@ -22,6 +22,6 @@ func TestSeriesAreCappedSoThatEveryNamespaceKeepsSome(t *testing.T) {
 	registry.Handler().ServeHTTP(response, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
 	page := response.Body.String()
 	fixture.Equal(t, "series", strings.Count(page, "keyferry_pending_deletions{"), maxSeries)
-	fixture.Contains(t, page, `{name="s",namespace="quiet"} 1`, `{name="s-29999",namespace="loud-199"}`,
+	fixture.Contains(t, page, `{name="s",namespace="quiet",object_namespace="quiet"} 1`, `{name="s-29999",namespace="loud-199",object_namespace="loud-199"}`,
 		`keyferry_omitted_series{metric="keyferry_pending_deletions"} 20001`)
 }

@@ -9,9 +9,9 @@ tests:
       - {series: 'keyferry_ready{job="k",instance="a"}', values: 0x2 1x118}
       - {series: 'workqueue_depth{job="k",instance="a",name="replication"}', values: 9x10 0 9x10 0x100}
       - {series: 'workqueue_depth{job="other",instance="c",name="pods"}', values: 9x120}
-      - {series: 'keyferry_blocked{namespace="n",name="s",reason="TargetConflict"}', values: 1x5 stale}
-      - {series: 'keyferry_pending_deletions{namespace="n",name="s"}', values: 3x5 stale}
-      - {series: 'keyferry_certificate_expiry_timestamp_seconds{namespace="n",name="s"}', values: 2592000x120}
+      - {series: 'keyferry_blocked{namespace="keyferry-system",object_namespace="n",name="s",reason="TargetConflict"}', values: 1x5 stale}
+      - {series: 'keyferry_pending_deletions{namespace="keyferry-system",object_namespace="n",name="s"}', values: 3x5 stale}
+      - {series: 'keyferry_certificate_expiry_timestamp_seconds{namespace="keyferry-system",object_namespace="n",name="s"}', values: 2592000x120}
     promql_expr_test:
       - {expr: 'max_over_time(ALERTS{alertstate="firing"}[2h])', eval_time: 2h, exp_samples: []}
 
@@ -27,19 +27,27 @@ tests:
           - {labels: 'ALERTS{alertname="KeyferryNoLeader",alertstate="firing",severity="critical"}', value: 1}
           - {labels: 'ALERTS{alertname="KeyferryNotReady",alertstate="firing",severity="warning",job="k",instance="a"}', value: 1}
 
-  - name: a leader in trouble
+  - name: a leader in trouble, where the label namespace is overwritten with that of the pod
     interval: 1m
     input_series:
       - {series: 'keyferry_leader{job="k",instance="a"}', values: 1x70}
       - {series: 'workqueue_depth{job="k",instance="a",name="replication"}', values: 9x70}
-      - {series: 'keyferry_blocked{namespace="n",name="s",reason="TargetConflict"}', values: 1x70}
-      - {series: 'keyferry_pending_deletions{namespace="n",name="s"}', values: 100x70}
-      - {series: 'keyferry_certificate_expiry_timestamp_seconds{namespace="n",name="s"}', values: 86400x70}
+      - {series: 'keyferry_blocked{namespace="keyferry-system",object_namespace="n",name="s",reason="TargetConflict"}', values: 1x70}
+      - {series: 'keyferry_pending_deletions{namespace="keyferry-system",object_namespace="n",name="s"}', values: 100x70}
+      - {series: 'keyferry_certificate_expiry_timestamp_seconds{namespace="keyferry-system",object_namespace="n",name="s"}', values: 86400x70}
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 65m
         exp_samples:
           - {labels: 'ALERTS{alertname="KeyferryQueueNotDraining",alertstate="firing",severity="warning",name="replication"}', value: 1}
-          - {labels: 'ALERTS{alertname="KeyferryObjectBlocked",alertstate="firing",severity="warning",namespace="n",name="s",reason="TargetConflict"}', value: 1}
-          - {labels: 'ALERTS{alertname="KeyferryDeletionsPending",alertstate="firing",severity="warning",namespace="n",name="s"}', value: 1}
-          - {labels: 'ALERTS{alertname="KeyferryCertificateExpiring",alertstate="firing",severity="warning",namespace="n",name="s"}', value: 1}
+          - {labels: 'ALERTS{alertname="KeyferryObjectBlocked",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s",reason="TargetConflict"}', value: 1}
+          - {labels: 'ALERTS{alertname="KeyferryDeletionsPending",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s"}', value: 1}
+          - {labels: 'ALERTS{alertname="KeyferryCertificateExpiring",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s"}', value: 1}
+    alert_rule_test:
+      - alertname: KeyferryObjectBlocked
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: keyferry-system, object_namespace: "n", name: s, reason: TargetConflict}
+            exp_annotations:
+              summary: n/s has had the Warning TargetConflict for 15 minutes.
+              runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryobjectblocked

@@ -27,7 +27,7 @@ func TestStoredMarksAreRead(t *testing.T) {
 		"state.keyferry.io/annotations", "c",
 		"state.keyferry.io/merged-keys", "k1,k2",
 	).ObjectMeta
-	marks := All().Parse(object.Secret, &meta).Copy
+	marks := Parser{Dialects: All()}.Parse(object.Secret, &meta).Copy
 	fixture.Equal(t, "marks", marks, &Marks{
 		Source:    object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"},
 		Dialect:   mittwald,
@@ -63,7 +63,7 @@ func TestParsingKeepsWhatPolicyLeavesOut(t *testing.T) {
 		"a copy":                {enabled: All(), object: replica},
 	} {
 		t.Run(name, func(t *testing.T) {
-			rules := test.enabled.Parse(object.Secret, &test.object.ObjectMeta)
+			rules := Parser{Dialects: test.enabled}.Parse(object.Secret, &test.object.ObjectMeta)
 			declared := []int{len(rules.pushes), len(rules.pulls), len(rules.consents), len(rules.diagnostics.problems)}
 			fixture.Equal(t, "declared pushes, pulls, consents and problems", declared, []int{2, 1, 1, 1})
 			inEffect := []int{len(rules.Pushes()), len(rules.Pulls()), len(rules.DisabledPushes())}
@@ -113,7 +113,7 @@ func FuzzParse(f *testing.F) {
 			if admission, _ := ParseNamespace(meta); admission.Stated && strings.Count(admission.Remedy("a", "b"), "'")%2 != 0 {
 				t.Fatalf("%q breaks out of the suggested command", value)
 			}
-			return All().Parse(object.ConfigMap, meta)
+			return Parser{Dialects: All()}.Parse(object.ConfigMap, meta)
 		}
 		describe := func(rules *Rules) (selected []bool) {
 			for _, push := range rules.Pushes() {
@@ -146,6 +146,6 @@ func TestNoKnownKeyOrMarkIsTakenForAMisspeltOne(t *testing.T) {
 
 func TestMisspeltKeysOfADisabledDialectHideNoOthers(t *testing.T) {
 	meta := fixture.Secret("a/s", nil, kubedSync+"a", "", kubedSync+"b", "", kubedSync+"c", "", kubedSync+"d", "", "to.propagate.crosplane.io/x", "").ObjectMeta
-	fixture.Equal(t, "error", Default().Parse(object.Secret, &meta).Err(AnyScope).Error(),
+	fixture.Equal(t, "error", Parser{Dialects: Default()}.Parse(object.Secret, &meta).Err(AnyScope).Error(),
 		`"to.propagate.crosplane.io/x" is not a known annotation; did you mean to.propagate.crossplane.io/x?`)
 }

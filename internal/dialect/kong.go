@@ -48,8 +48,8 @@ func IsKongID(text string) bool {
 }
 
 // ParseSecret is Parse, and also reads the one rule that is written in a Secret's data.
-func (s Set) ParseSecret(secret *corev1.Secret) *Rules {
-	rules := s.Parse(object.Secret, &secret.ObjectMeta)
+func (p Parser) ParseSecret(secret *corev1.Secret) *Rules {
+	rules := p.Parse(object.Secret, &secret.ObjectMeta)
 	if !rules.KongCA {
 		return rules
 	}

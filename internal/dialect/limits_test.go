@@ -22,7 +22,7 @@ func list(n int, item string) string {
 }
 
 func parseOne(key, value string) *Rules {
-	return All().Parse(object.ConfigMap, new(fixture.ConfigMap("src/s", nil, key, value).ObjectMeta))
+	return Parser{Dialects: All()}.Parse(object.ConfigMap, new(fixture.ConfigMap("src/s", nil, key, value).ObjectMeta))
 }
 
 func TestEachLimitTakesItsLargestInputAndRefusesTheNext(t *testing.T) {

@@ -83,13 +83,21 @@ func misspeltKeyProblem(key string, dialect Name, kind object.Kind) problem {
 	meant := nearestKey(key, dialect)
 	text := fmt.Sprintf("%q is not a known annotation; did you mean %s?", key, meant.key)
 	if key == meant.key {
-		text = fmt.Sprintf("%s belongs on a %s, not on a %s; %s", key, meant.kinds[0], kind, remedyForMisplaced(key, kind))
+		text = fmt.Sprintf("%s belongs on a %s, not on a %s; %s", key, describeKinds(meant.kinds), kind, remedyForMisplaced(key, kind))
 	}
 	// The gateway's queue may be off, so the replication queue reports this too.
 	if meant.scope == Serving {
 		meant.scope |= Pushing
 	}
 	return problem{dialect: dialect, scope: meant.scope, unknownKey: true, text: text}
+}
+
+// describeKinds names the usual places of an annotation.
+func describeKinds(kinds []object.Kind) string {
+	if len(kinds) == 1 {
+		return string(kinds[0])
+	}
+	return fmt.Sprintf("%s or %s", kinds[0], kinds[1])
 }
 
 func remedyForMisplaced(key string, kind object.Kind) string {

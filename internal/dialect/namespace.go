@@ -16,6 +16,8 @@ type Admission struct {
 	Stated bool
 	// Err is an invalid annotation. It freezes everything that is pushed to the namespace.
 	Err error
+	// Unread says that keyferry may not read the Namespace, so that its annotations have no effect.
+	Unread bool
 
 	from match.List
 	// text is the annotation's value, if it is short.
@@ -47,6 +49,9 @@ func (a Admission) Accepts(source string) bool {
 
 // Remedy says how namespace would come to accept copies from source.
 func (a Admission) Remedy(namespace, source string) string {
+	if a.Unread {
+		return "take it out of --protected-namespaces"
+	}
 	if a.from.Excludes(source) {
 		return fmt.Sprintf("remove the exclusion from %s with: kubectl edit namespace %s", acceptFromKey, namespace)
 	}

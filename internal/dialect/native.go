@@ -108,7 +108,3 @@ func pathOf(target object.Ref) string {
 func nativeInjection(source object.Ref) Pull {
 	return Pull{Source: source, dialect: native, forInjection: true}
 }
-
-func nativeConsentFor(source, target object.Ref, onSource, onNamespace string) string {
-	return fmt.Sprintf("%s=%s, or its Namespace has %s=%s", onSource, pathOf(target), onNamespace, grantItem(source, target))
-}

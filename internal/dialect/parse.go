@@ -15,13 +15,21 @@ import (
 // noRules is shared by all the objects that keyferry has nothing to do with.
 var noRules = &Rules{}
 
+// Parser reads the annotations of Secrets and ConfigMaps.
+type Parser struct {
+	Dialects Set
+	// LacksNamespaceLabels makes each selector invalid. Without labels, one such as "env!=prod" would select every namespace.
+	LacksNamespaceLabels bool
+}
+
 // Parse reads what a Secret or ConfigMap says in every dialect, valid or not.
-// The set plays no part in that. The accessors of Rules apply it afterwards.
-func (s Set) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
+// Those that are enabled play no part in that. The accessors of Rules apply them afterwards.
+func (p Parser) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
 	if !usesAnyDialect(kind, meta) {
 		return noRules
 	}
 	r := newReader(kind, meta)
+	r.lacksNamespaceLabels = p.LacksNamespaceLabels
 	r.checkKeys()
 	for _, d := range dialects {
 		r.dialect = d.name
@@ -32,7 +40,7 @@ func (s Set) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
 	readMarks(r)
 	r.addOptionsToPushes()
 
-	rules := &Rules{declarations: r.declared, diagnostics: Diagnostics{messages: r.messages, enabled: s}}
+	rules := &Rules{declarations: r.declared, diagnostics: Diagnostics{messages: r.messages, enabled: p.Dialects}}
 	rules.diagnostics.problems = append(rules.diagnostics.problems, rules.contradictions(r.has(replicateToKey))...)
 	return rules
 }
@@ -80,7 +88,8 @@ type reader struct {
 	self object.Ref
 	meta *metav1.ObjectMeta
 	// dialect is the one that is being read. All that is recorded is tagged with it.
-	dialect Name
+	dialect              Name
+	lacksNamespaceLabels bool
 
 	declared declarations
 	messages messages
@@ -107,6 +116,9 @@ func read[T any](r *reader, scope Scope, key string, parse func(string) (T, erro
 		return value, false
 	}
 	parsed, err := parse(text)
+	if err == nil && r.lacksNamespaceLabels && dependsOnLabels(parsed) {
+		err = errLabelsUnknown
+	}
 	if err == nil {
 		err = r.reserve(sizeOf(parsed, text))
 	}

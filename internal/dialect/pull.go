@@ -25,8 +25,12 @@ type Pull struct {
 
 func (p Pull) writtenIn() Name { return p.dialect }
 
-// ConsentFor returns the annotations with which the source would allow the target this pull.
-func (p Pull) ConsentFor(target object.Ref) string {
+// ConsentFor returns the annotations with which the source, or a grant, would allow the target this pull.
+func (p Pull) ConsentFor(target object.Ref, grantsApply bool) string {
+	onSource, onNamespace := allowPullKey, grantPullKey
+	if p.forInjection {
+		onSource, onNamespace = allowInjectKey, grantInjectKey
+	}
 	switch {
 	case p.dialect == crossplane:
 		return crossplaneToPrefix + target.Namespace + "=" + target.Path()
@@ -34,10 +38,10 @@ func (p Pull) ConsentFor(target object.Ref) string {
 		return fmt.Sprintf("%s=true and %s=%s", mittwaldAllowed, mittwaldAllowedNamespaces, target.Namespace)
 	case p.dialect == reflector:
 		return fmt.Sprintf("%s=true and %s=%s", reflectorAllowed, reflectorAllowedNamespaces, target.Namespace)
-	case p.forInjection:
-		return nativeConsentFor(p.Source, target, allowInjectKey, grantInjectKey)
+	case !grantsApply:
+		return onSource + "=" + pathOf(target)
 	}
-	return nativeConsentFor(p.Source, target, allowPullKey, grantPullKey)
+	return fmt.Sprintf("%s=%s, or its Namespace has %s=%s", onSource, pathOf(target), onNamespace, grantItem(p.Source, target))
 }
 
 // consent is a source's permission for some targets to pull from it.

@@ -1,6 +1,8 @@
 package dialect
 
 import (
+	"errors"
+
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keyferry/keyferry/internal/match"
@@ -18,6 +20,18 @@ func everyNamespace() selection {
 
 func (s selection) has(namespace string, namespaceLabels labels.Set) bool {
 	return s.list.names.Matches(namespace) || s.selector != nil && s.selector.Matches(namespaceLabels)
+}
+
+var errLabelsUnknown = errors.New("is a selector, and with --namespaces keyferry cannot read the labels of namespaces; list them by name instead")
+
+// dependsOnLabels reports whether a parsed value is a selector that picks some namespaces and not others.
+func dependsOnLabels[T any](parsed T) bool {
+	selector, isSelector := any(parsed).(labels.Selector)
+	if !isSelector {
+		return false
+	}
+	requirements, _ := selector.Requirements()
+	return len(requirements) > 0
 }
 
 // maxHintedList is the length up to which a list keeps its text, so that a message can suggest a correction.

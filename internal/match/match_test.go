@@ -175,3 +175,10 @@ func TestNameSetHasItsNamesAndNoOthers(t *testing.T) {
 		}
 	}
 }
+
+func TestRepetitionCountsAsTheManualSays(t *testing.T) {
+	_, err := Regexps("[a-z]{100}a, [a-z]{100}b", Lookahead)
+	fixture.Equal(t, "error for 800 elements", err, nil)
+	_, err = Regexps("[a-z]{100}a, [a-z]{100}b, [a-z]{100}c", Lookahead)
+	fixture.Contains(t, fmt.Sprint(err), "1000")
+}

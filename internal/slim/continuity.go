@@ -50,6 +50,16 @@ func (c *continuity) ended(s *stream) {
 	}
 }
 
+// interrupt ends the open watch, if there is one.
+func (c *continuity) interrupt() {
+	c.mu.Lock()
+	s := c.stream
+	c.mu.Unlock()
+	if s != nil {
+		s.Stop()
+	}
+}
+
 // gap returns how long ago the last watch ended. It reports false while one is open, and right after a list.
 func (c *continuity) gap() (time.Duration, bool) {
 	c.mu.Lock()

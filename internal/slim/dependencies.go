@@ -10,12 +10,12 @@ import (
 // informer lets OnChange find the health of the informers that it is given.
 type informer[T Object] struct {
 	cache.TypedSharedIndexInformer[T]
-	watched *watched
+	cache *resourceCache
 }
 
 // Dependencies is the caches that a sync function plans from.
 type Dependencies struct {
-	watched []*watched
+	caches []*resourceCache
 }
 
 type dependenciesKey struct{}
@@ -29,16 +29,18 @@ func RecordDependencies(ctx context.Context) (context.Context, *Dependencies) {
 
 func noteDependency[T Object](ctx context.Context, typed cache.TypedSharedIndexInformer[T]) {
 	dependencies, isRecording := ctx.Value(dependenciesKey{}).(*Dependencies)
-	if own, isOwn := typed.(informer[T]); isRecording && isOwn && !slices.Contains(dependencies.watched, own.watched) {
-		dependencies.watched = append(dependencies.watched, own.watched)
+	if own, isOwn := typed.(informer[T]); isRecording && isOwn && !slices.Contains(dependencies.caches, own.cache) {
+		dependencies.caches = append(dependencies.caches, own.cache)
 	}
 }
 
 // Stale names a resource whose cache is known to miss changes at this moment. It is empty if there is none.
 func (d *Dependencies) Stale() string {
-	for _, w := range d.watched {
-		if w.isUnanswered() || !w.continuity.follows(w.storeVersion) {
-			return w.name
+	for _, c := range d.caches {
+		for _, w := range c.watches {
+			if !w.isLeftOut() && !w.isCurrent() {
+				return w.name
+			}
 		}
 	}
 	return ""

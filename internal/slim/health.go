@@ -23,13 +23,16 @@ const (
 // unansweredPeriod is shorter than probePeriod, because writes wait for the next answer.
 const unansweredPeriod = time.Second
 
-// watched is one informer and what is known of its health. HasSynced alone
-// stays true through any outage.
+// watched is one informer that follows the API server, and what is known of its
+// health. HasSynced alone stays true through any outage.
 type watched struct {
 	name     string
 	informer cache.SharedIndexInformer
-	list     cache.ListWithContextFunc
-	watch    cache.WatchFuncWithContext
+	cache    *resourceCache
+	// namespace is nil for a watch of the whole cluster.
+	namespace *listedNamespace
+	list      cache.ListWithContextFunc
+	watch     cache.WatchFuncWithContext
 	// optional is nil for a resource that is required.
 	optional *optionalAPI
 	// cannotStream says that the client has no streaming lists, as a fake does.
@@ -41,17 +44,32 @@ type watched struct {
 
 // isUnanswered reports whether the last probe got no answer, so that an open watch is probably dead too.
 func (w *watched) isUnanswered() bool {
-	err := w.probing.get()
-	_, answered := errors.AsType[*apierrors.StatusError](err)
-	return err != nil && !answered
+	return w.cache.unanswered.get() != nil
+}
+
+func (w *watched) isCurrent() bool {
+	return !w.isUnanswered() && w.continuity.follows(w.storeVersion)
+}
+
+// ready gives one cause, however many namespaces share it.
+func (c *resourceCache) ready() error {
+	if err := c.unanswered.get(); err != nil {
+		return err
+	}
+	for _, w := range c.watches {
+		if err := w.ready(); err != nil && !w.isLeftOut() {
+			return err
+		}
+	}
+	if !c.informer.HasSynced() {
+		return fmt.Errorf("the cache of %s is not synced yet", c.name)
+	}
+	return nil
 }
 
 func (w *watched) ready() error {
 	if err := cmp.Or(w.probing.get(), w.listing.get(), w.watching.get()); err != nil {
 		return err
-	}
-	if !w.informer.HasSynced() {
-		return fmt.Errorf("the cache of %s is not synced yet", w.name)
 	}
 	if gap, hasEnded := w.continuity.gap(); hasEnded && gap > maxGap {
 		return fmt.Errorf("the watch of %s has ended, and the cache is not current yet", w.name)
@@ -62,22 +80,46 @@ func (w *watched) ready() error {
 // Probe keeps Ready current until ctx ends.
 func (f *Factory) Probe(ctx context.Context) {
 	var probes sync.WaitGroup
-	for _, w := range f.watched {
-		probes.Go(func() {
-			for ctx.Err() == nil {
-				w.probing.set("watch "+w.name, w.probe(ctx))
-				pause := probePeriod
-				if w.isUnanswered() {
-					pause = unansweredPeriod
-				}
-				select {
-				case <-ctx.Done():
-				case <-time.After(pause):
-				}
-			}
-		})
+	for _, c := range f.caches {
+		if len(c.watches) > 0 {
+			probes.Go(func() { c.probeInTurn(ctx) })
+		}
 	}
 	probes.Wait()
+}
+
+// probeInTurn probes one watch in each period, so that the cost is the same for any number of namespaces.
+func (c *resourceCache) probeInTurn(ctx context.Context) {
+	for turn := 0; ctx.Err() == nil; {
+		w := c.watches[turn%len(c.watches)]
+		c.record(w, w.probe(ctx))
+		pause := probePeriod
+		switch {
+		case w.isUnanswered():
+			pause = unansweredPeriod
+		case w.probing.get() == nil:
+			turn++
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (c *resourceCache) record(w *watched, probeErr error) {
+	var refusal, silence error
+	switch _, answered := errors.AsType[*apierrors.StatusError](probeErr); {
+	case w.namespace != nil && apierrors.IsForbidden(probeErr):
+		// The informer then meets the refusal itself, and tries again until it has the right.
+		w.continuity.interrupt()
+	case answered:
+		refusal = probeErr
+	default:
+		silence = probeErr
+	}
+	w.probing.set("watch "+w.name, refusal)
+	c.unanswered.set("watch "+c.name, silence)
 }
 
 // probe opens a watch and closes it again. That finds a silent connection, and

@@ -2,8 +2,6 @@ package slim
 
 import (
 	"context"
-	"slices"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -11,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/watchlist"
 	"k8s.io/klog/v2"
@@ -33,11 +30,11 @@ const (
 type Resource[Raw runtime.Object] struct {
 	name     string
 	example  Raw
-	list     cache.ListWithContextFunc
-	watch    cache.WatchFuncWithContext
 	pageSize int64
+	// connect returns the functions for one namespace, or for the whole cluster if that is empty.
+	connect func(namespace string) (cache.ListWithContextFunc, cache.WatchFuncWithContext)
 	// optional is nil for a resource that is required.
-	optional *optionalAPI
+	optional *availability
 }
 
 // Client is the part of a typed or dynamic client that an informer needs.
@@ -46,30 +43,46 @@ type Client[List runtime.Object] interface {
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// NewResource describes a resource that every server has. The name appears in readiness errors.
-func NewResource[Raw, List runtime.Object](name string, example Raw, client Client[List], pageSize int64) Resource[Raw] {
-	list := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return client.List(ctx, options)
+// NewResource describes a namespaced resource that every server has. The name appears in readiness errors.
+func NewResource[Raw, List runtime.Object, C Client[List]](name string, example Raw, clientFor func(namespace string) C, pageSize int64) Resource[Raw] {
+	connect := func(namespace string) (cache.ListWithContextFunc, cache.WatchFuncWithContext) {
+		client := clientFor(namespace)
+		return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return client.List(ctx, options)
+		}, client.Watch
 	}
-	return Resource[Raw]{name: name, example: example, list: list, watch: client.Watch, pageSize: pageSize}
+	return Resource[Raw]{name: name, example: example, connect: connect, pageSize: pageSize}
 }
 
-// informerID is a Go type for each slim type, so that one resource can be cached as two.
-type informerID[T Object] struct {
-	runtime.Object
+// NewClusterResource is NewResource for objects that are in no namespace. A factory with a Scope cannot watch those.
+func NewClusterResource[Raw, List runtime.Object](name string, example Raw, client Client[List], pageSize int64) Resource[Raw] {
+	return NewResource(name, example, func(string) Client[List] { return client }, pageSize)
 }
 
 // Inform returns the shared informer that caches what slim makes of each object of the resource.
 func Inform[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim func(Raw) T) cache.TypedSharedIndexInformer[T] {
-	shared := f.sharedFor(r.name).InformerFor(informerID[T]{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-		return newInformer(f, r, slim)
+	shared := sharedCache[T](f, r.name, func(c *resourceCache) {
+		if f.Scope == nil {
+			c.informer = addWatch(f, c, r, metav1.NamespaceAll, slim).informer
+			return
+		}
+		merged := newFeed[T](f.Scope, r.name)
+		c.informer = merged.informer
+		for _, n := range f.Scope.namespaces {
+			sharedInformer[T](f, sharedKey{r.name, n.name}, func() cache.SharedIndexInformer {
+				w := addWatch(f, c, r, n.name, slim)
+				n.add(w, merged)
+				return w.informer
+			})
+		}
 	})
-	w := f.watched[slices.IndexFunc(f.watched, func(w *watched) bool { return w.informer == shared })]
 	// One caller that requires the resource makes it required for all.
 	if r.optional == nil {
-		w.optional = nil
+		for _, w := range shared.cache.watches {
+			w.optional = nil
+		}
 	}
-	return informer[T]{cache.NewTypedSharedIndexInformer[T](shared), w}
+	return shared
 }
 
 type listerWatcher struct {
@@ -82,16 +95,24 @@ func (l listerWatcher) IsWatchListSemanticsUnSupported() bool {
 	return l.watched.optional != nil || l.watched.cannotStream
 }
 
-func newInformer[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim func(Raw) T) cache.SharedIndexInformer {
-	w := &watched{name: r.name, list: r.list, watch: r.watch, optional: r.optional, cannotStream: watchlist.DoesClientNotSupportWatchListSemantics(f.Client)}
+func addWatch[Raw runtime.Object, T Object](f *Factory, c *resourceCache, r Resource[Raw], namespace string, slim func(Raw) T) *watched {
+	w := &watched{name: r.name, cache: c, cannotStream: watchlist.DoesClientNotSupportWatchListSemantics(f.Client)}
+	w.list, w.watch = r.connect(namespace)
+	if namespace != metav1.NamespaceAll {
+		w.name += " in namespace " + namespace
+	}
+	if r.optional != nil {
+		w.optional = &optionalAPI{availability: *r.optional}
+	}
+	pages := &pager{name: w.name, list: w.list, pageSize: r.pageSize}
 	listWatch := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			available, err := w.optional.discover(ctx, len(w.informer.GetStore().ListKeys()) > 0)
 			list := &metav1.List{}
 			if available {
-				list, err = listSlim(ctx, &r, slim)
+				list, err = listSlim(ctx, pages, slim)
 			}
-			w.listing.set("list "+r.name, err)
+			w.listing.set("list "+w.name, err)
 			if err != nil {
 				return nil, err
 			}
@@ -100,7 +121,7 @@ func newInformer[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim
 		},
 		WatchFuncWithContext: w.open,
 	}
-	options := cache.SharedIndexInformerOptions{Indexers: cache.Indexers{}, ObjectDescription: r.name}
+	options := cache.SharedIndexInformerOptions{Indexers: cache.Indexers{}, ObjectDescription: w.name}
 	w.informer = cache.NewSharedIndexInformerWithOptions(listerWatcher{listWatch, w}, r.example, options)
 	// Listed objects arrive slim already, and streamed ones pass through twice.
 	utilruntime.Must(w.informer.SetTransform(func(item any) (any, error) {
@@ -109,13 +130,20 @@ func newInformer[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim
 		}
 		return item, nil
 	}))
-	f.watched = append(f.watched, w)
-	return w.informer
+	c.watches = append(c.watches, w)
+	return w
+}
+
+// pager keeps its page size from one list to the next.
+type pager struct {
+	name     string
+	list     cache.ListWithContextFunc
+	pageSize int64
 }
 
 // listSlim lists page by page and slims each. Left to itself, client-go holds
 // the whole raw list, and asks for a version at which the server ignores paging.
-func listSlim[Raw runtime.Object, T Object](ctx context.Context, r *Resource[Raw], slim func(Raw) T) (*metav1.List, error) {
+func listSlim[Raw runtime.Object, T Object](ctx context.Context, r *pager, slim func(Raw) T) (*metav1.List, error) {
 	all := &metav1.List{}
 	options := metav1.ListOptions{Limit: r.pageSize}
 	for {

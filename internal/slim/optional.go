@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,15 +27,20 @@ const (
 	confirmationPause     = 2 * time.Second
 )
 
-// optionalAPI is a resource that may become available or unavailable at any
-// time. While it is unavailable, its cache is synced and empty.
-type optionalAPI struct {
+// availability says how to find out whether an optional resource is there.
+type availability struct {
 	available func(context.Context) (bool, error)
 	period    time.Duration
 	// patience is how long the resource must be unavailable before the cached objects are dropped.
 	patience time.Duration
 	// confirms makes every list ask twice before it finds the resource unavailable.
 	confirms bool
+}
+
+// optionalAPI is one watch's view of a resource that may become available or
+// unavailable at any time. While it is unavailable, its cache is synced and empty.
+type optionalAPI struct {
+	availability
 	// missingSince is used only by the informer's own goroutine.
 	missingSince time.Time
 	// absent is what the last list found.
@@ -54,9 +60,31 @@ func (f *Factory) OptionalResource(name schema.GroupVersionResource) Resource[*u
 		}
 		return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == name.Resource }), nil
 	}
-	r := NewResource(name.Resource, &unstructured.Unstructured{}, f.Dynamic.Resource(name), PageSize)
-	r.optional = &optionalAPI{available: served, period: discoveryPeriod, patience: absenceBeforeEmptying}
+	if f.Scope != nil {
+		served = sharingAnswers(served)
+	}
+	r := NewResource(name.Resource, &unstructured.Unstructured{}, f.Dynamic.Resource(name).Namespace, PageSize)
+	r.optional = &availability{available: served, period: discoveryPeriod, patience: absenceBeforeEmptying}
 	return r
+}
+
+// sharingAnswers lets the watches of all namespaces, which ask at about the same time, share one request.
+func sharingAnswers(ask func(context.Context) (bool, error)) func(context.Context) (bool, error) {
+	var mu sync.Mutex
+	var answer bool
+	var answeredAt time.Time
+	return func(ctx context.Context) (bool, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(answeredAt) < confirmationPause/2 {
+			return answer, nil
+		}
+		available, err := ask(ctx)
+		if err == nil {
+			answer, answeredAt = available, time.Now()
+		}
+		return available, err
+	}
 }
 
 // ConfirmingAbsence is for an optional resource whose absence makes keyferry delete something.
@@ -70,13 +98,14 @@ func (r Resource[Raw]) ConfirmingAbsence() Resource[Raw] {
 // It is required all the same if another caller asks for it without this.
 func (r Resource[Raw]) IfPermitted() Resource[Raw] {
 	permitted := func(ctx context.Context) (bool, error) {
-		_, err := r.list(ctx, metav1.ListOptions{Limit: 1})
+		list, _ := r.connect(metav1.NamespaceAll)
+		_, err := list(ctx, metav1.ListOptions{Limit: 1})
 		if apierrors.IsForbidden(err) {
 			return false, nil
 		}
 		return err == nil, err
 	}
-	r.optional = &optionalAPI{available: permitted, period: permissionPeriod}
+	r.optional = &availability{available: permitted, period: permissionPeriod}
 	return r
 }
 

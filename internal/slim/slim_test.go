@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 }
 
 func secrets(client *fake.Clientset) Resource[*corev1.Secret] {
-	return NewResource("secrets", &corev1.Secret{}, client.CoreV1().Secrets(""), PageSize)
+	return NewResource("secrets", &corev1.Secret{}, client.CoreV1().Secrets, PageSize)
 }
 
 func slimSecret(raw *corev1.Secret) *Identity {
@@ -42,7 +42,7 @@ func slimSecret(raw *corev1.Secret) *Identity {
 
 func TestListIsPagedAndSlimmed(t *testing.T) {
 	var asked []metav1.ListOptions
-	pages := Resource[*corev1.Secret]{pageSize: 2, list: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	pages := pager{pageSize: 2, list: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		asked = append(asked, options)
 		page := &corev1.SecretList{ListMeta: metav1.ListMeta{ResourceVersion: "7"}, Items: make([]corev1.Secret, 2)}
 		if options.Continue == "" {
@@ -112,7 +112,7 @@ func TestResourceThatIsNotPermittedIsEmptyUnlessACallerRequiresIt(t *testing.T) 
 func TestAbsenceMustLastBeforeItEmptiesACache(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		served := false
-		api := &optionalAPI{patience: absenceBeforeEmptying, available: func(context.Context) (bool, error) { return served, nil }}
+		api := &optionalAPI{availability: availability{patience: absenceBeforeEmptying, available: func(context.Context) (bool, error) { return served, nil }}}
 		discover := func(hasCachedObjects bool) string { return fmt.Sprint(api.discover(t.Context(), hasCachedObjects)) }
 		fixture.Contains(t, discover(true), "waits for that to be confirmed")
 		time.Sleep(absenceBeforeEmptying - time.Second)
@@ -130,7 +130,7 @@ func TestAbsenceMustLastBeforeItEmptiesACache(t *testing.T) {
 
 func TestListThatExpiresStartsAgainWithLargerPages(t *testing.T) {
 	var limits []int64
-	pages := Resource[*corev1.Secret]{pageSize: 2, list: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	pages := pager{pageSize: 2, list: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		limits = append(limits, options.Limit)
 		switch {
 		case options.Continue != "":

@@ -35,26 +35,26 @@ spec:
             summary: keyferry's {{ $labels.name }} queue has not been empty for 15 minutes.
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryqueuenotdraining
         - alert: KeyferryObjectBlocked
-          expr: max by (namespace, name, reason) (keyferry_blocked) > 0
+          expr: max by (namespace, object_namespace, name, reason) (keyferry_blocked) > 0
           for: 15m
           labels:
             severity: warning
           annotations:
-            summary: "{{ $labels.namespace }}/{{ $labels.name }} has had the Warning {{ $labels.reason }} for 15 minutes."
+            summary: "{{ $labels.object_namespace }}/{{ $labels.name }} has had the Warning {{ $labels.reason }} for 15 minutes."
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryobjectblocked
         - alert: KeyferryDeletionsPending
-          expr: max by (namespace, name) (keyferry_pending_deletions) > 0
+          expr: max by (namespace, object_namespace, name) (keyferry_pending_deletions) > 0
           for: 15m
           labels:
             severity: warning
           annotations:
-            summary: "{{ $value }} copies of {{ $labels.namespace }}/{{ $labels.name }} are no longer wanted, and get no updates."
+            summary: "{{ $value }} copies of {{ $labels.object_namespace }}/{{ $labels.name }} are no longer wanted, and get no updates."
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferrydeletionspending
         - alert: KeyferryCertificateExpiring
-          expr: min by (namespace, name) (keyferry_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
+          expr: min by (namespace, object_namespace, name) (keyferry_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
           for: 1h
           labels:
             severity: warning
           annotations:
-            summary: A certificate in Secret {{ $labels.namespace }}/{{ $labels.name }} expires within a week.
+            summary: A certificate in Secret {{ $labels.object_namespace }}/{{ $labels.name }} expires within a week.
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferrycertificateexpiring

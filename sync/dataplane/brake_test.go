@@ -54,7 +54,7 @@ func TestBrakeCountsOverTheWholeGateway(t *testing.T) {
 				c.Pass(time.Hour)
 				c.expectCertificates(3)
 				c.ExpectWarning(secrets[0], "DeletionHeld", "--max-deletes=2", "deletion-policy=Delete", "keyferry prune")
-				Contains(t, c.Metrics(), `keyferry_pending_deletions{name="tls",namespace="n0"} 1`)
+				Contains(t, c.Metrics(), `keyferry_pending_deletions{name="tls",namespace="n0",object_namespace="n0"} 1`)
 
 				c.Command(func(ctx context.Context, functions []kfsync.Function) {
 					list, err := kfsync.PlanPruning(ctx, functions...)

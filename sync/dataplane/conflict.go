@@ -51,7 +51,7 @@ func (f *feeder) keeps(ctx context.Context, ref object.Ref, c claims) (bool, err
 	cached := f.secrets.Alive(ref)
 	switch {
 	case cached == nil:
-		return false, nil
+		return f.scope.Unknown(ref.Namespace) != nil, nil
 	case f.whyFrozen(cached) != nil, c.claimants.all.Has(ref):
 		return true, nil
 	case c.kind != caKind || !cached.Rules.KongCA:

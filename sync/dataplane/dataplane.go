@@ -11,6 +11,7 @@ import (
 	"github.com/keyferry/keyferry/internal/kinds/referrer"
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
 	"github.com/keyferry/keyferry/sync/internal/plan"
@@ -33,6 +34,7 @@ var theGateway = object.Ref{Kind: gatewayKind, Name: "kong"}
 
 type feeder struct {
 	namespaces match.List
+	scope      *slim.Scope
 	secrets    informers.Objects
 	referrers  informers.Cache[*referrer.Referrer]
 	indexes
@@ -56,6 +58,7 @@ func newFeeder(env kfsync.Env, config Config, gateway gateway) *feeder {
 	secrets, referrers := env.Caches.Secrets(), referrer.Watch(env.Caches.Factory(), config.IngressClass)
 	f := &feeder{
 		namespaces: config.Namespaces,
+		scope:      env.Caches.Factory().Scope,
 		secrets:    secrets,
 		referrers:  referrers,
 		indexes:    newIndexes(secrets.Cache, referrers, config.Namespaces),

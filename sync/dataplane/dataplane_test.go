@@ -447,3 +447,19 @@ func TestIngressWithTooManyHostsFreezesOnlyItsNamespace(t *testing.T) {
 		c.expectHosts(map[*Object]string{&frozen: hosts[0], &other: "b.example.com"})
 	})
 }
+
+func TestCertificateOfASecretOutsideTheListStaysAndKeepsItsHost(t *testing.T) {
+	run(t, func(c *cluster) {
+		first := Secret("a/tls", certtest.NewCA().TLSData(), snis, "shop.example.com")
+		c.Create(first)
+		c.Start()
+		c.Listed = []string{"b"}
+		rival := Secret("b/tls", certtest.NewCA().TLSData(), snis, "shop.example.com")
+		c.Create(rival)
+		c.Start()
+		c.Pass(time.Minute)
+		Equal(t, "certificates by host", c.kong.Served(), Map{"shop.example.com": first.Data["tls.crt"]})
+		c.ExpectWarning(rival, "GatewayConflict", "Secret a/tls has it")
+		Contains(t, c.Status(), "the gateway keeps what it has of the Secret, since namespace a is not in --namespaces")
+	})
+}

@@ -52,6 +52,10 @@ func (f *feeder) observe(ctx context.Context, ref object.Ref) (situation, error)
 		}
 	}
 	cached := f.secrets.Alive(ref)
+	if err := f.scope.Unknown(ref.Namespace); err != nil && len(s.entities) > 0 {
+		s.frozen = new(plan.Subject{Ref: ref}.Warning(plan.SourceUnavailable, "the gateway keeps what it has of the Secret, since %v", err))
+		return s, nil
+	}
 	if cached == nil {
 		if !f.namespaces.Matches(ref.Namespace) {
 			// They are not told to create the Secret, because it would be refused.

@@ -213,3 +213,13 @@ func TestBundleFromTooMuchIsRefused(t *testing.T) {
 		Equal(t, "certificates", strings.Count(h.Get(target).Data["ca.crt"], "BEGIN"), 4)
 	})
 }
+
+func TestServiceCAOutsideTheListSaysSo(t *testing.T) {
+	run(t, func(h *harness.Harness) {
+		h.Listed = []string{"team-a"}
+		h.Start()
+		target := ConfigMap("team-a/trust", nil, inject, "true")
+		h.Create(serviceCA(certtest.NewCA().PEM), target)
+		h.ExpectWarning(target, "SourceUnavailable", "namespace cert-manager is not in --namespaces")
+	})
+}

@@ -39,7 +39,8 @@ type propagator struct {
 // New returns the sync function.
 func New(env kfsync.Env) kfsync.Function {
 	objects, namespaces := env.Caches.Objects(), env.Caches.Namespaces()
-	return &propagator{objects: objects, namespaces: namespaces, graph: flow.NewGraph(objects, namespaces), writer: env.Writer(Queue, metrics.Update)}
+	graph := flow.NewGraph(objects, namespaces, env.Caches.Factory().Scope)
+	return &propagator{objects: objects, namespaces: namespaces, graph: graph, writer: env.Writer(Queue, metrics.Update)}
 }
 
 func isTarget(o *informers.Object) bool {

@@ -143,7 +143,8 @@ func describeRemoved(before, after object.Content) string {
 // isOrphan reports whether the target is a copy by an enabled predecessor that no source wants.
 func (s *situation) isOrphan() bool {
 	predecessors := s.existing.Rules.Predecessors()
-	return s.marks == nil && len(predecessors) > 0 && s.policy.Dialects.Has(predecessors[0].Dialect) && len(s.claims)+s.countCandidates() == 0
+	isUnadopted := s.marks == nil && len(predecessors) > 0 && s.policy.Dialects.Has(predecessors[0].Dialect)
+	return isUnadopted && s.sourceUnknown == nil && len(s.claims)+s.countCandidates() == 0
 }
 
 // isOrphanThatAsksToBeFilled leaves out a copy that may have got the annotation from its source, as kubed's do.

@@ -78,7 +78,7 @@ func TestEachDialectKeepsItsMeaning(t *testing.T) {
 				if test.invalid {
 					c.ExpectWarning(source, "InvalidAnnotation")
 				} else {
-					Lacks(t, c.Metrics(), `keyferry_blocked{name="s",namespace="src",queue="replication"`)
+					Lacks(t, c.Metrics(), `keyferry_blocked{name="s",namespace="src",object_namespace="src",queue="replication"`)
 				}
 			})
 		})

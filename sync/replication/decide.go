@@ -33,6 +33,7 @@ var rowsThatStay = []row{
 	{(*situation).isWanted, followSource},
 
 	// It is an unwanted copy that must stay.
+	{(*situation).sourceIsUnknown, freezeForScope},
 	{(*situation).sourceHasFault, freezeForSource},
 	{(*situation).dialectIsDisabled, freezeForDialect},
 	{(*situation).isRefusedByFlag, freezeForFlag},
@@ -139,7 +140,7 @@ func (s *situation) isWanted() bool {
 }
 
 func (s *situation) isUnwanted() bool {
-	return s.marks != nil && !s.isWanted() && !s.isBeingDeleted() && !s.sourceHasFault()
+	return s.marks != nil && !s.isWanted() && !s.isBeingDeleted() && !s.sourceIsUnknown() && !s.sourceHasFault()
 }
 
 // currentClaim returns the claim of the source that the copy is from, or nil.

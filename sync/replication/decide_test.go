@@ -52,6 +52,7 @@ func TestDecisionTable(t *testing.T) {
 		namespace        func(*corev1.Namespace)
 		sourceNamespaces string
 		maxDeletes       int
+		listed           []string
 		// sourceJustDeleted leaves the event for the source's deletion unhandled.
 		sourceJustDeleted bool
 		want              string
@@ -77,6 +78,7 @@ func TestDecisionTable(t *testing.T) {
 		"a wanted copy is immutable":     {objects: []Object{source.Holding(two), immutable}, want: "replace CannotUpdate"},
 		"another source wants it too":    {objects: []Object{another, source, replica}, want: "in-sync Warning:TargetConflict@other/s"},
 
+		"the source is unknown":       {objects: []Object{replica}, listed: []string{"team-a"}, want: "Warning:SourceUnavailable@team-a/s"},
 		"the source is invalid":       {objects: []Object{source.Annotated(to, ""), replica}, want: "note:Frozen@src/s"},
 		"a flag refuses the source":   {objects: []Object{source, replica}, sourceNamespaces: "other", want: "Warning:PushRefused@src/s"},
 		"the copy's dialect is off":   {objects: []Object{replica.Annotated("state.keyferry.io/dialect", "kubed")}, want: "Warning:DialectOff@team-a/s"},
@@ -107,7 +109,7 @@ func TestDecisionTable(t *testing.T) {
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(c *cluster) {
-				c.Dialects, c.maxDeletes = dialect.Default(), test.maxDeletes
+				c.Dialects, c.Listed, c.maxDeletes = dialect.Default(), test.listed, test.maxDeletes
 				if test.sourceNamespaces != "" {
 					c.sourceNamespaces = test.sourceNamespaces
 				}

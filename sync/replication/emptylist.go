@@ -11,6 +11,8 @@ type emptyList struct {
 	annotation string
 	// matchesAsGlob says that it holds regular expressions, which would match if they were globs.
 	matchesAsGlob bool
+	// isScoped says that keyferry knows only the namespaces of --namespaces.
+	isScoped bool
 }
 
 func (l emptyList) exists() bool {
@@ -19,6 +21,9 @@ func (l emptyList) exists() bool {
 
 func (l emptyList) String() string {
 	text := l.annotation + " matches no namespace"
+	if l.isScoped {
+		text += " of --namespaces that keyferry can read"
+	}
 	if l.matchesAsGlob {
 		text += ` (it would match as a glob, but it takes regular expressions: write ".*" for "*")`
 	}
@@ -39,7 +44,7 @@ func (r *replicator) findEmptyList(source *informers.Object, witnesses listWitne
 		}
 		if witnesses[list.Annotation] == "" {
 			globs, valid := list.AsGlobs()
-			return emptyList{annotation: list.Annotation, matchesAsGlob: valid && r.anyNamespaceIn(globs) != ""}
+			return emptyList{annotation: list.Annotation, matchesAsGlob: valid && r.anyNamespaceIn(globs) != "", isScoped: r.scope != nil}
 		}
 	}
 	return emptyList{}

@@ -15,7 +15,7 @@ import (
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
-const pendingSeries = `keyferry_pending_deletions{name="s",namespace="src"} `
+const pendingSeries = `keyferry_pending_deletions{name="s",namespace="src",object_namespace="src"} `
 
 // fanOut starts keyferry with a brake at 3, and a source that has a copy in each of count namespaces app-N.
 func (c *cluster) fanOut(count int, source Object) []Object {

@@ -11,6 +11,7 @@ import (
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
 	"github.com/keyferry/keyferry/sync/internal/plan"
@@ -44,6 +45,7 @@ type Policy struct {
 
 type replicator struct {
 	policy     Policy
+	scope      *slim.Scope
 	objects    informers.Objects
 	namespaces informers.Cache[*informers.Namespace]
 	indexes
@@ -60,6 +62,7 @@ func New(env kfsync.Env, policy Policy) kfsync.Function {
 	objects := env.Caches.Objects()
 	r := &replicator{
 		policy:     policy,
+		scope:      env.Caches.Factory().Scope,
 		objects:    objects,
 		namespaces: env.Caches.Namespaces(),
 		indexes:    newIndexes(objects.Cache, policy.SourceNamespaces),

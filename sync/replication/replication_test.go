@@ -268,7 +268,7 @@ func TestInvalidRuleFreezesItsTargetsAndNoOthers(t *testing.T) {
 				c.ExpectAbsent(source.In("team-b"))
 				c.ExpectData(Secret("team-a/healthy", nil), one)
 				Equal(t, "number of Events", len(c.Events(source)), 1)
-				Contains(t, c.Metrics(), `keyferry_blocked{name="s",namespace="src",queue="replication",reason="InvalidAnnotation"} 1`)
+				Contains(t, c.Metrics(), `keyferry_blocked{name="s",namespace="src",object_namespace="src",queue="replication",reason="InvalidAnnotation"} 1`)
 
 				c.Edit(source, func(o *Object) { o.Annotations, o.Data = Map{to: "team-*"}, two })
 				c.ExpectData(source.In("team-b"), two)
@@ -676,7 +676,7 @@ func TestMetricsFollowTheSourceAndNotItsCopies(t *testing.T) {
 		source := Secret("src/s", Map{"ca.crt": ca.PEM}, to, "team-*")
 		c.replicate(source)
 		Contains(t, c.Metrics(), `keyferry_writes_total{queue="replication",verb="create"} 2`, `workqueue_depth{name="replication"} 0`, "keyferry_leader 1",
-			fmt.Sprintf(`keyferry_certificate_expiry_timestamp_seconds{name="s",namespace="src"} %g`, float64(ca.X509.NotAfter.Unix())))
+			fmt.Sprintf(`keyferry_certificate_expiry_timestamp_seconds{name="s",namespace="src",object_namespace="src"} %g`, float64(ca.X509.NotAfter.Unix())))
 		Lacks(t, c.Metrics(), "team-a")
 		c.Delete(source)
 		c.Pass(time.Second)

@@ -26,6 +26,8 @@ type situation struct {
 	marks *dialect.Marks
 	// source is the one that the marks name.
 	source sourceState
+	// sourceUnknown says why keyferry cannot tell whether the source that the marks name exists, whichever tool wrote them.
+	sourceUnknown error
 
 	// sources push under the target's name, and may select its namespace.
 	sources []*informers.Object
@@ -117,12 +119,15 @@ func (r *replicator) observeCaches(ctx context.Context, target object.Ref) (*sit
 	case s.marks != nil:
 		// The cache may move on between two lookups, and a decision must see only one version of a source.
 		s.source = r.stateOf(s.marks.Source)
+		s.sourceUnknown = r.scope.Unknown(s.marks.Source.Namespace)
 		s.sources = slices.DeleteFunc(s.sources, s.isCurrentSource)
 		if s.source.current != nil && len(s.source.current.Rules.Pushes()) > 0 {
 			s.sources = append(s.sources, s.source.current)
 		}
 	case s.existing != nil && s.existing.Rules.IsCopy():
-		s.origin = r.originOf(s.existing.Rules)
+		if origin, isNamed := originOf(s.existing.Rules); isNamed {
+			s.origin, s.sourceUnknown = r.objects.Alive(origin), r.scope.Unknown(origin.Namespace)
+		}
 		s.sources = append(s.sources, r.refusedSources.Get(nameOf(target))...)
 	}
 	slices.SortFunc(s.sources, informers.ByAge)
@@ -169,11 +174,12 @@ func (s *situation) retention() dialect.Retention {
 	return s.source.stated().Or(s.marks.Retention)
 }
 
-func (r *replicator) originOf(rules *dialect.Rules) *informers.Object {
+// originOf returns the source that a predecessor's marks name.
+func originOf(rules *dialect.Rules) (origin object.Ref, isNamed bool) {
 	for _, predecessor := range rules.Predecessors() {
 		if predecessor.NamesSource() {
-			return r.objects.Alive(predecessor.Source)
+			return predecessor.Source, true
 		}
 	}
-	return nil
+	return object.Ref{}, false
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
@@ -114,7 +117,23 @@ func (r *replicator) pushFindings(o *loaded.Object) []plan.Finding {
 	case list.exists() && len(r.copiesBySource.Get(o.Ref())) == 0:
 		findings = append(findings, subject.Note(plan.NothingSelected, "%s", list))
 	}
+	if unlisted := r.unlistedNamespaces(o.Cached()); len(unlisted) > 0 {
+		findings = append(findings, subject.Note(plan.NoEffect, "these namespaces get no copy, since they are not in --namespaces: %s", strings.Join(unlisted, ", ")))
+	}
 	return append(findings, filterFindings(o)...)
+}
+
+// unlistedNamespaces returns those that the source spells out, and that keyferry does not watch.
+func (r *replicator) unlistedNamespaces(source *informers.Object) []string {
+	if r.scope == nil {
+		return nil
+	}
+	unlisted := sets.New[string]()
+	for _, list := range listsOf(source) {
+		names, _ := list.Literals()
+		unlisted.Insert(slices.DeleteFunc(slices.Collect(names.All()), r.scope.Lists)...)
+	}
+	return sets.List(unlisted)
 }
 
 func (r *replicator) hasNothingInCommon(push dialect.Push) bool {

@@ -41,6 +41,23 @@ func (r *replicator) namespaceChanged(change slim.Change[*informers.Namespace], 
 		work.Add(existing.Ref(), laneOfTarget(existing))
 		r.recount(existing, work)
 	}
+	if r.scope != nil {
+		r.addCopiesFrom(ref.Name, work)
+	}
+}
+
+// addCopiesFrom adds the copies that freeze or thaw when keyferry loses or gains the right to read their sources' namespace.
+func (r *replicator) addCopiesFrom(namespace string, work plan.Work) {
+	for _, o := range r.objects.List() {
+		source, isCopy := originOf(o.Rules)
+		if marks := o.Rules.Copy; marks != nil {
+			source, isCopy = marks.Source, true
+		}
+		if isCopy && source.Namespace == namespace {
+			work.Add(o.Ref(), laneOfTarget(o))
+			r.recount(o, work)
+		}
+	}
 }
 
 // addNewTargets leaves the sources with costly rules to a job for each of their namespaces.

@@ -28,13 +28,13 @@ type Access struct {
 	binary string
 }
 
-// ServiceAccount returns the access that a pod in keyferry's namespace would have.
-func (c *Cluster) ServiceAccount(ctx context.Context, name string) (Access, error) {
-	token, err := c.Kubectl(ctx, "create", "token", name, "--namespace="+Namespace, "--duration=240h")
+// ServiceAccount returns the access that a pod in that namespace would have.
+func (c *Cluster) ServiceAccount(ctx context.Context, namespace, name string) (Access, error) {
+	token, err := c.Kubectl(ctx, "create", "token", name, "--namespace="+namespace, "--duration=240h")
 	if err != nil {
 		return Access{}, err
 	}
-	return c.direct(strings.TrimSpace(token), Namespace)
+	return c.direct(strings.TrimSpace(token), namespace)
 }
 
 // KeyferryThrough is keyferry's access by way of a proxy with that certificate.

@@ -8,21 +8,26 @@ import (
 	"strings"
 )
 
-// auditPolicy logs what keyferry's ServiceAccount asks for, less its watches and its Lease.
+// auditPolicy logs what keyferry's ServiceAccount asks for. By default it leaves out the watches and the Lease.
 func (c *Cluster) auditPolicy() string {
-	verbs := "get, list, create, update, patch, delete"
-	if c.AuditReadsOnly {
+	verbs, resources := "get, list, create, update, patch, delete", `{group: ""}, {group: apps}, {group: route.openshift.io}`
+	switch {
+	case c.AuditReadsOnly:
 		verbs = "get, list"
+	case c.AuditAll:
+		verbs, resources = "", ""
 	}
 	return `
 apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
 rules:
+  - level: None
+    nonResourceURLs: ["*"]
   - level: Metadata
     users: ["system:serviceaccount:keyferry-system:keyferry"]
     verbs: [` + verbs + `]
-    resources: [{group: ""}, {group: route.openshift.io}]
+    resources: [` + resources + `]
 `
 }
 

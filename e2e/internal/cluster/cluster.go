@@ -27,6 +27,10 @@ type Options struct {
 	NoStreaming bool
 	// AuditReadsOnly keeps the cost of auditing out of writes that are timed.
 	AuditReadsOnly bool
+	// AuditAll adds watches, and the other API groups.
+	AuditAll bool
+	// NoManifests leaves keyferry uninstalled.
+	NoManifests bool
 	// Controllers runs kube-controller-manager, so that deleted namespaces go, dependents
 	// are collected, quotas are counted, and service accounts and their tokens appear.
 	Controllers bool
@@ -90,10 +94,13 @@ func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
 			return nil, err
 		}
 	}
+	if c.NoManifests {
+		return c, nil
+	}
 	if _, err := c.Kubectl(ctx, "apply", "-f", "manifests/"); err != nil {
 		return nil, err
 	}
-	c.Keyferry, err = c.ServiceAccount(ctx, "keyferry")
+	c.Keyferry, err = c.ServiceAccount(ctx, Namespace, "keyferry")
 	return c, err
 }
 

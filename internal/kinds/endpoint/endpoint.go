@@ -63,7 +63,7 @@ func (e *Endpoint) Resource() schema.GroupVersionResource {
 func Watch(factory *slim.Factory, dialects dialect.Set) slim.Informers[*Endpoint] {
 	informers := slim.Informers[*Endpoint]{}
 	for kind, a := range adapters {
-		resource := slim.NewResource(a.resource.Resource, &unstructured.Unstructured{}, factory.Dynamic.Resource(a.resource), a.pageSize)
+		resource := slim.NewClusterResource(a.resource.Resource, &unstructured.Unstructured{}, factory.Dynamic.Resource(a.resource), a.pageSize)
 		informers[kind] = slim.Inform(factory, resource, func(raw *unstructured.Unstructured) *Endpoint {
 			e := &Endpoint{
 				Identity: slim.Identify(a.resource.GroupVersion(), kind, raw),

@@ -62,8 +62,8 @@ func Watch(factory *slim.Factory, class string) slim.Informers[*Referrer] {
 
 // WatchAs is Watch for a caller that caches a type of its own.
 func WatchAs[T slim.Object](factory *slim.Factory, class string, convert func(*Referrer) T) slim.Informers[T] {
-	ingresses := slim.NewResource("ingresses", &networkingv1.Ingress{}, factory.Client.NetworkingV1().Ingresses(""), slim.PageSize)
-	services := slim.NewResource("services", &corev1.Service{}, factory.Client.CoreV1().Services(""), slim.PageSize)
+	ingresses := slim.NewResource("ingresses", &networkingv1.Ingress{}, factory.Client.NetworkingV1().Ingresses, slim.PageSize)
+	services := slim.NewResource("services", &corev1.Service{}, factory.Client.CoreV1().Services, slim.PageSize)
 	return slim.Informers[T]{
 		ingressKind: slim.Inform(factory, ingresses, compose(gatewayClass(class).slimIngress, convert)),
 		serviceKind: slim.Inform(factory, services, compose(slimService, convert)),

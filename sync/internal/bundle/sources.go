@@ -11,6 +11,7 @@ import (
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/internal/throttle"
 	"github.com/keyferry/keyferry/sync/internal/flow"
 	"github.com/keyferry/keyferry/sync/internal/loaded"
@@ -23,6 +24,7 @@ type Reader struct {
 	Objects    informers.Objects
 	Namespaces informers.Cache[*informers.Namespace]
 	Graph      flow.Graph
+	scope      *slim.Scope
 }
 
 // NewReader returns a reader for which the named Secret is the service CA.
@@ -30,7 +32,9 @@ func NewReader(caches *informers.Caches, caNamespace, caName string) Reader {
 	// An installation that only injects may have no rights on Namespaces. Grants have no effect then.
 	objects, namespaces := caches.Objects(), caches.NamespacesIfPermitted()
 	serviceCA := object.Ref{Kind: object.Secret, Namespace: caNamespace, Name: caName}
-	return Reader{ServiceCA: serviceCA, Objects: objects, Namespaces: namespaces, Graph: flow.NewGraph(objects, namespaces).WithServiceCA(serviceCA)}
+	scope := caches.Factory().Scope
+	graph := flow.NewGraph(objects, namespaces, scope).WithServiceCA(serviceCA)
+	return Reader{ServiceCA: serviceCA, Objects: objects, Namespaces: namespaces, Graph: graph, scope: scope}
 }
 
 // SourcesOf returns the objects that a bundle is made from, in order.
@@ -147,6 +151,10 @@ func (r Reader) resolveServiceCA(target plan.Subject) resolvedSource {
 	// Whoever may push a copy into the CA's namespace must not choose what the cluster trusts.
 	if ca := r.Objects.Alive(r.ServiceCA); ca != nil && !ca.Rules.IsCopy() {
 		s.cached = ca
+		return s
+	}
+	if err := r.scope.Unknown(r.ServiceCA.Namespace); err != nil {
+		s.refusal = new(target.OutOfScope(r.ServiceCA, err))
 		return s
 	}
 	s.refusal = new(target.Warning(plan.SourceUnavailable,

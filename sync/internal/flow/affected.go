@@ -34,7 +34,8 @@ func (g Graph) NamespaceChanged(change slim.Change[*informers.Namespace], work p
 	if len(g.targetsByNamespace.Get(ref)) > 0 {
 		work[plan.Key{Ref: ref, Job: findInNamespace}] = plan.LaneOf(ref)
 	}
-	if slices.ContainsFunc(change.Versions(), func(n *informers.Namespace) bool { return n.Grants.Stated }) {
+	// A namespace of the Scope comes and goes with the right to read its sources.
+	if g.scope != nil || slices.ContainsFunc(change.Versions(), func(n *informers.Namespace) bool { return n.Grants.Stated }) {
 		work[plan.Key{Ref: ref, Job: findGranted}] = plan.LaneOf(ref)
 	}
 }
@@ -64,9 +65,13 @@ func (g Graph) PlanJob(key plan.Key, isTarget func(*informers.Object) bool) plan
 }
 
 func (g Graph) filledFrom(namespace string) []*informers.Object {
-	return slices.DeleteFunc(g.targets.List(), func(target *informers.Object) bool {
+	targets := slices.DeleteFunc(g.targets.List(), func(target *informers.Object) bool {
 		return !slices.ContainsFunc(sourcesOf(target), func(source object.Ref) bool { return source.Namespace == namespace })
 	})
+	if namespace == g.serviceCA.Namespace {
+		targets = append(targets, g.serviceCATargets.List()...)
+	}
+	return targets
 }
 
 // withDownstream adds the objects that are filled from these, as far as Trace looks.

@@ -47,7 +47,10 @@ func (g Graph) Refusal(target plan.Subject, pull dialect.Pull) plan.Finding {
 	if source := g.objects.Alive(pull.Source); source != nil && source.Rules.IsCopy() && g.consents(source, pull, target.Ref) {
 		return target.SourceIsCopy(pull.Source)
 	}
-	return target.Unavailable(pull)
+	if err := g.scope.Unknown(pull.Source.Namespace); err != nil {
+		return target.OutOfScope(pull.Source, err)
+	}
+	return target.Unavailable(pull.Source, pull.ConsentFor(target.Ref, g.scope == nil))
 }
 
 func (g Graph) allows(source *informers.Object, pull dialect.Pull, target object.Ref) bool {

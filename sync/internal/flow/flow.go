@@ -13,6 +13,7 @@ import (
 type Graph struct {
 	objects    informers.Objects
 	namespaces informers.Cache[*informers.Namespace]
+	scope      *slim.Scope
 	// serviceCA is zero for a caller that does not know it.
 	serviceCA object.Ref
 
@@ -21,10 +22,11 @@ type Graph struct {
 }
 
 // NewGraph returns the graph of the cached objects.
-func NewGraph(objects informers.Objects, namespaces informers.Cache[*informers.Namespace]) Graph {
+func NewGraph(objects informers.Objects, namespaces informers.Cache[*informers.Namespace], scope *slim.Scope) Graph {
 	return Graph{
 		objects:         objects,
 		namespaces:      namespaces,
+		scope:           scope,
 		targetsBySource: slim.NewIndex(objects.Cache, "targetsBySource", sourcesOf),
 		targetsByNamespace: slim.NewIndex(objects.Cache, "targetsByNamespace", func(o *informers.Object) []object.Ref {
 			if len(o.Rules.Pulls()) == 0 && !o.Rules.HasOwnError(dialect.Pulling|dialect.Consenting) {

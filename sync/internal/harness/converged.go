@@ -63,7 +63,8 @@ func (h *Harness) expectSameWarnings(status *report.Status, series []string) {
 	findings := map[string][]plan.Finding{}
 	for _, item := range status.Items {
 		if item.Outcome == report.Blocked {
-			wantSeries = append(wantSeries, fmt.Sprintf("keyferry_blocked{name=%q,namespace=%q,queue=%q,reason=%q}", item.Object.Name, item.Object.Namespace, item.Queue, item.Reason))
+			wantSeries = append(wantSeries, fmt.Sprintf("keyferry_blocked{name=%q,namespace=%q,object_namespace=%[2]q,queue=%q,reason=%q}",
+				item.Object.Name, item.Object.Namespace, item.Queue, item.Reason))
 			topic := item.Object.String() + " " + string(item.Reason)
 			findings[topic] = append(findings[topic], plan.Finding{Message: item.Message, Target: item.Target})
 		}

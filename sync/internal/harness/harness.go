@@ -24,6 +24,7 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
@@ -36,8 +37,9 @@ const Moment = 600 * time.Millisecond
 // Harness is a fake cluster with a keyferry that can be started and stopped.
 type Harness struct {
 	*fixture.User
-	// Dialects and Workers take effect at the next Start.
+	// Dialects, Listed and Workers take effect at the next Start. Listed is --namespaces.
 	Dialects dialect.Set
+	Listed   []string
 	Workers  int
 	// Fake and FakeDynamic are keyferry's own clients, so their actions are its requests.
 	Fake        *fake.Clientset
@@ -110,6 +112,7 @@ func (h *Harness) startProcess() *process {
 		Recorder: kfsync.NewRecorder(p.ctx, h.Fake),
 		Metrics:  metrics.New("test"),
 	}
+	p.env.Caches.Factory().Scope = slim.NewScope(h.Listed)
 	p.functions = h.build(p.env)
 	p.env.Caches.Start(p.ctx)
 	return p
@@ -155,6 +158,11 @@ func (h *Harness) Stop() {
 		h.daemon = nil
 	}
 	synctest.Wait()
+}
+
+// Probe runs the readiness probe, which finds a right that was revoked, until keyferry stops.
+func (h *Harness) Probe() {
+	go h.daemon.env.Caches.Probe(h.daemon.ctx)
 }
 
 // Functions returns those of the running keyferry.

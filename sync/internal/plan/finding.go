@@ -37,6 +37,7 @@ const (
 	GatewayUnavailable    Reason = "GatewayUnavailable"
 	NothingSelected       Reason = "NothingSelected"
 	DeletionHeld          Reason = "DeletionHeld"
+	NamespaceUnavailable  Reason = "NamespaceUnavailable"
 	LimitExceeded         Reason = "LimitExceeded"
 	ReadFailed            Reason = "ReadFailed"
 	WriteFailed           Reason = "WriteFailed"
@@ -115,9 +116,14 @@ func (s Subject) Invalid(err error) Finding {
 
 // Unavailable returns the Warning for a source that is missing or does not consent.
 // It reads the same for both, or it would reveal what another namespace holds.
-func (s Subject) Unavailable(pull dialect.Pull) Finding {
+func (s Subject) Unavailable(source object.Ref, consent string) Finding {
 	return s.Warning(SourceUnavailable,
-		"%s does not exist or does not consent, or it is a copy; the data stays as it is until that source has %s", pull.Source, pull.ConsentFor(s.Ref))
+		"%s does not exist or does not consent, or it is a copy; the data stays as it is until that source has %s", source, consent)
+}
+
+// OutOfScope returns the Warning for a source in a namespace that keyferry does not read.
+func (s Subject) OutOfScope(source object.Ref, why error) Finding {
+	return s.Warning(SourceUnavailable, "%s cannot be read, since %v; the data stays as it is", source, why)
 }
 
 // SourceIsCopy returns the Warning for a source that consents, but is a copy.

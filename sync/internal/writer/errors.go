@@ -66,10 +66,17 @@ func isFromWebhook(status metav1.Status) bool {
 	return strings.HasPrefix(status.Message, `admission webhook "`)
 }
 
+func isNamespaceMissing(status metav1.Status) bool {
+	return status.Code == http.StatusNotFound && status.Details != nil && status.Details.Kind == "namespaces"
+}
+
 func describe(status metav1.Status) string {
 	parts := []string{fmt.Sprint(status.Code, " ", http.StatusText(int(status.Code)))}
 	if cause := namedCause.FindString(status.Message); cause != "" {
 		parts = append(parts, cause)
+	}
+	if isNamespaceMissing(status) {
+		parts = append(parts, "the namespace does not exist")
 	}
 	// A webhook can put anything into the causes, and the API server passes them on.
 	if status.Details != nil && !isFromWebhook(status) {

@@ -1,0 +1,172 @@
+package slim
+
+import (
+	"context"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+// feed fills one informer from memory, so that the watches of many namespaces share its indexes and handlers.
+type feed struct {
+	informer cache.SharedIndexInformer
+
+	mu sync.Mutex
+	// unlisted is what the informer is to list. It is nil once that is done, and changes then go to events.
+	unlisted map[cache.ObjectName]fedObject
+	events   chan watch.Event
+}
+
+// fedObject is a slim object of any type.
+type fedObject interface {
+	GetNamespace() string
+	GetName() string
+	runtime.Object
+}
+
+// newFeed returns a feed whose informer syncs once each namespace of the scope has been read or has refused.
+func newFeed[T Object](scope *Scope, name string) *feed {
+	f := &feed{unlisted: map[cache.ObjectName]fedObject{}, events: make(chan watch.Event)}
+	listWatch := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			select {
+			case <-scope.settled:
+				return f.list(), nil
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
+		},
+		// This watch never ends, so the informer lists only once.
+		WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) {
+			return watch.NewProxyWatcher(f.events), nil
+		},
+	}
+	var example T
+	options := cache.SharedIndexInformerOptions{Indexers: cache.Indexers{}, ObjectDescription: name}
+	f.informer = cache.NewSharedIndexInformerWithOptions(listsFirst{listWatch}, example, options)
+	return f
+}
+
+type listsFirst struct {
+	*cache.ListWatch
+}
+
+func (listsFirst) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (f *feed) list() *metav1.List {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	list := &metav1.List{}
+	for _, o := range f.unlisted {
+		list.Items = append(list.Items, runtime.RawExtension{Object: o})
+	}
+	f.unlisted = nil
+	return list
+}
+
+func (f *feed) send(ctx context.Context, eventType watch.EventType, o fedObject) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case f.unlisted == nil:
+		select {
+		case f.events <- watch.Event{Type: eventType, Object: o}:
+		case <-ctx.Done():
+		}
+	case eventType == watch.Deleted:
+		delete(f.unlisted, nameOf(o))
+	default:
+		f.unlisted[nameOf(o)] = o
+	}
+}
+
+// shows reports whether the informer has the object, or will have it from the start.
+func (f *feed) shows(name cache.ObjectName) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	_, exists, _ := f.informer.GetStore().GetByKey(name.String()) // A store in memory cannot fail.
+	return exists || f.unlisted != nil
+}
+
+func nameOf(o fedObject) cache.ObjectName {
+	return cache.NewObjectName(o.GetNamespace(), o.GetName())
+}
+
+// relay passes the objects of one namespace's watch on to a feed.
+type relay struct {
+	from         *watched
+	to           *feed
+	registration cache.ResourceEventHandlerRegistration
+
+	mu sync.Mutex
+	// passed is nil once the relay is closed.
+	passed map[cache.ObjectName]fedObject
+}
+
+// openRelay begins with all that the watch has cached.
+func openRelay(ctx context.Context, from *watched, to *feed) (*relay, error) {
+	r := &relay{from: from, to: to, passed: map[cache.ObjectName]fedObject{}}
+	var err error
+	r.registration, err = from.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(added any) { r.put(ctx, added.(fedObject)) },
+		UpdateFunc: func(_, updated any) { r.put(ctx, updated.(fedObject)) },
+		DeleteFunc: func(deleted any) { r.remove(ctx, deleted) },
+	})
+	return r, err
+}
+
+func (r *relay) put(ctx context.Context, o fedObject) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.passed != nil && r.passed[nameOf(o)] != o {
+		r.passed[nameOf(o)] = o
+		r.to.send(ctx, watch.Modified, o)
+	}
+}
+
+func (r *relay) remove(ctx context.Context, deleted any) {
+	name, err := cache.DeletionHandlingObjectToName(deleted)
+	utilruntime.Must(err) // Every cached object has a name.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	last := r.passed[name]
+	if last == nil {
+		return
+	}
+	// The event has the object's final version, unless the deletion was found by a list.
+	if final, isObject := deleted.(fedObject); isObject {
+		last = final
+	}
+	delete(r.passed, name)
+	r.to.send(ctx, watch.Deleted, last)
+}
+
+// hasCaughtUp reports whether the feed's informer has all that the watch had when the relay was opened.
+func (r *relay) hasCaughtUp() bool {
+	if !r.registration.HasSynced() {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for name := range r.passed {
+		if !r.to.shows(name) {
+			return false
+		}
+	}
+	return true
+}
+
+// close takes the namespace's objects out of the feed.
+func (r *relay) close(ctx context.Context) {
+	utilruntime.Must(r.from.informer.RemoveEventHandler(r.registration))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, o := range r.passed {
+		r.to.send(ctx, watch.Deleted, o)
+	}
+	r.passed = nil
+}
