@@ -1,0 +1,60 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: keyferry
+  namespace: keyferry-system
+  labels:
+    app.kubernetes.io/name: keyferry
+spec:
+  groups:
+    - name: keyferry
+      rules:
+        - alert: KeyferryNoLeader
+          expr: absent(keyferry_leader == 1)
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: No keyferry replica is working, so copies and certificates go stale.
+            runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferrynoleader
+        - alert: KeyferryNotReady
+          expr: keyferry_ready == 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The keyferry replica {{ $labels.instance }} has not been able to follow the cluster for 5 minutes.
+            runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferrynotready
+        - alert: KeyferryQueueNotDraining
+          # Other controllers have workqueue series too.
+          expr: max by (name) (workqueue_depth and on (job, instance) keyferry_leader == 1) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: keyferry's {{ $labels.name }} queue has not been empty for 15 minutes.
+            runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryqueuenotdraining
+        - alert: KeyferryObjectBlocked
+          expr: max by (namespace, object_namespace, name, reason) (keyferry_blocked) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.object_namespace }}/{{ $labels.name }} has had the Warning {{ $labels.reason }} for 15 minutes."
+            runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryobjectblocked
+        - alert: KeyferryDeletionsPending
+          expr: max by (namespace, object_namespace, name) (keyferry_pending_deletions) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $value }} copies of {{ $labels.object_namespace }}/{{ $labels.name }} are no longer wanted, and get no updates."
+            runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferrydeletionspending
+        - alert: KeyferryCertificateExpiring
+          expr: min by (namespace, object_namespace, name) (keyferry_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: A certificate in Secret {{ $labels.object_namespace }}/{{ $labels.name }} expires within a week.
+            runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferrycertificateexpiring

@@ -1,0 +1,77 @@
+{{- /* The queues that are on, with commas between them. */ -}}
+{{- define "keyferry.queues" -}}
+  {{- $on := list -}}
+  {{- range $queue, $isOn := .Values.queues -}}
+    {{- if $isOn -}}
+      {{- $on = append $on $queue -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if .Values.kong.adminURL -}}
+    {{- $on = append $on "dataplane" -}}
+  {{- end -}}
+  {{- join "," $on -}}
+{{- end -}}
+
+{{- /* What the schema cannot say clearly. */ -}}
+{{- define "keyferry.validate" -}}
+  {{- $kong := .Values.kong -}}
+  {{- if not (include "keyferry.queues" .) -}}
+    {{- fail "every queue is off; turn one on under queues" -}}
+  {{- end -}}
+  {{- if and .Values.namespaces .Values.queues.cabundle -}}
+    {{- fail "queues.cabundle fills objects that are in no namespace, so it cannot be combined with namespaces" -}}
+  {{- end -}}
+  {{- if and $kong.adminURL (not $kong.tag) -}}
+    {{- fail "kong.adminURL needs kong.tag, which marks this cluster's entities in Kong" -}}
+  {{- end -}}
+  {{- if and (not $kong.adminURL) (or $kong.tag $kong.tokenSecret $kong.caConfigMap) -}}
+    {{- fail "kong.tag, kong.tokenSecret and kong.caConfigMap need kong.adminURL" -}}
+  {{- end -}}
+{{- end -}}
+
+{{- define "keyferry.args" -}}
+{{- $v := .Values -}}
+{{- $flags := dict
+  "source-namespaces" $v.sourceNamespaces
+  "protected-namespaces" $v.protectedNamespaces
+  "dialects" $v.dialects
+  "deletion-delay" $v.deletionDelay
+  "max-deletes" $v.maxDeletes
+  "ca-namespace" $v.serviceCA.namespace
+  "ca-secret" $v.serviceCA.secret
+  "kong-admin-url" $v.kong.adminURL
+  "kong-tag" $v.kong.tag
+  "kong-namespaces" $v.kong.namespaces
+  "ingress-class" $v.kong.ingressClass
+  "workers" $v.workers
+  "kube-api-qps" $v.kubeAPIQPS
+  "log-format" $v.logFormat
+  "v" $v.logLevel -}}
+{{- $queues := include "keyferry.queues" . -}}
+{{- if ne ($queues | trimSuffix ",dataplane") "injection,propagation,replication,routecert" -}}
+  {{- $_ := set $flags "controllers" $queues -}}
+{{- end -}}
+{{- if $v.namespaces -}}
+  {{- $_ := set $flags "namespaces" $v.namespaces -}}
+{{- end -}}
+{{- if $v.kong.tokenSecret -}}
+  {{- $_ := set $flags "kong-admin-token-file" "/etc/keyferry/kong-token/token" -}}
+{{- end -}}
+{{- if $v.kong.caConfigMap -}}
+  {{- $_ := set $flags "kong-admin-ca-file" "/etc/keyferry/kong-ca/ca.crt" -}}
+{{- end -}}
+- --leader-elect
+{{- range $flag, $value := $flags }}
+{{- if kindIs "slice" $value }}
+- {{ printf "--%s=%s" $flag (join "," $value) | quote }}
+{{- else if kindIs "string" $value }}
+- {{ printf "--%s=%s" $flag $value | quote }}
+{{- else if not (kindIs "invalid" $value) }}
+{{- /* JSON writes a large number without an exponent. */}}
+- {{ printf "--%s=%s" $flag (toJson $value) | quote }}
+{{- end }}
+{{- end }}
+{{- range $v.extraArgs }}
+- {{ quote . }}
+{{- end }}
+{{- end -}}

@@ -1,0 +1,12 @@
+{{- if .Values.rbac.create }}
+{{- $watched := .Values.namespaces }}
+{{- $own := list (include "keyferry.namespace" .) }}
+{{- include "keyferry.grant" (dict "root" . "role" "" "namespaces" $watched) }}
+{{- include "keyferry.grant" (dict "root" . "role" "leader-election" "namespaces" $own) }}
+{{- if .Values.kong.adminURL }}
+{{- include "keyferry.grant" (dict "root" . "role" "kong" "namespaces" $watched) }}
+{{- end }}
+{{- if .Values.queues.cabundle }}
+{{- include "keyferry.grant" (dict "root" . "role" "cabundle" "namespaces" $watched) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,141 @@
+# docs/flags.md describes the flags. A value that is null leaves the flag at its default.
+
+image:
+  # There is no public image, and this name can never be pulled from a stranger. Put yours here.
+  repository: keyferry.invalid/keyferry
+  # The default is the chart's appVersion.
+  tag: ""
+  # sha256:..., which takes the place of the tag.
+  digest: ""
+  pullPolicy: ""
+imagePullSecrets: []
+
+# With names here, keyferry watches only these namespaces, and gets a Role in each and no ClusterRole.
+# They must exist. The release's own namespace is watched only if it is listed.
+namespaces: []
+
+# A queue that is off gets none of its rights. The queue dataplane runs if kong.adminURL is set.
+queues:
+  replication: true
+  propagation: true
+  injection: true
+  routecert: true
+  # Its rights amount to control of the cluster; see docs/security.md.
+  cabundle: false
+
+# Globs of the namespaces that may push, such as [platform]. By default every namespace may.
+sourceNamespaces: null
+# Globs of the namespaces that get no copies. A list replaces the default, [kube-system, "openshift-*"].
+protectedNamespaces: null
+# Other tools whose annotations are honoured, such as [default, reflector].
+dialects: null
+# How long an unwanted copy waits, such as 30s.
+deletionDelay: null
+# While a source has more unwanted copies than this, they are all held. 0 is no limit.
+maxDeletes: 10
+serviceCA:
+  namespace: null
+  secret: null
+
+kong:
+  adminURL: null
+  # Marks this cluster's entities in Kong. It is required with adminURL.
+  tag: null
+  namespaces: null
+  ingressClass: null
+  # A Secret in the release's namespace, with the Kong-Admin-Token under the key "token".
+  tokenSecret: null
+  # A ConfigMap in the release's namespace, with the Admin API's CA under the key "ca.crt".
+  caConfigMap: null
+
+workers: null
+kubeAPIQPS: null
+logFormat: null
+logLevel: null
+extraArgs: []
+
+nameOverride: ""
+fullnameOverride: ""
+namespaceOverride: ""
+commonLabels: {}
+
+rbac:
+  create: true
+serviceAccount:
+  create: true
+  # The default is the release's full name.
+  name: ""
+  annotations: {}
+
+replicaCount: 2
+revisionHistoryLimit: null
+podDisruptionBudget:
+  enabled: true
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+# A constraint without a labelSelector gets that of keyferry's pods.
+topologySpreadConstraints:
+  - maxSkew: 1
+    topologyKey: kubernetes.io/hostname
+    whenUnsatisfiable: ScheduleAnyway
+# No runAsUser: the image has one, and OpenShift assigns its own.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+# docs/performance.md says how large a cluster this is enough for. The memory limit also sets GOMEMLIMIT.
+resources:
+  requests:
+    cpu: 20m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+livenessProbe:
+  httpGet:
+    path: /healthz
+    port: probes
+readinessProbe:
+  httpGet:
+    path: /readyz
+    port: probes
+  periodSeconds: 5
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+networkPolicy:
+  enabled: false
+  # The peers that may read /metrics, as in a NetworkPolicy's "from". With none, nobody may.
+  metricsFrom: []
+  # A policy sees the port of the API server itself, which is often not that of its Service.
+  apiServerPorts: [443, 6443]
+  # More egress rules. DNS and the port of kong.adminURL are allowed if that is set.
+  extraEgress: []
+
+# These two need the Prometheus Operator. kube-prometheus-stack reads only those with its label "release".
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: ""
+prometheusRule:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+# More manifests to install with the release. Templates in them are rendered.
+extraObjects: []
