@@ -1,0 +1,100 @@
+//go:build e2e && helm && release
+
+package e2e
+
+import (
+	"bytes"
+	"crypto/x509"
+	"debug/elf"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/keyferry/keyferry/e2e/internal/cluster"
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
+)
+
+const testVersion = "v9.8.7"
+
+// run runs a program in a directory, and returns its standard output.
+func (e *env) run(directory, program string, args ...string) string {
+	e.T.Helper()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(e.T.Context(), program, args...)
+	cmd.Dir, cmd.Stderr = directory, &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		e.T.Fatalf("%s %s: %v\n%s%s", program, strings.Join(args, " "), err, output, stderr.String())
+	}
+	return string(output)
+}
+
+// startRegistry returns the address of a container registry on loopback.
+func (e *env) startRegistry() string {
+	e.T.Helper()
+	address, directory := cluster.FreeAddress(), e.T.TempDir()
+	config := filepath.Join(directory, "config.yaml")
+	e.Must(os.WriteFile(config, fmt.Appendf(nil, "{version: 0.1, http: {addr: %q}, storage: {filesystem: {rootdirectory: %q}}}", address, directory), 0o600))
+	registry, err := cluster.Spawn("docker-registry", "serve", config)
+	e.Must(err)
+	e.T.Cleanup(registry.Kill)
+	e.Must(registry.Await(e.T.Context(), patience, func() error {
+		_, err := cluster.Get(e.T.Context(), "http://"+address+"/v2/")
+		return err
+	}))
+	return address
+}
+
+// The archives for macOS are left out, because each platform takes minutes to compile.
+func TestRelease(t *testing.T) {
+	e := newEnv(t, cluster.Options{NoManifests: true})
+	registry := e.startRegistry()
+	image, dist := registry+"/keyferry:"+testVersion, t.TempDir()
+	e.run(".", "make", "release", "push", "VERSION="+testVersion, "IMAGE="+image, "DIST="+dist, "PLATFORMS=linux-amd64 linux-arm64")
+
+	t.Log("The checksums cover every file.")
+	Equal(t, "checked files", e.run(dist, "shasum", "-a", "256", "--check", "SHA256SUMS"), `keyferry-9.8.7.tgz: OK
+keyferry-v9.8.7-image.tar: OK
+keyferry-v9.8.7-linux-amd64.tar.gz: OK
+keyferry-v9.8.7-linux-arm64.tar.gz: OK
+keyferry-v9.8.7.cdx.json: OK
+keyferry.yaml: OK
+`)
+	Contains(t, string(e.read(filepath.Join(dist, "keyferry.yaml"))), "image: "+image)
+	Contains(t, string(e.read(filepath.Join(dist, "keyferry-v9.8.7.cdx.json"))), `"bomFormat": "CycloneDX"`, "pkg:golang/k8s.io/client-go@v", "pkg:golang/std@go")
+
+	t.Log("The registry has the image for both architectures, with the binaries of the archives.")
+	roots := Map{}
+	for architecture, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
+		platform, root := "--platform=linux/"+architecture, t.TempDir()
+		roots[architecture] = root
+		Contains(t, e.run("hack/tools", "go", "tool", "crane", "config", platform, image), `"User":"65532:65532"`, `"Entrypoint":["/keyferry"]`)
+		e.run("hack/tools", "go", "tool", "crane", "export", platform, image, filepath.Join(root, "layers.tar"))
+		e.run(root, "tar", "-xf", "layers.tar")
+		program := e.read(filepath.Join(root, "keyferry"))
+		binary, err := elf.NewFile(bytes.NewReader(program))
+		e.Must(err)
+		Equal(t, "machine", binary.Machine, machine)
+		Equal(t, "whether it needs a dynamic linker", binary.Section(".interp") != nil, false)
+		Equal(t, "whether it has public roots", x509.NewCertPool().AppendCertsFromPEM(e.read(filepath.Join(root, "etc/ssl/certs/ca-certificates.crt"))), true)
+
+		archive := "keyferry-" + testVersion + "-linux-" + architecture
+		e.run(root, "tar", "-xzf", filepath.Join(dist, archive+".tar.gz"))
+		Equal(t, "whether the archive has the same binary", bytes.Equal(e.read(filepath.Join(root, archive, "keyferry")), program), true)
+	}
+
+	t.Log("The chart installs from the registry, names the image, and the binary from its layers does the job.")
+	e.helm("push", filepath.Join(dist, "keyferry-9.8.7.tgz"), "oci://"+registry+"/charts", "--plain-http")
+	Lacks(t, e.helm("install", "keyferry", "oci://"+registry+"/charts/keyferry", "--plain-http", inNamespace, "--create-namespace"), "placeholder")
+	Contains(t, e.kubectl("get", "deployment/keyferry", inNamespace, "--output=yaml"), "image: "+image+"\n")
+	e.Binary = filepath.Join(roots[runtime.GOARCH], "keyferry")
+	e.runRelease(cluster.Namespace)
+	Contains(t, e.scrape(), `version="`+testVersion+`"`)
+	source := ConfigMap("default/check", one, to, "kube-public")
+	e.Create(source)
+	e.ExpectData(source.In("kube-public"), one)
+}
