@@ -32,9 +32,14 @@ linters:
             - $gostd
             - github.com/keyferry/keyferry
             - github.com/prometheus/client_golang
+            - github.com/spf13/cobra
+            - github.com/spf13/pflag
+            # client-go links it anyway. It decodes files as kubectl does.
+            - golang.org/x/text
             - k8s.io/api
             - k8s.io/client-go
             - k8s.io/klog/v2
+            - sigs.k8s.io/yaml
             - software.sslmate.com/src/go-pkcs12
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (io.Closer).Close, (net.Conn).Close]

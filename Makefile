@@ -83,8 +83,9 @@ test-monitoring: build-race ## Test the alerts and the dashboard; needs promethe
 soak: build-race ## Run the model test long, from a new seed
 	$(E2E) -tags=e2e -run='^TestModel' -timeout=0 -v -model.seed=$$(date +%s) -model.runs=24 -model.rounds=40 $(ARGS)
 
-fuzz: ## Fuzz the annotation parsers and the PEM handling, for FUZZ_TIME each
+fuzz: ## Fuzz the annotation parsers, the reading of files and the PEM handling, for FUZZ_TIME each
 	go test ./internal/dialect -run='^$$' -fuzz=FuzzParse -fuzztime=$(FUZZ_TIME)
+	go test ./internal/manifest -run='^$$' -fuzz=FuzzErrors -fuzztime=$(FUZZ_TIME)
 	go test ./sync/internal/certs -run='^$$' -fuzz=FuzzPEM -fuzztime=$(FUZZ_TIME)
 
 bench: build ## Measure speed and memory against a bare client (Linux, over an hour)
@@ -131,6 +132,7 @@ dist: $(PLATFORMS:%=bin/%/keyferry) ## Build the archives, a one-file manifest a
 	  name=keyferry-$(VERSION)-$$platform; \
 	  mkdir $(DIST)/$$name; \
 	  cp -R bin/$$platform/keyferry LICENSE README.md docs $(DIST)/keyferry.yaml $(DIST)/$$name; \
+	  ln -s keyferry $(DIST)/$$name/kubectl-keyferry; \
 	  tar -C $(DIST) -czf $(DIST)/$$name.tar.gz $$name; \
 	  rm -r $(DIST)/$$name; \
 	done

@@ -1,19 +1,14 @@
 package main
 
 import (
-	"flag"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
-
-	"k8s.io/klog/v2"
 
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
@@ -52,14 +47,23 @@ func TestBadInputExitsWithOneLineThatNamesIt(t *testing.T) {
 
 	const kong = "status --kong-admin-url=http://127.0.0.1:1 "
 	for args, says := range map[string]string{
-		"--nope":                                     "-nope",
+		"--nope":                                     "--nope; see keyferry --help",
 		"stats":                                      `unknown command "stats"`,
-		"-v 2 status":                                "the command comes before the flags",
+		"-v 0 --all status":                          "connection refused",
+		"status secret/a":                            "for one object use explain",
+		"status -o xml":                              "choose one of [text json yaml]",
+		"status -f /absent":                          "/absent",
+		"explain":                                    "write secret/NAME or configmap/NAME",
+		"explain deployment/web":                     "write secret/NAME or configmap/NAME",
+		"explain secret/a --to=Team":                 "not a legal namespace name",
+		"adopt secret/a -n= --yes":                   "the namespace is empty",
+		"prune -A -n a":                              "cannot be combined",
+		"run now":                                    `unknown command "now"`,
 		"--dialects=reflektor":                       `unknown dialect "reflektor"`,
 		"--controllers=routes":                       `unknown queue "routes"`,
 		"--controllers=dataplane":                    "needs --kong-admin-url",
 		"--source-namespaces=team-.*":                `did you mean "team-*"?`,
-		"--source-namespaces=":                       "-source-namespaces: is empty",
+		"--source-namespaces=":                       `"--source-namespaces" flag: is empty`,
 		"--namespaces=team-*":                        "plain names and no globs",
 		"--namespaces=,":                             "name a namespace",
 		"--namespaces=a --controllers=cabundle":      "cannot run with --namespaces",
@@ -69,10 +73,10 @@ func TestBadInputExitsWithOneLineThatNamesIt(t *testing.T) {
 		"--max-deletes=-1":                           "--max-deletes",
 		"prune registry":                             "write secret/NAME or configmap/NAME",
 		"prune secret/platform/registry":             "give its namespace with -n",
-		"prune secret/a --yes secret/b":              "prune takes one source",
+		"prune secret/a --yes secret/b":              "takes one object",
 		"prune -n= --yes":                            "the namespace is empty",
 		"prune --yes":                                "connection refused",
-		"--log-format=xml":                           "-log-format: choose text or json",
+		"--log-format=xml":                           `"--log-format" flag: choose one of [text json]`,
 		"status --kubeconfig=/absent":                "/absent",
 		"status --context=absent":                    `"absent"`,
 		"status":                                     "connection refused",
@@ -95,6 +99,11 @@ func TestVersionAndHelp(t *testing.T) {
 	for _, test := range []struct{ release, args, pattern string }{
 		{release: "v9.8.7", args: "version", pattern: `^keyferry v9\.8\.7 ` + platform + `\n$`},
 		{args: "version", pattern: `^keyferry v\d+\.\d+\.\d+-dev ` + platform + `\n$`},
+		{release: "v9.8.7", args: "--version", pattern: `^keyferry v9\.8\.7 ` + platform + `\n$`},
+		{args: "help", pattern: `(?s)adopt .*completion .*explain .*prune .*run .*status `},
+		{args: "help explain", pattern: `(?s)Examples:.*--to team-x`},
+		{args: "completion bash", pattern: `bash completion`},
+		{args: "__complete status -o j", pattern: `(?m)^json$`},
 		{args: "--help", pattern: `-leader-elect\s`},
 		{args: "status -h", pattern: `-all\s`},
 	} {
@@ -107,49 +116,6 @@ func TestVersionAndHelp(t *testing.T) {
 	}
 }
 
-func TestFlagsAreDocumentedWithTheirDefaults(t *testing.T) {
-	documented := fixture.Map{}
-	for _, row := range fixture.Literals(t, "docs/flags.md", "(?m)^\\| `--?([a-z-]+` \\|[^|]*)\\|", "") {
-		name, initial, _ := strings.Cut(row, "` |")
-		documented[name] = strings.Trim(initial, " `")
-	}
-	actual := fixture.Map{}
-	for _, c := range []command{statusCommand, pruneCommand} {
-		flags := (&options{command: c}).flags()
-		flags.VisitAll(func(f *flag.Flag) {
-			actual[f.Name] = f.DefValue
-			if f.DefValue != "" {
-				fixture.Equal(t, "error for the default of "+f.Name, flags.Set(f.Name, f.DefValue), nil)
-			}
-		})
-	}
-	fixture.Equal(t, "flags", documented, actual)
-}
-
-func TestWhichQueuesAndDialectsRun(t *testing.T) {
-	for args, want := range map[string]string{
-		"--v=0":                    "replication propagation injection routecert dataplane",
-		"--controllers=*":          "replication propagation injection routecert dataplane",
-		"--controllers=*,CABundle": "replication propagation injection routecert dataplane cabundle",
-		"--controllers=cabundle":   "cabundle",
-	} {
-		o, err := parseArgs([]string{args, "--dialects=default,reflector"}, io.Discard)
-		fixture.Equal(t, "error", err, nil)
-		fixture.Equal(t, args, strings.Join(slices.DeleteFunc(slices.Clone(queues), func(queue string) bool { return !o.runs(queue) }), " "), want)
-		fixture.Equal(t, "dialects", o.replication.Dialects.String(), "replikator,syn,cert-utils,crossplane,reflector")
-	}
-}
-
-func TestWarningsHaveTheirLevelInJSON(t *testing.T) {
-	var log strings.Builder
-	configureLogging(jsonFormat, 0, &log)
-	defer klog.ClearLogger()
-	logger := klog.Background().WithValues("queue", "replication")
-	logger.Info("Warning")
-	logger.Info("Wrote")
-	fixture.Contains(t, log.String(), `"level":"WARN","msg":"Warning"`, `"level":"INFO","msg":"Wrote"`)
-}
-
 func TestDryRunOfMakeDeployRunsNothing(t *testing.T) {
 	ran := filepath.Join(t.TempDir(), "ran")
 	output, err := exec.CommandContext(t.Context(), "make", "-n", "deploy", "IMAGE=127.0.0.1:1/keyferry:v1", "KUBECTL=touch "+ran+" #").CombinedOutput()
@@ -157,4 +123,13 @@ func TestDryRunOfMakeDeployRunsNothing(t *testing.T) {
 	fixture.Contains(t, string(output), "apply -f -")
 	_, err = os.Stat(ran)
 	fixture.Equal(t, "whether kubectl ran", err == nil, false)
+}
+
+// A container's standard input is the null device, and it runs the daemon without any argument.
+func TestNullDeviceIsNoTerminal(t *testing.T) {
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "absent"))
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	output, code := keyferry(t, "")
+	fixture.Equal(t, "exit code", code, 2)
+	fixture.Contains(t, output, "no cluster to talk to")
 }

@@ -77,13 +77,17 @@ func TestSlipsDeleteNothingUntilPruned(t *testing.T) {
 	t.Log("The commands find the limit in the Deployment, unless they are given a policy or may not read it.")
 	status := e.command(e.Admin, 1, "status")
 	Contains(t, status.Stdout, "held     Secret default/wide -> Secret wide-0/wide", "Total: 99 held, 1 blocked, 1 in-sync")
-	Equal(t, "standard error", status.Stderr, "Using the flags of Deployment keyferry-system/keyferry.\n")
+	Equal(t, "standard error", status.Stderr, `Using the flags of Deployment keyferry-system/keyferry.
+Next: keyferry explain secret/wide -n default
+Next: keyferry prune secret/wide -n default
+`)
 	Contains(t, e.status(e.Admin, 1, "--max-deletes=0"), "Total: 99 delete")
 	reader := e.reader("secrets,configmaps,namespaces")
 	Contains(t, e.command(reader, 1, "status").Stderr, "Using the default flags", "forbidden")
 
 	t.Log("Prune lists without --yes, and has only the caller's rights.")
 	Contains(t, e.command(e.Admin, 0, "prune", "secret/wide").Stdout, "Secret wide-99/wide", "Nothing was changed")
+	Contains(t, e.command(e.Admin, 0, "prune", "-A", "-oyaml").Stdout, "- action: delete", "staysBecause: DeletionHeld")
 	Contains(t, e.command(e.Admin, 0, "prune", "configmap/wide", "--yes").Stdout, "Nothing to prune")
 	Contains(t, e.command(e.Admin, 0, "prune", "-n", "wide-0", "--yes").Stderr, "The name and -n select the source")
 	refused := e.command(reader, 1, "prune", "--yes", "--max-deletes=10")

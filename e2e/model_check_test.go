@@ -35,6 +35,17 @@ type space struct {
 	labelled, terminating      bool
 }
 
+func (s space) asObject() Object {
+	o := Named("Namespace", s.name).Labelled("chosen", fmt.Sprint(s.labelled))
+	if s.acceptFrom != "" {
+		o = o.Annotated("keyferry.io/accept-from", s.acceptFrom)
+	}
+	if s.grantsTo != "" {
+		o = o.Annotated("keyferry.io/grant-pull", fmt.Sprintf("a=%s, configmap:*=%[1]s", s.grantsTo))
+	}
+	return o
+}
+
 func (s space) grants(source place, consumer string) bool {
 	return s.name == source.namespace && (source.kind == "ConfigMap" || source.name == "a") && (s.grantsTo == "*" || s.grantsTo == consumer)
 }

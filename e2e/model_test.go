@@ -216,17 +216,13 @@ func (m *model) addNamespace() {
 	m.noteSpace(space{name: name})
 }
 
+func (m *model) anySpace(name string) space {
+	return space{name: name, labelled: pick(m, true, false), acceptFrom: pick(m, "", "", "", m.anyNamespace()), grantsTo: pick(m, "", "*", m.anyNamespace())}
+}
+
 func (m *model) editNamespace(name string) {
-	s := space{name: name, labelled: pick(m, true, false), acceptFrom: pick(m, "", "", "", m.anyNamespace()), grantsTo: pick(m, "", "*", m.anyNamespace())}
-	m.EditNamespace(name, func(n *corev1.Namespace) {
-		n.Labels["chosen"], n.Annotations = fmt.Sprint(s.labelled), Map{}
-		if s.acceptFrom != "" {
-			n.Annotations["keyferry.io/accept-from"] = s.acceptFrom
-		}
-		if s.grantsTo != "" {
-			n.Annotations["keyferry.io/grant-pull"] = fmt.Sprintf("a=%s, configmap:*=%[1]s", s.grantsTo)
-		}
-	})
+	s := m.anySpace(name)
+	m.EditNamespace(name, func(n *corev1.Namespace) { n.Labels, n.Annotations = s.asObject().Labels, s.asObject().Annotations })
 	m.noteSpace(s)
 }
 

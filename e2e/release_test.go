@@ -80,11 +80,14 @@ keyferry.yaml: OK
 		e.Must(err)
 		Equal(t, "machine", binary.Machine, machine)
 		Equal(t, "whether it needs a dynamic linker", binary.Section(".interp") != nil, false)
+		// One such call makes the linker keep every method, which costs 30 MB on disk and 20 MiB of memory.
+		Equal(t, "whether it calls methods by name", bytes.Contains(program, []byte("reflect.Value.MethodByName")), false)
 		Equal(t, "whether it has public roots", x509.NewCertPool().AppendCertsFromPEM(e.read(filepath.Join(root, "etc/ssl/certs/ca-certificates.crt"))), true)
 
 		archive := "keyferry-" + testVersion + "-linux-" + architecture
 		e.run(root, "tar", "-xzf", filepath.Join(dist, archive+".tar.gz"))
 		Equal(t, "whether the archive has the same binary", bytes.Equal(e.read(filepath.Join(root, archive, "keyferry")), program), true)
+		Equal(t, "whether it is also the plugin", bytes.Equal(e.read(filepath.Join(root, archive, "kubectl-keyferry")), program), true)
 	}
 
 	t.Log("The chart installs from the registry, names the image, and the binary from its layers does the job.")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"weak"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -91,6 +92,12 @@ func (s Objects) fetch(ctx context.Context, ref object.Ref, uid types.UID) (*Obj
 }
 
 func (c *Caches) read(ctx context.Context, ref object.Ref) (arrival, error) {
+	switch overlaid := c.factory.Overlaid(ref).(type) {
+	case *corev1.Secret:
+		return c.secretArrives(overlaid), nil
+	case *corev1.ConfigMap:
+		return c.configMapArrives(overlaid), nil
+	}
 	if ref.Kind == object.Secret {
 		secret, err := c.factory.Client.CoreV1().Secrets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 		if err != nil {

@@ -5,8 +5,11 @@ import (
 	"maps"
 	"sync"
 
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/manifest"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 	"github.com/keyferry/keyferry/sync/internal/report"
+	"github.com/keyferry/keyferry/sync/internal/simulation"
 )
 
 // Preview makes the plans that Run would start with, and carries none out. With a
@@ -17,6 +20,18 @@ func Preview(ctx context.Context, namespace string, all bool, functions ...Funct
 		return nil, err
 	}
 	return builder.Status(), nil
+}
+
+// PreviewApplied reports what applying some files would change: every write that follows from it, and the
+// findings that come and go. It writes nothing. The caches no longer follow the cluster afterwards.
+func PreviewApplied(ctx context.Context, env Env, objects informers.Objects, applied *manifest.Result, all bool, functions ...Function) (*report.Status, error) {
+	return simulation.Simulation{
+		Overlay: env.Caches.Factory().Freeze(),
+		Objects: objects,
+		PlanAll: func(ctx context.Context, planned func(report.QueueKey, plan.Plan)) error {
+			return planAll(ctx, functions, planned)
+		},
+	}.Compare(ctx, applied, all)
 }
 
 // planAll keeps no plan, because each holds a target's data. It may plan a key twice, and then the later plan counts.

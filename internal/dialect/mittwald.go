@@ -58,7 +58,7 @@ func readMittwald(r *reader) {
 }
 
 func readMittwaldPush(r *reader) {
-	var where selection
+	where := selection{selectorKey: mittwaldToMatching}
 	where.selector, _ = read(r, Pushing, mittwaldToMatching, parseSelector)
 	if !r.has(mittwaldToMatching) || match.HasItems(r.meta.Annotations[mittwaldTo]) {
 		where.list, _ = readRegexpList(r, Pushing, mittwaldTo, match.LeadingStar)

@@ -50,7 +50,7 @@ func (a Admission) Accepts(source string) bool {
 // Remedy says how namespace would come to accept copies from source.
 func (a Admission) Remedy(namespace, source string) string {
 	if a.Unread {
-		return "take it out of --protected-namespaces"
+		return "take it out of that flag"
 	}
 	if a.from.Excludes(source) {
 		return fmt.Sprintf("remove the exclusion from %s with: kubectl edit namespace %s", acceptFromKey, namespace)

@@ -42,7 +42,7 @@ func readNativePush(r *reader) {
 	selector, _ := read(r, Pushing, replicateToSelectorKey, nonEmpty(parseSelector))
 	if r.options.replicateTo.HasInclusions() || selector != nil {
 		list := NamespaceList{Annotation: replicateToKey, names: r.options.replicateTo}
-		r.addPush(Push{Name: name, HasDot: hasDot, where: []selection{{list: list, selector: selector}}})
+		r.addPush(Push{Name: name, HasDot: hasDot, where: []selection{{list: list, selector: selector, selectorKey: replicateToSelectorKey}}})
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/internal/object"
 )
 
 // ownershipKeys are the labels and annotations by which a tool claims an object, which it then prunes or overwrites.
@@ -19,6 +21,12 @@ var ownershipKeys = sets.New(
 	"kapp.k14s.io/app", "kapp.k14s.io/association", "kapp.k14s.io/identity", "kapp.k14s.io/original-diff-md5",
 	"reconcile.external-secrets.io/managed", "reconcile.external-secrets.io/created-by", "reconcile.external-secrets.io/data-hash",
 )
+
+// OwnershipKeyOf returns a label or annotation by which another tool claims the object, or "".
+func OwnershipKeyOf(content object.Content) string {
+	keys := sets.KeySet(content.Labels).Union(sets.KeySet(content.Annotations))
+	return append(sets.List(keys.Intersection(ownershipKeys)), "")[0]
+}
 
 // wholeObjectKeys are annotations that hold the whole source, and so would carry its data past a key filter.
 var wholeObjectKeys = sets.New(corev1.LastAppliedConfigAnnotation, "kapp.k14s.io/original", "kapp.k14s.io/original-diff")

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -31,6 +32,20 @@ func (p Push) writtenIn() Name { return p.Dialect }
 func (p Push) Selects(namespace string, namespaceLabels labels.Set) bool {
 	return !p.except.Excludes(namespace) &&
 		!slices.ContainsFunc(p.where, func(s selection) bool { return !s.has(namespace, namespaceLabels) })
+}
+
+// Explain gives the reasons for what Selects returns.
+func (p Push) Explain(namespace string, namespaceLabels labels.Set) []string {
+	if _, exclusion := p.except.ItemsFor(namespace); exclusion != "" {
+		return []string{fmt.Sprintf("the item %q of %s excludes the namespace", "!"+exclusion, replicateToKey)}
+	}
+	var reasons []string
+	for _, s := range p.where {
+		if s.has(namespace, namespaceLabels) == p.Selects(namespace, namespaceLabels) {
+			reasons = append(reasons, s.explain(namespace, namespaceLabels)...)
+		}
+	}
+	return slices.Compact(reasons)
 }
 
 // SpellsOut reports whether the push has the namespace's plain name in its list.

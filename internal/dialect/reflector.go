@@ -96,7 +96,7 @@ func readReflectorSelection(r *reader, scope Scope, listKey string) selection {
 	if !hasList && !hasSelector {
 		return everyNamespace()
 	}
-	var s selection
+	s := selection{selectorKey: selectorKey}
 	listValid, selectorValid := true, true
 	if hasList {
 		s.list, listValid = readRegexpList(r, scope, listKey, match.Lookahead)

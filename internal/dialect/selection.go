@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"errors"
+	"fmt"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -12,6 +13,8 @@ import (
 type selection struct {
 	list     NamespaceList
 	selector labels.Selector
+	// selectorKey is the annotation that has the selector.
+	selectorKey string
 }
 
 func everyNamespace() selection {
@@ -32,6 +35,27 @@ func dependsOnLabels[T any](parsed T) bool {
 	}
 	requirements, _ := selector.Requirements()
 	return len(requirements) > 0
+}
+
+// explain says which item or selector picks the namespace, or else why each does not.
+func (s selection) explain(namespace string, namespaceLabels labels.Set) []string {
+	inclusion, exclusion := s.list.names.ItemsFor(namespace)
+	var reasons []string
+	switch {
+	case s.list.Annotation == "" && inclusion != "":
+		return []string{"no list or selector narrows the push, so it selects every namespace"}
+	case inclusion != "" && exclusion == "":
+		return []string{fmt.Sprintf("the item %q of %s selects the namespace", inclusion, s.list.Annotation)}
+	case s.list.names.HasInclusions():
+		reasons = append(reasons, fmt.Sprintf("no item of %s selects the namespace", s.list.Annotation))
+	}
+	switch {
+	case s.selector == nil:
+		return reasons
+	case !s.selector.Matches(namespaceLabels):
+		return append(reasons, fmt.Sprintf("the selector %q of %s does not match the namespace's labels", s.selector, s.selectorKey))
+	}
+	return []string{fmt.Sprintf("the selector %q of %s matches the namespace's labels", s.selector, s.selectorKey)}
 }
 
 // maxHintedList is the length up to which a list keeps its text, so that a message can suggest a correction.

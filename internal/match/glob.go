@@ -43,7 +43,9 @@ var (
 	Objects    = Names{noun: "object name", legal: passes(validation.IsDNS1123Subdomain)}
 	DataKeys   = Names{noun: "data key", legal: passes(validation.IsConfigMapKey)}
 	LabelKeys  = Names{noun: "label key", legal: passes(validation.IsQualifiedName), starCrossesSlash: true}
-	Places     = Names{noun: "namespace or namespace/name", legal: isPlace}
+	// AnnotationKeys differs from LabelKeys in that the prefix may have capitals.
+	AnnotationKeys = Names{noun: "annotation key", legal: func(key string) bool { return LabelKeys.legal(strings.ToLower(key)) }}
+	Places         = Names{noun: "namespace or namespace/name", legal: isPlace}
 	// InjectionTargets is Places, and "/name" for an object that is in no namespace.
 	InjectionTargets = Names{noun: "namespace, namespace/name or /name", legal: func(target string) bool {
 		name, clusterScoped := strings.CutPrefix(target, "/")
@@ -134,7 +136,8 @@ func (n Names) compile(items []string, exclusions bool) (List, error) {
 
 func (n Names) glob(text string) pattern {
 	// The clone lets go of the annotation that the text is a part of.
-	return pattern{matches: n.matcher(strings.Clone(text)), size: globSize + globCharacterSize*len(text)}
+	text = strings.Clone(text)
+	return pattern{text: text, matches: n.matcher(text), size: globSize + globCharacterSize*len(text)}
 }
 
 func (n Names) matcher(glob string) func(string) bool {

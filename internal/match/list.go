@@ -19,12 +19,30 @@ type itemSet struct {
 }
 
 type pattern struct {
+	// text is the item as it was written.
+	text    string
 	matches func(name string) bool
 	size    int
 }
 
 func (s *itemSet) has(name string) bool {
 	return s.names.Has(name) || slices.ContainsFunc(s.patterns, func(p pattern) bool { return p.matches(name) })
+}
+
+// itemFor returns the first item that matches the name, or "".
+func (s *itemSet) itemFor(name string) string {
+	if s.names.Has(name) {
+		return name
+	}
+	if i := slices.IndexFunc(s.patterns, func(p pattern) bool { return p.matches(name) }); i >= 0 {
+		return s.patterns[i].text
+	}
+	return ""
+}
+
+// ItemsFor returns an item that includes the name, and one that excludes it, without its "!". Each may be empty.
+func (l List) ItemsFor(name string) (inclusion, exclusion string) {
+	return l.include.itemFor(name), l.exclude.itemFor(name)
 }
 
 // Size is about how many bytes the list holds.
@@ -44,7 +62,7 @@ func All() List {
 // OrAll makes a list of exclusions alone select everything else.
 func (l List) OrAll() List {
 	if !l.HasInclusions() {
-		l.include.patterns = []pattern{{matches: func(string) bool { return true }}}
+		l.include.patterns = []pattern{{text: "*", matches: func(string) bool { return true }}}
 	}
 	return l
 }

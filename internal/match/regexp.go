@@ -57,6 +57,7 @@ func Regexps(text string, flavor Flavor) (List, error) {
 		if err != nil {
 			return List{}, fmt.Errorf("cannot use the regular expression %.80q: %w", item, err)
 		}
+		p.text = strings.Clone(item)
 		patterns = append(patterns, p)
 	}
 	return List{include: itemSet{names: newNameSet(names), patterns: patterns}}, nil

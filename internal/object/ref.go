@@ -42,6 +42,11 @@ func (r Ref) String() string {
 	return string(r.Kind) + " " + r.Path()
 }
 
+// HoldsData reports whether the object is a Secret or a ConfigMap.
+func (r Ref) HoldsData() bool {
+	return r.Kind == Secret || r.Kind == ConfigMap
+}
+
 // KubectlArgs is "secret/name -n namespace".
 func (r Ref) KubectlArgs() string {
 	return strings.ToLower(string(r.Kind)) + "/" + r.Name + " -n " + r.Namespace

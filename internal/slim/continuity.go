@@ -2,6 +2,7 @@ package slim
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +22,8 @@ type continuity struct {
 	endedAt time.Time
 	// pendingList is set from the end of a list until the store shows it.
 	pendingList *listedVersions
+	// isFrozen keeps all further events from the informer.
+	isFrozen atomic.Bool
 }
 
 type listedVersions struct {
@@ -101,6 +104,10 @@ func (c *continuity) follow(source watch.Interface, startsWithList bool, storeVe
 		defer close(s.events)
 		for {
 			event, open := s.receive(source)
+			if c.isFrozen.Load() {
+				<-s.stopped
+				return
+			}
 			if !open {
 				return
 			}

@@ -28,6 +28,8 @@ type Factory struct {
 	// shared has one of client-go's factories per resource and namespace, because each tells its informers apart by Go type alone.
 	shared map[sharedKey]kubeinformers.SharedInformerFactory
 	caches []*resourceCache
+	// overlay is nil in the daemon.
+	overlay *Overlay
 }
 
 type sharedKey struct {
@@ -38,6 +40,7 @@ type sharedKey struct {
 type resourceCache struct {
 	name     string
 	informer cache.SharedIndexInformer
+	slim     func(raw runtime.Object) fedObject
 	// watches has one for the whole cluster, whose informer is the one above, or one for each namespace of the Scope.
 	watches []*watched
 	// unanswered is set while the API server does not answer the probes.

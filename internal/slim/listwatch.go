@@ -62,6 +62,7 @@ func NewClusterResource[Raw, List runtime.Object](name string, example Raw, clie
 // Inform returns the shared informer that caches what slim makes of each object of the resource.
 func Inform[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim func(Raw) T) cache.TypedSharedIndexInformer[T] {
 	shared := sharedCache[T](f, r.name, func(c *resourceCache) {
+		c.slim = func(raw runtime.Object) fedObject { return slim(raw.(Raw)) }
 		if f.Scope == nil {
 			c.informer = addWatch(f, c, r, metav1.NamespaceAll, slim).informer
 			return

@@ -92,6 +92,7 @@ func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	}
 	subject, rules := plan.About(target), target.Rules
 	p := plan.Plan{EventSubject: subject, TargetVersion: &target.ResourceVersion, Findings: subject.Diagnostics(&rules.Diagnostics)}
+	p.Sources = i.SourcesOf(rules.Injection)
 	if err := rules.Err(dialect.Injecting); err != nil {
 		p.Findings = append(p.Findings, subject.Invalid(err))
 		return p, nil

@@ -72,6 +72,12 @@ func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	if cached == nil || !isTarget(cached) {
 		return plan.Plan{Recheck: i.memory.Gone(key.Ref)}, nil
 	}
+	p, err := i.planTarget(ctx, cached)
+	p.Sources = i.SourcesOf(cached.Rules.Injection())
+	return p, err
+}
+
+func (i *injector) planTarget(ctx context.Context, cached *informers.Object) (plan.Plan, error) {
 	subject := plan.About(cached)
 	if err := cached.Rules.Err(dialect.Injecting); err != nil {
 		return plan.Only(subject.Invalid(err)), nil
@@ -94,7 +100,7 @@ func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 		i.remember(target)
 	}
 	injection := target.Rules.Injection()
-	d, err := decide(target, offered, i.memory.OrLast(key.Ref, target.Data[injection.Key]), time.Now())
+	d, err := decide(target, offered, i.memory.OrLast(cached.Ref(), target.Data[injection.Key]), time.Now())
 	p.Findings, p.Recheck = append(p.Findings, d.findings...), d.changesIn
 	if d.keys != nil {
 		p.DesiredState = plan.FingerprintOf(append(injection.Keys(), d.keys[injection.Key].Reveal())...)
@@ -112,7 +118,8 @@ func (i *injector) step(target *loaded.Object, keys object.Data) plan.Step {
 	}
 	return plan.Step{
 		Action: plan.Update, Source: from, Target: target.Ref(),
-		Why:   plan.Because(plan.OutOfDate, "the bundle differs from the certificates of its sources"),
-		Write: func(ctx context.Context) error { return i.writer.Update(ctx, target, content) },
+		Why:     plan.Because(plan.OutOfDate, "the bundle differs from the certificates of its sources"),
+		Content: &content,
+		Write:   func(ctx context.Context) error { return i.writer.Update(ctx, target, content) },
 	}
 }

@@ -98,6 +98,9 @@ func (p *propagator) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) 
 		return plan.Plan{}, nil
 	}
 	result := plan.Plan{EventSubject: plan.About(cached), TargetVersion: &cached.ResourceVersion}
+	if pulls := cached.Rules.Pulls(); len(pulls) > 0 {
+		result.Sources = []object.Ref{pulls[0].Source}
+	}
 	if err := cached.Rules.Err(scope); err != nil {
 		result.Findings = append(result.Findings, result.EventSubject.Invalid(err))
 	}
@@ -153,8 +156,9 @@ func (p *propagator) step(s situation, d decision) plan.Step {
 	}
 	step := plan.Step{
 		Action: plan.Update, Source: s.source.Ref(), Target: s.target.Ref(),
-		Why:   plan.Because(plan.OutOfDate, "the mark that lists the pulled keys is not current"),
-		Write: func(ctx context.Context) error { return p.writer.Update(ctx, s.target, content) },
+		Why:     plan.Because(plan.OutOfDate, "the mark that lists the pulled keys is not current"),
+		Content: &content,
+		Write:   func(ctx context.Context) error { return p.writer.Update(ctx, s.target, content) },
 	}
 	if !maps.Equal(content.Data, s.target.Data) {
 		step.Why = plan.Because(plan.OutOfDate, "the target's data differs from the source's")

@@ -84,7 +84,7 @@ func (p *Policy) refusal(from string, to *informers.Namespace) *refusal {
 	case admission.Stated && !admission.Accepts(from):
 		return &refusal{message: fmt.Sprintf("the namespace does not accept copies from %s; to allow them, %s", from, admission.Remedy(to.Name, from))}
 	case !admission.Stated && p.ProtectedNamespaces.Matches(to.Name):
-		return &refusal{message: "the namespace is protected; to allow copies, " + admission.Remedy(to.Name, from), byFlag: true}
+		return &refusal{message: "the namespace is protected by --protected-namespaces; to allow copies, " + admission.Remedy(to.Name, from), byFlag: true}
 	}
 	return nil
 }

@@ -114,6 +114,9 @@ func (r *replicator) planTarget(ctx context.Context, target object.Ref) (plan.Pl
 	if d.action != "" {
 		p.Steps = []plan.Step{r.step(s, d)}
 	}
+	if s.marks != nil {
+		p.Sources = []object.Ref{s.marks.Source}
+	}
 	if d.prunableAs != "" {
 		p.Prunable = r.prunable(s, d.prunableAs)
 	}
@@ -129,10 +132,14 @@ func (r *replicator) step(s *situation, d decision) plan.Step {
 	if d.action == plan.InSync {
 		return plan.InSyncStep(d.source.Ref, s.target)
 	}
-	return plan.Step{
+	step := plan.Step{
 		Action: d.action, Source: d.source.Ref, Target: s.target, Why: d.why, Events: d.events,
 		Write: func(ctx context.Context) error { return r.write(ctx, s, d) },
 	}
+	if d.action != plan.Delete {
+		step.Content = &d.content
+	}
+	return step
 }
 
 func (r *replicator) write(ctx context.Context, s *situation, d decision) error {

@@ -23,7 +23,7 @@ func TestGlobsMatchAmongTheListedNamespaces(t *testing.T) {
 		source := Secret("src/s", one, to, "team-*, other, kube-system")
 		c.replicate(source)
 		Equal(t, "namespaces with a copy", c.namespacesWith(source), []string{"team-a"})
-		c.ExpectWarning(source, "PushRefused", "take it out of --protected-namespaces")
+		c.ExpectWarning(source, "PushRefused", "--protected-namespaces; to allow copies, take it out")
 		Contains(t, c.Status(), "NoEffect: these namespaces get no copy, since they are not in --namespaces: other")
 		for _, action := range c.Fake.Actions() {
 			Equal(t, fmt.Sprint("whether this is in a listed namespace: ", action), slices.Contains(c.Listed, action.GetNamespace()), true)

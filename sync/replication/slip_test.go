@@ -84,7 +84,7 @@ func TestUnwantedCopyWithAnInvalidRuleStays(t *testing.T) {
 		c.Unannotate(source, to)
 		c.ExpectWarning(replica, "InvalidAnnotation", "did you mean keyferry.io/pull-from?")
 		c.expectAllUnchanged([]Object{c.Get(replica)})
-		Equal(t, "list", c.prune(false), "COPY SOURCE STAYS BECAUSE ACTION")
+		Equal(t, "list", c.prune(false), "Nothing to prune.")
 
 		c.Edit(replica, func(o *Object) {
 			delete(o.Annotations, "keyferry.io/pull-form")

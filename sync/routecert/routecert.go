@@ -100,6 +100,7 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 		EventSubject:  plan.About(target),
 		TargetVersion: &target.ResourceVersion,
 		Findings:      d.findings,
+		Sources:       secretsOf(target),
 		Expiries:      source.Expiries(tlsSecret, destinationSecret),
 	}
 	switch {

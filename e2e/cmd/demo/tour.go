@@ -67,6 +67,13 @@ func (t *tour) run(ctx context.Context) error {
 	t.say("Routes: one takes its certificate from team-a's copy of the wildcard.")
 	t.show(ctx, "team-a/shop", wildcard.Data["tls.crt"], "-n", "team-a", "route/shop", `{{.spec.tls.certificate}}`)
 
+	t.say("explain shows every place that the wildcard goes, and why a namespace does not get a Secret.")
+	t.keyferry(ctx, 0, "  Route team-a/shop", "explain", "secret/wildcard", "-n", "platform")
+	t.keyferry(ctx, 0, "no item of keyferry.io/replicate-to selects", "explain", "secret/api-token", "-n", "platform", "--to", "team-b")
+
+	t.say("status -f shows what applying the example again would do, and writes nothing.")
+	t.keyferry(ctx, 0, "Total: 1 create, 1 update", "status", "-f", "manifests/examples/replication.yaml")
+
 	t.showBrake(ctx)
 
 	t.say("Nothing is left to do, and the queues have counted the work.")

@@ -186,6 +186,19 @@ func (h *Harness) Command(use func(context.Context, []kfsync.Function)) {
 	use(p.ctx, p.functions)
 }
 
+// CommandWithObjects is Command for one that also reads the cache of Secrets and ConfigMaps.
+func (h *Harness) CommandWithObjects(use func(context.Context, informers.Objects, []kfsync.Function)) {
+	h.T.Helper()
+	build := h.build
+	defer func() { h.build = build }()
+	var objects informers.Objects
+	h.build = func(env kfsync.Env) []kfsync.Function {
+		objects = env.Caches.Objects()
+		return build(env)
+	}
+	h.Command(func(ctx context.Context, functions []kfsync.Function) { use(ctx, objects, functions) })
+}
+
 // Preview returns what the status command would report.
 func (h *Harness) Preview() *report.Status {
 	h.T.Helper()

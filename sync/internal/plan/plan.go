@@ -17,6 +17,8 @@ type Plan struct {
 	// EventSubject gets the Warning if a step fails, or if another writer keeps undoing it.
 	EventSubject Subject
 
+	// Sources are those that the key's object is a copy of or asks to be filled from, even if that is blocked.
+	Sources []object.Ref
 	// Prunable is what the daemon leaves in place, and keyferry prune would remove.
 	Prunable []Prunable
 	// PendingDeletions counts the targets of the key's object that wait for a delay or are held.

@@ -61,6 +61,8 @@ type Step struct {
 	Why            Why
 	// Write carries the step out. It is nil for InSync.
 	Write func(context.Context) error
+	// Content is what the target holds after the step, if it is a Secret or ConfigMap that is written. It lets a preview go on from there.
+	Content *object.Content
 	// Immediate exempts the step from its plan's Delay.
 	Immediate bool
 	// Events are sent once Write has succeeded.

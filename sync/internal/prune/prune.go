@@ -4,22 +4,19 @@ package prune
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"text/tabwriter"
 
 	"k8s.io/client-go/kubernetes"
-	kubeworkqueue "k8s.io/client-go/util/workqueue"
 
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 	"github.com/keyferry/keyferry/sync/internal/report"
 	"github.com/keyferry/keyferry/sync/internal/writer"
 )
-
-const parallelWrites = 8
 
 // order has releases first, because a released copy may be the source that others are handed over to.
 var order = []plan.Removal{plan.Release, plan.HandOver, plan.Deletion}
@@ -48,9 +45,30 @@ func (l List) From(source object.Ref) List {
 	})
 }
 
+// item is a copy in the JSON. docs/deletion.md describes it.
+type item struct {
+	Copy         object.Ref   `json:"copy"`
+	Source       object.Ref   `json:"source"`
+	StaysBecause plan.Reason  `json:"staysBecause"`
+	Action       plan.Removal `json:"action"`
+}
+
+// MarshalJSON gives the list a field, so that others can be added.
+func (l List) MarshalJSON() ([]byte, error) {
+	items := make([]item, len(l))
+	for i, p := range l {
+		items[i] = item{Copy: p.Step.Target, Source: p.CopyOf.Ref, StaysBecause: p.StaysBecause, Action: p.Removal}
+	}
+	return json.Marshal(map[string][]item{"items": items})
+}
+
 // WriteText prints a line for each copy.
 func (l List) WriteText(w io.Writer) error {
-	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	if len(l) == 0 {
+		_, err := fmt.Fprintln(w, "Nothing to prune.")
+		return err
+	}
+	table := report.NewTable(w)
 	fmt.Fprintln(table, "COPY\tSOURCE\tSTAYS BECAUSE\tACTION")
 	for _, p := range l {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", plan.Printable(p.Step.Target.String()), plan.Printable(p.CopyOf.Path()), p.StaysBecause, describe(p))
@@ -79,7 +97,7 @@ func (l List) Apply(ctx context.Context, client kubernetes.Interface, problems i
 			case err != nil:
 				failed++
 				notReleased[p.Step.Target] = true
-				fmt.Fprintf(problems, "Cannot %s %s: %s\n", removal, plan.Printable(p.Step.Target.String()), explain(err))
+				fmt.Fprintf(problems, "Cannot %s %s: %s\n", removal, plan.Printable(p.Step.Target.String()), writer.ExplainToUser(err))
 			case removal == plan.Deletion:
 				deleted[p.CopyOf] = append(deleted[p.CopyOf], prunedStep(p))
 			}
@@ -90,7 +108,7 @@ func (l List) Apply(ctx context.Context, client kubernetes.Interface, problems i
 			continue
 		}
 		if err := report.CreateEvent(ctx, client, report.CopiesDeleted(source, steps)); err != nil {
-			fmt.Fprintf(problems, "The copies of %s were deleted, but the Event that says so was not sent: %s\n", source, explain(err))
+			fmt.Fprintf(problems, "The copies of %s were deleted, but the Event that says so was not sent: %s\n", source, writer.ExplainToUser(err))
 		}
 	}
 	return failed
@@ -100,26 +118,16 @@ var errNotASource = errors.New("the copy that was to take it over could not be r
 
 // write returns an error, or nil, for each item.
 func (l List) write(ctx context.Context, notReleased map[object.Ref]bool) []error {
-	errs := slices.Repeat([]error{context.Canceled}, len(l))
-	kubeworkqueue.ParallelizeUntil(ctx, parallelWrites, len(l), func(i int) {
+	return writer.InParallel(ctx, len(l), func(i int) error {
 		if l[i].Removal == plan.HandOver && notReleased[l[i].Step.Source] {
-			errs[i] = errNotASource
-			return
+			return errNotASource
 		}
-		errs[i] = l[i].Step.Write(ctx)
+		return l[i].Step.Write(ctx)
 	})
-	return errs
 }
 
 func prunedStep(p plan.Prunable) plan.Step {
 	step := p.Step
 	step.Why = step.Why.And("keyferry prune deleted it")
 	return step
-}
-
-func explain(err error) string {
-	if errors.Is(err, plan.ErrOutdated) {
-		return "it or its source changed after it was listed; run the command again"
-	}
-	return plan.Printable(err.Error())
 }

@@ -3,11 +3,11 @@ package report
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
 
+	"github.com/keyferry/keyferry/internal/manifest"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/sync/internal/plan"
 )
@@ -38,12 +38,19 @@ type Item struct {
 	DelaySeconds float64     `json:"delaySeconds,omitempty"`
 	Reason       plan.Reason `json:"reason,omitempty"`
 	Message      string      `json:"message,omitempty"`
+	// Location is where the files of status -f have the Object.
+	*manifest.Location
 }
 
 // Status is what keyferry would do and say now.
 type Status struct {
 	Items  []Item          `json:"items"`
 	Totals map[Outcome]int `json:"totals"`
+	// Applied and Resolved are for status -f. Resolved is what is pending or reported now, and would no longer be.
+	Applied  *manifest.Result `json:"applied,omitempty"`
+	Resolved []Item           `json:"resolved,omitempty"`
+
+	unabridged bool
 }
 
 // IsPending reports whether the item is a write that is yet to be made.
@@ -81,66 +88,47 @@ func (s *Status) WriteJSON(w io.Writer) error {
 	return encoder.Encode(s)
 }
 
-// WriteText prints a line for each group of like items, then the totals.
-func (s *Status) WriteText(w io.Writer) error {
-	var text strings.Builder
-	queue := ""
-	for _, group := range s.groups() {
-		if group[0].Queue != queue {
-			queue = group[0].Queue
-			fmt.Fprintf(&text, "%s:\n", queue)
+// HasProblems reports whether anything is blocked or held.
+func (s *Status) HasProblems() bool {
+	return slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome == Blocked || i.Outcome == Held })
+}
+
+// NextCommands returns the arguments of the commands that look into the first problem, or else the first action.
+func (s *Status) NextCommands() []string {
+	for _, isWanted := range []func(Item) bool{has(Held), has(Blocked), Item.IsPending} {
+		i := slices.IndexFunc(s.Items, func(i Item) bool { return isWanted(i) && i.Object.HoldsData() })
+		switch {
+		case i < 0:
+		case s.Items[i].Outcome == Held:
+			return []string{"explain " + s.Items[i].Object.KubectlArgs(), "prune " + s.Items[i].Object.KubectlArgs()}
+		default:
+			return []string{"explain " + s.Items[i].Object.KubectlArgs()}
 		}
-		writeGroup(&text, group)
 	}
-	var totals []string
+	return nil
+}
+
+func has(outcome Outcome) func(Item) bool {
+	return func(i Item) bool { return i.Outcome == outcome }
+}
+
+// Sort puts items in the order of the report.
+func Sort(items []Item) {
+	slices.SortFunc(items, func(a, b Item) int { return cmp.Or(a.compareGroup(b), a.Target.Compare(b.Target)) })
+}
+
+// NewStatus returns the report of these items. Unless it is unabridged, its text names only a few targets of each group.
+func NewStatus(items []Item, unabridged bool) *Status {
+	Sort(items)
+	if items == nil {
+		items = []Item{} // The JSON has a list, and not null.
+	}
+	status := &Status{Items: items, Totals: map[Outcome]int{}, unabridged: unabridged}
 	for _, outcome := range outcomes {
-		if count := s.Totals[outcome]; count > 0 || outcome == InSync {
-			totals = append(totals, fmt.Sprintf("%d %s", count, outcome))
-		}
+		status.Totals[outcome] = 0
 	}
-	fmt.Fprintf(&text, "Total: %s\n", strings.Join(totals, ", "))
-	_, err := io.WriteString(w, text.String())
-	return err
-}
-
-// groups gathers the targets of one source and outcome, and the objects of one finding.
-func (s *Status) groups() [][]Item {
-	var groups [][]Item
-	start := 0
-	for end := 1; end <= len(s.Items); end++ {
-		if end == len(s.Items) || !s.Items[end].continues(s.Items[end-1]) {
-			groups = append(groups, s.Items[start:end])
-			start = end
-		}
+	for _, item := range items {
+		status.Totals[item.Outcome]++
 	}
-	return groups
-}
-
-func (i Item) continues(previous Item) bool {
-	if i.aboutItself() && previous.aboutItself() {
-		previous.Object = i.Object
-	}
-	return i.compareGroup(previous) == 0
-}
-
-func (i Item) aboutItself() bool {
-	return i.Target == object.Ref{}
-}
-
-func writeGroup(text *strings.Builder, group []Item) {
-	first := group[0]
-	var objects []string
-	var targets []object.Ref
-	for _, item := range group {
-		objects = append(objects, item.Object.String())
-		targets = append(targets, item.Target)
-	}
-	fmt.Fprintf(text, "  %-8s %s", first.Outcome, abridge(slices.Compact(objects), ", "))
-	if !first.aboutItself() {
-		fmt.Fprintf(text, " -> %s %s", first.Target.Kind, examplesOf(targets))
-	}
-	if first.DelaySeconds > 0 {
-		fmt.Fprintf(text, " (after %gs)", first.DelaySeconds)
-	}
-	fmt.Fprintf(text, "\n%11s%s: %s\n", "", first.Reason, first.Message)
+	return status
 }

@@ -1,8 +1,6 @@
 package report
 
 import (
-	"cmp"
-	"slices"
 	"unique"
 
 	"github.com/keyferry/keyferry/sync/internal/plan"
@@ -28,7 +26,7 @@ func NewStatusBuilder(namespace string, all bool) *StatusBuilder {
 func (b *StatusBuilder) Planned(key QueueKey, p plan.Plan) {
 	delete(b.listed, key)
 	delete(b.unlisted, key)
-	for _, item := range itemsOf(key.Queue, p) {
+	for _, item := range ItemsOf(key.Queue, p) {
 		switch {
 		case b.namespace != "" && !item.touches(b.namespace):
 		case item.Outcome == InSync && !b.all:
@@ -42,26 +40,23 @@ func (b *StatusBuilder) Planned(key QueueKey, p plan.Plan) {
 
 // Status returns the report, and leaves the builder empty.
 func (b *StatusBuilder) Status() *Status {
-	status := &Status{Items: []Item{}, Totals: map[Outcome]int{}}
-	for _, outcome := range outcomes {
-		status.Totals[outcome] = 0
-	}
+	inSync := 0
 	for _, count := range b.unlisted {
-		status.Totals[InSync] += count
+		inSync += count
 	}
 	clear(b.unlisted)
-	for key, items := range b.listed {
-		status.Items = append(status.Items, items...)
+	var items []Item
+	for key, listed := range b.listed {
+		items = append(items, listed...)
 		delete(b.listed, key)
 	}
-	for _, item := range status.Items {
-		status.Totals[item.Outcome]++
-	}
-	slices.SortFunc(status.Items, func(a, b Item) int { return cmp.Or(a.compareGroup(b), a.Target.Compare(b.Target)) })
+	status := NewStatus(items, b.all)
+	status.Totals[InSync] += inSync
 	return status
 }
 
-func itemsOf(queue string, p plan.Plan) []Item {
+// ItemsOf returns an item for each step in order, and then one for each finding.
+func ItemsOf(queue string, p plan.Plan) []Item {
 	var items []Item
 	for _, step := range p.Steps {
 		items = append(items, Item{

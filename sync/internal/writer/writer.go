@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
@@ -68,6 +69,15 @@ type draft interface {
 }
 
 func (w Writer) draft(target object.Ref, meta metav1.ObjectMeta, content object.Content, immutable bool) draft {
+	rendered := Render(target, meta, content, immutable)
+	if secret, isSecret := rendered.(*corev1.Secret); isSecret {
+		return typedDraft[corev1.Secret]{w.Client.CoreV1().Secrets(target.Namespace), secret}
+	}
+	return typedDraft[corev1.ConfigMap]{w.Client.CoreV1().ConfigMaps(target.Namespace), rendered.(*corev1.ConfigMap)}
+}
+
+// Render returns the Secret or ConfigMap with that content, in the API's form.
+func Render(target object.Ref, meta metav1.ObjectMeta, content object.Content, immutable bool) runtime.Object {
 	meta.Namespace, meta.Name = target.Namespace, target.Name
 	meta.Labels, meta.Annotations = content.Labels, content.Annotations
 	var immutableField *bool
@@ -83,11 +93,9 @@ func (w Writer) draft(target object.Ref, meta metav1.ObjectMeta, content object.
 		}
 	}
 	if target.Kind == object.Secret {
-		return typedDraft[corev1.Secret]{w.Client.CoreV1().Secrets(target.Namespace),
-			&corev1.Secret{ObjectMeta: meta, Type: content.Type, Data: binary, Immutable: immutableField}}
+		return &corev1.Secret{ObjectMeta: meta, Type: content.Type, Data: binary, Immutable: immutableField}
 	}
-	return typedDraft[corev1.ConfigMap]{w.Client.CoreV1().ConfigMaps(target.Namespace),
-		&corev1.ConfigMap{ObjectMeta: meta, Data: text, BinaryData: binary, Immutable: immutableField}}
+	return &corev1.ConfigMap{ObjectMeta: meta, Data: text, BinaryData: binary, Immutable: immutableField}
 }
 
 type typedDraft[T corev1.Secret | corev1.ConfigMap] struct {

@@ -1,9 +1,8 @@
-package main
+package cli
 
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,13 +14,6 @@ import (
 )
 
 const deploymentLabel = "app.kubernetes.io/name=keyferry"
-
-// policyFlags decide what the daemon does. The flags that say how to reach Kong are not among them:
-// they name an address and files that are meant for the pod, and any tenant can label a Deployment.
-var policyFlags = []string{
-	"controllers", "namespaces", "dialects", "source-namespaces", "protected-namespaces", "deletion-delay", "max-deletes",
-	"ca-namespace", "ca-secret", "kong-namespaces", "ingress-class",
-}
 
 // readPolicyFromDeployment takes the policy from the arguments of the daemon, if it can, and returns a sentence that says so.
 func (o *options) readPolicyFromDeployment(ctx context.Context, config *rest.Config, ownNamespace string) string {
@@ -36,13 +28,11 @@ func (o *options) readPolicyFromDeployment(ctx context.Context, config *rest.Con
 		return fmt.Sprintf(usingDefaults+"%d Deployments have the label %s. Pass the daemon's flags.", len(deployments), deploymentLabel)
 	}
 	name := deployments[0].Namespace + "/" + deployments[0].Name
-	daemon, err := parseArgs(daemonArgs(deployments[0].Spec.Template.Spec.Containers), io.Discard)
+	daemon, err := parseDaemonArgs(daemonArgs(deployments[0].Spec.Template.Spec.Containers))
 	if err != nil {
 		return fmt.Sprintf(usingDefaults+"the arguments of Deployment %s cannot be read: %.200q", name, err.Error())
 	}
-	o.replication, o.caNamespace, o.caSecret = daemon.replication, daemon.caNamespace, daemon.caSecret
-	o.controllers, o.kong.Namespaces, o.kong.IngressClass = daemon.controllers, daemon.kong.Namespaces, daemon.kong.IngressClass
-	o.namespaces = daemon.namespaces
+	o.policy = daemon.policy
 	if daemon.kong.AdminURL != "" && o.kong.AdminURL == "" {
 		return fmt.Sprintf("Using the flags of Deployment %s. Kong is left out; to include it, pass --kong-admin-url and --kong-tag.", name)
 	}
@@ -73,4 +63,14 @@ func daemonArgs(containers []corev1.Container) []string {
 		return container.Args
 	}
 	return slices.Concat(container.Command[1:], container.Args)
+}
+
+// parseDaemonArgs reads the flags, and runs nothing.
+func parseDaemonArgs(args []string) (*options, error) {
+	daemon := &options{Process: Process{Args: []string{"keyferry"}}}
+	root := newRootCommand(daemon)
+	if err := root.ParseFlags(normalize(args, root)); err != nil {
+		return nil, err
+	}
+	return daemon, daemon.validate()
 }

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+
+	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/sync/cabundle"
+	"github.com/keyferry/keyferry/sync/dataplane"
+	"github.com/keyferry/keyferry/sync/replication"
+)
+
+type options struct {
+	Process
+
+	kubeconfig, context string
+	qps                 float64
+	verbosity           uint
+	logFormat           format
+
+	policy      policy
+	policyFlags *pflag.FlagSet
+	// kong says how to reach Kong. That is no part of the policy, which may come from a Deployment: it
+	// names an address and files that are meant for the pod, and any tenant can label a Deployment.
+	kong dataplane.Config
+
+	// The daemon's.
+	metricsAddress, probeAddress string
+	leaderElect                  bool
+	leaseNamespace               string
+	workers                      int
+
+	// The commands'.
+	namespace     string
+	allNamespaces bool
+	output        format
+	timeout       time.Duration
+}
+
+// policy is the flags that decide what the daemon does.
+type policy struct {
+	controllers, namespaces []string
+	replication             replication.Policy
+	caNamespace, caSecret   string
+	kongNamespaces          match.List
+	ingressClass            string
+}
+
+func (p *policy) flags() *pflag.FlagSet {
+	f := pflag.NewFlagSet("policy", pflag.ContinueOnError)
+	parsed(f, &p.controllers, "controllers", "", "`queues` to run, of "+strings.Join(queues, ",")+"; * is the first five (default: *)", parseQueues)
+	parsed(f, &p.namespaces, "namespaces", "", "`names` of the only namespaces to watch, so that a Role in each is enough (default: the whole cluster)", parseNamespaces)
+	parsed(f, &p.replication.Dialects, "dialects", dialect.Default().String(), "other `tools` whose annotations are honoured; default and all stand for several", parseDialects)
+	parsed(f, &p.replication.SourceNamespaces, "source-namespaces", "*", "`globs` of the namespaces that may push", match.Namespaces.Selection)
+	parsed(f, &p.replication.ProtectedNamespaces, "protected-namespaces", "kube-system,openshift-*",
+		"`globs` of the namespaces that take copies only by their own accept-from", optional(match.Namespaces.Selection))
+	f.DurationVar(&p.replication.DeletionDelay, "deletion-delay", 3*time.Second, "how long an unwanted copy waits before it goes")
+	f.IntVar(&p.replication.MaxDeletes, "max-deletes", 0, "hold a source's unwanted copies while it has more than this `number` (default: no limit)")
+	parsed(f, &p.caNamespace, "ca-namespace", "cert-manager", "`namespace` of the service CA", parseName(match.Namespaces))
+	parsed(f, &p.caSecret, "ca-secret", "service-ca-root", "`name` of the service CA's Secret", parseName(match.Objects))
+	parsed(f, &p.kongNamespaces, "kong-namespaces", "*", "`globs` of the namespaces that may feed Kong", match.Namespaces.Selection)
+	parsed(f, &p.ingressClass, "ingress-class", "kong", "the `class` of Kong's Ingresses and Gateways", parseName(match.Objects))
+	return f
+}
+
+func (p *policy) runs(queue string) bool {
+	runsDefaults := len(p.controllers) == 0 || slices.Contains(p.controllers, "*")
+	return slices.Contains(p.controllers, queue) || runsDefaults && slices.Contains(defaultQueues, queue)
+}
+
+func (o *options) addSharedFlags(f *pflag.FlagSet) {
+	f.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: $KUBECONFIG, else ~/.kube/config, else the pod's ServiceAccount)")
+	f.StringVar(&o.context, "context", "", "kubeconfig context `name`")
+	f.Float64Var(&o.qps, "kube-api-qps", 0, "limit on `requests` per second to the API server (default: unlimited)")
+	f.UintVarP(&o.verbosity, "v", "v", 0, "log `level`; no level logs a Secret's values")
+	parsed(f, &o.logFormat, "log-format", "text", "log `format`: text or json", parseFormat(textFormat, jsonFormat))
+
+	o.policyFlags = o.policy.flags()
+	f.AddFlagSet(o.policyFlags)
+
+	f.StringVar(&o.kong.AdminURL, "kong-admin-url", "", "`URL` of Kong's Admin API; turns the dataplane queue on")
+	f.StringVar(&o.kong.Tag, "kong-tag", "", "the `tag` that marks this cluster's entities in Kong")
+	f.StringVar(&o.kong.TokenFile, "kong-admin-token-file", "", "`file` with the Kong-Admin-Token")
+	f.StringVar(&o.kong.CAFile, "kong-admin-ca-file", "", "`file` with the CA of the Admin API's certificate")
+}
+
+func (o *options) addDaemonFlags(f *pflag.FlagSet) {
+	f.StringVar(&o.metricsAddress, "metrics-bind-address", ":8080", "`address` of /metrics; 0 turns it off")
+	f.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "`address` of /healthz and /readyz; 0 turns them off")
+	f.BoolVar(&o.leaderElect, "leader-elect", false, "write only while holding the Lease")
+	parsed(f, &o.leaseNamespace, "leader-election-namespace", "", "`namespace` of the Lease (default: the pod's)", optional(parseName(match.Namespaces)))
+	f.IntVar(&o.workers, "workers", 16, "`number` of workers of each queue")
+}
+
+// tolerateDaemonFlags lets a Deployment's arguments be pasted after a command.
+func (o *options) tolerateDaemonFlags(f *pflag.FlagSet) {
+	hidden := pflag.NewFlagSet("daemon", pflag.ContinueOnError)
+	o.addDaemonFlags(hidden)
+	hidden.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
+	f.AddFlagSet(hidden)
+}
+
+// addCommandFlags adds those that every command with plans has.
+func (o *options) addCommandFlags(cmd *cobra.Command, namespaceUsage string) {
+	f := cmd.Flags()
+	f.VarP(newParsed(&o.namespace, "", optional(parseName(match.Namespaces))), "namespace", "n", namespaceUsage)
+	f.VarP(newParsed(&o.output, "text", parseFormat(textFormat, jsonFormat, yamlFormat)), "output", "o", "output `format`: text, json or yaml")
+	parsed(f, &o.timeout, "timeout", "5m", "`time` that the API server has for listing the cluster", parseTimeout)
+	formats := []cobra.Completion{string(textFormat), string(jsonFormat), string(yamlFormat)}
+	utilruntime.Must(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func (o *options) hasPolicyFlag() (has bool) {
+	o.policyFlags.VisitAll(func(f *pflag.Flag) { has = has || f.Changed })
+	return has
+}
+
+func (o *options) validate() error {
+	switch {
+	case o.workers < 1:
+		return errors.New("--workers must be at least 1")
+	case o.qps < 0 || math.IsNaN(o.qps):
+		return errors.New("--kube-api-qps must not be negative")
+	case o.policy.replication.DeletionDelay < 0:
+		return errors.New("--deletion-delay must not be negative")
+	case o.policy.replication.MaxDeletes < 0:
+		return errors.New("--max-deletes must not be negative")
+	case len(o.policy.namespaces) > 0 && o.policy.runs(cabundle.Queue):
+		return errors.New("the cabundle queue fills objects that are in no namespace, so it cannot run with --namespaces")
+	case o.kong.AdminURL == "" && (slices.Contains(o.policy.controllers, dataplane.Queue) || o.kong.Tag+o.kong.TokenFile+o.kong.CAFile != ""):
+		return errors.New("the dataplane queue needs --kong-admin-url")
+	}
+	return nil
+}

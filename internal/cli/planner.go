@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/object"
+	kfsync "github.com/keyferry/keyferry/sync"
+)
+
+// planner is the daemon's sync functions on filled caches, for a command that runs with the caller's rights.
+type planner struct {
+	env       kfsync.Env
+	functions []kfsync.Function
+	// namespace is that of -n, or else that of the kubeconfig's context.
+	namespace  string
+	namespaces informers.Cache[*informers.Namespace]
+	// objects is set only by startPlannerWithObjects.
+	objects informers.Objects
+}
+
+func (o *options) startPlanner(ctx context.Context) (*planner, error) {
+	return o.startPlannerWith(ctx, func(*planner) {})
+}
+
+// startPlannerWithObjects also watches Secrets and ConfigMaps if no queue does.
+func (o *options) startPlannerWithObjects(ctx context.Context) (*planner, error) {
+	return o.startPlannerWith(ctx, func(p *planner) { p.objects = p.env.Caches.Objects() })
+}
+
+func (o *options) startPlannerWith(ctx context.Context, addCaches func(*planner)) (*planner, error) {
+	if err := o.validate(); err != nil {
+		return nil, err
+	}
+	// Errors are returned; client-go's account of them is for -v.
+	logs := o.Stderr
+	if o.verbosity == 0 {
+		logs = io.Discard
+	}
+	configureLogging(o.logFormat, o.verbosity, logs)
+	config, ownNamespace, err := o.connection()
+	if err != nil {
+		return nil, err
+	}
+	inTime, cancel := context.WithTimeout(ctx, o.timeout)
+	defer cancel()
+	var policyNote string
+	if !o.hasPolicyFlag() {
+		policyNote = o.readPolicyFromDeployment(inTime, config, ownNamespace)
+	}
+
+	p := &planner{namespace: cmp.Or(o.namespace, ownNamespace)}
+	p.env, p.functions, err = o.wire(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	p.namespaces = p.env.Caches.NamespacesIfPermitted()
+	addCaches(p)
+	p.env.Caches.Start(ctx)
+	switch err := p.env.Caches.WaitForSync(inTime); {
+	case err != nil && errors.Is(inTime.Err(), context.DeadlineExceeded):
+		return nil, fmt.Errorf("the cluster was not read within --timeout=%s: %w", o.timeout, cmp.Or(p.env.Caches.Ready(), err))
+	case apierrors.IsForbidden(err):
+		return nil, fmt.Errorf("%w; if you have rights only in some namespaces, name them in --namespaces", err)
+	case err != nil:
+		return nil, err
+	}
+	if policyNote != "" {
+		fmt.Fprintln(o.Stderr, policyNote)
+	}
+	return p, nil
+}
+
+// checkNamespace fails for a namespace that is known not to exist, or that keyferry does not read.
+func (p *planner) checkNamespace(name string) error {
+	if err := p.env.Caches.Factory().Scope.Unknown(name); err != nil {
+		return err
+	}
+	// The cache is empty for a caller who may not list Namespaces.
+	if p.namespaces.Get(object.NamespaceRef(name)) == nil && len(p.namespaces.List()) > 0 {
+		return fmt.Errorf("namespace %s does not exist", name)
+	}
+	return nil
+}
+
+// startPlannerFor is startPlanner for a command whose arguments name an object.
+func (o *options) startPlannerFor(ctx context.Context, args []string) (*planner, object.Ref, error) {
+	ref, err := parseObject(args)
+	if err != nil {
+		return nil, ref, err
+	}
+	p, err := o.startPlannerWithObjects(ctx)
+	if err != nil {
+		return nil, ref, err
+	}
+	ref.Namespace = p.namespace
+	return p, ref, nil
+}
+
+// checkNamespaceFlag keeps an unset shell variable from widening a command that writes, or from sending it elsewhere.
+func (o *options) checkNamespaceFlag(cmd *cobra.Command) error {
+	if cmd.Flags().Changed("namespace") && o.namespace == "" {
+		return errors.New("the namespace is empty; name one, or leave -n out")
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keyferry/keyferry/internal/object"
+	kfsync "github.com/keyferry/keyferry/sync"
+)
+
+type pruneOptions struct {
+	*options
+	yes bool
+}
+
+func newPruneCommand(shared *options) *cobra.Command {
+	o := &pruneOptions{options: shared}
+	cmd := &cobra.Command{
+		Use:   "prune [secret/NAME | configmap/NAME]",
+		Short: "List the unwanted copies that the daemon leaves, and with --yes delete them",
+		Long: `List the copies that no source wants, and that are held, kept, or frozen by a flag. With --yes, delete them
+with your own rights. A copy that has keys of its own is released instead.
+
+The name and -n select the source, which need not exist any more. With neither, it covers the whole cluster.`,
+		Example: `  # List the unwanted copies of one source
+  keyferry prune secret/registry -n platform
+
+  # Delete those of every source in a namespace
+  keyferry prune -n tenant-x --yes`,
+		ValidArgsFunction: completeKinds,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if o.allNamespaces && (o.namespace != "" || len(args) > 0) {
+				return errors.New("-A covers every source, so it cannot be combined with -n or a name")
+			}
+			if err := o.checkNamespaceFlag(cmd); err != nil {
+				return err
+			}
+			return o.run(cmd.Context(), args)
+		},
+	}
+	o.addCommandFlags(cmd, "prune only the copies of the sources in this `namespace`")
+	cmd.Flags().BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "prune the copies of all sources, as without -n")
+	cmd.Flags().BoolVar(&o.yes, "yes", false, "delete the copies, and do not only list them")
+	return cmd
+}
+
+// start returns the source that the arguments select. It has no name if they select several.
+func (o *pruneOptions) start(ctx context.Context, args []string) (*planner, object.Ref, error) {
+	if len(args) > 0 {
+		return o.startPlannerFor(ctx, args)
+	}
+	p, err := o.startPlanner(ctx)
+	return p, object.Ref{Namespace: o.namespace}, err
+}
+
+func (o *pruneOptions) run(ctx context.Context, args []string) error {
+	p, source, err := o.start(ctx, args)
+	if err != nil {
+		return err
+	}
+	all, err := kfsync.PlanPruning(ctx, p.functions...)
+	if err != nil {
+		return err
+	}
+	list := all.From(source)
+	if err := o.print(list); err != nil {
+		return err
+	}
+	switch {
+	case len(list) == 0 && len(all) > 0:
+		fmt.Fprintln(o.Stderr, "Other sources have copies to prune. The name and -n select the source; leave them out to list all.")
+	case len(list) == 0:
+	case !o.yes:
+		o.say("Nothing was changed. To prune, add --yes.")
+	default:
+		return o.sayDone("Pruned", len(list), list.Apply(ctx, p.env.Client, o.Stderr))
+	}
+	return nil
+}
+
+// sayDone ends a command that has written.
+func (o *options) sayDone(verb string, total, failed int) error {
+	o.say("%s %d of %d.", verb, total-failed, total)
+	if failed > 0 {
+		return errUnsettled
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// parsedValue is a flag whose text goes through parse.
+type parsedValue[T any] struct {
+	target *T
+	text   string
+	parse  func(string) (T, error)
+}
+
+func newParsed[T any](target *T, initial string, parse func(string) (T, error)) *parsedValue[T] {
+	*target, _ = parse(initial) // a test holds the defaults to be valid
+	return &parsedValue[T]{target: target, text: initial, parse: parse}
+}
+
+func (v *parsedValue[T]) Set(text string) (err error) {
+	v.text = text
+	*v.target, err = v.parse(text)
+	return err
+}
+
+func (v *parsedValue[T]) String() string { return v.text }
+func (v *parsedValue[T]) Type() string   { return "string" }
+
+func parsed[T any](f *pflag.FlagSet, target *T, name, initial, usage string, parse func(string) (T, error)) {
+	f.Var(newParsed(target, initial, parse), name, usage)
+}
+
+func optional[T any](parse func(string) (T, error)) func(string) (T, error) {
+	return func(text string) (none T, err error) {
+		if strings.TrimSpace(text) == "" {
+			return none, nil
+		}
+		return parse(text)
+	}
+}
+
+func parseName(names match.Names) func(string) (string, error) {
+	return func(text string) (string, error) { return text, names.Check(text) }
+}
+
+func parseDialects(text string) (dialect.Set, error) {
+	var set dialect.Set
+	err := set.Set(text)
+	return set, err
+}
+
+func parseNamespaces(text string) ([]string, error) {
+	names := match.Items(text)
+	if len(names) == 0 {
+		// An unset shell variable must not widen keyferry to the whole cluster.
+		return nil, errors.New("name a namespace, or leave the flag out to watch the whole cluster")
+	}
+	for _, name := range names {
+		if err := match.Namespaces.Check(name); err != nil {
+			return nil, fmt.Errorf("%w; the flag takes plain names and no globs", err)
+		}
+	}
+	return names, nil
+}
+
+func parseQueues(text string) ([]string, error) {
+	names := match.Items(strings.ToLower(text))
+	for _, name := range names {
+		if name != "*" && !slices.Contains(queues, name) {
+			return nil, fmt.Errorf("unknown queue %q; choose from *,%s", name, strings.Join(queues, ","))
+		}
+	}
+	return names, nil
+}
+
+func parseTimeout(text string) (time.Duration, error) {
+	timeout, err := time.ParseDuration(text)
+	if err != nil || timeout <= 0 {
+		return 0, errors.New("give a time above zero with its unit, such as 30s")
+	}
+	return timeout, nil
+}
+
+// parseObject reads a Secret or ConfigMap as kubectl names it: "secret/NAME" or "secret NAME". The result has no namespace.
+func parseObject(args []string) (object.Ref, error) {
+	kinds := map[string]object.Kind{
+		"secret": object.Secret, "secrets": object.Secret, "configmap": object.ConfigMap, "configmaps": object.ConfigMap, "cm": object.ConfigMap,
+	}
+	if len(args) > 2 || len(args) == 2 && strings.Contains(args[0], "/") {
+		return object.Ref{}, fmt.Errorf("unexpected argument %q; the command takes one object", args[len(args)-1])
+	}
+	resource, name, _ := strings.Cut(strings.Join(args, "/"), "/")
+	kind, known := kinds[strings.ToLower(resource)]
+	if !known || match.Objects.Check(name) != nil {
+		return object.Ref{}, fmt.Errorf("%q names no object; write secret/NAME or configmap/NAME, and give its namespace with -n", strings.Join(args, " "))
+	}
+	return object.Ref{Kind: kind, Name: name}, nil
+}
+
+var completeKinds = cobra.FixedCompletions([]cobra.Completion{"secret/", "configmap/"}, cobra.ShellCompDirectiveNoSpace|cobra.ShellCompDirectiveNoFileComp)

@@ -1,0 +1,55 @@
+package manifest
+
+import (
+	"slices"
+
+	yamlv3 "sigs.k8s.io/yaml/goyaml.v3"
+)
+
+type node = yamlv3.Node
+
+// position finds the lines of a document's fields. Its values are never read through it.
+type position struct {
+	// start is the line that the nodes count from.
+	start Location
+	node  *node
+}
+
+func positionOf(text []byte, start Location) position {
+	var root node
+	// Without nodes, as for JSON that is not YAML, every field is reported at the start.
+	if yamlv3.Unmarshal(text, &root) != nil || len(root.Content) == 0 {
+		return position{start: start, node: &node{Line: 1}}
+	}
+	return position{start: start, node: root.Content[0]}
+}
+
+// at returns the line of the field at that path, or of the nearest one above it.
+func (p position) at(path ...string) Location {
+	line, current := p.node.Line, p.node
+	for _, name := range path {
+		key, value := fieldOf(current, name)
+		if key == nil {
+			break
+		}
+		line, current = key.Line, value
+	}
+	return Location{File: p.start.File, Line: p.start.Line + line - 1}
+}
+
+// item returns the position of an item of a list.
+func (p position) item(i int) position {
+	if _, items := fieldOf(p.node, "items"); items != nil && i < len(items.Content) {
+		p.node = items.Content[i]
+	}
+	return p
+}
+
+func fieldOf(mapping *node, name string) (key, value *node) {
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if len(pair) == 2 && pair[0].Value == name {
+			key, value = pair[0], pair[1]
+		}
+	}
+	return key, value
+}
