@@ -67,6 +67,10 @@ func TestBadInputExitsWithOneLineThatNamesIt(t *testing.T) {
 		"--namespaces=team-*":                        "plain names and no globs",
 		"--namespaces=,":                             "name a namespace",
 		"--namespaces=a --controllers=cabundle":      "cannot run with --namespaces",
+		"--controllers=serviceaccount":               "needs --attach-pull-secrets",
+		"--attach-pull-secrets=registry":             "is not namespace/name",
+		"--max-restarts=-1":                          "--max-restarts",
+		"--restart-delay=-1s":                        "--restart-delay",
 		"--workers=0":                                "--workers",
 		"--kube-api-qps=-1":                          "--kube-api-qps",
 		"--deletion-delay=-1s":                       "--deletion-delay",
@@ -92,6 +96,32 @@ func TestBadInputExitsWithOneLineThatNamesIt(t *testing.T) {
 		fixture.Contains(t, output, says)
 		fixture.Lacks(t, output, "hunter2")
 	}
+}
+
+func TestKubeconfigIsChosenInTheOrderThatHelpGives(t *testing.T) {
+	help, _ := keyferry(t, "--help")
+	fixture.Contains(t, help, "$KUBECONFIG, else ~/.kube/config")
+
+	// Each file lacks its current context, so the error says which one was read.
+	home := t.TempDir()
+	write := func(path string) string {
+		path = filepath.Join(home, path)
+		fixture.Equal(t, "error", os.MkdirAll(filepath.Dir(path), 0o700), nil)
+		fixture.Equal(t, "error", os.WriteFile(path, []byte("current-context: from-"+filepath.Base(path)), 0o600), nil)
+		return path
+	}
+	expect := func(args, context string) {
+		t.Helper()
+		output, _ := keyferry(t, args)
+		fixture.Contains(t, output, context)
+	}
+	write(".kube/config")
+	t.Setenv("HOME", home)
+	t.Setenv("KUBECONFIG", "")
+	expect("status", "from-config")
+	t.Setenv("KUBECONFIG", write("variable"))
+	expect("status", "from-variable")
+	expect("status --kubeconfig="+write("flag"), "from-flag")
 }
 
 func TestVersionAndHelp(t *testing.T) {

@@ -91,9 +91,11 @@ func TestHelmRendersTheManifests(t *testing.T) {
 	Equal(t, "the default rendering", render(""), plain)
 
 	for component, values := range (Map{
-		"kong":       "kong: {adminURL: 'http://kong', tag: t}",
-		"cabundle":   "queues: {cabundle: true}",
-		"monitoring": "{serviceMonitor: {enabled: true}, prometheusRule: {enabled: true}, dashboard: {enabled: true}}",
+		"kong":           "kong: {adminURL: 'http://kong', tag: t}",
+		"cabundle":       "queues: {cabundle: true}",
+		"restart":        "queues: {restart: true}",
+		"serviceaccount": "attachPullSecrets: [platform/registry]",
+		"monitoring":     "{serviceMonitor: {enabled: true}, prometheusRule: {enabled: true}, dashboard: {enabled: true}}",
 	}) {
 		added := render(values)
 		maps.DeleteFunc(added, func(name string, _ *unstructured.Unstructured) bool { return plain[name] != nil })
@@ -199,6 +201,18 @@ func TestHelmGivesEachQueueItsRights(t *testing.T) {
 			s.Ingress(s.src+"/web", "kong", source.Name, host)
 			s.Expect(func() error { return Differ("certificate", kong.Served()[host], source.Data["tls.crt"]) })
 		}},
+		{"--set=attachPullSecrets={src/registry},attachTo={app}", "list configmaps", func(s *scene, _ Object) {
+			s.kubectl("create", "serviceaccount", "app", "--namespace="+s.src)
+			s.Create(RegistrySecret(s.src + "/registry"))
+			s.ExpectPullSecrets(Named("ServiceAccount", s.src+"/app"), "registry")
+		}},
+		{"--set=queues.restart=true,restartDelay=0s,maxRestarts=1", "update secrets", func(s *scene, source Object) {
+			w := Named("Deployment", s.src+"/web").Annotated(restartOnChange, "true")
+			s.deploy(w, source)
+			s.kubectl("wait", "deployment/web", "--namespace="+s.src, `--for=jsonpath={.metadata.annotations.state\.keyferry\.io/used-data}`, "--timeout="+patience.String())
+			s.SetData(source, two)
+			s.ExpectEvent(w, "Restarted")
+		}},
 		{"--set=queues.cabundle=true", "update secrets", func(s *scene, source Object) {
 			webhooks := s.CreateWith(Named(validating, s.src).Annotated(injectFrom, source.Path()), neverCalled)
 			s.ExpectCABundles(webhooks, source.Data["ca.crt"])
@@ -210,7 +224,7 @@ func TestHelmGivesEachQueueItsRights(t *testing.T) {
 			}
 			s := e.scene(t)
 			args := []string{"upgrade", "--install", "keyferry", chart, inNamespace, "--create-namespace", "--set=deletionDelay=0s",
-				e.valuesFile("queues: {replication: false, propagation: false, injection: false, routecert: false}"), test.values}
+				e.valuesFile("queues: {replication: false, propagation: false, injection: false, routecert: false}"), strings.ReplaceAll(test.values, "src/", s.src+"/")}
 			if withRoles {
 				args = append(args, fmt.Sprintf("--set=namespaces={%s,%s}", s.src, s.a))
 			}

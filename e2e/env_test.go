@@ -36,7 +36,7 @@ const (
 )
 
 var (
-	one, two = Map{"k": canary + "-one"}, Map{"k": canary + "-two"}
+	one, two, three = Map{"k": canary + "-one"}, Map{"k": canary + "-two"}, Map{"k": canary + "-three"}
 	// clusters limits how many control planes run at once.
 	clusters = make(chan struct{}, runtime.NumCPU()+1)
 )

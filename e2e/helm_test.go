@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -111,4 +113,30 @@ func TestHelmChartGetsATLSSecret(t *testing.T) {
 
 	s.helm("uninstall", "shop", namespace)
 	s.ExpectAbsent(secret, Named("Secret", s.a+"/shop-tls-source"))
+}
+
+func TestHelmUpgradeCausesOneRollout(t *testing.T) {
+	e, k := newWorkloadEnv(t)
+	e.start(restartArgs...)
+	const app = "e2e/testdata/app-chart"
+	values := func(image string, data Map) string { return fmt.Sprintf("--set=image=%s,value=%s", image, data["k"]) }
+	upgrade := func(image string, data Map, history string) {
+		t.Helper()
+		e.helm("upgrade", "--install", "app", app, values(image, data))
+		k.expectHistories(map[string]int{history: 1})
+		e.expectRolledOut()
+	}
+	upgrade("v1", one, "one")
+
+	t.Log("The ConfigMap and the pod template change together.")
+	upgrade("v2", two, "one two")
+	Equal(t, "keyferry's Events", slices.ContainsFunc(e.Events(Named("Deployment", "default/web")), func(line string) bool { return strings.Contains(line, "Restarted") }), false)
+
+	t.Log("Only the ConfigMap changes, so keyferry restarts it.")
+	upgrade("v2", three, "one two three")
+
+	t.Log("Neither a later upgrade nor a server-side apply undoes that restart.")
+	upgrade("v2", three, "one two three")
+	e.pipe(e.helm("template", "app", app, values("v2", three)), "apply", "--server-side", "--field-manager=flux", "-f", "-")
+	k.expectHistories(map[string]int{"one two three": 1})
 }

@@ -104,7 +104,7 @@ func TestOverlayOfTheManualWithEveryComponent(t *testing.T) {
 	text := strings.ReplaceAll(e.exampleUnder("install.md", "With kustomize"), "# - ", "- ")
 	e.Must(os.WriteFile(filepath.Join(overlay, "kustomization.yaml"), []byte(text), 0o600))
 
-	Contains(t, e.kubectl("apply", "-k", overlay), "keyferry-kong", "keyferry-cabundle", "servicemonitor", "prometheusrule", "configmap/keyferry-dashboard")
+	Contains(t, e.kubectl("apply", "-k", overlay), "keyferry-kong", "keyferry-cabundle", "keyferry-restart", "keyferry-serviceaccount", "servicemonitor", "prometheusrule", "configmap/keyferry-dashboard")
 	Contains(t, e.kubectl("get", "deployment", "keyferry", "--namespace="+cluster.Namespace, "--output=yaml"),
 		"image: registry.example.com/keyferry:v1", "--source-namespaces=platform")
 	e.kubectl("delete", "-k", overlay, "--wait=false")

@@ -37,14 +37,15 @@ func TestExampleThatOpensEachFeaturePage(t *testing.T) {
 	kong := kongtest.New()
 	server := httptest.NewServer(kong)
 	t.Cleanup(server.Close)
-	e.kubectl("apply", "-f", "manifests/kong/")
-	e.start("--kong-admin-url="+server.URL, "--kong-tag=cluster-a")
+	e.kubectl("apply", "-f", "manifests/kong/", "-f", "manifests/serviceaccount/", "-f", "manifests/restart/")
+	e.start(append(restartArgs, "--kong-admin-url="+server.URL, "--kong-tag=cluster-a", "--attach-pull-secrets=platform/registry")...)
 
 	ca := certtest.NewCA()
 	pair := ca.TLSData()
 	e.Create(Secret("cert-manager/service-ca-root", Map{"tls.crt": ca.PEM}), Secret("team-a/shop-tls", pair), Secret("team-b/store-tls", pair))
 	for page, heading := range (Map{
 		"replication.md": "Replication", "propagation.md": "Propagation", "injection.md": "CA injection", "routes.md": "Route certificates", "kong.md": "Kong",
+		"pull-secrets.md": "Pull secrets", "restarts.md": "Restarts",
 	}) {
 		e.pipe(e.exampleUnder(page, heading), "apply", "-f", "-")
 	}
@@ -56,6 +57,10 @@ func TestExampleThatOpensEachFeaturePage(t *testing.T) {
 	e.Expect(func() error {
 		return Differ("certificates by host", kong.Served(), Map{"store.apps.example.com": pair["tls.crt"]})
 	})
+	e.ExpectPullSecrets(Named("ServiceAccount", "team-a/shop"), "registry")
+	e.settle()
+	e.SetData(Named("Secret", "platform/api-token"), Map{"token": "rotated"})
+	e.ExpectEvent(Named("Deployment", "team-a/shop"), "Normal Restarted", "Secret api-token")
 }
 
 func TestRecipeForAnOperatorsSecret(t *testing.T) {

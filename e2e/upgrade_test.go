@@ -30,9 +30,6 @@ type upgradeCase struct {
 	afterRollback func()
 }
 
-// three is the data of the rotation that follows the rollback.
-var three = Map{"k": canary + "-three"}
-
 func TestUpgradeAndRollback(t *testing.T) {
 	releasedBinary := os.Getenv("RELEASED_BINARY")
 	if releasedBinary == "" {

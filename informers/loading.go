@@ -22,16 +22,11 @@ func (s Objects) Load(ctx context.Context, ref object.Ref) (*Object, error) {
 
 // WithBody is Load for a cached object, even one that is being deleted. The result may be a newer version.
 func (s Objects) WithBody(ctx context.Context, cached *Object) (*Object, error) {
-	switch {
-	case cached == nil:
+	if cached == nil {
 		return nil, nil
-	case cached.hasTooManyFields:
-		return nil, &payload.ReadError{Ref: cached.Ref(), UID: cached.UID, Err: payload.ErrTooManyFields}
 	}
-	if cached.size > throttle.HeavySize {
-		if err := throttle.Wait(ctx); err != nil {
-			return nil, err
-		}
+	if err := awaitTurn(ctx, cached); err != nil {
+		return nil, err
 	}
 	if cached.Body != nil {
 		return cached, nil
@@ -51,6 +46,38 @@ func (s Objects) WithBody(ctx context.Context, cached *Object) (*Object, error) 
 		}
 	}
 	return o, err
+}
+
+// awaitTurn returns when the object's data may be used.
+func awaitTurn(ctx context.Context, cached *Object) error {
+	switch {
+	case cached.hasTooManyFields:
+		return &payload.ReadError{Ref: cached.Ref(), UID: cached.UID, Err: payload.ErrTooManyFields}
+	case cached.size > throttle.HeavySize:
+		return throttle.Wait(ctx)
+	}
+	return nil
+}
+
+// Peek returns the data of this very version of an object, and keeps none that the cache does not have already.
+// It returns false if the API server has another version.
+func (s Objects) Peek(ctx context.Context, cached *Object) (data object.Data, isCurrent bool, err error) {
+	if err := awaitTurn(ctx, cached); err != nil {
+		return nil, false, err
+	}
+	if cached.Body != nil {
+		return cached.Data, true, nil
+	}
+	a, err := s.caches.read(ctx, cached.Ref())
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, false, nil
+	case err != nil:
+		return nil, false, &payload.ReadError{Ref: cached.Ref(), UID: cached.UID, Err: err}
+	case !isSameVersion(a.Object, cached):
+		return nil, false, nil
+	}
+	return a.sketch.Data(), true, nil
 }
 
 // restore takes the content from the store if it is there, as it is when another object has the same.

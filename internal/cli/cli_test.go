@@ -82,9 +82,9 @@ func TestDaemonStartsOnlyWhereItIsMeantTo(t *testing.T) {
 
 func TestWhichQueuesAndDialectsRun(t *testing.T) {
 	for args, want := range map[string]string{
-		"--v=0":                    "replication propagation injection routecert dataplane",
-		"--controllers=*":          "replication propagation injection routecert dataplane",
-		"--controllers=*,CABundle": "replication propagation injection routecert dataplane cabundle",
+		"--v=0":                    "replication propagation injection routecert dataplane serviceaccount",
+		"--controllers=*":          "replication propagation injection routecert dataplane serviceaccount",
+		"--controllers=*,CABundle": "replication propagation injection routecert dataplane serviceaccount cabundle",
 		"--controllers=cabundle":   "cabundle",
 	} {
 		o, err := parseDaemonArgs([]string{"run", args, "-dialects", "default,reflector"})

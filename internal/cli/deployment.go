@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -33,6 +34,7 @@ func (o *options) readPolicyFromDeployment(ctx context.Context, config *rest.Con
 		return fmt.Sprintf(usingDefaults+"the arguments of Deployment %s cannot be read: %.200q", name, err.Error())
 	}
 	o.policy = daemon.policy
+	o.leaseNamespace = cmp.Or(o.leaseNamespace, daemon.leaseNamespace, deployments[0].Namespace)
 	if daemon.kong.AdminURL != "" && o.kong.AdminURL == "" {
 		return fmt.Sprintf("Using the flags of Deployment %s. Kong is left out; to include it, pass --kong-admin-url and --kong-tag.", name)
 	}

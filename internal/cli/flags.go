@@ -16,6 +16,8 @@ import (
 	"github.com/keyferry/keyferry/sync/cabundle"
 	"github.com/keyferry/keyferry/sync/dataplane"
 	"github.com/keyferry/keyferry/sync/replication"
+	"github.com/keyferry/keyferry/sync/restart"
+	"github.com/keyferry/keyferry/sync/serviceaccount"
 )
 
 type options struct {
@@ -52,11 +54,13 @@ type policy struct {
 	caNamespace, caSecret   string
 	kongNamespaces          match.List
 	ingressClass            string
+	attach                  serviceaccount.Config
+	restart                 restart.Config
 }
 
 func (p *policy) flags() *pflag.FlagSet {
 	f := pflag.NewFlagSet("policy", pflag.ContinueOnError)
-	parsed(f, &p.controllers, "controllers", "", "`queues` to run, of "+strings.Join(queues, ",")+"; * is the first five (default: *)", parseQueues)
+	parsed(f, &p.controllers, "controllers", "", "`queues` to run, of "+strings.Join(queues, ",")+"; * is all but the last two (default: *)", parseQueues)
 	parsed(f, &p.namespaces, "namespaces", "", "`names` of the only namespaces to watch, so that a Role in each is enough (default: the whole cluster)", parseNamespaces)
 	parsed(f, &p.replication.Dialects, "dialects", dialect.Default().String(), "other `tools` whose annotations are honoured; default and all stand for several", parseDialects)
 	parsed(f, &p.replication.SourceNamespaces, "source-namespaces", "*", "`globs` of the namespaces that may push", match.Namespaces.Selection)
@@ -68,6 +72,10 @@ func (p *policy) flags() *pflag.FlagSet {
 	parsed(f, &p.caSecret, "ca-secret", "service-ca-root", "`name` of the service CA's Secret", parseName(match.Objects))
 	parsed(f, &p.kongNamespaces, "kong-namespaces", "*", "`globs` of the namespaces that may feed Kong", match.Namespaces.Selection)
 	parsed(f, &p.ingressClass, "ingress-class", "kong", "the `class` of Kong's Ingresses and Gateways", parseName(match.Objects))
+	parsed(f, &p.attach.Sources, "attach-pull-secrets", "", "registry `Secrets`, as namespace/name, to add to ServiceAccounts; turns the serviceaccount queue on", parseSecrets)
+	parsed(f, &p.attach.Accounts, "attach-to", "default", "`globs` of the ServiceAccounts that get those Secrets", optional(match.Objects.Selection))
+	f.DurationVar(&p.restart.Delay, "restart-delay", 10*time.Second, "how long a restart waits for further changes")
+	f.IntVar(&p.restart.MaxRestarts, "max-restarts", 5, "`number` of namespaces that may roll for one source at a time; 0 is no limit")
 	return f
 }
 
@@ -96,7 +104,7 @@ func (o *options) addDaemonFlags(f *pflag.FlagSet) {
 	f.StringVar(&o.metricsAddress, "metrics-bind-address", ":8080", "`address` of /metrics; 0 turns it off")
 	f.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "`address` of /healthz and /readyz; 0 turns them off")
 	f.BoolVar(&o.leaderElect, "leader-elect", false, "write only while holding the Lease")
-	parsed(f, &o.leaseNamespace, "leader-election-namespace", "", "`namespace` of the Lease (default: the pod's)", optional(parseName(match.Namespaces)))
+	parsed(f, &o.leaseNamespace, "leader-election-namespace", "", "`namespace` of the Lease and of the restart queue's key (default: the pod's)", optional(parseName(match.Namespaces)))
 	f.IntVar(&o.workers, "workers", 16, "`number` of workers of each queue")
 }
 
@@ -133,6 +141,12 @@ func (o *options) validate() error {
 		return errors.New("--deletion-delay must not be negative")
 	case o.policy.replication.MaxDeletes < 0:
 		return errors.New("--max-deletes must not be negative")
+	case o.policy.restart.Delay < 0:
+		return errors.New("--restart-delay must not be negative")
+	case o.policy.restart.MaxRestarts < 0:
+		return errors.New("--max-restarts must not be negative")
+	case len(o.policy.attach.Sources) == 0 && slices.Contains(o.policy.controllers, serviceaccount.Queue):
+		return errors.New("the serviceaccount queue needs --attach-pull-secrets")
 	case len(o.policy.namespaces) > 0 && o.policy.runs(cabundle.Queue):
 		return errors.New("the cabundle queue fills objects that are in no namespace, so it cannot run with --namespaces")
 	case o.kong.AdminURL == "" && (slices.Contains(o.policy.controllers, dataplane.Queue) || o.kong.Tag+o.kong.TokenFile+o.kong.CAFile != ""):

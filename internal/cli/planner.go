@@ -57,7 +57,7 @@ func (o *options) startPlannerWith(ctx context.Context, addCaches func(*planner)
 	}
 
 	p := &planner{namespace: cmp.Or(o.namespace, ownNamespace)}
-	p.env, p.functions, err = o.wire(ctx, config)
+	p.env, p.functions, err = o.wire(ctx, config, ownNamespace)
 	if err != nil {
 		return nil, err
 	}

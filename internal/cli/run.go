@@ -43,7 +43,7 @@ func (o *options) runDaemon(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	env, functions, err := o.wire(ctx, config)
+	env, functions, err := o.wire(ctx, config, podNamespace)
 	if err != nil {
 		return err
 	}

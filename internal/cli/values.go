@@ -73,6 +73,18 @@ func parseNamespaces(text string) ([]string, error) {
 	return names, nil
 }
 
+func parseSecrets(text string) ([]object.Ref, error) {
+	var refs []object.Ref
+	for _, item := range match.Items(match.Tighten(text, "/")) {
+		namespace, name, _ := strings.Cut(item, "/")
+		if match.Namespaces.Check(namespace) != nil || match.Objects.Check(name) != nil {
+			return nil, fmt.Errorf("%q is not namespace/name", item)
+		}
+		refs = append(refs, object.Ref{Kind: object.Secret, Namespace: namespace, Name: name})
+	}
+	return refs, nil
+}
+
 func parseQueues(text string) ([]string, error) {
 	names := match.Items(strings.ToLower(text))
 	for _, name := range names {

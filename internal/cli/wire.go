@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/lease"
+	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/reply"
 	"github.com/keyferry/keyferry/internal/slim"
 	"github.com/keyferry/keyferry/metrics"
@@ -23,18 +25,20 @@ import (
 	"github.com/keyferry/keyferry/sync/injection"
 	"github.com/keyferry/keyferry/sync/propagation"
 	"github.com/keyferry/keyferry/sync/replication"
+	"github.com/keyferry/keyferry/sync/restart"
 	"github.com/keyferry/keyferry/sync/routecert"
 	"github.com/keyferry/keyferry/sync/scope"
+	"github.com/keyferry/keyferry/sync/serviceaccount"
 )
 
-// defaultQueues is what "*" stands for in --controllers. A queue that needs rights beyond theirs runs only if it is named.
+// defaultQueues is what "*" stands for in --controllers. The last two need rights of their own, and run only if their flags are set too.
 var (
-	defaultQueues = []string{replication.Queue, propagation.Queue, injection.Queue, routecert.Queue, dataplane.Queue}
-	queues        = slices.Concat(defaultQueues, []string{cabundle.Queue})
+	defaultQueues = []string{replication.Queue, propagation.Queue, injection.Queue, routecert.Queue, dataplane.Queue, serviceaccount.Queue}
+	queues        = slices.Concat(defaultQueues, []string{cabundle.Queue, restart.Queue})
 )
 
 // wire builds the sync functions that are on. Each asks for the caches that it needs.
-func (o *options) wire(ctx context.Context, config *rest.Config) (kfsync.Env, []kfsync.Function, error) {
+func (o *options) wire(ctx context.Context, config *rest.Config, ownNamespace string) (kfsync.Env, []kfsync.Function, error) {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return kfsync.Env{}, nil, fmt.Errorf("kubeconfig: %w", err)
@@ -56,6 +60,16 @@ func (o *options) wire(ctx context.Context, config *rest.Config) (kfsync.Env, []
 	if len(p.namespaces) > 0 {
 		env.Caches.Factory().Scope = slim.NewScope(p.namespaces)
 		functions = append(functions, scope.New(env))
+	}
+	if p.runs(restart.Queue) {
+		p.restart.KeyNamespace = cmp.Or(o.leaseNamespace, ownNamespace)
+		p.restart.ServiceCA = object.Ref{Kind: object.Secret, Namespace: p.caNamespace, Name: p.caSecret}
+		p.replication.Reserved = p.restart.KeySecret()
+		functions = append(functions, restart.New(env, p.restart))
+	}
+	if p.runs(serviceaccount.Queue) && len(p.attach.Sources) > 0 {
+		p.attach.DeletionDelay = p.replication.DeletionDelay
+		functions = append(functions, serviceaccount.New(env, p.attach))
 	}
 	if p.runs(replication.Queue) {
 		functions = append(functions, replication.New(env, p.replication))

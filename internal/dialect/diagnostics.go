@@ -7,7 +7,7 @@ import (
 )
 
 // Scope is a set of activities. An invalid annotation freezes the activities that it governs.
-type Scope uint8
+type Scope uint16
 
 // The scopes.
 const (
@@ -27,6 +27,10 @@ const (
 	Retaining
 	// Granting is a Namespace's consent for the sources in it.
 	Granting
+	// Attaching is adding pull secrets to a ServiceAccount.
+	Attaching
+	// Restarting is rolling a workload.
+	Restarting
 
 	AnyScope = ^Scope(0)
 )

@@ -22,6 +22,7 @@ const (
 	mittwald   Name = "mittwald"
 	reflector  Name = "reflector"
 	kubed      Name = "kubed"
+	reloader   Name = "reloader"
 )
 
 type dialect struct {
@@ -45,6 +46,8 @@ var dialects = []dialect{
 	{name: mittwald, domains: []string{"replicator.v1.mittwald.de"}, keys: mittwaldRuleKeys, read: readMittwald, optIn: true},
 	{name: reflector, domains: []string{"reflector.v1.k8s.emberstack.com"}, keys: reflectorKeys, read: readReflector, optIn: true},
 	{name: kubed, domains: []string{"kubed.appscode.com"}, keys: kubedKeys, read: readKubed, optIn: true},
+	// It has no domains, because its annotations on a source are meant to be copied.
+	{name: reloader, keys: reloaderKeys, read: readReloaderSource, optIn: true},
 }
 
 // Set is the predecessors' dialects that are enabled. It is a flag.Value.

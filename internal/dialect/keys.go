@@ -35,6 +35,8 @@ const (
 	tlsFromKey             = nativePrefix + "tls-from"
 	destinationCAFromKey   = nativePrefix + "destination-ca-from"
 	kongSNIsKey            = nativePrefix + "kong-snis"
+	pullSecretsKey         = nativePrefix + "pull-secrets"
+	restartOnChangeKey     = nativePrefix + "restart-on-change"
 )
 
 // usage says what an annotation governs, and which kinds of object may have it.
@@ -52,6 +54,8 @@ var (
 	onSecrets    = []object.Kind{object.Secret}
 	onNamespaces = []object.Kind{object.Namespace}
 	onRoutes     = []object.Kind{object.Route}
+	onAccounts   = []object.Kind{object.ServiceAccount}
+	onWorkloads  = []object.Kind{object.Deployment, object.StatefulSet, object.DaemonSet}
 
 	nativeKeys = map[string]usage{
 		replicateToKey:         {Pushing, onSources},
@@ -79,5 +83,7 @@ var (
 		tlsFromKey:             {Serving, onRoutes},
 		destinationCAFromKey:   {Serving, onRoutes},
 		kongSNIsKey:            {Serving, onSecrets},
+		pullSecretsKey:         {Attaching, onAccounts},
+		restartOnChangeKey:     {Restarting, onWorkloads},
 	}
 )

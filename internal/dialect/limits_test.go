@@ -31,7 +31,7 @@ func TestEachLimitTakesItsLargestInputAndRefusesTheNext(t *testing.T) {
 		"patterns, and the limit is 100":                {replicateToKey, list(100, "team-%d-*"), list(101, "team-%d-*")},
 		"characters of patterns, and the limit is 4096": {replicateToKey, list(10, "%d"+strings.Repeat("*", 408)), list(10, "%d"+strings.Repeat("*", 409))},
 		"the limit is 1000 elements":                    {mittwaldTo, ".{400}", list(10, ".{990}")},
-		"no namespace name has":                         {mittwaldTo, "(?i)[a-z]+", `(?i)[\x{100}-\x{10ffff}]`},
+		"no name has":                                   {mittwaldTo, "(?i)[a-z]+", `(?i)[\x{100}-\x{10ffff}]`},
 		"the limit is 4096":                             {replicateToKey + "-selector", "a in (" + list(1000, "%d") + ")", "a in (" + list(1100, "%d") + ")"},
 		"sources, and the limit is 100":                 {"keyferry.io/inject-ca-from", list(100, "a/ca-%d"), list(101, "a/ca-%d")},
 		"the limit is 64 KiB":                           {replicateToKey, list(1000, "%d"+strings.Repeat("a", 50)), list(2000, "%d"+strings.Repeat("a", 50))},

@@ -25,6 +25,11 @@ const (
 	mergedKeysMark   = markPrefix + "merged-keys"
 	pulledKeysMark   = markPrefix + "pulled-keys"
 	filledMark       = markPrefix + "filled"
+	pullSecretsMark  = markPrefix + "pull-secrets"
+	usedDataMark     = markPrefix + "used-data"
+	rolloutMark      = markPrefix + "rollout"
+	// RestartedAtMark goes on a pod template, and so starts a rollout.
+	RestartedAtMark = markPrefix + "restarted-at"
 )
 
 // maxDialectMark is longer than the name of any dialect.

@@ -85,8 +85,8 @@ func misspeltKeyProblem(key string, dialect Name, kind object.Kind) problem {
 	if key == meant.key {
 		text = fmt.Sprintf("%s belongs on a %s, not on a %s; %s", key, describeKinds(meant.kinds), kind, remedyForMisplaced(key, kind))
 	}
-	// The gateway's queue may be off, so the replication queue reports this too.
-	if meant.scope == Serving {
+	// These queues may be off, or may not look at this kind of object, so the replication queue reports this too.
+	if meant.scope&(Serving|Attaching|Restarting) != 0 {
 		meant.scope |= Pushing
 	}
 	return problem{dialect: dialect, scope: meant.scope, unknownKey: true, text: text}
@@ -94,8 +94,11 @@ func misspeltKeyProblem(key string, dialect Name, kind object.Kind) problem {
 
 // describeKinds names the usual places of an annotation.
 func describeKinds(kinds []object.Kind) string {
-	if len(kinds) == 1 {
+	switch len(kinds) {
+	case 1:
 		return string(kinds[0])
+	case 3:
+		return fmt.Sprintf("%s, %s or %s", kinds[0], kinds[1], kinds[2])
 	}
 	return fmt.Sprintf("%s or %s", kinds[0], kinds[1])
 }

@@ -25,7 +25,7 @@ type Parser struct {
 // Parse reads what a Secret or ConfigMap says in every dialect, valid or not.
 // Those that are enabled play no part in that. The accessors of Rules apply them afterwards.
 func (p Parser) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
-	if !usesAnyDialect(kind, meta) {
+	if !usesAnyDialect(kind, meta) && !p.Dialects.needsReloaderRules(meta) {
 		return noRules
 	}
 	r := newReader(kind, meta)

@@ -28,6 +28,9 @@ type declarations struct {
 	KongCAID string
 	KongSNIs []string
 
+	// Reloader says which workloads of that dialect follow the object.
+	Reloader ReloaderSource
+
 	// What may leave it.
 	Filters  []Filter
 	consents []consent

@@ -119,7 +119,7 @@ func cutKind(item, form string) (kind object.Kind, rest string, err error) {
 }
 
 func parseRegexps(flavor match.Flavor) func(string) (match.List, error) {
-	return func(text string) (match.List, error) { return match.Regexps(text, flavor) }
+	return func(text string) (match.List, error) { return match.Namespaces.Regexps(text, flavor) }
 }
 
 func blank(text string) bool {

@@ -99,8 +99,8 @@ func TestKeyFilterPassesExactlyWhatIsSelected(t *testing.T) {
 }
 
 func TestMatching(t *testing.T) {
-	mittwald := func(text string) (List, error) { return Regexps(text, LeadingStar) }
-	reflector := func(text string) (List, error) { return Regexps(text, Lookahead) }
+	mittwald := func(text string) (List, error) { return Namespaces.Regexps(text, LeadingStar) }
+	reflector := func(text string) (List, error) { return Namespaces.Regexps(text, Lookahead) }
 	for _, test := range []struct {
 		parse         func(string) (List, error)
 		text, yes, no string
@@ -142,18 +142,18 @@ func TestRefusals(t *testing.T) {
 	refusal := func(_ List, err error) string { return fmt.Sprint(err) }
 	for says, got := range map[string]string{
 		"the limit is 10000":      refusal(Namespaces.Globs(many(10_001))),
-		"the limit is 100;":       refusal(Regexps(strings.Repeat("a.*,", 101), Lookahead)),
-		"too large":               refusal(Regexps(strings.Repeat("[a-z]{1000},", 20), LeadingStar)),
+		"the limit is 100;":       refusal(Namespaces.Regexps(strings.Repeat("a.*,", 101), Lookahead)),
+		"too large":               refusal(Namespaces.Regexps(strings.Repeat("[a-z]{1000},", 20), LeadingStar)),
 		`did you mean "dev,qa"?`:  refusal(Namespaces.Globs("^(dev|qa)$")),
 		`did you mean "a"?`:       refusal(Namespaces.Globs(`["a"]`)),
 		`"team-[" can match no`:   refusal(Namespaces.Globs("team-[")),
 		`"" can match no`:         refusal(Namespaces.Globs("a, !")),
-		"split at every comma":    refusal(Regexps("a{1,2}", LeadingStar)),
-		`is written ".*"`:         refusal(Regexps("*", Lookahead)),
-		"first alternative":       refusal(Regexps("^(?!a).*|b", Lookahead)),
-		"not closed":              refusal(Regexps("^(?!a.*", Lookahead)),
-		"unsupported Perl syntax": refusal(Regexps("team-(?!a).*", Lookahead)),
-		"unexpected )":            refusal(Regexps("a)|(?:.*", LeadingStar)),
+		"split at every comma":    refusal(Namespaces.Regexps("a{1,2}", LeadingStar)),
+		`is written ".*"`:         refusal(Namespaces.Regexps("*", Lookahead)),
+		"first alternative":       refusal(Namespaces.Regexps("^(?!a).*|b", Lookahead)),
+		"not closed":              refusal(Namespaces.Regexps("^(?!a.*", Lookahead)),
+		"unsupported Perl syntax": refusal(Namespaces.Regexps("team-(?!a).*", Lookahead)),
+		"unexpected )":            refusal(Namespaces.Regexps("a)|(?:.*", LeadingStar)),
 	} {
 		fixture.Contains(t, got, says)
 	}
@@ -177,8 +177,8 @@ func TestNameSetHasItsNamesAndNoOthers(t *testing.T) {
 }
 
 func TestRepetitionCountsAsTheManualSays(t *testing.T) {
-	_, err := Regexps("[a-z]{100}a, [a-z]{100}b", Lookahead)
+	_, err := Namespaces.Regexps("[a-z]{100}a, [a-z]{100}b", Lookahead)
 	fixture.Equal(t, "error for 800 elements", err, nil)
-	_, err = Regexps("[a-z]{100}a, [a-z]{100}b, [a-z]{100}c", Lookahead)
+	_, err = Namespaces.Regexps("[a-z]{100}a, [a-z]{100}b, [a-z]{100}c", Lookahead)
 	fixture.Contains(t, fmt.Sprint(err), "1000")
 }

@@ -12,7 +12,7 @@ import (
 const regexpCharacters = `\.+*?()|[]{}^$`
 
 var (
-	// beyondASCII finds the characters and classes that no namespace name has. Some take seconds to parse.
+	// beyondASCII finds the characters and classes that no name has. Some take seconds to parse.
 	beyondASCII = regexp.MustCompile(`[^ -~]|\\[pP]|\\x\{`)
 	// The two usual forms need no program: names with "|" between them, and a name with ".*" in it.
 	alternatives = regexp.MustCompile(`^\^?(?:([a-z0-9|-]+)|\((?:\?:)?([a-z0-9|-]+)\))\$?$`)
@@ -32,8 +32,8 @@ const (
 	Lookahead
 )
 
-// Regexps parses a list of regular expressions that each match a whole namespace name.
-func Regexps(text string, flavor Flavor) (List, error) {
+// Regexps parses a list of regular expressions that each match a whole name.
+func (n Names) Regexps(text string, flavor Flavor) (List, error) {
 	items := Items(Tighten(text, "|"))
 	if err := CheckSize(items, regexpCharacters); err != nil {
 		return List{}, err
@@ -43,7 +43,7 @@ func Regexps(text string, flavor Flavor) (List, error) {
 	compiler := regexpCompiler{flavor: flavor}
 	for _, item := range items {
 		if name := strings.TrimSuffix(strings.TrimPrefix(item, "^"), "$"); !strings.ContainsAny(name, `\.+*?()|[]^$`) {
-			if err := Namespaces.Check(name); err != nil {
+			if err := n.Check(name); err != nil {
 				return List{}, fmt.Errorf("%w; items are split at every comma", err)
 			}
 			names = append(names, name)
@@ -88,7 +88,7 @@ func (c *regexpCompiler) size() int {
 
 func (c *regexpCompiler) pattern(item string) (pattern, error) {
 	if found := beyondASCII.FindString(item); found != "" {
-		return pattern{}, fmt.Errorf("%q is for characters that no namespace name has; write ASCII, as in [a-z0-9-]", found)
+		return pattern{}, fmt.Errorf("%q is for characters that no name has; write ASCII, as in [a-z0-9-]", found)
 	}
 	if parts := likeGlob.FindStringSubmatch(item); parts != nil {
 		return Namespaces.glob(strings.ReplaceAll(parts[1], ".*", "*")), nil

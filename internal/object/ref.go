@@ -17,6 +17,11 @@ const (
 	Namespace Kind = "Namespace"
 	Route     Kind = "Route"
 
+	ServiceAccount Kind = "ServiceAccount"
+	Deployment     Kind = "Deployment"
+	StatefulSet    Kind = "StatefulSet"
+	DaemonSet      Kind = "DaemonSet"
+
 	ValidatingWebhookConfiguration Kind = "ValidatingWebhookConfiguration"
 	MutatingWebhookConfiguration   Kind = "MutatingWebhookConfiguration"
 	CustomResourceDefinition       Kind = "CustomResourceDefinition"

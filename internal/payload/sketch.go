@@ -114,6 +114,15 @@ func standIn[V string | []byte](s *Sketch, key string, value V, addTo func(diges
 	return "#" + string(digest[:])
 }
 
+// Data copies all the values out of the raw object, for a caller that does not store it.
+func (s *Sketch) Data() object.Data {
+	data := object.Data{}
+	for _, key := range append(sortedKeys(s.raw.Text), sortedKeys(s.raw.Bytes)...) {
+		data[key] = withBinary(s.value(key), s.isBinary(key))
+	}
+	return data
+}
+
 // value copies one value out of the raw object.
 func (s *Sketch) value(key string) object.Value {
 	if text, isText := s.raw.Text[key]; isText {

@@ -14,14 +14,16 @@ imagePullSecrets: []
 # They must exist. The release's own namespace is watched only if it is listed.
 namespaces: []
 
-# A queue that is off gets none of its rights. The queue dataplane runs if kong.adminURL is set.
+# A queue that is off gets none of its rights.
+# The queue dataplane runs if kong.adminURL is set, and serviceaccount if attachPullSecrets is.
 queues:
   replication: true
   propagation: true
   injection: true
   routecert: true
-  # Its rights amount to control of the cluster; see docs/security.md.
+  # The rights of each of these two amount to control of the cluster; see docs/security.md.
   cabundle: false
+  restart: false
 
 # Globs of the namespaces that may push, such as [platform]. By default every namespace may.
 sourceNamespaces: null
@@ -36,6 +38,15 @@ maxDeletes: 10
 serviceCA:
   namespace: null
   secret: null
+
+# Registry Secrets, such as [platform/registry], to add to ServiceAccounts wherever they or their copies are.
+attachPullSecrets: []
+# Globs of the ServiceAccounts that get them. The default is [default].
+attachTo: null
+# How long a restart waits for further changes, such as 30s.
+restartDelay: null
+# How many namespaces may roll for one source at a time. 0 is no limit.
+maxRestarts: null
 
 kong:
   adminURL: null

@@ -296,11 +296,12 @@ func TestWhatIsNotHonouredIsReported(t *testing.T) {
 		c.Dialects = dialect.Default()
 		old := Secret("src/old", one, "v1alpha1.replikator.gpuninja.com/enabled", "true")
 		c.Create(old, Secret("src/off", one, mittwald+"replicate-to", "("), Secret("src/far", one, kubed+"sync-contexts", "eu"),
-			Secret("src/jks", one, "cert-utils-operator.redhat-cop.io/generate-java-keystores", "true"))
+			Secret("src/jks", one, "cert-utils-operator.redhat-cop.io/generate-java-keystores", "true"),
+			ConfigMap("src/kong-ca", one).Labelled("konghq.com/ca-cert", "true"))
 		c.Start()
 		c.ExpectWarning(old, "UnsupportedAnnotation", "enabled to "+replikator)
 		c.ExpectRequests("event")
-		Contains(t, c.Status(), "the mittwald dialect is off", "sync-contexts is not implemented", "generate-java-keystores", "1 blocked, 3 note")
+		Contains(t, c.Status(), "the mittwald dialect is off", "sync-contexts is not implemented", "generate-java-keystores", "a CA from a ConfigMap", "1 blocked, 4 note")
 	})
 }
 

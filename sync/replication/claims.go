@@ -55,6 +55,9 @@ func (r *replicator) findClaims(ctx context.Context, s *situation) error {
 
 // refusalOf returns nil if the claim is allowed. A copy that "." asks for crosses no boundary, so nothing refuses it.
 func (s *situation) refusalOf(c claim) *refusal {
+	if s.target == s.policy.Reserved {
+		return &refusal{message: "that name is reserved there for keyferry's own key"}
+	}
 	if c.source.Namespace == s.target.Namespace && slices.ContainsFunc(c.pushes, func(push dialect.Push) bool { return push.HasDot }) {
 		return nil
 	}

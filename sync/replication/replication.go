@@ -41,6 +41,8 @@ type Policy struct {
 	DeletionDelay       time.Duration
 	// MaxDeletes is how many unwanted copies a source may have before they are all held. Zero is no limit.
 	MaxDeletes int
+	// Reserved is a place where no copy may go. It is zero if there is none.
+	Reserved object.Ref
 }
 
 type replicator struct {

@@ -28,6 +28,7 @@ var workloads = []struct {
 	{"injection", caRotation},
 	{"routes", routeRenewal},
 	{"crds", largeCRDs},
+	{"deployments", idleDeployments},
 	{"copies", manyCopies},
 	{"pulls", largePulls},
 	{"annotations", costlyAnnotations},

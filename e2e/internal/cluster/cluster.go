@@ -34,6 +34,8 @@ type Options struct {
 	// Controllers runs kube-controller-manager, so that deleted namespaces go, dependents
 	// are collected, quotas are counted, and service accounts and their tokens appear.
 	Controllers bool
+	// Workloads adds the controllers of Deployments, ReplicaSets, StatefulSets and DaemonSets. Their pods never start.
+	Workloads bool
 	// AdmissionPlugins are enabled beside the server's default ones.
 	AdmissionPlugins []string
 	// Binary is the keyferry to run. The default is the one that make build writes.
@@ -89,7 +91,7 @@ func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
 	if err := c.startAPIServer(ctx, adminToken); err != nil {
 		return nil, err
 	}
-	if c.Controllers {
+	if c.Controllers || c.Workloads {
 		if err := c.startControllerManager(ctx); err != nil {
 			return nil, err
 		}

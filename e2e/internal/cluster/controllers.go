@@ -19,8 +19,12 @@ func (c *Cluster) startControllerManager(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("this test needs kube-controller-manager; add it to KUBEBUILDER_ASSETS, or unset that and let make install it: %w", err)
 	}
+	enabled := controllers
+	if c.Workloads {
+		enabled += ",deployment-controller,replicaset-controller,statefulset-controller,daemonset-controller"
+	}
 	c.controllerManager, err = Spawn(program,
-		"--kubeconfig="+c.Admin.Kubeconfig, "--controllers="+controllers, "--leader-elect=false",
+		"--kubeconfig="+c.Admin.Kubeconfig, "--controllers="+enabled, "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=500",
 		"--secure-port=0", // it listens nowhere
 		"--service-account-private-key-file="+c.file("signing.key"), "--root-ca-file="+c.file("apiserver.crt"),
 	)

@@ -9,6 +9,9 @@
   {{- if .Values.kong.adminURL -}}
     {{- $on = append $on "dataplane" -}}
   {{- end -}}
+  {{- if .Values.attachPullSecrets -}}
+    {{- $on = append $on "serviceaccount" -}}
+  {{- end -}}
   {{- join "," $on -}}
 {{- end -}}
 
@@ -43,16 +46,22 @@
   "kong-tag" $v.kong.tag
   "kong-namespaces" $v.kong.namespaces
   "ingress-class" $v.kong.ingressClass
+  "attach-to" $v.attachTo
+  "restart-delay" $v.restartDelay
+  "max-restarts" $v.maxRestarts
   "workers" $v.workers
   "kube-api-qps" $v.kubeAPIQPS
   "log-format" $v.logFormat
   "v" $v.logLevel -}}
 {{- $queues := include "keyferry.queues" . -}}
-{{- if ne ($queues | trimSuffix ",dataplane") "injection,propagation,replication,routecert" -}}
+{{- if ne ($queues | trimSuffix ",serviceaccount" | trimSuffix ",dataplane") "injection,propagation,replication,routecert" -}}
   {{- $_ := set $flags "controllers" $queues -}}
 {{- end -}}
 {{- if $v.namespaces -}}
   {{- $_ := set $flags "namespaces" $v.namespaces -}}
+{{- end -}}
+{{- if $v.attachPullSecrets -}}
+  {{- $_ := set $flags "attach-pull-secrets" $v.attachPullSecrets -}}
 {{- end -}}
 {{- if $v.kong.tokenSecret -}}
   {{- $_ := set $flags "kong-admin-token-file" "/etc/keyferry/kong-token/token" -}}

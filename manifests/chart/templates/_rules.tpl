@@ -2,7 +2,7 @@
 {{- define "keyferry.rules" -}}
 {{- $queues := .Values.queues -}}
 {{- $fills := or $queues.replication $queues.propagation $queues.injection -}}
-{{- $followsConsent := or $fills $queues.cabundle -}}
+{{- $followsConsent := or $fills $queues.cabundle $queues.restart -}}
 - apiGroups: [""]
   resources: [secrets{{ if $followsConsent }}, configmaps{{ end }}]
   {{- if $queues.replication }}
@@ -62,6 +62,31 @@
 - apiGroups: [apiregistration.k8s.io]
   resources: [apiservices]
   verbs: [list, watch, patch]
+{{- end -}}
+
+{{- define "keyferry.rules.serviceaccount" -}}
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [list, watch, patch]
+{{- end -}}
+
+{{- define "keyferry.rules.restart" -}}
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, daemonsets]
+  verbs: [list, watch, patch]
+{{- end -}}
+
+{{- define "keyferry.rules.restart-key" -}}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [keyferry-restart-key]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
 {{- end -}}
 
 {{- /*

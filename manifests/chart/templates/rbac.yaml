@@ -6,6 +6,13 @@
 {{- if .Values.kong.adminURL }}
 {{- include "keyferry.grant" (dict "root" . "role" "kong" "namespaces" $watched) }}
 {{- end }}
+{{- if .Values.attachPullSecrets }}
+{{- include "keyferry.grant" (dict "root" . "role" "serviceaccount" "namespaces" $watched) }}
+{{- end }}
+{{- if .Values.queues.restart }}
+{{- include "keyferry.grant" (dict "root" . "role" "restart" "namespaces" $watched) }}
+{{- include "keyferry.grant" (dict "root" . "role" "restart-key" "namespaces" $own) }}
+{{- end }}
 {{- if .Values.queues.cabundle }}
 {{- include "keyferry.grant" (dict "root" . "role" "cabundle" "namespaces" $watched) }}
 {{- end }}

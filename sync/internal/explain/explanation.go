@@ -120,7 +120,7 @@ func (e *Explanation) NextCommands() []string {
 	}
 	for _, item := range e.Items {
 		switch {
-		case item.Outcome == report.Held, item.Reason == plan.Kept:
+		case item.IsPrunable():
 			commands = append(commands, "prune "+item.Object.KubectlArgs())
 		case item.Outcome == report.Blocked && (item.Reason == plan.TargetConflict || item.Reason == plan.AdoptionBlocked):
 			commands = append(commands, "adopt "+item.Object.KubectlArgs())

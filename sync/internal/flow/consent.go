@@ -58,11 +58,14 @@ func (g Graph) allows(source *informers.Object, pull dialect.Pull, target object
 }
 
 func (g Graph) consents(source *informers.Object, pull dialect.Pull, target object.Ref) bool {
-	var namespaceLabels labels.Set
-	if namespace := g.namespaces.Get(object.NamespaceRef(target.Namespace)); namespace != nil {
-		namespaceLabels = namespace.Labels
+	return source.Rules.ConsentsTo(pull, target, g.labelsOf(target.Namespace)) || !source.IsControlled() && g.grantsFor(pull.Source).Allows(pull, target)
+}
+
+func (g Graph) labelsOf(name string) labels.Set {
+	if namespace := g.namespaces.Get(object.NamespaceRef(name)); namespace != nil {
+		return namespace.Labels
 	}
-	return source.Rules.ConsentsTo(pull, target, namespaceLabels) || !source.IsControlled() && g.grantsFor(pull.Source).Allows(pull, target)
+	return nil
 }
 
 func (g Graph) grantsFor(source object.Ref) dialect.Grants {

@@ -1,12 +1,17 @@
 package harness
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
+	"reflect"
 	"strconv"
 	"sync"
 	"sync/atomic"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -23,7 +28,7 @@ func nextVersion() string {
 }
 
 // server adds to a fake clientset the little of an API server that plans depend
-// on: UIDs, creation times, resourceVersions with their conflicts, and dry runs.
+// on: UIDs, creation times, resourceVersions with their conflicts, workloads' generations, and dry runs.
 type server struct {
 	mu      sync.Mutex
 	tracker clienttesting.ObjectTracker
@@ -52,6 +57,7 @@ func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error
 			return true, nil, err
 		}
 		object.SetResourceVersion(nextVersion())
+		s.countGeneration(action, write.Object)
 	case clienttesting.PatchActionImpl:
 		patch, version, err := withNextVersion(write)
 		if err == nil {
@@ -61,9 +67,26 @@ func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error
 			return true, nil, err
 		}
 		write.Patch = patch
+		if current := s.current(action, write.Name); current != nil && action.GetResource().Group == appsv1.GroupName {
+			write.Patch = bytes.Replace(patch, []byte(`"resourceVersion"`), fmt.Appendf(nil, `"generation":%d,"resourceVersion"`, current.GetGeneration()+1), 1)
+		}
 		action = write
 	}
 	return clienttesting.ObjectReaction(s.tracker)(action)
+}
+
+// countGeneration does so for a Deployment, whose annotations count as its spec does.
+func (s *server) countGeneration(action clienttesting.Action, updated runtime.Object) {
+	after, isDeployment := updated.(*appsv1.Deployment)
+	if !isDeployment {
+		return
+	}
+	if before, exists := s.current(action, after.Name).(*appsv1.Deployment); exists {
+		after.Generation = before.Generation
+		if !reflect.DeepEqual(before.Spec, after.Spec) || !maps.Equal(before.Annotations, after.Annotations) {
+			after.Generation++
+		}
+	}
 }
 
 // withNextVersion returns the patch as one that also sets a new resourceVersion, and the version that it asked for.

@@ -38,6 +38,8 @@ const (
 	NothingSelected       Reason = "NothingSelected"
 	DeletionHeld          Reason = "DeletionHeld"
 	NamespaceUnavailable  Reason = "NamespaceUnavailable"
+	RestartsHeld          Reason = "RestartsHeld"
+	RestartBlocked        Reason = "RestartBlocked"
 	LimitExceeded         Reason = "LimitExceeded"
 	ReadFailed            Reason = "ReadFailed"
 	WriteFailed           Reason = "WriteFailed"
@@ -49,6 +51,7 @@ const (
 	CopiesDeleted      Reason = "CopiesDeleted"
 	PropagatedDataFrom Reason = "PropagatedDataFrom"
 	PropagatedDataTo   Reason = "PropagatedDataTo"
+	Restarted          Reason = "Restarted"
 )
 
 // The reasons that only notes have.
@@ -74,7 +77,7 @@ type Finding struct {
 	Message string
 	Target  object.Ref
 	Note    bool
-	// Held marks the note for a target whose deletion is held. Its source has the Warning.
+	// Held marks the note for a target whose deletion or restart is held. Its source has the Warning.
 	Held bool
 }
 

@@ -18,6 +18,7 @@ const (
 	Adopt   Action = "adopt"
 	Replace Action = "replace"
 	Delete  Action = "delete"
+	Restart Action = "restart"
 )
 
 // The reasons of steps. Each has a row in docs/status.md.
@@ -36,6 +37,12 @@ const (
 	AnnotationRemoved Reason = "AnnotationRemoved"
 	HasOwnRules       Reason = "HasOwnRules"
 	FinalizerLeft     Reason = "FinalizerLeft"
+	NotAttached       Reason = "NotAttached"
+	NoLongerAttached  Reason = "NoLongerAttached"
+	DataChanged       Reason = "DataChanged"
+	NotRecorded       Reason = "NotRecorded"
+	RolloutFinished   Reason = "RolloutFinished"
+	NoRestartKey      Reason = "NoRestartKey"
 )
 
 // Why says why a step is taken. The log and the status command print it.

@@ -25,7 +25,7 @@ const (
 
 // outcomes is in the order of the report.
 var outcomes = []Outcome{
-	Outcome(plan.Create), Outcome(plan.Update), Outcome(plan.Adopt), Outcome(plan.Replace), Outcome(plan.Delete), Held, Blocked, Note, InSync,
+	Outcome(plan.Create), Outcome(plan.Update), Outcome(plan.Adopt), Outcome(plan.Replace), Outcome(plan.Delete), Outcome(plan.Restart), Held, Blocked, Note, InSync,
 }
 
 // Item is one step or finding. docs/status.md describes its JSON.
@@ -58,6 +58,11 @@ func (i Item) IsPending() bool {
 	return !slices.Contains([]Outcome{InSync, Held, Blocked, Note}, i.Outcome)
 }
 
+// IsPrunable reports whether the item is an unwanted copy that keyferry prune would remove.
+func (i Item) IsPrunable() bool {
+	return (i.Outcome == Held || i.Reason == plan.Kept) && i.Target.HoldsData()
+}
+
 func (i Item) touches(namespace string) bool {
 	return i.Object.Namespace == namespace || i.Target.Namespace == namespace ||
 		i.Object == object.NamespaceRef(namespace)
@@ -80,7 +85,7 @@ func (s *Status) Settled() bool {
 	return !slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome != InSync && i.Outcome != Note })
 }
 
-// WriteJSON prints every item.
+// WriteJSON prints every item. It is for the importers of sync.Preview, to whom it was released.
 func (s *Status) WriteJSON(w io.Writer) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
@@ -99,7 +104,7 @@ func (s *Status) NextCommands() []string {
 		i := slices.IndexFunc(s.Items, func(i Item) bool { return isWanted(i) && i.Object.HoldsData() })
 		switch {
 		case i < 0:
-		case s.Items[i].Outcome == Held:
+		case s.Items[i].IsPrunable():
 			return []string{"explain " + s.Items[i].Object.KubectlArgs(), "prune " + s.Items[i].Object.KubectlArgs()}
 		default:
 			return []string{"explain " + s.Items[i].Object.KubectlArgs()}

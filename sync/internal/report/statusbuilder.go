@@ -59,10 +59,11 @@ func (b *StatusBuilder) Status() *Status {
 func ItemsOf(queue string, p plan.Plan) []Item {
 	var items []Item
 	for _, step := range p.Steps {
-		items = append(items, Item{
-			Queue: queue, Outcome: Outcome(step.Action), Object: step.Source, Target: step.Target,
-			DelaySeconds: p.Delay.Duration.Seconds(), Reason: step.Why.Reason, Message: step.Why.Message,
-		})
+		item := Item{Queue: queue, Outcome: Outcome(step.Action), Object: step.Source, Target: step.Target, Reason: step.Why.Reason, Message: step.Why.Message}
+		if step.Action != plan.InSync && !step.Immediate {
+			item.DelaySeconds = p.Delay.Duration.Seconds()
+		}
+		items = append(items, item)
 	}
 	for _, finding := range p.Findings {
 		item := Item{Queue: queue, Outcome: Blocked, Object: finding.Subject.Ref, Target: finding.Target, Reason: finding.Reason, Message: finding.Message}

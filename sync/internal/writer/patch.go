@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/keyferry/keyferry/internal/reply"
 	"github.com/keyferry/keyferry/metrics"
 )
 
@@ -21,7 +22,7 @@ type MergePatch interface {
 // PatchMetadata is the metadata of a MergePatch.
 type PatchMetadata struct {
 	Metadata struct {
-		// ResourceVersion is set by Patch.
+		// ResourceVersion is set when the patch is sent.
 		ResourceVersion string             `json:"resourceVersion"`
 		Annotations     map[string]*string `json:"annotations,omitempty"`
 	} `json:"metadata"`
@@ -39,14 +40,33 @@ func NullIfEmpty(text string) *string {
 	return &text
 }
 
+func encodeFor(current metav1.Object, patch MergePatch) ([]byte, error) {
+	patch.requireVersion(current.GetResourceVersion())
+	return json.Marshal(patch)
+}
+
 // Patch applies a merge patch to this very version of an object of any kind.
 func (w Writer) Patch(ctx context.Context, resource schema.GroupVersionResource, current metav1.Object, patch MergePatch) error {
-	patch.requireVersion(current.GetResourceVersion())
-	body, err := json.Marshal(patch)
+	body, err := encodeFor(current, patch)
 	if err != nil {
 		return err
 	}
 	return w.patch(ctx, resource, current, types.MergePatchType, body)
+}
+
+// TypedClient is the part of a typed client that patches.
+type TypedClient[T any] interface {
+	Patch(ctx context.Context, name string, patchType types.PatchType, body []byte, options metav1.PatchOptions, subresources ...string) (T, error)
+}
+
+// PatchTyped is Writer.Patch for a kind that has a typed client. The write is counted under the verb.
+func PatchTyped[T any](ctx context.Context, w Writer, verb metrics.Verb, client TypedClient[T], current metav1.Object, patch MergePatch) error {
+	body, err := encodeFor(current, patch)
+	if err != nil {
+		return err
+	}
+	_, err = client.Patch(reply.Unread(ctx), current.GetName(), types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+	return w.done(verb, err)
 }
 
 type jsonPatchOperation struct {

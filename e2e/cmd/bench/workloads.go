@@ -1,0 +1,40 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/internal/testing/fixture"
+)
+
+// idleDeployments compares the peak of the restart queue over a start, with and without Deployments that have not opted in.
+func idleDeployments(b *bench) {
+	const count, namespaces = 5000, 100
+	b.newCluster(namespaces)
+	_, err := b.cluster.Kubectl(b.ctx, "apply", "-f", "manifests/restart/")
+	b.must(err)
+	peaks := func() (peaks samples) {
+		for range b.runs {
+			b.startDaemon("--controllers=*,restart")
+			peaks = append(peaks, b.stopDaemon())
+		}
+		return peaks
+	}
+	without := peaks().median()
+	b.parallel(count, func(i int) error {
+		// kubectl's annotation and twenty variables give it about the size of a real one.
+		o := fixture.Named("Deployment", fmt.Sprint(target(i%namespaces), "/app-", i)).Annotated(corev1.LastAppliedConfigAnnotation, randomText(3*kib))
+		d := fixture.NewDeployment(o, fixture.Named("Secret", "app"), fixture.Named("ConfigMap", "app"))
+		for j := range 20 {
+			d.Spec.Template.Spec.Containers[0].Env = append(d.Spec.Template.Spec.Containers[0].Env, corev1.EnvVar{Name: fmt.Sprint("VAR_", j), Value: randomText(40)})
+		}
+		_, err := b.cluster.Admin.Client.AppsV1().Deployments(o.Namespace).Create(b.ctx, d, metav1.CreateOptions{})
+		return err
+	})
+	with := peaks()
+	b.report("5000 Deployments that have not opted in, added to the peak", with.median()-without, 16, " MiB",
+		fmt.Sprintf("%.0f to %.0f MiB, against %.0f MiB without them", slices.Min(with), slices.Max(with), without))
+}

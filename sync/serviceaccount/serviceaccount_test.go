@@ -1,0 +1,148 @@
+package serviceaccount
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/sync/internal/harness"
+	"github.com/keyferry/keyferry/sync/replication"
+)
+
+const (
+	to    = "keyferry.io/replicate-to"
+	optIn = "keyferry.io/pull-secrets"
+	mark  = "state.keyferry.io/pull-secrets"
+	delay = 3 * time.Second
+)
+
+type cluster struct {
+	*harness.Harness
+	sources []string
+}
+
+func run(t *testing.T, test func(*cluster)) {
+	t.Helper()
+	c := &cluster{sources: []string{"registry", "mirror"}}
+	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
+		accounts, err := match.Objects.Selection("default,ci-*")
+		c.Must(err)
+		config := Config{Accounts: accounts, DeletionDelay: delay}
+		for _, name := range c.sources {
+			config.Sources = append(config.Sources, object.Ref{Kind: object.Secret, Namespace: "src", Name: name})
+		}
+		return []kfsync.Function{New(env, config), replication.New(env, replication.Policy{SourceNamespaces: match.All()})}
+	}, func(h *harness.Harness) {
+		c.Harness = h
+		c.Namespaces("src", "team-a", "team-b")
+		test(c)
+	})
+}
+
+func (c *cluster) account(path string, entries []string, annotations ...string) Object {
+	c.T.Helper()
+	o := Named("ServiceAccount", path).Annotated(annotations...)
+	account := &corev1.ServiceAccount{ObjectMeta: o.ObjectMeta, ImagePullSecrets: PullSecrets(entries...)}
+	_, err := c.Client.CoreV1().ServiceAccounts(o.Namespace).Create(c.T.Context(), account, metav1.CreateOptions{})
+	c.Must(err)
+	return o
+}
+
+func TestSecretIsAttachedWhereItOrItsCopyIs(t *testing.T) {
+	run(t, func(c *cluster) {
+		beside, plain, elsewhere := c.account("src/default", nil), c.account("team-a/default", []string{"z", "a"}), c.account("team-b/default", nil)
+		globbed, unnamed := c.account("team-a/ci-runner", nil), c.account("team-a/app", nil)
+		optedIn, optedOut := c.account("team-a/shop", nil, optIn, " True "), c.account("team-a/ci-off", nil, optIn, "false")
+		c.Create(RegistrySecret("src/registry", to, "team-a"), RegistrySecret("team-b/registry"),
+			RegistrySecret("src/mirror", to, "team-a", "keyferry.io/replicate-as", "cache"))
+		Contains(t, c.Status(), "update   Secret src/mirror -> ServiceAccount src/default", "NotAttached")
+		c.Start()
+
+		c.ExpectPullSecrets(beside, "mirror", "registry")
+		for _, o := range []Object{plain, globbed, optedIn} {
+			account, err := c.Client.CoreV1().ServiceAccounts(o.Namespace).Get(t.Context(), o.Name, metav1.GetOptions{})
+			c.Must(err)
+			Equal(t, "mark of "+o.Name, account.Annotations[mark], "cache,registry")
+			if o.Name == plain.Name {
+				Equal(t, "others' entries", account.ImagePullSecrets[:2], PullSecrets("z", "a"))
+			}
+		}
+		for _, o := range []Object{elsewhere, unnamed, optedOut} {
+			c.ExpectPullSecrets(o)
+		}
+		c.ExpectSilence()
+	})
+}
+
+func TestOnlyEntriesThatKeyferryAddedAreRemoved(t *testing.T) {
+	run(t, func(c *cluster) {
+		source := RegistrySecret("src/registry", to, "team-*")
+		added, byHand, leaving := c.account("team-a/default", []string{"own"}), c.account("team-b/default", []string{"registry"}), c.account("team-a/shop", nil, optIn, "true")
+		c.Create(source)
+		c.Start()
+		c.ExpectPullSecrets(leaving, "registry")
+		c.EditAccount(added, func(a *corev1.ServiceAccount) { a.ImagePullSecrets = PullSecrets("own", "registry", "later") })
+
+		t.Log("Opting out takes effect at once.")
+		c.EditAccount(leaving, func(a *corev1.ServiceAccount) { delete(a.Annotations, optIn) })
+		c.ExpectPullSecrets(leaving)
+
+		t.Log("A copy that is deleted by hand comes back before the entry goes.")
+		c.Requests()
+		c.Delete(source.In("team-a"))
+		c.Pass(2 * delay)
+		c.ExpectRequests("create secrets team-a/registry")
+
+		c.Unannotate(source, to)
+		c.ExpectPullSecrets(added, "own", "registry", "later")
+		c.Pass(delay)
+		c.ExpectPullSecrets(added, "own", "later")
+		c.ExpectPullSecrets(byHand, "registry")
+	})
+}
+
+func TestMistakesDetachNothing(t *testing.T) {
+	run(t, func(c *cluster) {
+		account, misspelt := c.account("team-a/default", nil), c.account("team-b/default", nil, "keyferry.io/pull-secret", "false")
+		crowded := c.account("src/default", slices.Repeat([]string{"x"}, dialect.MaxPullSecrets+1))
+		c.Create(RegistrySecret("src/registry", to, "team-*"), Secret("src/mirror", Map{"k": "v"}, to, "team-*"))
+		c.Start()
+		c.ExpectWarning(Named("Secret", "src/mirror"), "TypeMismatch", "attached nowhere")
+		c.ExpectWarning(misspelt, "InvalidAnnotation", "did you mean keyferry.io/pull-secrets?")
+		c.ExpectWarning(crowded, "LimitExceeded", "250 entries")
+		c.ExpectPullSecrets(misspelt)
+
+		c.sources = []string{"missing"}
+		c.Start()
+		c.Pass(time.Minute)
+		c.ExpectWarning(Named("Secret", "src/missing"), "SourceUnavailable", "--attach-pull-secrets")
+		Contains(t, c.Status(), "Kept: the entry registry is not from --attach-pull-secrets any more")
+		c.EditAccount(account, func(a *corev1.ServiceAccount) { a.Annotations[optIn] = "flase" })
+		c.ExpectWarning(account, "InvalidAnnotation")
+		c.ExpectPullSecrets(account, "registry")
+	})
+}
+
+func TestWriterThatEnforcesTheWholeListIsNotFought(t *testing.T) {
+	run(t, func(c *cluster) {
+		account := c.account("src/default", nil)
+		c.Create(RegistrySecret("src/registry"))
+		c.Start()
+		for range 30 {
+			c.EditAccount(account, func(a *corev1.ServiceAccount) { a.ImagePullSecrets = PullSecrets("from-git") })
+			c.Pass(time.Second)
+		}
+		c.ExpectWarning(account, "Contested")
+		AtMost(t, "writes", len(c.Logged("Wrote")), 10)
+		c.Pass(time.Minute)
+		c.ExpectPullSecrets(account, "from-git", "registry")
+	})
+}
