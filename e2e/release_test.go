@@ -20,6 +20,10 @@ import (
 
 const testVersion = "v9.8.7"
 
+// maxBinaryBytes catches code that looks methods up by a variable name, as text/template does. The linker then keeps
+// every method of client-go, which takes the binary from 38 to 65 MB and costs memory too.
+const maxBinaryBytes = 50_000_000
+
 // run runs a program in a directory, and returns its standard output.
 func (e *env) run(directory, program string, args ...string) string {
 	e.T.Helper()
@@ -80,8 +84,10 @@ keyferry.yaml: OK
 		e.Must(err)
 		Equal(t, "machine", binary.Machine, machine)
 		Equal(t, "whether it needs a dynamic linker", binary.Section(".interp") != nil, false)
-		// One such call makes the linker keep every method, which costs 30 MB on disk and 20 MiB of memory.
-		Equal(t, "whether it calls methods by name", bytes.Contains(program, []byte("reflect.Value.MethodByName")), false)
+		if len(program) > maxBinaryBytes {
+			t.Errorf("The %s binary has %d bytes, want at most %d. Look for ReflectMethod in the output of go build -ldflags=-dumpdep.",
+				architecture, len(program), maxBinaryBytes)
+		}
 		Equal(t, "whether it has public roots", x509.NewCertPool().AppendCertsFromPEM(e.read(filepath.Join(root, "etc/ssl/certs/ca-certificates.crt"))), true)
 
 		archive := "keyferry-" + testVersion + "-linux-" + architecture
