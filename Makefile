@@ -8,7 +8,9 @@ KUBECTL ?= kubectl
 GOLANGCI_LINT ?= golangci-lint
 HELM ?= helm
 ACTIONLINT ?= actionlint
-FUZZ_TIME ?= 30s
+FUZZ_TIME ?= 2m
+# By default Go may spend a minute on minimizing one input, which leaves no time for fuzzing.
+FUZZ = go test -run='^$$' -fuzztime=$(FUZZ_TIME) -fuzzminimizetime=10x
 
 # The last release. Its Go API and the marks that it writes must keep working.
 RELEASED = 50e6ffd
@@ -84,9 +86,9 @@ soak: build-race ## Run the model test long, from a new seed
 	$(E2E) -tags=e2e -run='^TestModel' -timeout=0 -v -model.seed=$$(date +%s) -model.runs=24 -model.rounds=40 $(ARGS)
 
 fuzz: ## Fuzz the annotation parsers, the reading of files and the PEM handling, for FUZZ_TIME each
-	go test ./internal/dialect -run='^$$' -fuzz=FuzzParse -fuzztime=$(FUZZ_TIME)
-	go test ./internal/manifest -run='^$$' -fuzz=FuzzErrors -fuzztime=$(FUZZ_TIME)
-	go test ./sync/internal/certs -run='^$$' -fuzz=FuzzPEM -fuzztime=$(FUZZ_TIME)
+	$(FUZZ) -fuzz=FuzzParse ./internal/dialect
+	$(FUZZ) -fuzz=FuzzErrors ./internal/manifest
+	$(FUZZ) -fuzz=FuzzPEM ./sync/internal/certs
 
 bench: build ## Measure speed and memory against a bare client (Linux, over an hour)
 	@go build -o bin/bench ./e2e/cmd/bench
