@@ -49,8 +49,12 @@ func main() {
 	defer stop()
 
 	b := &bench{ctx: ctx, runs: *runs, binary: *binary}
+	selected := regexp.MustCompile(*only)
+	if !slices.ContainsFunc(names, selected.MatchString) {
+		b.fail(fmt.Sprintf("the regular expression %q matches none of the workloads: %s", *only, strings.Join(names, ", ")))
+	}
 	for _, workload := range workloads {
-		if regexp.MustCompile(*only).MatchString(workload.name) {
+		if selected.MatchString(workload.name) {
 			fmt.Fprintf(os.Stderr, "Running %s ...\n", workload.name)
 			b.guard(workload.run)
 		}
