@@ -94,6 +94,8 @@ bench: build ## Measure speed and memory against a bare client (Linux, over an h
 	@go build -o bin/bench ./e2e/cmd/bench
 	@$(WITH_CLUSTER) bin/bench $(ARGS)
 
+# A cached finding keeps the path of the checkout that it was found in, and the exclusions go by path.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint: ## Run go vet and golangci-lint on all code
 	go vet -tags=e2e,faults,monitoring,upgrade,helm,programs,release ./...
 	$(GOLANGCI_LINT) run
