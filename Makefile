@@ -5,22 +5,30 @@ DIST = dist
 ARCHITECTURES = amd64 arm64
 CONTAINER_TOOL ?= docker
 KUBECTL ?= kubectl
-GOLANGCI_LINT ?= golangci-lint
-HELM ?= helm
-ACTIONLINT ?= actionlint
+# hack/tool.sh installs a program the first time, and prints its path.
+GOLANGCI_LINT ?= $(shell hack/tool.sh golangci-lint)
+HELM ?= $(shell hack/tool.sh helm)
+ACTIONLINT ?= $(shell hack/tool.sh actionlint)
 FUZZ_TIME ?= 2m
 # By default Go may spend a minute on minimizing one input, which leaves no time for fuzzing.
 FUZZ = go test -run='^$$' -fuzztime=$(FUZZ_TIME) -fuzzminimizetime=10x
 
-# The last release. Its Go API and the marks that it writes must keep working.
-RELEASED = 50e6ffd
-RELEASED_BINARY = bin/keyferry-$(RELEASED)
+# Each set of flags compiles all of client-go again. So everything is built as a release is, or else with RACE.
+export GOFLAGS += -trimpath
+export CGO_ENABLED = 0
+RACE = CGO_ENABLED=1
+
+# The releases, oldest first. The marks that each writes must keep working, and so must the Go API of the last.
+RELEASES = 50e6ffd f312161
+RELEASED_BINARIES = $(RELEASES:%=bin/keyferry-%)
 
 # Runs what follows with the control plane's binaries, which are fetched or built the first time.
 WITH_CLUSTER = assets=$$(e2e/tools/install.sh) && KUBEBUILDER_ASSETS=$$assets
 # The same with kube-controller-manager, which only the tests need.
 WITH_CONTROLLERS = assets=$$(e2e/tools/install.sh --controllers) && KUBEBUILDER_ASSETS=$$assets
-E2E = $(WITH_CONTROLLERS) go test ./e2e -count=1 -parallel=32
+# The tests mostly wait, so all of them start at once. They limit the control planes themselves.
+E2E = $(WITH_CONTROLLERS) go test ./e2e -vet=off -count=1 -parallel=128
+ALL_TAGS = e2e,faults,helm,monitoring,programs,release,upgrade
 
 # The module that has the tools of a release, so that the daemon's does not depend on them.
 TOOLS = go -C hack/tools
@@ -32,7 +40,7 @@ ifneq ($(filter image push deploy,$(MAKECMDGOALS)),)
 $(if $(IMAGE),,$(error set IMAGE, such as IMAGE=registry.example.com/keyferry:$(VERSION)))
 endif
 
-.PHONY: FORCE push release test-release lint-workflows help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
+.PHONY: FORCE check push release test-release lint-workflows help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -42,7 +50,7 @@ build: ## Build bin/keyferry
 	@go build -ldflags '$(LDFLAGS)' -o bin/keyferry .
 
 build-race: ## Build bin/keyferry-race, which the end-to-end tests run
-	go build -race -ldflags '$(LDFLAGS)' -o bin/keyferry-race .
+	$(RACE) go build -race -ldflags '$(LDFLAGS)' -o bin/keyferry-race .
 
 demo: build ## Show keyferry on a local control plane, check what it shows, and stop
 	@go build -o bin/demo ./e2e/cmd/demo
@@ -52,28 +60,38 @@ dev: build ## Keep a local control plane and the daemon running; ARGS go to the 
 	@go build -o bin/demo ./e2e/cmd/demo
 	@$(WITH_CLUSTER) exec bin/demo -keep -- $(ARGS)
 
-test: test-unit test-e2e ## Run the unit and end-to-end tests
+check: lint check-api test ## Run what every commit should pass: format, lint, vet, the API check and make test
+
+test: test-unit test-e2e ## Run the unit and end-to-end tests; with SUITES=all, also those of every test- target
 
 test-unit: ## Run the unit tests with the race detector
-	go test -race ./...
+	$(RACE) go test -race -vet=off ./...
 
 test-e2e: build-race ## Run the built daemon against a real API server
+ifeq ($(SUITES),all)
+	$(TOOLS) build tool
+	export HELM='$(HELM)' RELEASED_BINARIES='$(RELEASED_BINARIES)'; $(E2E) -tags=$(ALL_TAGS) -timeout=45m $(ARGS)
+
+# The release is compiled beforehand, so that the tests with time limits do not run beside a compiler.
+test-e2e: $(RELEASED_BINARIES) $(ARCHITECTURES:%=bin/linux-%/keyferry)
+else
 	$(E2E) -tags=e2e $(ARGS)
+endif
 
 test-faults: build-race ## Run the slow tests: kills, outages and hand-overs
 	$(E2E) -tags=e2e,faults -run='^TestFault' -timeout=30m $(ARGS)
 
-test-upgrade: build-race $(RELEASED_BINARY) ## Upgrade from the last release, and roll back; needs git history
-	export RELEASED_BINARY=$(RELEASED_BINARY); $(E2E) -tags=e2e,upgrade -run='^TestUpgrade' $(ARGS)
+test-upgrade: build-race $(RELEASED_BINARIES) ## Upgrade from each release, and roll back; needs git history
+	export RELEASED_BINARIES='$(RELEASED_BINARIES)'; $(E2E) -tags=e2e,upgrade -run='^TestUpgrade' $(ARGS)
 
 # Built without -race, since a race in a release can no longer be fixed.
-$(RELEASED_BINARY):
-	hack/at-commit.sh $(RELEASED) go build -buildvcs=false -ldflags '-X main.release=$(RELEASED)' -o '$(CURDIR)/$@' .
+$(RELEASED_BINARIES): bin/keyferry-%:
+	hack/at-commit.sh $* go build -buildvcs=false -ldflags '-s -w -X main.release=$*' -o '$(CURDIR)/$@' .
 
-test-helm: build-race ## Test the chart and the example chart; needs Helm 4
+test-helm: build-race ## Test the chart and the example chart
 	export HELM='$(HELM)'; $(E2E) -tags=e2e,helm -run='^TestHelm' $(ARGS)
 
-test-release: build-race ## Build a release for Linux, push its image to loopback and run it; needs Helm 4 and docker-registry
+test-release: build-race ## Build a release for Linux, push its image to loopback and run it; needs docker-registry
 	export HELM='$(HELM)'; $(E2E) -tags=e2e,helm,release -run='^TestRelease' -timeout=30m $(ARGS)
 
 test-programs: build-race ## Test Routes with HAProxy and truststores with Java; needs haproxy, keytool and openssl
@@ -96,17 +114,17 @@ bench: build ## Measure speed and memory against a bare client (Linux, over an h
 
 # A cached finding keeps the path of the checkout that it was found in, and the exclusions go by path.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
-lint: ## Run go vet and golangci-lint on all code
-	go vet -tags=e2e,faults,monitoring,upgrade,helm,programs,release ./...
+lint: ## Check the format of all code, and run go vet and golangci-lint on it
+	go vet -tags=$(ALL_TAGS) ./...
 	$(GOLANGCI_LINT) run
 	$(TOOLS) vet ./...
 	cd hack/tools && $(GOLANGCI_LINT) run
 
-lint-workflows: ## Check the GitHub Actions workflows; needs actionlint
+lint-workflows: ## Check the GitHub Actions workflows
 	$(ACTIONLINT) .github/workflows/*.yaml
 
 check-api: ## Check the exported Go API against the last release; needs git history
-	hack/check-api.sh $(RELEASED)
+	hack/check-api.sh $(lastword $(RELEASES))
 
 manifest: ## Print the manifests as one file, with IMAGE if it is given
 	@$(PRINT_MANIFEST)
@@ -116,7 +134,7 @@ image: ## Build the image IMAGE for this machine's architecture, with CONTAINER_
 
 # Go knows whether a binary is up to date, and make does not.
 bin/%/keyferry: FORCE
-	CGO_ENABLED=0 GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) go build -trimpath -ldflags '$(LDFLAGS)' -o $@ .
+	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) go build -ldflags '$(LDFLAGS)' -o $@ .
 
 bin/image: $(ARCHITECTURES:%=bin/linux-%/keyferry)
 	rm -rf $@
@@ -142,7 +160,7 @@ dist: $(PLATFORMS:%=bin/%/keyferry) ## Build the archives, a one-file manifest a
 	done
 	$(WRITE_CHECKSUMS)
 
-release: dist bin/image ## Add to dist/ the image for amd64 and arm64, the chart and an SBOM; needs Helm
+release: dist bin/image ## Add to dist/ the image for amd64 and arm64, the chart and an SBOM
 	tar -C bin/image -cf $(DIST)/keyferry-$(VERSION)-image.tar oci-layout index.json blobs
 	HELM='$(HELM)' hack/package-chart.sh $(DIST) $(VERSION) $(IMAGE)
 	$(TOOLS) tool cyclonedx-gomod bin -json -std -version $(VERSION) -output '$(abspath $(DIST))/keyferry-$(VERSION).cdx.json' '$(CURDIR)/bin/linux-amd64/keyferry'

@@ -37,8 +37,9 @@ const (
 
 var (
 	one, two, three = Map{"k": canary + "-one"}, Map{"k": canary + "-two"}, Map{"k": canary + "-three"}
-	// clusters limits how many control planes run at once.
-	clusters = make(chan struct{}, runtime.NumCPU()+1)
+	// clusters limits how many tests have a control plane at once. A test mostly waits.
+	clusters = make(chan struct{}, 3*runtime.NumCPU())
+	pool     cluster.Pool
 )
 
 func TestMain(m *testing.M) {
@@ -49,10 +50,12 @@ func TestMain(m *testing.M) {
 	if err := os.Setenv("GORACE", "atexit_sleep_ms=0"); err != nil {
 		panic(err)
 	}
-	os.Exit(m.Run())
+	code := m.Run()
+	pool.Close()
+	os.Exit(code)
 }
 
-// env is a test's own cluster.
+// env is a cluster that one test has to itself.
 type env struct {
 	*User
 	*cluster.Cluster
@@ -68,11 +71,11 @@ func newEnv(t *testing.T, options cluster.Options) *env {
 	clusters <- struct{}{}
 	t.Cleanup(func() { <-clusters })
 	options.Binary = raceBinary
-	c, err := cluster.Start(t.Context(), options)
+	c, err := pool.Get(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(c.Stop)
+	t.Cleanup(func() { pool.Put(context.Background(), c) })
 	e := &env{Cluster: c, scenes: &atomic.Int32{}}
 	e.User = &User{T: t, Client: c.Admin.Client, Dynamic: c.Admin.Dynamic, Await: await, Scrape: e.scrape}
 	return e

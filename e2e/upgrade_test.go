@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -19,22 +20,35 @@ import (
 )
 
 // upgradeCase follows a few objects through an upgrade and a rollback. Any step may be nil: a case
-// for something that the last release does not know creates its objects in afterUpgrade.
+// for something that the release does not know creates its objects in afterUpgrade.
 type upgradeCase struct {
-	// beforeUpgrade runs under the last release, and checks what that has written.
+	// beforeUpgrade runs under the release, and checks what that has written.
 	beforeUpgrade func()
 	// afterUpgrade runs under this tree's daemon. Any write renews an object's marks, so
 	// the change that depends on the old marks must be the first that reaches the object.
 	afterUpgrade func()
-	// afterRollback runs under the last release again.
+	// afterRollback runs under the release again.
 	afterRollback func()
 }
 
 func TestUpgradeAndRollback(t *testing.T) {
-	releasedBinary := os.Getenv("RELEASED_BINARY")
-	if releasedBinary == "" {
-		t.Fatal("RELEASED_BINARY is not set; use make test-upgrade, which sets it")
+	t.Parallel()
+	for _, binary := range releasedBinaries(t) {
+		t.Run(filepath.Base(binary), func(t *testing.T) { testUpgradeAndRollback(t, binary) })
 	}
+}
+
+// releasedBinaries returns the build of each release, oldest first.
+func releasedBinaries(t *testing.T) []string {
+	t.Helper()
+	binaries := strings.Fields(os.Getenv("RELEASED_BINARIES"))
+	if len(binaries) == 0 {
+		t.Fatal("RELEASED_BINARIES is not set; use make test-upgrade, which sets it")
+	}
+	return binaries
+}
+
+func testUpgradeAndRollback(t *testing.T, releasedBinary string) {
 	e := newEnv(t, cluster.Options{})
 	released := e.Keyferry.WithBinary(releasedBinary)
 	kong := kongtest.New()
@@ -66,7 +80,7 @@ func TestUpgradeAndRollback(t *testing.T) {
 		return slices.Concat(e.writes()[before:], kong.TakeWrites())
 	}
 
-	t.Log("The last release writes every kind of mark.")
+	t.Log("The release writes every kind of mark.")
 	e.daemon = e.startAs(released, args...)
 	runAll(func(c upgradeCase) func() { return c.beforeUpgrade })
 
@@ -74,7 +88,7 @@ func TestUpgradeAndRollback(t *testing.T) {
 	Equal(t, "writes at the upgrade", switchTo(e.Keyferry), nil)
 	runAll(func(c upgradeCase) func() { return c.afterUpgrade })
 
-	t.Log("The last release deletes nothing, and carries on.")
+	t.Log("The release deletes nothing, and carries on.")
 	writesAtRollback := switchTo(released)
 	Lacks(t, strings.Join(writesAtRollback, "\n"), "delete ", "DELETE ")
 	runAll(func(c upgradeCase) func() { return c.afterRollback })
@@ -216,7 +230,7 @@ func retentionCase(e *env) upgradeCase {
 	}
 }
 
-// newAnnotationsCase has what the last release does not know. It must freeze those targets, and delete none.
+// newAnnotationsCase has what the first release does not know. That one must freeze those targets, and delete none.
 func newAnnotationsCase(e *env) upgradeCase {
 	var targets []Object
 	return upgradeCase{

@@ -5,20 +5,19 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 commit=$1
-apidiff_version=v0.0.0-20261211212107-2c960c75c82f
-apidiff_dir="${XDG_CACHE_HOME:-$HOME/.cache}/keyferry/apidiff-$apidiff_version"
-if [ ! -x "$apidiff_dir/apidiff" ]; then
-  echo "Installing apidiff $apidiff_version."
-  GOBIN="$apidiff_dir" go install "golang.org/x/exp/cmd/apidiff@$apidiff_version"
+apidiff=$(hack/tool.sh apidiff)
+module=$(go list -m)
+
+# A commit's API never changes, so it is read once for each version of Go.
+released_api="$PWD/bin/api-$commit-$(go env GOVERSION)"
+if [ ! -f "$released_api" ]; then
+  mkdir -p bin
+  hack/at-commit.sh "$commit" "$apidiff" -m -w "$released_api.partial" "$module"
+  mv "$released_api.partial" "$released_api"
 fi
 
-module=$(go list -m)
-released_api=$(mktemp)
-trap 'rm -f "$released_api"' EXIT
-hack/at-commit.sh "$commit" "$apidiff_dir/apidiff" -m -w "$released_api" "$module"
-
 # apidiff exits with 0 whatever it finds, so its output decides.
-changes=$("$apidiff_dir/apidiff" -m -incompatible "$released_api" "$module" 2> >(sed '/^Ignoring internal package/d' >&2))
+changes=$("$apidiff" -m -incompatible "$released_api" "$module" 2> >(sed '/^Ignoring internal package/d' >&2))
 if [ -n "$changes" ]; then
   printf 'The exported Go API is not compatible with %s:\n%s\n' "$commit" "$changes" >&2
   exit 1

@@ -39,7 +39,7 @@ func (c *Cluster) Requests() ([]string, error) {
 	}
 	var requests []string
 	// The last line may still be under way.
-	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
+	for line := range bytes.Lines(log[c.auditStart : bytes.LastIndexByte(log, '\n')+1]) {
 		var event struct {
 			Verb, RequestURI string
 			ObjectRef        struct{ Resource, Namespace, Name string }

@@ -53,10 +53,27 @@ type Cluster struct {
 	etcdAddress, peerAddress string
 	etcd, apiServer          *Process
 	controllerManager        *Process
+	// auditStart is where the audit log of the present user begins.
+	auditStart int
+	// pristine is what etcd held at the start. It is nil unless a Pool may use the control plane again.
+	pristine snapshot
 }
 
 // Start starts a control plane from the binaries in KUBEBUILDER_ASSETS.
-func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	c, err := startServers(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.prepare(ctx); err != nil {
+		c.Stop()
+		return nil, err
+	}
+	return c, nil
+}
+
+// startServers starts etcd and the API server.
+func startServers(ctx context.Context, options Options) (_ *Cluster, err error) {
 	c := &Cluster{Options: options, assets: os.Getenv("KUBEBUILDER_ASSETS"), address: FreeAddress()}
 	c.etcdAddress, c.peerAddress = "http://"+FreeAddress(), "http://"+FreeAddress()
 	if c.assets == "" {
@@ -88,22 +105,24 @@ func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
 			return nil, err
 		}
 	}
-	if err := c.startAPIServer(ctx, adminToken); err != nil {
-		return nil, err
-	}
+	return c, c.startAPIServer(ctx, adminToken)
+}
+
+// prepare adds the controllers and keyferry's manifests, as the Options say.
+func (c *Cluster) prepare(ctx context.Context) (err error) {
 	if c.Controllers || c.Workloads {
 		if err := c.startControllerManager(ctx); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if c.NoManifests {
-		return c, nil
+		return nil
 	}
 	if _, err := c.Kubectl(ctx, "apply", "-f", "manifests/"); err != nil {
-		return nil, err
+		return err
 	}
 	c.Keyferry, err = c.ServiceAccount(ctx, Namespace, "keyferry")
-	return c, err
+	return err
 }
 
 func (c *Cluster) startAPIServer(ctx context.Context, adminToken string) (err error) {
@@ -135,6 +154,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, adminToken string) (err er
 
 // StopAPIServer kills the API server, and leaves etcd.
 func (c *Cluster) StopAPIServer() {
+	c.pristine = nil
 	c.apiServer.Kill()
 }
 

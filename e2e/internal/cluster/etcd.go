@@ -70,9 +70,12 @@ type (
 		Key   []byte `json:"key"`
 		Value []byte `json:"value"`
 	}
+	rangeResponse struct {
+		Items []keyValue `json:"kvs"`
+	}
 	keyRange struct {
 		Key []byte `json:"key"`
-		End []byte `json:"range_end"`
+		End []byte `json:"range_end,omitempty"`
 	}
 )
 
@@ -113,4 +116,27 @@ func (c *Cluster) transact(ctx context.Context, operations ...operation) error {
 	}
 	_, err = send(ctx, http.MethodPost, c.etcdAddress+"/v3/kv/txn", bytes.NewReader(body))
 	return err
+}
+
+// snapshot has what the API server has stored, by key.
+type snapshot map[string]string
+
+func (c *Cluster) takeSnapshot(ctx context.Context) (snapshot, error) {
+	request, err := json.Marshal(keyRange{Key: []byte("/registry/"), End: []byte("/registry0")})
+	if err != nil {
+		return nil, err
+	}
+	answer, err := send(ctx, http.MethodPost, c.etcdAddress+"/v3/kv/range", bytes.NewReader(request))
+	if err != nil {
+		return nil, err
+	}
+	var response rangeResponse
+	if err := json.Unmarshal([]byte(answer), &response); err != nil {
+		return nil, err
+	}
+	stored := snapshot{}
+	for _, item := range response.Items {
+		stored[string(item.Key)] = string(item.Value)
+	}
+	return stored, nil
 }
