@@ -27,7 +27,7 @@ linters:
     depguard:
       rules:
         daemon:
-          files: ["!$test", "!**/e2e/**", "!**/hack/**", "!**/internal/testing/**", "!**/internal/harness/**"]
+          files: ["!$test", "!**/e2e/**", "!**/hack/**", "!**/internal/testing/**"]
           allow:
             - $gostd
             - github.com/keyferry/keyferry
@@ -67,7 +67,7 @@ linters:
       dot-import-whitelist: [github.com/keyferry/keyferry/internal/testing/fixture]
   exclusions:
     rules:
-      - {linters: [forbidigo], path: '^(informers|sync/internal/loaded)/'}
+      - {linters: [forbidigo], path: '^(informers|internal/watch/loaded)/'}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

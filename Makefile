@@ -104,9 +104,9 @@ soak: build-race ## Run the model test long, from a new seed
 	$(E2E) -tags=e2e -run='^TestModel' -timeout=0 -v -model.seed=$$(date +%s) -model.runs=24 -model.rounds=40 $(ARGS)
 
 fuzz: ## Fuzz the annotation parsers, the reading of files and the PEM handling, for FUZZ_TIME each
-	$(FUZZ) -fuzz=FuzzParse ./internal/dialect
-	$(FUZZ) -fuzz=FuzzErrors ./internal/manifest
-	$(FUZZ) -fuzz=FuzzPEM ./sync/internal/certs
+	$(FUZZ) -fuzz=FuzzParse ./internal/model/dialect
+	$(FUZZ) -fuzz=FuzzErrors ./internal/commands/manifest
+	$(FUZZ) -fuzz=FuzzPEM ./internal/data/certs
 
 bench: build ## Measure speed and memory against a bare client (Linux, over an hour)
 	@go build -o bin/bench ./e2e/cmd/bench

@@ -10,10 +10,10 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/internal/payload"
-	"github.com/keyferry/keyferry/internal/slim"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/payload"
+	"github.com/keyferry/keyferry/internal/watch/slim"
 )
 
 type identity = slim.Identity

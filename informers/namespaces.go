@@ -3,9 +3,9 @@ package informers
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/internal/slim"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/slim"
 )
 
 // Namespace keeps its labels, and what its annotations say about the copies that it accepts and the sources that it grants.

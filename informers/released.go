@@ -3,11 +3,11 @@ package informers
 import (
 	"math"
 
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/kinds/referrer"
-	"github.com/keyferry/keyferry/internal/kinds/route"
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/internal/slim"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/kinds/referrer"
+	"github.com/keyferry/keyferry/internal/watch/kinds/route"
+	"github.com/keyferry/keyferry/internal/watch/slim"
 )
 
 // This file keeps released names working for importers. The daemon uses the internal packages directly.

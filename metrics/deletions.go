@@ -3,7 +3,7 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 var pendingDeletionsMetric = newPerObject("keyferry_pending_deletions", "Unwanted copies of a source that wait for a delay or are held.", 100)

@@ -5,10 +5,10 @@ import (
 	"errors"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/sync/internal/adoption"
-	"github.com/keyferry/keyferry/sync/internal/explain"
-	"github.com/keyferry/keyferry/sync/internal/plan"
+	"github.com/keyferry/keyferry/internal/commands/adoption"
+	"github.com/keyferry/keyferry/internal/commands/explain"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // Explain tells where an object's data comes from and goes to, by the plans that Run would start with.

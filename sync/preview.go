@@ -6,10 +6,10 @@ import (
 	"sync"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/manifest"
-	"github.com/keyferry/keyferry/sync/internal/plan"
-	"github.com/keyferry/keyferry/sync/internal/report"
-	"github.com/keyferry/keyferry/sync/internal/simulation"
+	"github.com/keyferry/keyferry/internal/commands/manifest"
+	"github.com/keyferry/keyferry/internal/commands/simulation"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/report"
 )
 
 // Preview makes the plans that Run would start with, and carries none out. With a

@@ -3,9 +3,9 @@ package sync
 import (
 	"context"
 
-	"github.com/keyferry/keyferry/sync/internal/plan"
-	"github.com/keyferry/keyferry/sync/internal/prune"
-	"github.com/keyferry/keyferry/sync/internal/report"
+	"github.com/keyferry/keyferry/internal/commands/prune"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/report"
 )
 
 // PlanPruning lists the copies that no source wants, and that the daemon holds, freezes or keeps. It writes nothing.

@@ -9,13 +9,13 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/keyferry/keyferry/internal/lease"
-	"github.com/keyferry/keyferry/internal/payload"
-	"github.com/keyferry/keyferry/internal/slim"
+	"github.com/keyferry/keyferry/internal/engine/lease"
+	"github.com/keyferry/keyferry/internal/engine/pacing"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/watch/payload"
+	"github.com/keyferry/keyferry/internal/watch/slim"
 	"github.com/keyferry/keyferry/metrics"
-	"github.com/keyferry/keyferry/sync/internal/pacing"
-	"github.com/keyferry/keyferry/sync/internal/plan"
-	"github.com/keyferry/keyferry/sync/internal/report"
 	"github.com/keyferry/keyferry/workqueue"
 )
 

@@ -12,10 +12,10 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/engine/writer"
 	"github.com/keyferry/keyferry/metrics"
-	"github.com/keyferry/keyferry/sync/internal/plan"
-	"github.com/keyferry/keyferry/sync/internal/report"
-	"github.com/keyferry/keyferry/sync/internal/writer"
 )
 
 // Function is a sync function.

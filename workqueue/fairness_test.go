@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/keyferry/keyferry/internal/engine/throttle"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
-	"github.com/keyferry/keyferry/internal/throttle"
 )
 
 // source is "tenant/name".

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
 
-	"github.com/keyferry/keyferry/internal/lease"
+	"github.com/keyferry/keyferry/internal/engine/lease"
 )
 
 // A standby looks at the Lease every 1 to 2.2 seconds. So it takes over at most

@@ -9,8 +9,8 @@ import (
 
 	kubeworkqueue "k8s.io/client-go/util/workqueue"
 
-	"github.com/keyferry/keyferry/internal/lanes"
-	"github.com/keyferry/keyferry/internal/throttle"
+	"github.com/keyferry/keyferry/internal/engine/lanes"
+	"github.com/keyferry/keyferry/internal/engine/throttle"
 )
 
 // Retries back off per key and never give up. There is no shared bucket: with

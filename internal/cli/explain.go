@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keyferry/keyferry/internal/match"
-	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/model/object"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/pflag"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/sync/cabundle"
 	"github.com/keyferry/keyferry/sync/dataplane"
 	"github.com/keyferry/keyferry/sync/replication"

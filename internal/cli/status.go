@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keyferry/keyferry/internal/manifest"
+	"github.com/keyferry/keyferry/internal/commands/manifest"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 

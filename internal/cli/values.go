@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/match"
-	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // parsedValue is a flag whose text goes through parse.

@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/internal/throttle"
+	"github.com/keyferry/keyferry/internal/engine/throttle"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // brake counts the unwanted entities of the whole gateway. It looks at every Secret

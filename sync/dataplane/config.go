@@ -13,8 +13,8 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
-	"github.com/keyferry/keyferry/internal/lease"
-	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/engine/lease"
+	"github.com/keyferry/keyferry/internal/model/match"
 )
 
 // callTimeout limits each call to the gateway.

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // claims is who has and who asks for something that only one entity can have: a host or a CA's id.

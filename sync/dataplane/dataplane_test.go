@@ -16,13 +16,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/keyferry/keyferry/internal/kinds/referrer"
-	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/testing/harness"
 	"github.com/keyferry/keyferry/internal/testing/kongtest"
+	"github.com/keyferry/keyferry/internal/watch/kinds/referrer"
 	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/internal/harness"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/sync/internal/certs"
+	"github.com/keyferry/keyferry/internal/data/certs"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // The kinds in the gateway, as Warnings and the status report name them.

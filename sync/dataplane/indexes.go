@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/kinds/referrer"
-	"github.com/keyferry/keyferry/internal/match"
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/internal/slim"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/kinds/referrer"
+	"github.com/keyferry/keyferry/internal/watch/slim"
 )
 
 type indexes struct {

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/sync/internal/plan"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/sync/internal/certs"
-	"github.com/keyferry/keyferry/sync/internal/loaded"
+	"github.com/keyferry/keyferry/internal/data/certs"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/loaded"
 )
 
 func certificateRef(secret *informers.Object) object.Ref {

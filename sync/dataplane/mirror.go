@@ -9,9 +9,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/metrics"
-	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
 // mirror is to the gateway what an informer's cache is to the cluster, and the one place that writes to it.

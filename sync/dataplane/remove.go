@@ -3,8 +3,8 @@ package dataplane
 import (
 	"context"
 
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/sync/internal/plan"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // consultBrake brings the brake up to date if it bears on the decision, or the decision on it.

@@ -4,10 +4,10 @@ import (
 	"context"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/kinds/referrer"
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/internal/slim"
-	"github.com/keyferry/keyferry/sync/internal/plan"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/kinds/referrer"
+	"github.com/keyferry/keyferry/internal/watch/slim"
 )
 
 func (f *feeder) Watch(ctx context.Context, enqueue plan.Enqueue) error {

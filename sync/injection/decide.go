@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/internal/payload"
-	"github.com/keyferry/keyferry/sync/internal/bundle"
-	"github.com/keyferry/keyferry/sync/internal/loaded"
-	"github.com/keyferry/keyferry/sync/internal/plan"
+	"github.com/keyferry/keyferry/internal/data/bundle"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/loaded"
+	"github.com/keyferry/keyferry/internal/watch/payload"
 )
 
 var javaExtensions = []string{".jks", ".p12", ".pfx"}

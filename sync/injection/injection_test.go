@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/testing/harness"
 	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/internal/harness"
 	"github.com/keyferry/keyferry/sync/replication"
 )
 

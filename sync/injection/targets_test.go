@@ -10,7 +10,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
-	"github.com/keyferry/keyferry/sync/internal/harness"
+	"github.com/keyferry/keyferry/internal/testing/harness"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
-	"github.com/keyferry/keyferry/sync/internal/harness"
+	"github.com/keyferry/keyferry/internal/testing/harness"
 )
 
 func TestRenamesThatWouldMultiplyTheDataAreRefusedUnbuilt(t *testing.T) {

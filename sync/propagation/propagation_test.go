@@ -8,9 +8,9 @@ import (
 
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/testing/harness"
 	kfsync "github.com/keyferry/keyferry/sync"
 	"github.com/keyferry/keyferry/sync/injection"
-	"github.com/keyferry/keyferry/sync/internal/harness"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/sync/internal/plan"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // batchPause is the longest pause between two removals that share a confirmation.

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/sync/internal/loaded"
-	"github.com/keyferry/keyferry/sync/internal/plan"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/watch/loaded"
 )
 
 // claim is a source with those of its pushes that select the target. Only a claim

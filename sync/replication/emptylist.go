@@ -2,8 +2,8 @@ package replication
 
 import (
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // emptyList is a source's list of namespaces that matches none. The zero value says that there is no such list.

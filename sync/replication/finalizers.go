@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/sync/internal/loaded"
-	"github.com/keyferry/keyferry/sync/internal/plan"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/watch/loaded"
 )
 
 // finalizerRecheck is how often a source that is being deleted checks whether its copies are gone.

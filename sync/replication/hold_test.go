@@ -9,8 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	kfsync "github.com/keyferry/keyferry/sync"
 )

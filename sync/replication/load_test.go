@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/keyferry/keyferry/internal/payload"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/watch/payload"
 )
 
 // manyNamespaces creates n-0, n-1 and so on.

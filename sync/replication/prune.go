@@ -1,6 +1,6 @@
 package replication
 
-import "github.com/keyferry/keyferry/sync/internal/plan"
+import "github.com/keyferry/keyferry/internal/engine/plan"
 
 // decidePruning decides what keyferry prune does with a copy that the daemon leaves in place.
 func decidePruning(s *situation) decision {

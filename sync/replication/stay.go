@@ -1,8 +1,8 @@
 package replication
 
 import (
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/sync/internal/plan"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/dialect"
 )
 
 // This file has the rows of decisionTable for an unwanted copy that must stay.

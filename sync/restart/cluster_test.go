@@ -10,11 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/model/match"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/testing/harness"
 	kfsync "github.com/keyferry/keyferry/sync"
 	"github.com/keyferry/keyferry/sync/injection"
-	"github.com/keyferry/keyferry/sync/internal/harness"
 	"github.com/keyferry/keyferry/sync/propagation"
 	"github.com/keyferry/keyferry/sync/replication"
 )

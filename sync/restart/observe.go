@@ -8,10 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/kinds/workload"
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/internal/payload"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/kinds/workload"
+	"github.com/keyferry/keyferry/internal/watch/payload"
 )
 
 // situation is all that bears on one workload.

@@ -6,7 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
-	"github.com/keyferry/keyferry/internal/dialect"
+	"github.com/keyferry/keyferry/internal/model/dialect"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
 

@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/kinds/workload"
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/internal/slim"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/kinds/workload"
+	"github.com/keyferry/keyferry/internal/watch/slim"
 )
 
 // trustedFor is how long a change of template is compared with the versions of objects. After etcd is restored, those start again from lower numbers.

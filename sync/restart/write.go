@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/kinds/workload"
-	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/writer"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/kinds/workload"
 	"github.com/keyferry/keyferry/metrics"
-	"github.com/keyferry/keyferry/sync/internal/plan"
-	"github.com/keyferry/keyferry/sync/internal/writer"
 )
 
 // workloadPatch has a Spec only for a restart.

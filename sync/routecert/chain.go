@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/sync/internal/certs"
-	"github.com/keyferry/keyferry/sync/internal/loaded"
+	"github.com/keyferry/keyferry/internal/data/certs"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/loaded"
 )
 
 // The router sends clients certificate followed by all of caCertificate, and it verifies the leaf

@@ -6,7 +6,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
-	"github.com/keyferry/keyferry/sync/internal/harness"
+	"github.com/keyferry/keyferry/internal/testing/harness"
 )
 
 func TestEachCertificateOfThePathIsServedOnce(t *testing.T) {

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/kinds/route"
-	"github.com/keyferry/keyferry/sync/internal/writer"
+	"github.com/keyferry/keyferry/internal/engine/writer"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/watch/kinds/route"
 )
 
 type routePatch struct {

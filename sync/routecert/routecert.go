@@ -7,16 +7,16 @@ import (
 	"maps"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/kinds/route"
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/internal/slim"
+	"github.com/keyferry/keyferry/internal/data/source"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/writer"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/kinds/route"
+	"github.com/keyferry/keyferry/internal/watch/loaded"
+	"github.com/keyferry/keyferry/internal/watch/slim"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/internal/loaded"
-	"github.com/keyferry/keyferry/sync/internal/plan"
-	"github.com/keyferry/keyferry/sync/internal/source"
-	"github.com/keyferry/keyferry/sync/internal/writer"
 )
 
 // Queue is the function's name.

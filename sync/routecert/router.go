@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keyferry/keyferry/sync/internal/certs"
+	"github.com/keyferry/keyferry/internal/data/certs"
 )
 
 // These are the checks of OpenShift's router, and of the HAProxy behind it. The API server accepts a Route that

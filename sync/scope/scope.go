@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/internal/slim"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/slim"
 	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/internal/plan"
 )
 
 // Queue is the function's name.

@@ -8,12 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/keyferry/keyferry/internal/dialect"
-	"github.com/keyferry/keyferry/internal/match"
-	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/model/object"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/testing/harness"
 	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/internal/harness"
 	"github.com/keyferry/keyferry/sync/replication"
 )
 

@@ -1,0 +1,56 @@
+// Package adoption prints the objects that block a source, and adopts those that a person has agreed to.
+package adoption
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/engine/writer"
+)
+
+// List is the objects that block one source.
+type List []plan.Blocker
+
+// Adoptable returns those without an obstacle.
+func (l List) Adoptable() List {
+	return slices.DeleteFunc(slices.Clone(l), func(b plan.Blocker) bool { return b.Adopt == nil })
+}
+
+// MarshalJSON gives the list a field, so that others can be added.
+func (l List) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string][]plan.Blocker{"items": append([]plan.Blocker{}, l...)})
+}
+
+// WriteText prints a line for each object.
+func (l List) WriteText(w io.Writer) error {
+	if len(l) == 0 {
+		return nil
+	}
+	table := report.NewTable(w)
+	fmt.Fprintln(table, "OBJECT\tACTION\tREMARK")
+	for _, b := range l {
+		action := "adopt"
+		if b.Adopt == nil {
+			action = "leave"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", b.Object, action, plan.Printable(cmp.Or(b.Obstacle, b.Remark, "its data equals the source's")))
+	}
+	return table.Flush()
+}
+
+// Apply adopts the objects. It tells problems of each one that it could not adopt, and returns their number.
+func (l List) Apply(ctx context.Context, problems io.Writer) (failed int) {
+	for i, err := range writer.InParallel(ctx, len(l), func(i int) error { return l[i].Adopt(ctx) }) {
+		if err != nil {
+			failed++
+			fmt.Fprintf(problems, "Cannot adopt %s: %s\n", l[i].Object, writer.ExplainToUser(err))
+		}
+	}
+	return failed
+}

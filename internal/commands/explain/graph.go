@@ -1,0 +1,147 @@
+// Package explain follows one object's data through the plans of all the queues. It has no rules of its own.
+package explain
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+// Recorder keeps what each key's latest plan says about the way of data.
+type Recorder struct {
+	records map[report.QueueKey]record
+}
+
+type record struct {
+	sources []object.Ref
+	items   []report.Item
+}
+
+// NewRecorder returns a recorder without plans.
+func NewRecorder() *Recorder {
+	return &Recorder{records: map[report.QueueKey]record{}}
+}
+
+// Planned replaces what is kept for a key.
+func (r *Recorder) Planned(key report.QueueKey, p plan.Plan) {
+	delete(r.records, key)
+	if items := report.ItemsOf(key.Queue, p); len(items)+len(p.Sources) > 0 {
+		r.records[key] = record{sources: p.Sources, items: items}
+	}
+}
+
+// Link is one source and one target. docs/explain.md describes its JSON.
+type Link struct {
+	Source  object.Ref     `json:"source"`
+	Target  object.Ref     `json:"target"`
+	Queue   string         `json:"queue"`
+	Outcome report.Outcome `json:"outcome"`
+	Reason  plan.Reason    `json:"reason,omitempty"`
+	// Depth is 1 for a link of the object itself, and one more for each that lies between.
+	Depth int `json:"depth"`
+
+	// isTie says that the target has the source's data or asks for it. If not, the source is only kept from that place.
+	isTie bool
+	items []report.Item
+}
+
+// delivers reports whether the target has, or is about to get, the source's present data.
+func (l Link) delivers() bool {
+	return l.Outcome == report.InSync || report.Item{Outcome: l.Outcome}.IsPending() && l.Outcome != report.Outcome(plan.Delete)
+}
+
+// links returns those of a key's plan.
+func (r record) links(key report.QueueKey) []Link {
+	own := key.Key.Key().Ref
+	type ends struct{ source, target object.Ref }
+	byEnds := map[ends][]report.Item{}
+	// Such an item says how the key's object fares with all its sources.
+	var general []report.Item
+	for _, item := range r.items {
+		if item.Object.HoldsData() && item.Target != (object.Ref{}) && item.Target != item.Object {
+			byEnds[ends{item.Object, item.Target}] = append(byEnds[ends{item.Object, item.Target}], item)
+		}
+		if isStep(item) || !item.Object.HoldsData() || item.Object == own {
+			general = append(general, item)
+		}
+	}
+
+	var links []Link
+	for _, source := range slices.Compact(slices.SortedFunc(slices.Values(r.sources), object.Ref.Compare)) {
+		items := byEnds[ends{source, own}]
+		delete(byEnds, ends{source, own})
+		links = append(links, newLink(key.Queue, source, own, slices.Concat(items, general), true))
+	}
+	for e, items := range byEnds {
+		links = append(links, newLink(key.Queue, e.source, e.target, items, slices.ContainsFunc(items, isStep)))
+	}
+	return links
+}
+
+func isStep(item report.Item) bool {
+	return item.IsPending() || item.Outcome == report.InSync
+}
+
+// newLink takes its outcome from a step if there is one, and else from the gravest finding.
+func newLink(queue string, source, target object.Ref, items []report.Item, isTie bool) Link {
+	link := Link{Source: source, Target: target, Queue: queue, Outcome: report.Note, Reason: plan.Frozen, isTie: isTie, items: items}
+	rank := func(item report.Item) int {
+		return slices.Index([]report.Outcome{report.Held, report.Blocked, report.Note}, item.Outcome)
+	}
+	if len(items) > 0 {
+		first := slices.MinFunc(items, func(a, b report.Item) int { return rank(a) - rank(b) })
+		link.Outcome, link.Reason = first.Outcome, first.Reason
+	}
+	return link
+}
+
+// graph has every link under both its ends.
+type graph struct {
+	bySource, byTarget map[object.Ref][]*Link
+	// about has the findings that concern an object, and none of its targets.
+	about map[object.Ref][]report.Item
+}
+
+func (r *Recorder) graph() graph {
+	g := graph{bySource: map[object.Ref][]*Link{}, byTarget: map[object.Ref][]*Link{}, about: map[object.Ref][]report.Item{}}
+	for key, record := range r.records {
+		for _, link := range record.links(key) {
+			g.bySource[link.Source] = append(g.bySource[link.Source], &link)
+			g.byTarget[link.Target] = append(g.byTarget[link.Target], &link)
+		}
+		for _, item := range record.items {
+			if item.Target == (object.Ref{}) || item.Target == item.Object {
+				g.about[item.Object] = append(g.about[item.Object], item)
+			}
+		}
+		delete(r.records, key)
+	}
+	return g
+}
+
+// walk returns the links from an object, each followed by those from its far end. It goes on from each object only once.
+func walk(from object.Ref, linksOf map[object.Ref][]*Link, farEnd func(Link) object.Ref, goesOn func(Link) bool) []Link {
+	found, seen := []Link{}, sets.New(from)
+	var visit func(ref object.Ref, depth int)
+	visit = func(ref object.Ref, depth int) {
+		slices.SortFunc(linksOf[ref], func(a, b *Link) int { return cmp.Or(farEnd(*a).Compare(farEnd(*b)), cmp.Compare(a.Queue, b.Queue)) })
+		for _, link := range linksOf[ref] {
+			found = append(found, *link)
+			found[len(found)-1].Depth = depth
+			if next := farEnd(*link); goesOn(*link) && !seen.Has(next) {
+				seen.Insert(next)
+				visit(next, depth+1)
+			}
+		}
+	}
+	visit(from, 1)
+	return found
+}
+
+func sourceOf(l Link) object.Ref { return l.Source }
+func targetOf(l Link) object.Ref { return l.Target }

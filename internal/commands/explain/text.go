@@ -1,0 +1,70 @@
+package explain
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+// WriteText prints the answer, each chain as a tree, and then the items as status does.
+func (e *Explanation) WriteText(w io.Writer) error {
+	var sections []string
+	if !e.Exists {
+		sections = append(sections, fmt.Sprintf("%s does not exist.\n", e.Object))
+	}
+	if e.Answer != nil {
+		sections = append(sections, e.answerText())
+	} else if len(e.From)+len(e.To) == 0 {
+		sections = append(sections, fmt.Sprintf("%s has no source and no target.\n", e.Object))
+	}
+	if len(e.From) > 0 {
+		sections = append(sections, treeText("COMES FROM", e.From, sourceOf))
+	}
+	if len(e.To) > 0 {
+		sections = append(sections, treeText("GOES TO", e.To, targetOf))
+	}
+	if len(e.Items) > 0 {
+		var text strings.Builder
+		report.WriteItems(&text, e.Items, false)
+		sections = append(sections, text.String())
+	}
+	_, err := io.WriteString(w, strings.Join(sections, "\n"))
+	return err
+}
+
+func (e *Explanation) answerText() string {
+	var text strings.Builder
+	verb := "does not get"
+	if e.Answer.Gets {
+		verb = "gets"
+	}
+	fmt.Fprintf(&text, "Namespace %s %s %s:\n", e.Answer.Namespace, verb, e.Object)
+	for _, reason := range e.Answer.Reasons {
+		fmt.Fprintf(&text, "  - %s\n", plan.Printable(reason))
+	}
+	return text.String()
+}
+
+func treeText(heading string, links []Link, farEnd func(Link) object.Ref) string {
+	var text strings.Builder
+	table := report.NewTable(&text)
+	fmt.Fprintf(table, "%s\tQUEUE\tSTATE\n", heading)
+	for _, link := range links {
+		state := string(link.Outcome)
+		if link.Outcome == report.Note && !link.isTie {
+			state = "left out"
+		}
+		if link.Outcome != report.InSync {
+			state += " (" + string(link.Reason) + ")"
+		}
+		fmt.Fprintf(table, "%s%s\t%s\t%s\n", strings.Repeat("  ", link.Depth-1), plan.Printable(farEnd(link).String()), link.Queue, state)
+	}
+	utilruntime.Must(table.Flush()) // A builder cannot fail.
+	return text.String()
+}

@@ -1,0 +1,178 @@
+// Package simulation carries plans out in memory, to show all that would follow from applying some files.
+package simulation
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/commands/manifest"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/engine/writer"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/loaded"
+	"github.com/keyferry/keyferry/internal/watch/slim"
+)
+
+// maxRounds is well above what the longest chain of pulls and a push take.
+const maxRounds = 100
+
+// Simulation changes only the caches, which it freezes. It never calls a step's Write.
+type Simulation struct {
+	Overlay *slim.Overlay
+	// Objects is the cache of Secrets and ConfigMaps.
+	Objects informers.Objects
+	// PlanAll makes the plans that the daemon would start with.
+	PlanAll func(context.Context, func(report.QueueKey, plan.Plan)) error
+}
+
+// outcome is an item of the report, and what tells it from one that reads the same.
+type outcome struct {
+	item   report.Item
+	result plan.Fingerprint
+}
+
+// pending is a write to a Secret or ConfigMap, which other plans may depend on.
+type pending struct {
+	outcome
+	content *object.Content
+}
+
+// Compare returns what the daemon would do and report with the applied objects, and would not without them.
+func (s Simulation) Compare(ctx context.Context, applied *manifest.Result, unabridged bool) (*report.Status, error) {
+	without, err := s.settle(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.Overlay.Reset()
+	byRef := map[object.Ref]*manifest.Applied{}
+	for _, a := range applied.Objects {
+		byRef[a.Ref] = a
+		if a.Change != manifest.Unchanged {
+			s.Overlay.Put(a.Ref, a.Raw)
+		}
+	}
+	with, err := s.settle(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	added := itemsOf(with.Difference(without))
+	status := report.NewStatus(added, unabridged)
+	status.Applied, status.Resolved = applied, resolved(without, with)
+	for i, item := range added {
+		if a := byRef[item.Object]; a != nil && !item.IsPending() {
+			added[i].Location = new(a.LineAbout(item.Message))
+		}
+	}
+	return status, nil
+}
+
+func itemsOf(outcomes sets.Set[outcome]) []report.Item {
+	items := sets.New[report.Item]()
+	for o := range outcomes {
+		items.Insert(o.item)
+	}
+	return items.UnsortedList()
+}
+
+// resolved leaves out a write that is still made, only with other data.
+func resolved(without, with sets.Set[outcome]) []report.Item {
+	remaining := sets.New(itemsOf(with)...)
+	items := slices.DeleteFunc(itemsOf(without), remaining.Has)
+	report.Sort(items)
+	return items
+}
+
+// settle plans and writes until no Secret or ConfigMap is left to write. It returns those writes, and what the last plans say.
+func (s Simulation) settle(ctx context.Context) (sets.Set[outcome], error) {
+	all := sets.New[outcome]()
+	for range maxRounds {
+		writes, others, err := s.plan(ctx)
+		if err != nil || len(writes) == 0 {
+			return all.Insert(others...), err
+		}
+		for _, w := range firstDue(writes) {
+			all.Insert(w.outcome)
+			if err := s.write(ctx, w); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return nil, fmt.Errorf("the cluster would not come to rest within %d rounds of writes", maxRounds)
+}
+
+func (s Simulation) plan(ctx context.Context) (writes []pending, others []outcome, err error) {
+	latest := map[report.QueueKey][]pending{}
+	err = s.PlanAll(ctx, func(key report.QueueKey, p plan.Plan) {
+		delete(latest, key)
+		for i, item := range report.ItemsOf(key.Queue, p) {
+			found := pending{outcome: outcome{item: item}}
+			if item.IsPending() {
+				found.content, found.result = p.Steps[i].Content, resultOf(p, p.Steps[i])
+			}
+			if item.Outcome != report.InSync {
+				latest[key] = append(latest[key], found)
+			}
+		}
+	})
+	for _, all := range latest {
+		for _, found := range all {
+			if found.content != nil || found.item.Outcome == report.Outcome(plan.Delete) && found.item.Target.HoldsData() {
+				writes = append(writes, found)
+			} else {
+				others = append(others, found.outcome)
+			}
+		}
+	}
+	return writes, others, err
+}
+
+func resultOf(p plan.Plan, step plan.Step) plan.Fingerprint {
+	if step.Content == nil {
+		return p.DesiredState
+	}
+	parts := []string{string(step.Content.Type), labels.Set(step.Content.Labels).String(), labels.Set(step.Content.Annotations).String()}
+	for _, key := range step.Content.Data.Keys() {
+		parts = append(parts, key, step.Content.Data[key].Reveal())
+	}
+	return plan.FingerprintOf(parts...)
+}
+
+// firstDue returns the writes without a delay if there are any. It has one for each target, since a second would be planned again.
+func firstDue(writes []pending) []pending {
+	slices.SortFunc(writes, func(a, b pending) int {
+		return cmp.Or(a.item.Target.Compare(b.item.Target), cmp.Compare(a.item.Queue, b.item.Queue))
+	})
+	waits := func(w pending) bool { return w.item.DelaySeconds > 0 }
+	if slices.ContainsFunc(writes, func(w pending) bool { return !waits(w) }) {
+		writes = slices.DeleteFunc(writes, waits)
+	}
+	return slices.CompactFunc(writes, func(a, b pending) bool { return a.item.Target == b.item.Target })
+}
+
+func (s Simulation) write(ctx context.Context, w pending) error {
+	target := w.item.Target
+	if w.content == nil {
+		s.Overlay.Delete(target)
+		return nil
+	}
+	current, err := loaded.Of(ctx, s.Objects, s.Objects.Get(target))
+	if err != nil {
+		return err
+	}
+	meta, immutable := metav1.ObjectMeta{UID: uuid.NewUUID(), CreationTimestamp: metav1.Now()}, false
+	if current != nil && w.item.Outcome != report.Outcome(plan.Replace) {
+		meta, immutable = current.ObjectMeta, current.Immutable
+	}
+	s.Overlay.Put(target, writer.Render(target, meta, *w.content, immutable))
+	return nil
+}

@@ -1,0 +1,181 @@
+package bundle
+
+import (
+	"crypto/x509"
+	"errors"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/internal/data/certs"
+	"github.com/keyferry/keyferry/internal/data/source"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/loaded"
+)
+
+// Bundle is what a target's sources offer now.
+type Bundle struct {
+	Findings []plan.Finding
+	Expiries map[object.Ref]time.Time
+
+	trust certs.Trust
+	// original is the text of the first source. If it is the whole bundle, it is kept byte for byte.
+	original object.Value
+	overlap  bool
+}
+
+// IsComplete reports whether every source could be read. If not, the target keeps what it has.
+func (b Bundle) IsComplete() bool {
+	return len(b.trust.Trusted) > 0
+}
+
+// Result is the bundle as one field or key should hold it.
+type Result struct {
+	Certificates certs.Bundle
+	PEM          object.Value
+	// ChangesIn is how long until a certificate that is kept by the overlap expires. It is zero if there is none.
+	ChangesIn time.Duration
+}
+
+// Replacing returns what follows the present content. With overlap, that content's certificates stay until they expire.
+func (b Bundle) Replacing(present object.Value, now time.Time) Result {
+	result := Result{Certificates: b.trust.Trusted}
+	if b.overlap {
+		kept := certs.Join(certs.Salvage(present.Reveal())).Without(slices.Concat(b.trust.Trusted, b.trust.Rejected))
+		kept = slices.DeleteFunc(kept, func(c *x509.Certificate) bool { return !now.Before(c.NotAfter) })
+		if len(kept) > 0 {
+			result.Certificates, result.ChangesIn = slices.Concat(b.trust.Trusted, kept), kept.Expiry().Sub(now)
+		}
+	}
+	result.PEM = object.NewValue(result.Certificates.PEM(b.original.Reveal()))
+	return result
+}
+
+// build is pure.
+func build(target plan.Subject, sources []resolvedSource, overlap bool) Bundle {
+	b := Bundle{overlap: overlap}
+	var objects []*loaded.Object
+	var all []exportedKey
+	takenByPull := map[*loaded.Object]sets.Set[string]{}
+	for _, s := range sources {
+		objects = append(objects, s.object)
+		keys, refusal := s.read(target)
+		if refusal != nil {
+			b.Findings = append(b.Findings, *refusal)
+		}
+		all = append(all, keys...)
+		if s.reliesOnPull && s.Source.Kind == object.Secret {
+			for _, key := range keys {
+				takenByPull[s.object] = insert(takenByPull[s.object], key.name)
+			}
+		}
+	}
+	b.Expiries = source.Expiries(objects...)
+	if len(b.Findings) > 0 {
+		return b
+	}
+
+	// A source can offer one value under many names.
+	joined := sets.New[object.Value]()
+	for _, key := range all {
+		if joined.Has(key.value) {
+			continue
+		}
+		joined.Insert(key.value)
+		trust, _ := key.parse() // read has checked it.
+		b.trust.Trusted = append(b.trust.Trusted, trust.Trusted...)
+		b.trust.Rejected = append(b.trust.Rejected, trust.Rejected...)
+	}
+	b.trust.Trusted, b.original = certs.Join(b.trust.Trusted), all[0].value
+	b.Findings = wideConsents(target.Ref, takenByPull)
+	return b
+}
+
+func insert(set sets.Set[string], item string) sets.Set[string] {
+	if set == nil {
+		return sets.New(item)
+	}
+	return set.Insert(item)
+}
+
+// wideConsents returns a note for each Secret whose consent would let more leave than the bundle takes from it.
+func wideConsents(target object.Ref, takenByPull map[*loaded.Object]sets.Set[string]) []plan.Finding {
+	var notes []plan.Finding
+	for secret, keys := range takenByPull {
+		if exported, _ := source.Export(secret); len(exported) > len(keys) {
+			notes = append(notes, plan.About(secret).Note(plan.WideConsent,
+				"the injection relies on a consent to pull, so a Secret of the same name could pull all the keys; use keyferry.io/allow-inject or keyferry.io/grant-inject instead").For(target))
+		}
+	}
+	return notes
+}
+
+// read returns the keys that the bundle takes from the source, in order, or why it gets none.
+func (s resolvedSource) read(target plan.Subject) ([]exportedKey, *plan.Finding) {
+	if s.refusal != nil {
+		return nil, s.refusal
+	}
+	keys, err := s.selectKeys()
+	if err != nil {
+		return nil, new(target.Warning(plan.SourceUnusable, "the bundle stays as it is until %s offers the key %q: %v", s.Source, s.Key, err))
+	}
+	for _, key := range keys {
+		if _, err := key.parse(); err != nil {
+			return nil, new(target.Warning(plan.InvalidCertificate,
+				"the bundle stays as it is until the key %q of %s holds certificates only: %v", key.name, s.Source, err))
+		}
+	}
+	return keys, nil
+}
+
+func (s resolvedSource) selectKeys() ([]exportedKey, error) {
+	exported, err := exportedKeysOf(s.object)
+	if err != nil {
+		return nil, err
+	}
+	if s.Key == dialect.AllKeys {
+		if len(exported.withCertificates) == 0 {
+			return nil, errors.New("none of its keys holds only certificates, or its key filter holds them back")
+		}
+		return exported.withCertificates, nil
+	}
+	key, found := exported.byName[s.Key]
+	if !found {
+		return nil, errors.New("it has no such key, or its key filter holds it back")
+	}
+	return []exportedKey{key}, nil
+}
+
+// exportedKey is parsed when it is first asked for, and not once per target.
+type exportedKey struct {
+	name  string
+	value object.Value
+	parse func() (certs.Trust, error)
+}
+
+type exportedKeys struct {
+	byName map[string]exportedKey
+	// withCertificates includes damaged ones, because passing over those would drop a root in silence.
+	withCertificates []exportedKey
+}
+
+var exportedKeysOf = loaded.Memoize(func(o *loaded.Object) (exportedKeys, error) {
+	data, err := source.Export(o)
+	exported := exportedKeys{byName: map[string]exportedKey{}}
+	parsers := map[object.Value]func() (certs.Trust, error){}
+	for _, name := range data.Keys() {
+		value := data[name]
+		if parsers[value] == nil {
+			parsers[value] = loaded.Briefly(func() (certs.Trust, error) { return certs.ParseTrust(value.Reveal()) })
+		}
+		key := exportedKey{name, value, parsers[value]}
+		exported.byName[name] = key
+		if certs.LooksLikeBundle(value.Reveal()) {
+			exported.withCertificates = append(exported.withCertificates, key)
+		}
+	}
+	return exported, err
+})

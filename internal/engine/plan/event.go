@@ -1,0 +1,56 @@
+package plan
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/slim"
+)
+
+// Subject is the object that an Event, a Warning or a note is about.
+type Subject struct {
+	object.Ref
+	// APIVersion is empty for something outside the cluster, which can have no Events.
+	APIVersion string
+	UID        types.UID
+}
+
+// About returns a cached object as a subject.
+func About[T slim.Object](o T) Subject {
+	return Subject{Ref: o.Ref(), APIVersion: o.GetObjectKind().GroupVersionKind().GroupVersion().String(), UID: o.GetUID()}
+}
+
+// AboutName returns a Secret or ConfigMap as a subject, whether or not it exists.
+func AboutName(ref object.Ref) Subject {
+	return Subject{Ref: ref, APIVersion: corev1.SchemeGroupVersion.String()}
+}
+
+// CanHaveEvents reports whether the subject names an object in the cluster.
+func (s Subject) CanHaveEvents() bool {
+	return s.APIVersion != "" && s.Name != ""
+}
+
+// EventType is Normal or Warning.
+type EventType string
+
+// The types of Event.
+const (
+	NormalEvent  EventType = "Normal"
+	WarningEvent EventType = "Warning"
+)
+
+// Event reports something that happened once. For a state that lasts, there is Finding.
+type Event struct {
+	Subject Subject
+	Type    EventType
+	Reason  Reason
+	Message string
+}
+
+// Event returns an Event about the subject.
+func (s Subject) Event(eventType EventType, reason Reason, format string, args ...any) Event {
+	return Event{Subject: s, Type: eventType, Reason: reason, Message: Printable(fmt.Sprintf(format, args...))}
+}

@@ -1,0 +1,80 @@
+// Package plan is what a sync function decides for a key. The workers carry
+// plans out, and the status command prints them.
+package plan
+
+import (
+	"errors"
+	"hash/maphash"
+	"time"
+
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+// Plan is the outcome for one key. The zero Plan has nothing to do or say.
+type Plan struct {
+	Steps    []Step
+	Findings []Finding
+	// EventSubject gets the Warning if a step fails, or if another writer keeps undoing it.
+	EventSubject Subject
+
+	// Sources are those that the key's object is a copy of or asks to be filled from, even if that is blocked.
+	Sources []object.Ref
+	// Prunable is what the daemon leaves in place, and keyferry prune would remove.
+	Prunable []Prunable
+	// PendingDeletions counts the targets of the key's object that wait for a delay or are held.
+	PendingDeletions int
+
+	// Delay makes the steps wait, except those that are Immediate.
+	Delay Delay
+	// TargetVersion is the resourceVersion of the cached target. After a write, the next
+	// one waits until the cache shows another version. It is nil if the target is not cached.
+	TargetVersion *string
+	// DesiredState stays the same for as long as the same result is wanted. Writing for it
+	// again shows that another writer undid it. It is zero where that is not tracked.
+	DesiredState Fingerprint
+
+	// Recheck asks for a new plan after that long, even without an event.
+	Recheck time.Duration
+	// Incomplete says that more is to be done once another key has been synced. The key is then retried with back-off.
+	Incomplete bool
+	// Next is the keys to plan again because of what this plan has found.
+	Next Work
+
+	// Expiries has the source Secrets in use that hold a certificate.
+	Expiries map[object.Ref]time.Time
+}
+
+// Only returns a plan that has nothing but the findings.
+func Only(findings ...Finding) Plan {
+	return Plan{Findings: findings}
+}
+
+// Delay is how long a key's plans must have asked for the same thing before their steps are taken.
+type Delay struct {
+	Duration time.Duration
+	// For identifies that thing. When it changes, the time starts again.
+	For string
+}
+
+// Fingerprint is a hash that is seeded per process and never leaves it.
+type Fingerprint uint64
+
+var fingerprintSeed = maphash.MakeSeed()
+
+// FingerprintOf hashes what decides a result.
+func FingerprintOf(parts ...string) Fingerprint {
+	var hash maphash.Hash
+	hash.SetSeed(fingerprintSeed)
+	for _, part := range parts {
+		maphash.WriteComparable(&hash, part)
+	}
+	return Fingerprint(hash.Sum64())
+}
+
+// The classes of error that a step's Write can wrap.
+var (
+	// ErrOutdated means that the cluster has changed since the plan was made.
+	ErrOutdated = errors.New("planned on an outdated view")
+	// ErrRefused means that trying again will not help until someone acts.
+	ErrRefused = errors.New("refused")
+)

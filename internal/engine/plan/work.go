@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"context"
+	"unique"
+
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/slim"
+)
+
+// Key is a unit of work.
+type Key struct {
+	object.Ref
+	Job Job
+}
+
+// Job says what is to be done about a key's object. A function may declare jobs of its own.
+type Job string
+
+// SyncTarget brings the object to the state that it should have.
+const SyncTarget Job = ""
+
+// CompactKey is a Key in a quarter of the space, for what holds one for every target in the cluster.
+type CompactKey struct {
+	namespace unique.Handle[string]
+	// rest is the same for all the copies of a source.
+	rest unique.Handle[Key]
+}
+
+// Compact returns the key in that form.
+func (k Key) Compact() CompactKey {
+	namespace := k.Namespace
+	k.Namespace = ""
+	return CompactKey{unique.Make(namespace), unique.Make(k)}
+}
+
+// Key undoes Compact.
+func (c CompactKey) Key() Key {
+	key := c.rest.Value()
+	key.Namespace = c.namespace.Value()
+	return key
+}
+
+// Lane is a line in a queue. The lanes take turns, so that a source with many targets holds up no other.
+type Lane object.Ref
+
+// LaneOf returns the lane for the targets of a source.
+func LaneOf(source object.Ref) Lane {
+	return Lane(source)
+}
+
+// LaneBeside returns the lane for a change to a target. It is in the target's own
+// namespace, because anyone can name a source, and must not get that one's share by it.
+func LaneBeside(target, source object.Ref) Lane {
+	source.Namespace = target.Namespace
+	return Lane(source)
+}
+
+// Tenant is the namespace whose share of the workers the lane has.
+func (l Lane) Tenant() string {
+	if l.Kind == object.Namespace {
+		return l.Name
+	}
+	return l.Namespace
+}
+
+// Work is a set of keys, each with the lane that it is to wait in.
+type Work map[Key]Lane
+
+// Add adds the key that syncs a target.
+func (w Work) Add(target object.Ref, lane Lane) {
+	w[Key{Ref: target}] = lane
+}
+
+// AddAll adds several targets.
+func AddAll[T slim.Object](work Work, targets []T, lane Lane) {
+	for _, target := range targets {
+		work.Add(target.Ref(), lane)
+	}
+}
+
+// Enqueue hands work to a queue.
+type Enqueue func(Work)
+
+// Watch enqueues the keys that addAffected finds for an object before and after each
+// change, until ctx ends. It returns once every cached object has been through it.
+func Watch[T slim.Object](ctx context.Context, informers slim.Informers[T], enqueue Enqueue, addAffected func(T, Work)) error {
+	return WatchChanges(ctx, informers, enqueue, func(change slim.Change[T], work Work) {
+		for _, version := range change.Versions() {
+			addAffected(version, work)
+		}
+	})
+}
+
+// WatchChanges is Watch for a function that is given the whole change.
+func WatchChanges[T slim.Object](ctx context.Context, informers slim.Informers[T], enqueue Enqueue, addAffected func(slim.Change[T], Work)) error {
+	return slim.OnChange(ctx, informers, func(change slim.Change[T]) {
+		// Both versions share one set, because a key that is queued twice could be written twice.
+		work := Work{}
+		addAffected(change, work)
+		enqueue(work)
+	})
+}

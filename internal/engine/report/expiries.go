@@ -1,0 +1,49 @@
+package report
+
+import (
+	"sync"
+	"time"
+	"unique"
+
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+// ExpiryTracker holds the certificate expiries of each key's latest plan.
+type ExpiryTracker struct {
+	mu       sync.Mutex
+	expiries map[QueueKey][]unique.Handle[expiry]
+}
+
+// expiry is the same for all the targets of a Secret.
+type expiry struct {
+	secret object.Ref
+	unix   int64
+}
+
+// NewExpiryTracker returns an empty tracker.
+func NewExpiryTracker() *ExpiryTracker {
+	return &ExpiryTracker{expiries: map[QueueKey][]unique.Handle[expiry]{}}
+}
+
+// SetExpiries replaces the expiries of a key.
+func (e *ExpiryTracker) SetExpiries(key QueueKey, expiries map[object.Ref]time.Time) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.expiries, key)
+	for secret, when := range expiries {
+		e.expiries[key] = append(e.expiries[key], unique.Make(expiry{secret, when.Unix()}))
+	}
+}
+
+// Expiries returns when the first certificate of each Secret in use expires.
+func (e *ExpiryTracker) Expiries() map[object.Ref]time.Time {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	all := map[object.Ref]time.Time{}
+	for _, handles := range e.expiries {
+		for _, handle := range handles {
+			all[handle.Value().secret] = time.Unix(handle.Value().unix, 0)
+		}
+	}
+	return all
+}

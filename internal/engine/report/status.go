@@ -1,0 +1,139 @@
+package report
+
+import (
+	"cmp"
+	"encoding/json"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/keyferry/keyferry/internal/commands/manifest"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+// Outcome is the action of a step, or the kind of a finding.
+type Outcome string
+
+// The outcomes that are not a pending write.
+const (
+	InSync          = Outcome(plan.InSync)
+	Held    Outcome = "held"
+	Blocked Outcome = "blocked"
+	Note    Outcome = "note"
+)
+
+// outcomes is in the order of the report.
+var outcomes = []Outcome{
+	Outcome(plan.Create), Outcome(plan.Update), Outcome(plan.Adopt), Outcome(plan.Replace), Outcome(plan.Delete), Outcome(plan.Restart), Held, Blocked, Note, InSync,
+}
+
+// Item is one step or finding. docs/status.md describes its JSON.
+type Item struct {
+	Queue   string  `json:"queue"`
+	Outcome Outcome `json:"outcome"`
+	// Object is the source of a step, or what a finding is addressed to.
+	Object       object.Ref  `json:"object"`
+	Target       object.Ref  `json:"target,omitzero"`
+	DelaySeconds float64     `json:"delaySeconds,omitempty"`
+	Reason       plan.Reason `json:"reason,omitempty"`
+	Message      string      `json:"message,omitempty"`
+	// Location is where the files of status -f have the Object.
+	*manifest.Location
+}
+
+// Status is what keyferry would do and say now.
+type Status struct {
+	Items  []Item          `json:"items"`
+	Totals map[Outcome]int `json:"totals"`
+	// Applied and Resolved are for status -f. Resolved is what is pending or reported now, and would no longer be.
+	Applied  *manifest.Result `json:"applied,omitempty"`
+	Resolved []Item           `json:"resolved,omitempty"`
+
+	unabridged bool
+}
+
+// IsPending reports whether the item is a write that is yet to be made.
+func (i Item) IsPending() bool {
+	return !slices.Contains([]Outcome{InSync, Held, Blocked, Note}, i.Outcome)
+}
+
+// IsPrunable reports whether the item is an unwanted copy that keyferry prune would remove.
+func (i Item) IsPrunable() bool {
+	return (i.Outcome == Held || i.Reason == plan.Kept) && i.Target.HoldsData()
+}
+
+func (i Item) touches(namespace string) bool {
+	return i.Object.Namespace == namespace || i.Target.Namespace == namespace ||
+		i.Object == object.NamespaceRef(namespace)
+}
+
+// compareGroup is zero for items that differ only in their target.
+func (i Item) compareGroup(other Item) int {
+	return cmp.Or(
+		strings.Compare(i.Queue, other.Queue),
+		slices.Index(outcomes, i.Outcome)-slices.Index(outcomes, other.Outcome),
+		cmp.Compare(i.Reason, other.Reason),
+		strings.Compare(i.Message, other.Message),
+		i.Object.Compare(other.Object),
+		cmp.Compare(i.DelaySeconds, other.DelaySeconds),
+	)
+}
+
+// Settled reports whether no action is pending or held, and there is no Warning.
+func (s *Status) Settled() bool {
+	return !slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome != InSync && i.Outcome != Note })
+}
+
+// WriteJSON prints every item. It is for the importers of sync.Preview, to whom it was released.
+func (s *Status) WriteJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(s)
+}
+
+// HasProblems reports whether anything is blocked or held.
+func (s *Status) HasProblems() bool {
+	return slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome == Blocked || i.Outcome == Held })
+}
+
+// NextCommands returns the arguments of the commands that look into the first problem, or else the first action.
+func (s *Status) NextCommands() []string {
+	for _, isWanted := range []func(Item) bool{has(Held), has(Blocked), Item.IsPending} {
+		i := slices.IndexFunc(s.Items, func(i Item) bool { return isWanted(i) && i.Object.HoldsData() })
+		switch {
+		case i < 0:
+		case s.Items[i].IsPrunable():
+			return []string{"explain " + s.Items[i].Object.KubectlArgs(), "prune " + s.Items[i].Object.KubectlArgs()}
+		default:
+			return []string{"explain " + s.Items[i].Object.KubectlArgs()}
+		}
+	}
+	return nil
+}
+
+func has(outcome Outcome) func(Item) bool {
+	return func(i Item) bool { return i.Outcome == outcome }
+}
+
+// Sort puts items in the order of the report.
+func Sort(items []Item) {
+	slices.SortFunc(items, func(a, b Item) int { return cmp.Or(a.compareGroup(b), a.Target.Compare(b.Target)) })
+}
+
+// NewStatus returns the report of these items. Unless it is unabridged, its text names only a few targets of each group.
+func NewStatus(items []Item, unabridged bool) *Status {
+	Sort(items)
+	if items == nil {
+		items = []Item{} // The JSON has a list, and not null.
+	}
+	status := &Status{Items: items, Totals: map[Outcome]int{}, unabridged: unabridged}
+	for _, outcome := range outcomes {
+		status.Totals[outcome] = 0
+	}
+	for _, item := range items {
+		status.Totals[item.Outcome]++
+	}
+	return status
+}

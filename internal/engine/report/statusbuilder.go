@@ -1,0 +1,79 @@
+package report
+
+import (
+	"unique"
+
+	"github.com/keyferry/keyferry/internal/engine/plan"
+)
+
+// StatusBuilder keeps of each key's latest plan what the Status needs.
+type StatusBuilder struct {
+	namespace string
+	all       bool
+
+	listed map[QueueKey][]Item
+	// unlisted counts the targets that are in sync.
+	unlisted map[QueueKey]int
+}
+
+// NewStatusBuilder returns a builder without plans. With a namespace it keeps what comes
+// from or goes to it. Targets in sync are counted, and listed only with all.
+func NewStatusBuilder(namespace string, all bool) *StatusBuilder {
+	return &StatusBuilder{namespace: namespace, all: all, listed: map[QueueKey][]Item{}, unlisted: map[QueueKey]int{}}
+}
+
+// Planned replaces what is reported for a key.
+func (b *StatusBuilder) Planned(key QueueKey, p plan.Plan) {
+	delete(b.listed, key)
+	delete(b.unlisted, key)
+	for _, item := range ItemsOf(key.Queue, p) {
+		switch {
+		case b.namespace != "" && !item.touches(b.namespace):
+		case item.Outcome == InSync && !b.all:
+			b.unlisted[key]++
+		default:
+			item.Message = unique.Make(item.Message).Value()
+			b.listed[key] = append(b.listed[key], item)
+		}
+	}
+}
+
+// Status returns the report, and leaves the builder empty.
+func (b *StatusBuilder) Status() *Status {
+	inSync := 0
+	for _, count := range b.unlisted {
+		inSync += count
+	}
+	clear(b.unlisted)
+	var items []Item
+	for key, listed := range b.listed {
+		items = append(items, listed...)
+		delete(b.listed, key)
+	}
+	status := NewStatus(items, b.all)
+	status.Totals[InSync] += inSync
+	return status
+}
+
+// ItemsOf returns an item for each step in order, and then one for each finding.
+func ItemsOf(queue string, p plan.Plan) []Item {
+	var items []Item
+	for _, step := range p.Steps {
+		item := Item{Queue: queue, Outcome: Outcome(step.Action), Object: step.Source, Target: step.Target, Reason: step.Why.Reason, Message: step.Why.Message}
+		if step.Action != plan.InSync && !step.Immediate {
+			item.DelaySeconds = p.Delay.Duration.Seconds()
+		}
+		items = append(items, item)
+	}
+	for _, finding := range p.Findings {
+		item := Item{Queue: queue, Outcome: Blocked, Object: finding.Subject.Ref, Target: finding.Target, Reason: finding.Reason, Message: finding.Message}
+		switch {
+		case finding.Held:
+			item.Outcome = Held
+		case finding.Note:
+			item.Outcome = Note
+		}
+		items = append(items, item)
+	}
+	return items
+}

@@ -1,0 +1,46 @@
+package dialect
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+// otherInjectorKeys ask cert-manager's or OpenShift's injector for the same fields.
+var otherInjectorKeys = []string{
+	"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca",
+	"service.beta.openshift.io/inject-cabundle", "service.alpha.openshift.io/inject-cabundle",
+}
+
+// CABundleRules is what keyferry acts on for an object with caBundle fields.
+type CABundleRules struct {
+	// Injection is nil if the enabled dialects ask for none.
+	Injection *Injection
+	// OtherInjector is the annotation by which the object asks another injector too, or "".
+	OtherInjector string
+	Diagnostics
+}
+
+// ParseCABundle reads the rules of a webhook configuration, CRD or APIService. It returns nil for one that keyferry has nothing to do with.
+func (s Set) ParseCABundle(kind object.Kind, meta *metav1.ObjectMeta) *CABundleRules {
+	if !usesAnyDialect(kind, meta) {
+		return nil
+	}
+	r := newReader(kind, meta)
+	r.checkKeys()
+	// The API server sees a new bundle at once, and a pod its new certificate only later.
+	r.injection().overlap = true
+	readNativeInjection(r)
+	r.dialect = certUtils
+	readCertUtilsInjection(r)
+
+	rules := &CABundleRules{Injection: r.declared.injection.in(s), Diagnostics: Diagnostics{messages: r.messages, enabled: s}}
+	asks := func(key string) bool { return r.has(key) && !strings.EqualFold(meta.Annotations[key], "false") }
+	if i := slices.IndexFunc(otherInjectorKeys, asks); i >= 0 {
+		rules.OtherInjector = otherInjectorKeys[i]
+	}
+	return rules
+}

@@ -1,0 +1,89 @@
+package dialect
+
+import (
+	"slices"
+
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+// keyferry's own annotations.
+const (
+	nativePrefix = "keyferry.io/"
+
+	replicateToKey         = nativePrefix + "replicate-to"
+	replicateToSelectorKey = nativePrefix + "replicate-to-selector"
+	replicateAsKey         = nativePrefix + "replicate-as"
+	replicateTypeKey       = nativePrefix + "replicate-type"
+	keysKey                = nativePrefix + "keys"
+	copyLabelsKey          = nativePrefix + "copy-labels"
+	copyAnnotationsKey     = nativePrefix + "copy-annotations"
+	deletionPolicyKey      = nativePrefix + "deletion-policy"
+	deletionDelayKey       = nativePrefix + "deletion-delay"
+	missingSourceDelayKey  = nativePrefix + "missing-source-delay"
+	acceptFromKey          = nativePrefix + "accept-from"
+	pullFromKey            = nativePrefix + "pull-from"
+	pullKeysKey            = nativePrefix + "pull-keys"
+	allowPullKey           = nativePrefix + "allow-pull"
+	allowInjectKey         = nativePrefix + "allow-inject"
+	grantPullKey           = nativePrefix + "grant-pull"
+	grantInjectKey         = nativePrefix + "grant-inject"
+	injectCAKey            = nativePrefix + "inject-ca"
+	injectCAFromKey        = nativePrefix + "inject-ca-from"
+	injectCAKeyKey         = nativePrefix + "inject-ca-key"
+	injectCAPKCS12Key      = nativePrefix + "inject-ca-pkcs12"
+	caOverlapKey           = nativePrefix + "ca-overlap"
+	tlsFromKey             = nativePrefix + "tls-from"
+	destinationCAFromKey   = nativePrefix + "destination-ca-from"
+	kongSNIsKey            = nativePrefix + "kong-snis"
+	pullSecretsKey         = nativePrefix + "pull-secrets"
+	restartOnChangeKey     = nativePrefix + "restart-on-change"
+)
+
+// usage says what an annotation governs, and which kinds of object may have it.
+type usage struct {
+	scope Scope
+	kinds []object.Kind
+}
+
+var (
+	onSources       = []object.Kind{object.Secret, object.ConfigMap}
+	onBundleTargets = []object.Kind{
+		object.ConfigMap, object.Secret,
+		object.ValidatingWebhookConfiguration, object.MutatingWebhookConfiguration, object.CustomResourceDefinition, object.APIService,
+	}
+	onSecrets    = []object.Kind{object.Secret}
+	onNamespaces = []object.Kind{object.Namespace}
+	onRoutes     = []object.Kind{object.Route}
+	onAccounts   = []object.Kind{object.ServiceAccount}
+	onWorkloads  = []object.Kind{object.Deployment, object.StatefulSet, object.DaemonSet}
+
+	nativeKeys = map[string]usage{
+		replicateToKey:         {Pushing, onSources},
+		replicateToSelectorKey: {Pushing, onSources},
+		replicateAsKey:         {Pushing, onSources},
+		replicateTypeKey:       {Pushing, onSecrets},
+		keysKey:                {Exporting, onSources},
+		copyLabelsKey:          {Pushing, onSources},
+		copyAnnotationsKey:     {Pushing, onSources},
+		deletionPolicyKey:      {Pushing | Retaining, onSources},
+		deletionDelayKey:       {Pushing | Retaining, onSources},
+		missingSourceDelayKey:  {Pushing | Retaining, onSources},
+		acceptFromKey:          {Pushing, onNamespaces},
+		pullFromKey:            {Pulling, onSources},
+		pullKeysKey:            {Pulling, onSources},
+		allowPullKey:           {Consenting, onSources},
+		allowInjectKey:         {Consenting, onSources},
+		grantPullKey:           {Granting, onNamespaces},
+		grantInjectKey:         {Granting, onNamespaces},
+		injectCAKey:            {Injecting, slices.Concat(onBundleTargets, onRoutes)},
+		injectCAFromKey:        {Injecting, onBundleTargets},
+		injectCAKeyKey:         {Injecting, onSources},
+		injectCAPKCS12Key:      {Injecting, onSources},
+		caOverlapKey:           {Injecting, onBundleTargets},
+		tlsFromKey:             {Serving, onRoutes},
+		destinationCAFromKey:   {Serving, onRoutes},
+		kongSNIsKey:            {Serving, onSecrets},
+		pullSecretsKey:         {Attaching, onAccounts},
+		restartOnChangeKey:     {Restarting, onWorkloads},
+	}
+)

@@ -1,0 +1,113 @@
+package dialect
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+// Pull asks for another object's data.
+type Pull struct {
+	Source object.Ref
+	// Merge lets the target keep its own keys.
+	Merge bool
+
+	dialect Name
+	// forInjection says that only certificates are taken.
+	forInjection bool
+	// ignoresAllowPull is for an annotation that keyferry once passed over. An allow-pull from that time must not bring it to life.
+	ignoresAllowPull bool
+}
+
+func (p Pull) writtenIn() Name { return p.dialect }
+
+// ConsentFor returns the annotations with which the source, or a grant, would allow the target this pull.
+func (p Pull) ConsentFor(target object.Ref, grantsApply bool) string {
+	onSource, onNamespace := allowPullKey, grantPullKey
+	if p.forInjection {
+		onSource, onNamespace = allowInjectKey, grantInjectKey
+	}
+	switch {
+	case p.dialect == crossplane:
+		return crossplaneToPrefix + target.Namespace + "=" + target.Path()
+	case p.dialect == mittwald:
+		return fmt.Sprintf("%s=true and %s=%s", mittwaldAllowed, mittwaldAllowedNamespaces, target.Namespace)
+	case p.dialect == reflector:
+		return fmt.Sprintf("%s=true and %s=%s", reflectorAllowed, reflectorAllowedNamespaces, target.Namespace)
+	case !grantsApply:
+		return onSource + "=" + pathOf(target)
+	}
+	return fmt.Sprintf("%s=%s, or its Namespace has %s=%s", onSource, pathOf(target), onNamespace, grantItem(p.Source, target))
+}
+
+// consent is a source's permission for some targets to pull from it.
+type consent struct {
+	dialect Name
+	allows  func(target object.Ref, namespaceLabels labels.Set) bool
+	// injectionOnly lets only certificates leave.
+	injectionOnly bool
+}
+
+func (c consent) covers(pull Pull, target object.Ref, namespaceLabels labels.Set) bool {
+	fits := !pull.ignoresAllowPull
+	if c.injectionOnly {
+		fits = pull.forInjection
+	}
+	return fits && c.dialect == pull.dialect && c.allows(target, namespaceLabels)
+}
+
+func (c consent) writtenIn() Name { return c.dialect }
+
+// Filter is a key filter that names its annotation when it fails.
+type Filter struct {
+	annotation string
+	keys       match.KeyFilter
+}
+
+// Apply returns what passes the filter.
+func (f Filter) Apply(data object.Data) (object.Data, error) {
+	passed, err := f.keys.Apply(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", f.annotation, err)
+	}
+	return passed, nil
+}
+
+// Check fails if the filter seems to mistype one of the data's keys.
+func (f Filter) Check(data object.Data) error {
+	if _, err := f.keys.Missing(data); err != nil {
+		return fmt.Errorf("%s %w", f.annotation, err)
+	}
+	return nil
+}
+
+// DescribeMissing says which keys the filter names and the data lacks. It is empty if there are none.
+func (f Filter) DescribeMissing(data object.Data) string {
+	missing, _ := f.keys.Missing(data) // Check reports the error.
+	if len(missing) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s names keys that the source lacks: %s", f.annotation, strings.Join(missing, ", "))
+}
+
+// OutputsOf returns the names under which a key passes the filters, one after the other.
+func OutputsOf(key string, filters ...Filter) []string {
+	names := []string{key}
+	for _, filter := range filters {
+		var outputs []string
+		for _, name := range names {
+			outputs = append(outputs, filter.keys.OutputsOf(name)...)
+		}
+		names = outputs
+	}
+	return names
+}
+
+// InputsOf returns the keys that would pass the filter under that name.
+func (f Filter) InputsOf(name string) []string {
+	return f.keys.InputsOf(name)
+}

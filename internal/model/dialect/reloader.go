@@ -1,0 +1,132 @@
+package dialect
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+const (
+	reloaderDomain = "reloader.stakater.com/"
+
+	reloaderAuto   = reloaderDomain + "auto"
+	reloaderSearch = reloaderDomain + "search"
+	reloaderPause  = "deployment." + reloaderDomain + "pause-period"
+
+	// These two are on a Secret or ConfigMap.
+	reloaderMatch  = reloaderDomain + "match"
+	reloaderIgnore = reloaderDomain + "ignore"
+)
+
+// reloaderKindKeys are the annotations for one kind of object.
+type reloaderKindKeys struct {
+	auto, named, excluded string
+}
+
+func reloaderKeysFor(kind object.Kind) reloaderKindKeys {
+	prefix := strings.ToLower(string(kind))
+	return reloaderKindKeys{
+		auto:     prefix + "." + reloaderDomain + "auto",
+		named:    prefix + "." + reloaderDomain + "reload",
+		excluded: prefix + "s.exclude." + reloaderDomain + "reload",
+	}
+}
+
+var reloaderKeys = listReloaderKeys()
+
+func listReloaderKeys() map[string]usage {
+	onWorkload := usage{Restarting, onWorkloads}
+	keys := map[string]usage{reloaderAuto: onWorkload, reloaderSearch: onWorkload}
+	for _, kind := range onSources {
+		forKind := reloaderKeysFor(kind)
+		keys[forKind.auto], keys[forKind.named], keys[forKind.excluded] = onWorkload, onWorkload, onWorkload
+	}
+	return keys
+}
+
+func hasReloaderRules(meta *metav1.ObjectMeta) bool {
+	for key := range meta.Annotations {
+		if _, isRule := reloaderKeys[key]; isRule {
+			return true
+		}
+	}
+	return false
+}
+
+// reloaderRules is what a workload says about one kind of object.
+type reloaderRules struct {
+	auto, search    bool
+	named, excluded match.List
+}
+
+func readReloader(r *reader, template *metav1.ObjectMeta) map[object.Kind]reloaderRules {
+	if r.has(reloaderPause) {
+		r.addUnsupported(reloaderPause, "--restart-delay gathers changes, and keyferry never pauses a Deployment")
+	}
+	own, byKind := r.meta, map[object.Kind]reloaderRules{}
+	for _, kind := range onSources {
+		keys := reloaderKeysFor(kind)
+		var rules reloaderRules
+		rules.excluded, _ = read(r, Restarting, keys.excluded, match.Objects.PlainGlobs)
+		// As in Reloader, the pod template counts if the workload itself says nothing.
+		if !r.has(reloaderAuto, reloaderSearch, keys.auto, keys.named) {
+			r.meta = template
+		}
+		forAll, _ := read(r, Restarting, reloaderAuto, parseGoBool)
+		forKind, _ := read(r, Restarting, keys.auto, parseGoBool)
+		rules.auto = forAll || forKind
+		rules.search, _ = read(r, Restarting, reloaderSearch, parseBool)
+		rules.named, _ = read(r, Restarting, keys.named, func(text string) (match.List, error) { return match.Objects.Regexps(text, match.Lookahead) })
+		r.meta = own
+		if rules.isOn() {
+			r.addUse()
+		}
+		byKind[kind] = rules
+	}
+	// The annotations for both kinds were read twice.
+	slices.SortFunc(r.messages.problems, func(a, b problem) int { return cmp.Compare(a.text, b.text) })
+	r.messages.problems = slices.Compact(r.messages.problems)
+	return byKind
+}
+
+func (r reloaderRules) isOn() bool {
+	return r.auto || r.search || r.named.HasInclusions()
+}
+
+// follows takes an object that does not exist for a match, so that one that is deleted and created again is not forgotten.
+func (r reloaderRules) follows(name string, isUsed bool, rules *Rules) Following {
+	switch {
+	case rules != nil && rules.Reloader.Ignore, r.excluded.Matches(name):
+		return NotFollowed
+	case r.named.Matches(name):
+		return EveryKey
+	case isUsed && (r.auto || r.search && (rules == nil || rules.Reloader.Match)):
+		return UsedKeys
+	}
+	return NotFollowed
+}
+
+// ReloaderSource is what a Secret or ConfigMap says to Reloader.
+type ReloaderSource struct {
+	Match, Ignore bool
+}
+
+// HasReloader reports whether Reloader's dialect is enabled.
+func (s Set) HasReloader() bool {
+	return s.Has(reloader)
+}
+
+func (s Set) needsReloaderRules(meta *metav1.ObjectMeta) bool {
+	return s.HasReloader() && meta.Annotations[reloaderMatch]+meta.Annotations[reloaderIgnore] != ""
+}
+
+// readReloaderSource finds nothing invalid, because that would freeze the object's copies.
+func readReloaderSource(r *reader) {
+	r.declared.Reloader.Match, _ = parseBool(r.meta.Annotations[reloaderMatch])
+	r.declared.Reloader.Ignore, _ = parseBool(r.meta.Annotations[reloaderIgnore])
+}

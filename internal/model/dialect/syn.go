@@ -1,0 +1,33 @@
+package dialect
+
+import (
+	"strconv"
+
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+const (
+	synInjectLabel      = "service.syn.tools/inject-ca-bundle"
+	synCertificateLabel = "service.syn.tools/certificate"
+)
+
+func readSyn(r *reader) {
+	if _, issued := r.meta.Labels[synCertificateLabel]; issued {
+		r.addUnsupported("issuing serving certificates ("+synCertificateLabel+")", "cert-manager keeps renewing this one")
+	}
+	text, labelled := r.meta.Labels[synInjectLabel]
+	if !labelled {
+		return
+	}
+	if r.self.Kind != object.ConfigMap {
+		r.addRemark("the label " + synInjectLabel + " has no effect except on a ConfigMap")
+		return
+	}
+	wanted, err := strconv.ParseBool(text)
+	if err != nil {
+		r.addProblem(Injecting, "the label "+synInjectLabel, notBool(text))
+	}
+	if wanted {
+		r.addServiceCARequest()
+	}
+}

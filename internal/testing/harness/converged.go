@@ -1,0 +1,83 @@
+package harness
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/testing/fixture"
+)
+
+// settleTime lets retries, and writes that wait for the cache, finish. It is shorter
+// than any periodic job, which would hide a lost wake-up.
+const settleTime = 2 * time.Second
+
+var (
+	blockedSeries = regexp.MustCompile(`(?m)^keyferry_blocked\{.*\}`)
+	// writeReasons are the Warnings that only a write reveals, so that a preview cannot have them.
+	writeReasons = regexp.MustCompile(`reason="(WriteFailed|ReadFailed|Contested)"`)
+)
+
+// ExpectConverged compares the running keyferry with a fresh preview, which plans every
+// key anew. If they differ, some change did not queue a key that it affects.
+// It runs at the end of every test.
+func (h *Harness) ExpectConverged() {
+	h.T.Helper()
+	h.Pass(settleTime)
+	status := h.Preview()
+	for range 3 {
+		wait := longestDelay(status)
+		if wait == 0 {
+			break
+		}
+		h.Pass(wait + settleTime)
+		status = h.Preview()
+	}
+
+	series := blockedSeries.FindAllString(h.Metrics(), -1)
+	if !slices.ContainsFunc(series, writeReasons.MatchString) {
+		fixture.Equal(h.T, "steps that a fresh preview finds pending", slices.DeleteFunc(slices.Clone(status.Items), func(i report.Item) bool { return !i.IsPending() }), nil)
+	}
+	h.expectSameWarnings(status, slices.DeleteFunc(series, writeReasons.MatchString))
+	for _, line := range h.Logged("Wrote") {
+		fixture.Equal(h.T, fmt.Sprint("whether this write says why: ", line), line["reason"] != "" && line["message"] != "", true)
+	}
+}
+
+func longestDelay(status *report.Status) time.Duration {
+	var longest time.Duration
+	for _, item := range status.Items {
+		if item.IsPending() {
+			longest = max(longest, time.Duration(item.DelaySeconds*float64(time.Second)))
+		}
+	}
+	return longest
+}
+
+func (h *Harness) expectSameWarnings(status *report.Status, series []string) {
+	h.T.Helper()
+	var wantSeries []string
+	findings := map[string][]plan.Finding{}
+	for _, item := range status.Items {
+		if item.Outcome == report.Blocked {
+			wantSeries = append(wantSeries, fmt.Sprintf("keyferry_blocked{name=%q,namespace=%q,object_namespace=%[2]q,queue=%q,reason=%q}",
+				item.Object.Name, item.Object.Namespace, item.Queue, item.Reason))
+			topic := item.Object.String() + " " + string(item.Reason)
+			findings[topic] = append(findings[topic], plan.Finding{Message: item.Message, Target: item.Target})
+		}
+	}
+	slices.Sort(series)
+	slices.Sort(wantSeries)
+	fixture.Equal(h.T, "Warnings, against those of a fresh preview", series, slices.Compact(wantSeries))
+
+	lastSent := map[string]string{}
+	for _, line := range h.Logged("Warning") {
+		lastSent[line["object"]+" "+line["reason"]] = line["message"]
+	}
+	for topic := range findings {
+		fixture.Equal(h.T, "the last Warning for "+topic+", against a fresh preview", lastSent[topic], report.Summarize(findings[topic]))
+	}
+}

@@ -1,0 +1,278 @@
+// Package harness runs sync functions, with their real informers and queues,
+// on the fake clientset and on a fake clock.
+package harness
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	dynamicfake "k8s.io/client-go/dynamic/fake"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/klog/v2"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/watch/slim"
+	"github.com/keyferry/keyferry/metrics"
+	kfsync "github.com/keyferry/keyferry/sync"
+)
+
+// Moment is how much time each expectation lets pass: enough for Events, less than the deletion delay.
+const Moment = 600 * time.Millisecond
+
+// Harness is a fake cluster with a keyferry that can be started and stopped.
+type Harness struct {
+	*fixture.User
+	// Dialects, Listed and Workers take effect at the next Start. Listed is --namespaces.
+	Dialects dialect.Set
+	Listed   []string
+	Workers  int
+	// Fake and FakeDynamic are keyferry's own clients, so their actions are its requests.
+	Fake        *fake.Clientset
+	FakeDynamic *dynamicfake.FakeDynamicClient
+
+	build func(kfsync.Env) []kfsync.Function
+	log   *logRecorder
+	// daemon is nil while keyferry is stopped.
+	daemon *process
+}
+
+// process is a keyferry with running caches.
+type process struct {
+	ctx       context.Context
+	exit      context.CancelFunc
+	env       kfsync.Env
+	functions []kfsync.Function
+	// resign stops the workers. It is nil while they are not running.
+	resign func()
+}
+
+// Run runs a test in which Start starts the functions that build returns. If
+// keyferry is still the leader at the end, the test also fails unless ExpectConverged holds.
+func Run(t *testing.T, build func(kfsync.Env) []kfsync.Function, test func(*Harness)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		h := newHarness(t, build)
+		defer h.Stop()
+		test(h)
+		if h.daemon != nil && h.daemon.resign != nil {
+			h.ExpectConverged()
+		}
+	})
+}
+
+func newHarness(t *testing.T, build func(kfsync.Env) []kfsync.Function) *Harness {
+	lists := map[schema.GroupVersionResource]string{fixture.Routes: "RouteList", fixture.Gateways: "GatewayList"}
+	for kind, resource := range fixture.WithCABundles {
+		lists[resource] = kind + "List"
+	}
+	newDynamic := func() *dynamicfake.FakeDynamicClient {
+		return dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists)
+	}
+	client, dynamic := fake.NewSimpleClientset(), newDynamic()
+	client.PrependReactor("*", "*", (&server{tracker: client.Tracker()}).react)
+	dynamic.PrependReactor("*", "*", (&server{tracker: dynamic.Tracker()}).react)
+
+	h := &Harness{Dialects: dialect.All(), Workers: 4, Fake: fake.NewSimpleClientset(), FakeDynamic: newDynamic(), build: build, log: &logRecorder{t: t}}
+	h.Fake.ReactionChain, h.Fake.WatchReactionChain = client.ReactionChain, client.WatchReactionChain
+	h.FakeDynamic.ReactionChain, h.FakeDynamic.WatchReactionChain = dynamic.ReactionChain, dynamic.WatchReactionChain
+	for resource := range lists {
+		h.Fake.Resources = append(h.Fake.Resources, &metav1.APIResourceList{
+			GroupVersion: resource.GroupVersion().String(), APIResources: []metav1.APIResource{{Name: resource.Resource}},
+		})
+	}
+	h.User = &fixture.User{T: t, Client: client, Dynamic: dynamic, Scrape: h.Metrics, Await: func(check func() error) error {
+		h.Pass(Moment)
+		return check()
+	}}
+	return h
+}
+
+func (h *Harness) startProcess() *process {
+	p := &process{}
+	p.ctx, p.exit = context.WithCancel(klog.NewContext(h.T.Context(), logr.FromSlogHandler(h.log)))
+	p.env = kfsync.Env{
+		Client:   h.Fake,
+		Dynamic:  h.FakeDynamic,
+		Caches:   informers.New(h.Fake, h.FakeDynamic, h.Dialects),
+		Recorder: kfsync.NewRecorder(p.ctx, h.Fake),
+		Metrics:  metrics.New("test"),
+	}
+	p.env.Caches.Factory().Scope = slim.NewScope(h.Listed)
+	p.functions = h.build(p.env)
+	p.env.Caches.Start(p.ctx)
+	return p
+}
+
+// Start starts keyferry as the leader, or restarts it, and lets a moment pass.
+func (h *Harness) Start() {
+	h.Stop()
+	h.daemon = h.startProcess()
+	h.Lead()
+}
+
+// Lead starts a term as leader on the caches that are running, and lets a moment pass.
+func (h *Harness) Lead() {
+	daemon := h.daemon
+	ctx, cancel := context.WithCancel(daemon.ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		kfsync.Run(ctx, daemon.env, h.Workers, daemon.functions...)
+	}()
+	daemon.resign = func() {
+		cancel()
+		<-stopped
+	}
+	h.Pass(Moment)
+}
+
+// StandBy stops the workers and leaves the caches running, as when the Lease is lost.
+func (h *Harness) StandBy() {
+	if h.daemon.resign != nil {
+		h.daemon.resign()
+		h.daemon.resign = nil
+	}
+	synctest.Wait()
+}
+
+// Stop stops keyferry.
+func (h *Harness) Stop() {
+	if h.daemon != nil {
+		h.StandBy()
+		h.daemon.exit()
+		h.daemon = nil
+	}
+	synctest.Wait()
+}
+
+// Probe runs the readiness probe, which finds a right that was revoked, until keyferry stops.
+func (h *Harness) Probe() {
+	go h.daemon.env.Caches.Probe(h.daemon.ctx)
+}
+
+// Functions returns those of the running keyferry.
+func (h *Harness) Functions() []kfsync.Function {
+	return h.daemon.functions
+}
+
+// Pass lets time pass, and keyferry do all that is due.
+func (h *Harness) Pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// Command calls use with functions on fresh caches, as a command line beside the daemon would.
+func (h *Harness) Command(use func(context.Context, []kfsync.Function)) {
+	h.T.Helper()
+	p := h.startProcess()
+	defer synctest.Wait()
+	defer p.exit()
+	h.Must(p.env.Caches.WaitForSync(p.ctx))
+	use(p.ctx, p.functions)
+}
+
+// CommandWithObjects is Command for one that also reads the cache of Secrets and ConfigMaps.
+func (h *Harness) CommandWithObjects(use func(context.Context, informers.Objects, []kfsync.Function)) {
+	h.T.Helper()
+	build := h.build
+	defer func() { h.build = build }()
+	var objects informers.Objects
+	h.build = func(env kfsync.Env) []kfsync.Function {
+		objects = env.Caches.Objects()
+		return build(env)
+	}
+	h.Command(func(ctx context.Context, functions []kfsync.Function) { use(ctx, objects, functions) })
+}
+
+// Preview returns what the status command would report.
+func (h *Harness) Preview() *report.Status {
+	h.T.Helper()
+	var status *report.Status
+	h.Command(func(ctx context.Context, functions []kfsync.Function) {
+		var err error
+		status, err = kfsync.Preview(ctx, "", false, functions...)
+		h.Must(err)
+	})
+	return status
+}
+
+// Status returns what the status command would print.
+func (h *Harness) Status() string {
+	h.T.Helper()
+	var text strings.Builder
+	h.Must(h.Preview().WriteText(&text))
+	return text.String()
+}
+
+// Metrics returns what a scrape would.
+func (h *Harness) Metrics() string {
+	response := httptest.NewRecorder()
+	h.daemon.env.Metrics.Handler().ServeHTTP(response, httptest.NewRequestWithContext(h.T.Context(), http.MethodGet, "/metrics", nil))
+	return response.Body.String()
+}
+
+// Requests lets a moment pass, and returns keyferry's requests for single objects since
+// the last call, sorted, as "verb resource namespace/name". An Event is "event".
+func (h *Harness) Requests() []string {
+	h.Pass(Moment)
+	var requests []string
+	for _, action := range slices.Concat(h.Fake.Actions(), h.FakeDynamic.Actions()) {
+		var name string
+		switch action := action.(type) {
+		case interface{ GetName() string }:
+			name = action.GetName()
+		case interface{ GetObject() runtime.Object }:
+			name = action.GetObject().(metav1.Object).GetName()
+		}
+		if resource := action.GetResource().Resource; resource == "events" {
+			requests = append(requests, "event")
+		} else if name != "" {
+			requests = append(requests, fmt.Sprintf("%s %s %s/%s", action.GetVerb(), resource, action.GetNamespace(), name))
+		}
+	}
+	h.Fake.ClearActions()
+	h.FakeDynamic.ClearActions()
+	slices.Sort(requests)
+	return requests
+}
+
+// ExpectRequests expects exactly these Requests.
+func (h *Harness) ExpectRequests(want ...string) {
+	h.T.Helper()
+	fixture.Equal(h.T, "requests", h.Requests(), want)
+}
+
+// ExpectSilence expects no request and no log line for a long while.
+func (h *Harness) ExpectSilence() {
+	h.T.Helper()
+	h.Requests()
+	logged := len(h.Log())
+	h.Pass(5 * time.Minute)
+	h.ExpectRequests()
+	fixture.Equal(h.T, "log", h.Log()[logged:], nil)
+}
+
+// Refuse has keyferry's matching requests fail for as long as refusal returns an error.
+func (h *Harness) Refuse(verb, resource string, refusal func(clienttesting.Action) error) {
+	reaction := func(action clienttesting.Action) (bool, runtime.Object, error) {
+		err := refusal(action)
+		return err != nil, nil, err
+	}
+	h.Fake.PrependReactor(verb, resource, reaction)
+	h.FakeDynamic.PrependReactor(verb, resource, reaction)
+}

@@ -1,0 +1,113 @@
+// Package endpoint watches the objects that tell the API server whom to call, and which CAs
+// to trust there: webhook configurations, CRDs and APIServices. It keeps no CRD's schema.
+package endpoint
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/slim"
+)
+
+// Endpoint is one such object.
+type Endpoint struct {
+	slim.Identity
+	// Rules is nil for an object that keyferry has nothing to do with. The other fields are empty then.
+	Rules  *dialect.CABundleRules
+	Fields []Field
+	// Obstacle says why the object can have no caBundle, and what to do. It is empty if it can.
+	Obstacle string
+}
+
+// Field is a caBundle field.
+type Field struct {
+	// Pointer is its JSON pointer.
+	Pointer string
+	Bundle  object.Value
+}
+
+// adapter is what differs between the kinds.
+type adapter struct {
+	resource schema.GroupVersionResource
+	pageSize int64
+	fields   func(raw *unstructured.Unstructured) (fields []Field, obstacle string)
+}
+
+// crdPageSize is small because a CRD can weigh a megabyte, and many times that once it is decoded.
+const crdPageSize = 2
+
+var adapters = map[object.Kind]adapter{
+	object.ValidatingWebhookConfiguration: {v1("admissionregistration.k8s.io", "validatingwebhookconfigurations"), slim.PageSize, webhookFields},
+	object.MutatingWebhookConfiguration:   {v1("admissionregistration.k8s.io", "mutatingwebhookconfigurations"), slim.PageSize, webhookFields},
+	object.CustomResourceDefinition:       {v1("apiextensions.k8s.io", "customresourcedefinitions"), crdPageSize, conversionFields},
+	object.APIService:                     {v1("apiregistration.k8s.io", "apiservices"), slim.PageSize, apiServiceFields},
+}
+
+func v1(group, resource string) schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}
+}
+
+// Resource is the API that the object belongs to.
+func (e *Endpoint) Resource() schema.GroupVersionResource {
+	return adapters[e.Ref().Kind].resource
+}
+
+// Watch returns the cache of all four kinds.
+func Watch(factory *slim.Factory, dialects dialect.Set) slim.Informers[*Endpoint] {
+	informers := slim.Informers[*Endpoint]{}
+	for kind, a := range adapters {
+		resource := slim.NewClusterResource(a.resource.Resource, &unstructured.Unstructured{}, factory.Dynamic.Resource(a.resource), a.pageSize)
+		informers[kind] = slim.Inform(factory, resource, func(raw *unstructured.Unstructured) *Endpoint {
+			e := &Endpoint{
+				Identity: slim.Identify(a.resource.GroupVersion(), kind, raw),
+				Rules:    dialects.ParseCABundle(kind, &metav1.ObjectMeta{Name: raw.GetName(), Annotations: raw.GetAnnotations()}),
+			}
+			if e.Rules != nil {
+				e.Fields, e.Obstacle = a.fields(raw)
+			}
+			return e
+		})
+	}
+	return informers
+}
+
+func webhookFields(raw *unstructured.Unstructured) ([]Field, string) {
+	var fields []Field
+	webhooks, _, _ := unstructured.NestedSlice(raw.Object, "webhooks")
+	for i, item := range webhooks {
+		webhook, _ := item.(map[string]any) // The API's schema has checked the type.
+		fields = append(fields, readField(webhook, fmt.Sprint("/webhooks/", i), "clientConfig", "caBundle"))
+	}
+	return fields, ""
+}
+
+func conversionFields(raw *unstructured.Unstructured) ([]Field, string) {
+	if strategy, _, _ := unstructured.NestedString(raw.Object, "spec", "conversion", "strategy"); strategy != "Webhook" {
+		return nil, "the CRD has no conversion webhook; add one, or remove the annotation"
+	}
+	return []Field{readField(raw.Object, "", "spec", "conversion", "webhook", "clientConfig", "caBundle")}, ""
+}
+
+func apiServiceFields(raw *unstructured.Unstructured) ([]Field, string) {
+	if insecure, _, _ := unstructured.NestedBool(raw.Object, "spec", "insecureSkipTLSVerify"); insecure {
+		return nil, "the API server refuses a caBundle beside insecureSkipTLSVerify; remove that field"
+	}
+	if service, _, _ := unstructured.NestedString(raw.Object, "spec", "service", "name"); service == "" {
+		return nil, "the API server refuses a caBundle on an APIService without spec.service; remove the annotation"
+	}
+	return []Field{readField(raw.Object, "", "spec", "caBundle")}, ""
+}
+
+// readField reads the field at the path under parent, which is at that JSON pointer.
+func readField(parent map[string]any, pointer string, path ...string) Field {
+	encoded, _, _ := unstructured.NestedString(parent, path...)
+	bundle, _ := base64.StdEncoding.DecodeString(encoded) // The API server has encoded it.
+	return Field{Pointer: pointer + "/" + strings.Join(path, "/"), Bundle: object.NewValue(string(bundle))}
+}

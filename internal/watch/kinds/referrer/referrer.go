@@ -1,0 +1,94 @@
+// Package referrer watches the Ingresses, Services and Gateways that name certificates for a gateway.
+package referrer
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/slim"
+)
+
+const (
+	ingressKind object.Kind = "Ingress"
+	serviceKind object.Kind = "Service"
+	gatewayKind object.Kind = "Gateway"
+)
+
+var gateways = schema.GroupVersionResource{Group: "gateway.networking.k8s.io", Version: "v1", Resource: "gateways"}
+
+// Referrer is an Ingress, Service or Gateway, reduced to the Secrets that it names.
+type Referrer struct {
+	slim.Identity
+	// Hosts has an entry for each Secret, with the hosts that it is named for.
+	Hosts map[object.Ref][]string
+	// NotFollowed describes the references that keyferry passes over.
+	NotFollowed []string
+	// HasTooManyHosts says that the object is past MaxHosts. The fields above are empty then.
+	HasTooManyHosts bool
+}
+
+// MaxHosts bounds the hosts and Secrets that one object names. Each costs far more in memory than in etcd.
+const MaxHosts = 2000
+
+func limited(r *Referrer) *Referrer {
+	count := len(r.Hosts)
+	for _, hosts := range r.Hosts {
+		count += len(hosts)
+	}
+	if count > MaxHosts {
+		return &Referrer{Identity: r.Identity, HasTooManyHosts: true}
+	}
+	return r
+}
+
+func (r *Referrer) refer(secret string, hosts ...string) {
+	if secret == "" {
+		return
+	}
+	if r.Hosts == nil {
+		r.Hosts = map[object.Ref][]string{}
+	}
+	ref := object.Ref{Kind: object.Secret, Namespace: r.Namespace, Name: secret}
+	r.Hosts[ref] = append(r.Hosts[ref], hosts...)
+}
+
+// Watch returns the cache of all objects that can ask a gateway of that class for a certificate.
+func Watch(factory *slim.Factory, class string) slim.Informers[*Referrer] {
+	return WatchAs(factory, class, limited)
+}
+
+// WatchAs is Watch for a caller that caches a type of its own.
+func WatchAs[T slim.Object](factory *slim.Factory, class string, convert func(*Referrer) T) slim.Informers[T] {
+	ingresses := slim.NewResource("ingresses", &networkingv1.Ingress{}, factory.Client.NetworkingV1().Ingresses, slim.PageSize)
+	services := slim.NewResource("services", &corev1.Service{}, factory.Client.CoreV1().Services, slim.PageSize)
+	return slim.Informers[T]{
+		ingressKind: slim.Inform(factory, ingresses, compose(gatewayClass(class).slimIngress, convert)),
+		serviceKind: slim.Inform(factory, services, compose(slimService, convert)),
+		gatewayKind: slim.Inform(factory, factory.OptionalResource(gateways).ConfirmingAbsence(), compose(gatewayClass(class).slimGateway, convert)),
+	}
+}
+
+func compose[Raw, T any](toReferrer func(Raw) *Referrer, convert func(*Referrer) T) func(Raw) T {
+	return func(raw Raw) T { return convert(toReferrer(raw)) }
+}
+
+type gatewayClass string
+
+func (class gatewayClass) slimIngress(ingress *networkingv1.Ingress) *Referrer {
+	referrer := &Referrer{Identity: slim.Identify(networkingv1.SchemeGroupVersion, ingressKind, ingress)}
+	if dialect.IngressClass(ingress) == string(class) {
+		for _, tls := range ingress.Spec.TLS {
+			referrer.refer(tls.SecretName, tls.Hosts...)
+		}
+	}
+	return referrer
+}
+
+func slimService(service *corev1.Service) *Referrer {
+	referrer := &Referrer{Identity: slim.Identify(corev1.SchemeGroupVersion, serviceKind, service)}
+	referrer.refer(dialect.ClientCertificate(service))
+	return referrer
+}

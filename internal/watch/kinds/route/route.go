@@ -1,0 +1,82 @@
+// Package route watches OpenShift Routes, and keeps the TLS fields of those that ask for certificates.
+package route
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/slim"
+)
+
+// Resource is the Route API.
+var Resource = schema.GroupVersionResource{Group: "route.openshift.io", Version: "v1", Resource: "routes"}
+
+// Route is an OpenShift Route.
+type Route struct {
+	slim.Identity
+	// Rules is nil for a Route that keyferry has nothing to do with.
+	Rules *dialect.RouteRules
+	// TLS is nil without Rules or without spec.tls.
+	TLS *TLS
+	// FromIngress says that OpenShift made the Route from an Ingress, and resets its annotations and its certificate to that Ingress's.
+	FromIngress bool
+}
+
+// TLS is a Route's spec.tls.
+type TLS struct {
+	Termination         Termination
+	ExternalCertificate bool
+	Fields              map[dialect.RouteField]object.Value
+}
+
+// Termination says where a Route's TLS ends.
+type Termination string
+
+// The terminations that differ from edge.
+const (
+	Reencrypt   Termination = "reencrypt"
+	Passthrough Termination = "passthrough"
+)
+
+// Watch returns the cache of Routes, which is empty while the cluster has no Route API. Long fields are abridged.
+func Watch(factory *slim.Factory, dialects dialect.Set) slim.Informers[*Route] {
+	return WatchAs(factory, dialects, abridged)
+}
+
+// WatchAs is Watch for a caller that caches a type of its own.
+func WatchAs[T slim.Object](factory *slim.Factory, dialects dialect.Set, convert func(*Route) T) slim.Informers[T] {
+	slimAs := func(raw *unstructured.Unstructured) T { return convert(slimRoute(raw, dialects)) }
+	return slim.Informers[T]{object.Route: slim.Inform(factory, factory.OptionalResource(Resource), slimAs)}
+}
+
+func slimRoute(raw *unstructured.Unstructured, dialects dialect.Set) *Route {
+	route := &Route{
+		Identity: slim.Identify(Resource.GroupVersion(), object.Route, raw),
+		Rules:    dialects.ParseRoute(&metav1.ObjectMeta{Annotations: raw.GetAnnotations()}),
+	}
+	if owner := metav1.GetControllerOfNoCopy(raw); owner != nil {
+		route.FromIngress = owner.Kind == "Ingress"
+	}
+	tls, hasTLS, _ := unstructured.NestedMap(raw.Object, "spec", "tls")
+	if route.Rules == nil || !hasTLS {
+		return route
+	}
+	text := func(path ...string) string {
+		value, _, _ := unstructured.NestedString(tls, path...)
+		return value
+	}
+	route.TLS = &TLS{
+		Termination:         Termination(strings.ToLower(text("termination"))),
+		ExternalCertificate: text("externalCertificate", "name") != "",
+		Fields:              map[dialect.RouteField]object.Value{},
+	}
+	for _, field := range dialect.RouteFields {
+		route.TLS.Fields[field] = object.NewValue(text(string(field)))
+	}
+	return route
+}
