@@ -4,13 +4,22 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/cli"
+	"github.com/keyferry/keyferry/metrics"
+	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/workqueue"
 )
 
 // release is set by the linker.
@@ -27,10 +36,46 @@ func main() {
 		debug.SetGCPercent(gcPercent)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-	process := cli.Process{Args: os.Args, Version: version(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, AtTerminal: atTerminal()}
+	process := cli.Process{
+		Args: os.Args, Version: version(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, AtTerminal: atTerminal(), RunDaemon: runDaemon,
+	}
 	code := process.Run(ctx)
 	stop()
 	os.Exit(code)
+}
+
+// runDaemon starts the informers, and as leader gives each sync function a workqueue and its workers.
+// internal/wiring has the list of the functions.
+func runDaemon(ctx context.Context, d cli.Daemon) error {
+	caches, registry := d.Env.Caches, d.Env.Metrics
+	if err := metrics.Serve(ctx, d.MetricsAddress, registry.Handler()); err != nil {
+		return fmt.Errorf("--metrics-bind-address: %w", err)
+	}
+	if err := metrics.Serve(ctx, d.ProbeAddress, metrics.Probes(caches.Ready)); err != nil {
+		return fmt.Errorf("--health-probe-bind-address: %w", err)
+	}
+	klog.FromContext(ctx).Info("Starting keyferry", "version", version(), "dialects", caches.Dialects().String())
+	defer klog.FromContext(ctx).Info("Stopped")
+	registry.CountClientRequests()
+	registry.ExposeReadiness(caches.Ready)
+	caches.Start(ctx)
+	go caches.Probe(ctx)
+
+	work := func(ctx context.Context) { kfsync.Run(ctx, d.Env, d.Workers, d.Functions...) }
+	if d.Leases == nil {
+		work(ctx)
+		return nil
+	}
+	// A replica whose caches never fill would hold the Lease and do nothing.
+	if !awaitReady(ctx, caches) {
+		return nil
+	}
+	return workqueue.Lead(ctx, d.Leases, d.LeaseNamespace, work)
+}
+
+func awaitReady(ctx context.Context, caches *informers.Caches) bool {
+	isReady := func(context.Context) (bool, error) { return caches.Ready() == nil, nil }
+	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, isReady) == nil
 }
 
 func version() string {

@@ -22,7 +22,7 @@ type identity = slim.Identity
 // before Start, so a sync function that is off needs none of its rights.
 type Caches struct {
 	factory  *slim.Factory
-	dialects dialect.Set
+	parser   dialect.Parser
 	payloads *payload.Store
 	// objects has the informers that have been asked for.
 	objects Cache[*Object]
@@ -30,7 +30,17 @@ type Caches struct {
 
 // New returns caches that read annotations in the given dialects.
 func New(client kubernetes.Interface, dynamicClient dynamic.Interface, dialects dialect.Set) *Caches {
-	return &Caches{factory: slim.NewFactory(client, dynamicClient), dialects: dialects, payloads: payload.NewStore(payload.DefaultBudget()), objects: Cache[*Object]{}}
+	return &Caches{
+		factory:  slim.NewFactory(client, dynamicClient),
+		parser:   dialect.Parser{Dialects: dialects, ServiceCA: dialect.DefaultServiceCA},
+		payloads: payload.NewStore(payload.DefaultBudget()),
+		objects:  Cache[*Object]{},
+	}
+}
+
+// Parser reads the annotations of all that is cached. It may be changed until Start.
+func (c *Caches) Parser() *dialect.Parser {
+	return &c.parser
 }
 
 // Factory is where a sync function adds the informers for a kind of its own.
@@ -41,7 +51,7 @@ func (c *Caches) Factory() *slim.Factory {
 
 // Dialects returns the dialects that are enabled.
 func (c *Caches) Dialects() dialect.Set {
-	return c.dialects
+	return c.parser.Dialects
 }
 
 // Secrets returns the cache of Secrets.

@@ -119,7 +119,7 @@ func (s Objects) fetch(ctx context.Context, ref object.Ref, uid types.UID) (*Obj
 }
 
 func (c *Caches) read(ctx context.Context, ref object.Ref) (arrival, error) {
-	switch overlaid := c.factory.Overlaid(ref).(type) {
+	switch overlaid := c.factory.Overlaid[ref].(type) {
 	case *corev1.Secret:
 		return c.secretArrives(overlaid), nil
 	case *corev1.ConfigMap:

@@ -75,9 +75,9 @@ func (o *Object) stamps() dialect.Stamps {
 	return stamps
 }
 
-// IsControlled reports whether the object is a service account token, a bootstrap token or a Helm release.
+// IsControlled reports whether the object is a service account token, a bootstrap token, a Helm release or keyferry's own.
 func (o *Object) IsControlled() bool {
-	return o.hasControlledType || strings.HasPrefix(o.Name, helmReleasePrefix)
+	return o.hasControlledType || o.Rules.IsOwned || strings.HasPrefix(o.Name, helmReleasePrefix)
 }
 
 // Size is about how many bytes the object takes in memory once it is loaded.

@@ -39,7 +39,7 @@ const (
 
 // Routes returns the cache of Routes, which is empty while the cluster has no Route API.
 func (c *Caches) Routes() Cache[*Route] {
-	return route.WatchAs(c.factory, c.dialects, func(r *route.Route) *Route {
+	return route.WatchAs(c.factory, c.Dialects(), func(r *route.Route) *Route {
 		released := &Route{identity: r.Identity, Rules: r.Rules}
 		if r.TLS != nil {
 			released.TLS = &RouteTLS{Termination: Termination(r.TLS.Termination), ExternalCertificate: r.TLS.ExternalCertificate, Fields: r.TLS.Fields}

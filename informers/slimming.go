@@ -22,16 +22,22 @@ type arrival struct {
 
 func (c *Caches) secretArrives(secret *corev1.Secret) arrival {
 	raw := payload.Raw{Kind: object.Secret, Type: cmp.Or(secret.Type, corev1.SecretTypeOpaque), Immutable: isTrue(secret.Immutable), Bytes: secret.Data}
-	return newArrival(&secret.ObjectMeta, raw, func() *dialect.Rules { return c.parser().ParseSecret(secret) })
+	// No sync function can let out what it never sees. Package owned reads these itself.
+	if c.parser.Owns(secret) {
+		raw.Bytes = nil
+	}
+	return newArrival(&secret.ObjectMeta, raw, func() *dialect.Rules { return c.objectParser().ParseSecret(secret) })
 }
 
 func (c *Caches) configMapArrives(configMap *corev1.ConfigMap) arrival {
 	raw := payload.Raw{Kind: object.ConfigMap, Immutable: isTrue(configMap.Immutable), Text: configMap.Data, Bytes: configMap.BinaryData}
-	return newArrival(&configMap.ObjectMeta, raw, func() *dialect.Rules { return c.parser().Parse(object.ConfigMap, &configMap.ObjectMeta) })
+	return newArrival(&configMap.ObjectMeta, raw, func() *dialect.Rules { return c.objectParser().Parse(object.ConfigMap, &configMap.ObjectMeta) })
 }
 
-func (c *Caches) parser() dialect.Parser {
-	return dialect.Parser{Dialects: c.dialects, LacksNamespaceLabels: c.factory.Scope != nil}
+func (c *Caches) objectParser() dialect.Parser {
+	parser := c.parser
+	parser.LacksNamespaceLabels = c.factory.Scope != nil
+	return parser
 }
 
 func newArrival(meta *metav1.ObjectMeta, raw payload.Raw, parse func() *dialect.Rules) arrival {

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/keyferry/keyferry/internal/model/object"
 )
@@ -23,10 +24,9 @@ func (pendingDeletionsCollector) Describe(descs chan<- *prometheus.Desc) {
 
 func (bySource pendingDeletionsCollector) Collect(series chan<- prometheus.Metric) {
 	// A Secret and a ConfigMap of one name share a series.
-	byName := map[object.Ref]int{}
+	byName := map[types.NamespacedName]int{}
 	for source, count := range bySource() {
-		source.Kind = ""
-		byName[source] += count
+		byName[types.NamespacedName{Namespace: source.Namespace, Name: source.Name}] += count
 	}
 	var samples []sample
 	for source, count := range byName {

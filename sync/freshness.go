@@ -10,7 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/watch/slim"
+	"github.com/keyferry/keyferry/internal/watch/health"
 )
 
 const (
@@ -24,12 +24,12 @@ var errStaleCache = fmt.Errorf("%w: a cache is not current", plan.ErrOutdated)
 // freshness holds a queue up while a cache that it plans from is known to miss
 // changes. A namespace may have been unlabelled meanwhile, or a consent withdrawn.
 type freshness struct {
-	caches   *slim.Dependencies
+	caches   []*health.Cache
 	isLogged atomic.Bool
 }
 
 func (f *freshness) isCurrent() bool {
-	return f.caches.Stale() == ""
+	return health.Stale(f.caches) == ""
 }
 
 // await returns when all the caches are current, or with the error of ctx.
@@ -39,7 +39,7 @@ func (f *freshness) await(ctx context.Context) error {
 	}
 	logger, began := klog.FromContext(ctx), time.Now()
 	err := wait.PollUntilContextCancel(ctx, freshnessPeriod, false, func(context.Context) (bool, error) {
-		stale := f.caches.Stale()
+		stale := health.Stale(f.caches)
 		if stale != "" && time.Since(began) > quietWait && !f.isLogged.Swap(true) {
 			logger.Info("Writes wait for a cache that is not current", "resource", stale)
 		}

@@ -13,17 +13,14 @@ import (
 	"github.com/keyferry/keyferry/internal/engine/pacing"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/watch/health"
 	"github.com/keyferry/keyferry/internal/watch/payload"
-	"github.com/keyferry/keyferry/internal/watch/slim"
 	"github.com/keyferry/keyferry/metrics"
 	"github.com/keyferry/keyferry/workqueue"
 )
 
-const (
-	// planTimeout allows for listing a gateway, and writeTimeout for a slow admission webhook.
-	planTimeout  = 2 * time.Minute
-	writeTimeout = 35 * time.Second
-)
+// writeTimeout allows for a slow admission webhook.
+const writeTimeout = 35 * time.Second
 
 var errIncomplete = fmt.Errorf("%w: another key must be synced first", plan.ErrOutdated)
 
@@ -41,25 +38,32 @@ type runner struct {
 	contention   *pacing.Contention
 }
 
-func newRunner(function Function, registry *metrics.Registry, reporter *report.Reporter) *runner {
+func newRunner(function Function, env Env, reporter *report.Reporter) *runner {
 	return &runner{
 		function:     function,
-		queue:        workqueue.New[plan.CompactKey, plan.Lane](function.Queue(), registry.Workqueues()),
-		metrics:      registry.Queue(function.Queue()),
+		queue:        workqueue.New[plan.CompactKey, plan.Lane](function.Queue(), env.Metrics.Workqueues()),
+		metrics:      env.Metrics.Queue(function.Queue()),
 		reporter:     reporter,
 		failures:     newFailures(),
+		freshness:    freshness{caches: cachesOf(function, env)},
 		delays:       pacing.NewDelays(),
 		recentWrites: pacing.NewRecentWrites(),
 		contention:   pacing.NewContention(),
 	}
 }
 
+// cachesOf takes a function that lists no caches to read them all.
+func cachesOf(function Function, env Env) []*health.Cache {
+	if term := plan.TermOf(function); term != nil {
+		return plan.CachesOf(term)
+	}
+	return env.Caches.Factory().Health()
+}
+
 func (r *runner) run(ctx context.Context, workers int) {
 	logger := klog.FromContext(ctx).WithValues("queue", r.function.Queue())
-	watchCtx, caches := slim.RecordDependencies(ctx)
-	r.freshness.caches = caches
 	// Watch fails only because ctx has ended. Run is still needed then, to shut the queue down.
-	if err := r.function.Watch(watchCtx, r.enqueue); err == nil {
+	if err := r.function.Watch(ctx, r.enqueue); err == nil {
 		logger.Info("Starting workers", "count", workers)
 	}
 	r.queue.Run(klog.NewContext(ctx, logger), workers, r.handle)
@@ -98,12 +102,12 @@ func (r *runner) handle(ctx context.Context, key plan.CompactKey) error {
 // sync plans a key, carries the plan out unless it must wait, and reports it.
 func (r *runner) sync(ctx context.Context, key plan.CompactKey) error {
 	began, queueKey := time.Now(), report.QueueKey{Queue: r.function.Queue(), Key: key}
-	p, err := planInTime(ctx, r.function, key.Key())
+	p, err := plan.Make(ctx, r.function, key.Key())
 	r.enqueue(p.Next)
 	if err != nil && len(p.Findings) == 0 {
 		// Otherwise the Warnings of the last plan stay until there is a new one.
 		if unread, isRead := errors.AsType[*payload.ReadError](err); isRead && r.failures.deservesWarning(key, began, err) {
-			r.reporter.SetWarnings(queueKey, []plan.Finding{subjectOf(unread).Warning(plan.ReadFailed, "cannot read the object: %v", unread.Err)})
+			r.reporter.SetWarnings(queueKey, []plan.Finding{plan.AboutUnread(unread).Warning(plan.ReadFailed, "cannot read the object: %v", unread.Err)})
 		}
 		return err
 	}
@@ -163,22 +167,6 @@ func countDeletes(steps []plan.Step) int {
 		}
 	}
 	return count
-}
-
-func planInTime(ctx context.Context, function Function, key plan.Key) (plan.Plan, error) {
-	ctx, cancel := context.WithTimeout(ctx, planTimeout)
-	defer cancel()
-	p, err := function.Plan(ctx, key)
-	if unread, isRead := errors.AsType[*payload.ReadError](err); isRead && errors.Is(err, payload.ErrTooManyFields) {
-		return plan.Only(subjectOf(unread).TooManyFields()), nil
-	}
-	return p, err
-}
-
-func subjectOf(unread *payload.ReadError) plan.Subject {
-	subject := plan.AboutName(unread.Ref)
-	subject.UID = unread.UID
-	return subject
 }
 
 // carryOut takes the steps. It returns a Warning for each that keeps failing, and the first error.

@@ -1,6 +1,6 @@
-// Package sync runs the sync functions in its sub-packages. A function says
-// which keys an event affects and what to do about a key; queueing, retries,
-// delays, Warnings and the status report are the same for all, and are here.
+// Package sync runs the sync functions. A function says which keys an event affects and what to do about a
+// key. Queueing, retries, delays and Warnings are the same for all, and are here. The functions
+// themselves are in internal/queues, and the sub-packages of this one export the released ones.
 package sync
 
 import (
@@ -19,14 +19,7 @@ import (
 )
 
 // Function is a sync function.
-type Function interface {
-	// Queue is its name in --controllers and in metrics.
-	Queue() string
-	// Watch enqueues work until ctx ends. It returns once all that is cached has been considered.
-	Watch(ctx context.Context, enqueue plan.Enqueue) error
-	// Plan decides about a key. It may read, and never writes.
-	Plan(ctx context.Context, key plan.Key) (plan.Plan, error)
-}
+type Function = plan.Function
 
 // Env is what the sync functions work with.
 type Env struct {
@@ -61,7 +54,7 @@ func Run(ctx context.Context, env Env, workers int, functions ...Function) {
 	var running sync.WaitGroup
 	running.Go(func() { reporter.Run(ctx) })
 	for _, function := range functions {
-		running.Go(func() { newRunner(function, env.Metrics, reporter).run(ctx, workers) })
+		running.Go(func() { newRunner(function, env, reporter).run(ctx, workers) })
 	}
 	running.Wait()
 }

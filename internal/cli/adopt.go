@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/internal/commands/adoption"
 )
 
 func newAdoptCommand(o *options) *cobra.Command {
@@ -41,7 +41,7 @@ func (o *options) adopt(ctx context.Context, args []string, yes bool) error {
 	if err != nil {
 		return err
 	}
-	list, err := kfsync.PlanAdoption(ctx, source, p.functions...)
+	list, err := adoption.Plan(ctx, source, p.functions)
 	if err != nil {
 		return cmp.Or(p.checkNamespace(source.Namespace), err)
 	}

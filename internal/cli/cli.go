@@ -19,7 +19,7 @@ const pluginName = "kubectl-keyferry"
 // errUnsettled is exit code 1. The command has printed what is left to do.
 var errUnsettled = errors.New("something is left to do")
 
-// Process is what the command line gets from the operating system.
+// Process is what the command line gets from package main.
 type Process struct {
 	// Args begins with the program's own name.
 	Args           []string
@@ -27,6 +27,7 @@ type Process struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	AtTerminal     bool
+	RunDaemon      func(context.Context, Daemon) error
 }
 
 // Run runs the command that the arguments name.

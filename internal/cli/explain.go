@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyferry/keyferry/internal/commands/explain"
 	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 func newExplainCommand(o *options) *cobra.Command {
@@ -33,7 +33,7 @@ is pending or blocked on the way. It writes nothing, and prints no value.`,
 			if err != nil {
 				return err
 			}
-			explanation, err := kfsync.Explain(cmd.Context(), p.objects, ref, to, p.functions...)
+			explanation, err := explain.Explain(cmd.Context(), p.objects, ref, to, p.functions)
 			if err != nil {
 				return err
 			}

@@ -13,11 +13,11 @@ import (
 
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/match"
-	"github.com/keyferry/keyferry/sync/cabundle"
-	"github.com/keyferry/keyferry/sync/dataplane"
-	"github.com/keyferry/keyferry/sync/replication"
-	"github.com/keyferry/keyferry/sync/restart"
-	"github.com/keyferry/keyferry/sync/serviceaccount"
+	"github.com/keyferry/keyferry/internal/queues/cabundle"
+	"github.com/keyferry/keyferry/internal/queues/dataplane"
+	"github.com/keyferry/keyferry/internal/queues/replication"
+	"github.com/keyferry/keyferry/internal/queues/restart"
+	"github.com/keyferry/keyferry/internal/queues/serviceaccount"
 )
 
 type options struct {
@@ -68,8 +68,8 @@ func (p *policy) flags() *pflag.FlagSet {
 		"`globs` of the namespaces that take copies only by their own accept-from", optional(match.Namespaces.Selection))
 	f.DurationVar(&p.replication.DeletionDelay, "deletion-delay", 3*time.Second, "how long an unwanted copy waits before it goes")
 	f.IntVar(&p.replication.MaxDeletes, "max-deletes", 0, "hold a source's unwanted copies while it has more than this `number` (default: no limit)")
-	parsed(f, &p.caNamespace, "ca-namespace", "cert-manager", "`namespace` of the service CA", parseName(match.Namespaces))
-	parsed(f, &p.caSecret, "ca-secret", "service-ca-root", "`name` of the service CA's Secret", parseName(match.Objects))
+	parsed(f, &p.caNamespace, "ca-namespace", dialect.DefaultServiceCA.Namespace, "`namespace` of the service CA", parseName(match.Namespaces))
+	parsed(f, &p.caSecret, "ca-secret", dialect.DefaultServiceCA.Name, "`name` of the service CA's Secret", parseName(match.Objects))
 	parsed(f, &p.kongNamespaces, "kong-namespaces", "*", "`globs` of the namespaces that may feed Kong", match.Namespaces.Selection)
 	parsed(f, &p.ingressClass, "ingress-class", "kong", "the `class` of Kong's Ingresses and Gateways", parseName(match.Objects))
 	parsed(f, &p.attach.Sources, "attach-pull-secrets", "", "registry `Secrets`, as namespace/name, to add to ServiceAccounts; turns the serviceaccount queue on", parseSecrets)

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/keyferry/keyferry/internal/model/object"
-	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/internal/commands/prune"
 )
 
 type pruneOptions struct {
@@ -47,25 +47,29 @@ The name and -n select the source, which need not exist any more. With neither, 
 	return cmd
 }
 
-// start returns the source that the arguments select. It has no name if they select several.
-func (o *pruneOptions) start(ctx context.Context, args []string) (*planner, object.Ref, error) {
+// start also returns the function that keeps the copies which the arguments select.
+func (o *pruneOptions) start(ctx context.Context, args []string) (*planner, func(prune.List) prune.List, error) {
 	if len(args) > 0 {
-		return o.startPlannerFor(ctx, args)
+		p, source, err := o.startPlannerFor(ctx, args)
+		return p, func(all prune.List) prune.List { return all.From(source) }, err
 	}
 	p, err := o.startPlanner(ctx)
-	return p, object.Ref{Namespace: o.namespace}, err
+	if o.namespace == "" {
+		return p, slices.Clone[prune.List], err
+	}
+	return p, func(all prune.List) prune.List { return all.FromNamespace(o.namespace) }, err
 }
 
 func (o *pruneOptions) run(ctx context.Context, args []string) error {
-	p, source, err := o.start(ctx, args)
+	p, selectFrom, err := o.start(ctx, args)
 	if err != nil {
 		return err
 	}
-	all, err := kfsync.PlanPruning(ctx, p.functions...)
+	all, err := prune.Plan(ctx, p.functions)
 	if err != nil {
 		return err
 	}
-	list := all.From(source)
+	list := selectFrom(all)
 	if err := o.print(list); err != nil {
 		return err
 	}

@@ -3,19 +3,25 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/klog/v2"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
-	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/workqueue"
 )
+
+// Daemon is what the flags make of the daemon. Nothing in it is started yet.
+type Daemon struct {
+	// Env and Functions come from package wiring.
+	Env       kfsync.Env
+	Functions []kfsync.Function
+	Workers   int
+
+	MetricsAddress, ProbeAddress string
+	// Leases is nil without --leader-elect.
+	Leases         coordinationv1.LeasesGetter
+	LeaseNamespace string
+}
 
 func newRunCommand(o *options) *cobra.Command {
 	cmd := &cobra.Command{
@@ -47,39 +53,17 @@ func (o *options) runDaemon(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := metrics.Serve(ctx, o.metricsAddress, env.Metrics.Handler()); err != nil {
-		return fmt.Errorf("--metrics-bind-address: %w", err)
+	daemon := Daemon{
+		Env: env, Functions: functions, Workers: o.workers,
+		MetricsAddress: o.metricsAddress, ProbeAddress: o.probeAddress, LeaseNamespace: cmp.Or(o.leaseNamespace, podNamespace),
 	}
-	if err := metrics.Serve(ctx, o.probeAddress, metrics.Probes(env.Caches.Ready)); err != nil {
-		return fmt.Errorf("--health-probe-bind-address: %w", err)
+	if o.leaderElect {
+		// A client of its own, so that --kube-api-qps cannot starve the renewals.
+		config.QPS = -1
+		daemon.Leases, err = coordinationv1.NewForConfig(config)
+		if err != nil {
+			return err
+		}
 	}
-
-	klog.FromContext(ctx).Info("Starting keyferry", "version", o.Version, "dialects", o.policy.replication.Dialects.String())
-	defer klog.FromContext(ctx).Info("Stopped")
-	env.Metrics.CountClientRequests()
-	env.Metrics.ExposeReadiness(env.Caches.Ready)
-	env.Caches.Start(ctx)
-	go env.Caches.Probe(ctx)
-
-	work := func(ctx context.Context) { kfsync.Run(ctx, env, o.workers, functions...) }
-	if !o.leaderElect {
-		work(ctx)
-		return nil
-	}
-	// A client of its own, so that --kube-api-qps cannot starve the renewals.
-	config.QPS = -1
-	leases, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return err
-	}
-	// A replica whose caches never fill would hold the Lease and do nothing.
-	if !awaitReady(ctx, env.Caches) {
-		return nil
-	}
-	return workqueue.Lead(ctx, leases.CoordinationV1(), cmp.Or(o.leaseNamespace, podNamespace), work)
-}
-
-func awaitReady(ctx context.Context, caches *informers.Caches) bool {
-	isReady := func(context.Context) (bool, error) { return caches.Ready() == nil, nil }
-	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, isReady) == nil
+	return o.RunDaemon(ctx, daemon)
 }

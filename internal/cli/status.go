@@ -7,7 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keyferry/keyferry/internal/commands/manifest"
-	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/internal/commands/simulation"
+	"github.com/keyferry/keyferry/internal/engine/preview"
 )
 
 type statusOptions struct {
@@ -64,7 +65,7 @@ func (o *statusOptions) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	status, err := kfsync.Preview(ctx, o.namespace, o.all, p.functions...)
+	status, err := preview.Status(ctx, o.namespace, o.all, p.functions)
 	if err != nil {
 		return err
 	}
@@ -100,7 +101,7 @@ func (o *statusOptions) runOnFiles(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	status, err := kfsync.PreviewApplied(ctx, p.env, p.objects, applied, o.all, p.functions...)
+	status, err := simulation.Compare(ctx, p.env.Caches, p.functions, applied, o.all)
 	if err != nil {
 		return err
 	}

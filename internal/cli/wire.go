@@ -13,22 +13,19 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/engine/lease"
 	"github.com/keyferry/keyferry/internal/engine/reply"
 	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/slim"
-	"github.com/keyferry/keyferry/metrics"
+	"github.com/keyferry/keyferry/internal/queues/cabundle"
+	"github.com/keyferry/keyferry/internal/queues/dataplane"
+	"github.com/keyferry/keyferry/internal/queues/injection"
+	"github.com/keyferry/keyferry/internal/queues/propagation"
+	"github.com/keyferry/keyferry/internal/queues/replication"
+	"github.com/keyferry/keyferry/internal/queues/restart"
+	"github.com/keyferry/keyferry/internal/queues/routecert"
+	"github.com/keyferry/keyferry/internal/queues/serviceaccount"
+	"github.com/keyferry/keyferry/internal/wiring"
 	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/cabundle"
-	"github.com/keyferry/keyferry/sync/dataplane"
-	"github.com/keyferry/keyferry/sync/injection"
-	"github.com/keyferry/keyferry/sync/propagation"
-	"github.com/keyferry/keyferry/sync/replication"
-	"github.com/keyferry/keyferry/sync/restart"
-	"github.com/keyferry/keyferry/sync/routecert"
-	"github.com/keyferry/keyferry/sync/scope"
-	"github.com/keyferry/keyferry/sync/serviceaccount"
 )
 
 // defaultQueues is what "*" stands for in --controllers. The last two need rights of their own, and run only if their flags are set too.
@@ -37,66 +34,39 @@ var (
 	queues        = slices.Concat(defaultQueues, []string{cabundle.Queue, restart.Queue})
 )
 
-// wire builds the sync functions that are on. Each asks for the caches that it needs.
-func (o *options) wire(ctx context.Context, config *rest.Config, ownNamespace string) (kfsync.Env, []kfsync.Function, error) {
-	client, err := kubernetes.NewForConfig(config)
+// wire returns the sync functions that the flags ask for, on caches that are not started yet.
+func (o *options) wire(ctx context.Context, connection *rest.Config, ownNamespace string) (kfsync.Env, []kfsync.Function, error) {
+	client, err := kubernetes.NewForConfig(connection)
 	if err != nil {
 		return kfsync.Env{}, nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	dynamicClient, err := dynamic.NewForConfig(config)
+	dynamicClient, err := dynamic.NewForConfig(connection)
 	if err != nil {
 		return kfsync.Env{}, nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	p := &o.policy
-	env := kfsync.Env{
-		Client:   client,
-		Dynamic:  dynamicClient,
-		Caches:   informers.New(client, dynamicClient, p.replication.Dialects),
-		Recorder: kfsync.NewRecorder(ctx, client),
-		Metrics:  metrics.New(o.Version),
-	}
+	config := o.wiringConfig(ownNamespace)
+	env := wiring.NewEnv(ctx, client, dynamicClient, o.Version, config)
+	functions, err := wiring.Functions(env, config)
+	return env, functions, err
+}
 
-	var functions []kfsync.Function
-	if len(p.namespaces) > 0 {
-		env.Caches.Factory().Scope = slim.NewScope(p.namespaces)
-		functions = append(functions, scope.New(env))
+func (o *options) wiringConfig(ownNamespace string) wiring.Config {
+	p := o.policy
+	lacksFlags := map[string]bool{serviceaccount.Queue: len(p.attach.Sources) == 0, dataplane.Queue: o.kong.AdminURL == ""}
+	config := wiring.Config{
+		Queues:         slices.DeleteFunc(slices.Clone(queues), func(queue string) bool { return !p.runs(queue) || lacksFlags[queue] }),
+		Namespaces:     p.namespaces,
+		ServiceCA:      object.Ref{Kind: object.Secret, Namespace: p.caNamespace, Name: p.caSecret},
+		Replication:    p.replication,
+		Dataplane:      o.kong,
+		ServiceAccount: p.attach,
+		Restart:        p.restart,
 	}
-	if p.runs(restart.Queue) {
-		p.restart.KeyNamespace = cmp.Or(o.leaseNamespace, ownNamespace)
-		p.restart.ServiceCA = object.Ref{Kind: object.Secret, Namespace: p.caNamespace, Name: p.caSecret}
-		p.replication.Reserved = p.restart.KeySecret()
-		functions = append(functions, restart.New(env, p.restart))
-	}
-	if p.runs(serviceaccount.Queue) && len(p.attach.Sources) > 0 {
-		p.attach.DeletionDelay = p.replication.DeletionDelay
-		functions = append(functions, serviceaccount.New(env, p.attach))
-	}
-	if p.runs(replication.Queue) {
-		functions = append(functions, replication.New(env, p.replication))
-	}
-	if p.runs(propagation.Queue) {
-		functions = append(functions, propagation.New(env))
-	}
-	if p.runs(injection.Queue) {
-		functions = append(functions, injection.New(env, p.caNamespace, p.caSecret))
-	}
-	if p.runs(cabundle.Queue) {
-		functions = append(functions, cabundle.New(env, p.caNamespace, p.caSecret))
-	}
-	if p.runs(routecert.Queue) {
-		functions = append(functions, routecert.New(env))
-	}
-	if p.runs(dataplane.Queue) && o.kong.AdminURL != "" {
-		kong := o.kong
-		kong.Namespaces, kong.IngressClass = p.kongNamespaces, p.ingressClass
-		kong.DeletionDelay, kong.MaxDeletes = p.replication.DeletionDelay, p.replication.MaxDeletes
-		function, err := dataplane.New(env, kong)
-		if err != nil {
-			return env, nil, err
-		}
-		functions = append(functions, function)
-	}
-	return env, functions, nil
+	config.Dataplane.Namespaces, config.Dataplane.IngressClass = p.kongNamespaces, p.ingressClass
+	config.Dataplane.DeletionDelay, config.Dataplane.MaxDeletes = p.replication.DeletionDelay, p.replication.MaxDeletes
+	config.ServiceAccount.DeletionDelay = p.replication.DeletionDelay
+	config.Restart.KeyNamespace = cmp.Or(o.leaseNamespace, ownNamespace)
+	return config
 }
 
 // connection returns how to reach the API server, and the namespace that keyferry runs in.

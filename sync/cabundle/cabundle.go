@@ -1,164 +1,17 @@
-// Package cabundle fills the caBundle fields of the webhook configurations, CRDs and APIServices that ask for it.
+// Package cabundle exports the sync function that fills the caBundle fields of webhook configurations, CRDs and APIServices.
 package cabundle
 
 import (
-	"context"
-	"encoding/base64"
-	"fmt"
-	"slices"
-	"time"
-
-	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/data/bundle"
-	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/engine/writer"
-	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/kinds/endpoint"
-	"github.com/keyferry/keyferry/internal/watch/slim"
-	"github.com/keyferry/keyferry/metrics"
+	"github.com/keyferry/keyferry/internal/queues/cabundle"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
-const Queue = "cabundle"
+const Queue = cabundle.Queue
 
-// maxBundlesSize is for all the caBundle fields of one object. etcd takes no more by default.
-const maxBundlesSize = 1536 << 10
-
-var errLargeBundles = fmt.Errorf("its caBundle fields would hold more than %d KiB together, which is the limit; inject fewer certificates", maxBundlesSize>>10)
-
-type injector struct {
-	bundle.Reader
-	targets informers.Cache[*endpoint.Endpoint]
-	// targetsBySource has each target under its sources, and under their Namespaces, which may grant them.
-	targetsBySource slim.Index[object.Ref, *endpoint.Endpoint]
-	memory          bundle.Memory
-	writer          writer.Writer
-}
-
-// New returns the sync function. The named Secret is the service CA.
+// New returns the sync function. The named Secret becomes the service CA of the caches.
 func New(env kfsync.Env, caNamespace, caName string) kfsync.Function {
-	reader, targets := bundle.NewReader(env.Caches, caNamespace, caName), endpoint.Watch(env.Caches.Factory(), env.Caches.Dialects())
-	return &injector{
-		Reader:  reader,
-		targets: targets,
-		targetsBySource: slim.NewIndex(targets, "endpointsBySource", func(target *endpoint.Endpoint) []object.Ref {
-			if target.Rules == nil {
-				return nil
-			}
-			var refs []object.Ref
-			for _, source := range reader.SourcesOf(target.Rules.Injection) {
-				refs = append(refs, source, object.NamespaceRef(source.Namespace))
-			}
-			return refs
-		}),
-		writer: env.Writer(Queue, metrics.Patch),
-	}
-}
-
-func (i *injector) Queue() string { return Queue }
-
-func (i *injector) Watch(ctx context.Context, enqueue plan.Enqueue) error {
-	i.memory.Reset()
-	if err := plan.Watch(ctx, i.Namespaces, enqueue, func(n *informers.Namespace, work plan.Work) { i.sourceChanged(n.Ref(), work) }); err != nil {
-		return err
-	}
-	if err := plan.Watch(ctx, i.Objects.Cache, enqueue, func(o *informers.Object, work plan.Work) { i.sourceChanged(o.Ref(), work) }); err != nil {
-		return err
-	}
-	return plan.Watch(ctx, i.targets, enqueue, i.targetChanged)
-}
-
-func (i *injector) sourceChanged(source object.Ref, work plan.Work) {
-	plan.AddAll(work, i.targetsBySource.Get(source), plan.LaneOf(source))
-}
-
-func (i *injector) targetChanged(target *endpoint.Endpoint, work plan.Work) {
-	if target.Rules == nil {
-		return
-	}
-	work.Add(target.Ref(), plan.LaneOf(i.FirstSource(target.Ref(), target.Rules.Injection)))
-	// The first webhook's bundle is remembered last. A webhook that is added during a rotation starts from it.
-	for _, field := range slices.Backward(target.Fields) {
-		i.memory.Saw(target.Ref(), target.Rules.Injection, field.Bundle)
-	}
-}
-
-func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
-	target := i.targets.Get(key.Ref)
-	if target == nil || target.Rules == nil {
-		return plan.Plan{Recheck: i.memory.Gone(key.Ref)}, nil
-	}
-	subject, rules := plan.About(target), target.Rules
-	p := plan.Plan{EventSubject: subject, TargetVersion: &target.ResourceVersion, Findings: subject.Diagnostics(&rules.Diagnostics)}
-	p.Sources = i.SourcesOf(rules.Injection)
-	if err := rules.Err(dialect.Injecting); err != nil {
-		p.Findings = append(p.Findings, subject.Invalid(err))
-		return p, nil
-	}
-	if rules.Injection == nil {
-		p.Recheck = i.memory.Gone(key.Ref)
-		return p, nil
-	}
-
-	offered, err := i.Read(ctx, subject, rules.Injection)
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	p.Findings, p.Expiries = append(p.Findings, offered.Findings...), offered.Expiries
-	if refusal := refusalOf(target); refusal != nil {
-		p.Findings = append(p.Findings, refusal.AsNote(rules.Injection.Optional && !offered.IsComplete()))
-		return p, nil
-	}
-	if offered.IsComplete() {
-		i.planFields(target, offered, &p)
-	}
-	return p, nil
-}
-
-// refusalOf returns why the target is left alone whatever its sources hold, or nil.
-func refusalOf(target *endpoint.Endpoint) *plan.Finding {
-	subject := plan.About(target)
-	switch {
-	case target.Rules.OtherInjector != "":
-		return new(subject.Warning(plan.InjectorConflict,
-			"the object is left alone, since %s asks another injector for the same fields; remove one of the two annotations", target.Rules.OtherInjector))
-	case target.Obstacle != "":
-		return new(subject.Warning(plan.UnsupportedTarget, "%s", target.Obstacle))
-	}
-	return nil
-}
-
-func (i *injector) planFields(target *endpoint.Endpoint, offered bundle.Bundle, p *plan.Plan) {
-	changes, now := map[string]string{}, time.Now()
-	var wanted []string
-	size := 0
-	for _, field := range target.Fields {
-		result := offered.Replacing(i.memory.OrLast(target.Ref(), field.Bundle), now)
-		wanted = append(wanted, result.PEM.Reveal())
-		size += len(result.PEM.Reveal())
-		if size > maxBundlesSize {
-			p.Findings = append(p.Findings, plan.About(target).PastLimit(errLargeBundles))
-			return
-		}
-		if result.PEM != field.Bundle {
-			changes[field.Pointer] = base64.StdEncoding.EncodeToString([]byte(result.PEM.Reveal()))
-		}
-		if result.ChangesIn > 0 && (p.Recheck == 0 || result.ChangesIn < p.Recheck) {
-			p.Recheck = result.ChangesIn
-		}
-	}
-	p.DesiredState = plan.FingerprintOf(wanted...)
-
-	from := i.FirstSource(target.Ref(), target.Rules.Injection)
-	if len(changes) == 0 {
-		p.Steps = []plan.Step{plan.InSyncStep(from, target.Ref())}
-		return
-	}
-	p.Steps = []plan.Step{{
-		Action: plan.Update, Source: from, Target: target.Ref(),
-		Why:   plan.Because(plan.OutOfDate, "a caBundle differs from the certificates of its sources"),
-		Write: func(ctx context.Context) error { return i.writer.SetFields(ctx, target.Resource(), target, changes) },
-	}}
+	env.Caches.Parser().ServiceCA = object.Ref{Kind: object.Secret, Namespace: caNamespace, Name: caName}
+	return cabundle.New(env)
 }

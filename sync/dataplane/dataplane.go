@@ -1,163 +1,18 @@
-// Package dataplane keeps a Kong gateway's certificates in step with the Secrets
-// that Ingresses, Gateways and Services name, or that ask for it themselves.
+// Package dataplane exports the sync function that keeps a Kong gateway's certificates in step with Secrets.
 package dataplane
 
 import (
-	"context"
-	"slices"
-	"time"
-
-	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/data/source"
-	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/model/match"
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/kinds/referrer"
-	"github.com/keyferry/keyferry/internal/watch/slim"
-	"github.com/keyferry/keyferry/metrics"
+	"github.com/keyferry/keyferry/internal/queues/dataplane"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
-const Queue = "dataplane"
+const Queue = dataplane.Queue
 
-const (
-	// listGateway is the job that reads the whole gateway.
-	listGateway plan.Job = "list gateway"
-	// checkReferrer is the job that reports the references which are not followed.
-	checkReferrer plan.Job = "check referrer"
-	// listPeriod is how soon drift in the gateway is found.
-	listPeriod = 30 * time.Second
-)
-
-var theGateway = object.Ref{Kind: gatewayKind, Name: "kong"}
-
-type feeder struct {
-	namespaces match.List
-	scope      *slim.Scope
-	secrets    informers.Objects
-	referrers  informers.Cache[*referrer.Referrer]
-	indexes
-	mirror *mirror
-	shared sharedClaimants
-
-	deletionDelay time.Duration
-	brake         brake
-}
+// Config is what the flags say about the gateway.
+type Config = dataplane.Config
 
 // New returns the sync function, or says which flag is wrong.
 func New(env kfsync.Env, config Config) (kfsync.Function, error) {
-	gateway, err := config.connect()
-	if err != nil {
-		return nil, err
-	}
-	return newFeeder(env, config, gateway), nil
-}
-
-func newFeeder(env kfsync.Env, config Config, gateway gateway) *feeder {
-	secrets, referrers := env.Caches.Secrets(), referrer.Watch(env.Caches.Factory(), config.IngressClass)
-	f := &feeder{
-		namespaces: config.Namespaces,
-		scope:      env.Caches.Factory().Scope,
-		secrets:    secrets,
-		referrers:  referrers,
-		indexes:    newIndexes(secrets.Cache, referrers, config.Namespaces),
-		mirror:     &mirror{gateway: gateway, metrics: env.Metrics.Queue(Queue, metrics.Put, metrics.Delete)},
-
-		deletionDelay: config.DeletionDelay,
-		brake:         brake{maxDeletes: config.MaxDeletes},
-	}
-	f.shared.forgetAll()
-	return f
-}
-
-func (f *feeder) Queue() string { return Queue }
-
-func (f *feeder) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
-	switch key.Job {
-	case listGateway:
-		return f.planListing(ctx)
-	case checkReferrer:
-		return planReferrer(f.referrers.Get(key.Ref)), nil
-	}
-	if synced, listErr := f.mirror.synced(); !synced {
-		// Nothing is lost by giving up here, because each listing queues every Secret again.
-		if secret := f.secrets.Alive(key.Ref); secret != nil && listErr != nil {
-			return plan.Only(plan.About(secret).Warning(plan.GatewayUnavailable, "cannot list the gateway: %v", listErr)), nil
-		}
-		return plan.Plan{}, nil
-	}
-	s, err := f.observe(ctx, key.Ref)
-	if err != nil {
-		return plan.Plan{}, err
-	}
-
-	d := decide(s)
-	p := plan.Plan{EventSubject: s.subject, Findings: d.findings, Expiries: source.Expiries(s.secret), Next: plan.Work{}}
-	if err := f.consultBrake(ctx, key.Ref, d, &p); err != nil {
-		return plan.Plan{}, err
-	}
-	if err := f.planUnwanted(ctx, s, d.unwanted, &p); err != nil {
-		return plan.Plan{}, err
-	}
-	f.planHostsInUse(s, d.hostsInUse, &p)
-	// Deletes come first, because they free the hosts of a Secret that was recreated.
-	for _, old := range d.replaced {
-		step := f.deleteStep(s, old)
-		step.Immediate = true
-		p.Steps = append(p.Steps, step)
-	}
-	for _, want := range d.wanted {
-		p.Steps = append(p.Steps, f.putStep(want))
-	}
-	return p, nil
-}
-
-func planReferrer(r *referrer.Referrer) plan.Plan {
-	var p plan.Plan
-	if r == nil {
-		return p
-	}
-	if r.HasTooManyHosts {
-		return plan.Only(plan.About(r).Warning(plan.LimitExceeded,
-			"the certificates of this namespace stay as they are in the gateway, since the object names more than %d hosts and Secrets, which is the limit; split it", referrer.MaxHosts))
-	}
-	for _, text := range r.NotFollowed {
-		p.Findings = append(p.Findings, plan.About(r).Note(plan.NotFollowed, "%s", text))
-	}
-	return p
-}
-
-func (f *feeder) putStep(want entity) plan.Step {
-	present := f.mirror.withID(want.ref)
-	if want.sameAs(present) {
-		return plan.InSyncStep(want.secret, want.ref)
-	}
-	step := plan.Step{
-		Action: plan.Update, Source: want.secret, Target: want.ref, Immediate: true,
-		Why:   plan.Because(plan.OutOfDate, "the gateway has another certificate, other hosts or other tags for the Secret"),
-		Write: func(ctx context.Context) error { return f.mirror.put(ctx, want) },
-	}
-	if present == nil {
-		step.Action, step.Why = plan.Create, plan.Because(plan.Referenced, "the Secret is needed in the gateway, and is not there")
-	}
-	return step
-}
-
-// planListing reads the whole gateway, and has every Secret compared with it.
-func (f *feeder) planListing(ctx context.Context) (plan.Plan, error) {
-	p := plan.Plan{Recheck: listPeriod, Next: plan.Work{}}
-	// A Secret whose entities someone else has deleted may have Warnings to clear.
-	before := f.mirror.secrets()
-	err := f.mirror.refresh(ctx, f.secretsByID())
-	f.brake.everythingChanged()
-	if err != nil {
-		p.Findings = []plan.Finding{plan.Subject{Ref: theGateway}.Warning(plan.GatewayUnavailable, "cannot list the gateway: %v", err)}
-	}
-	if synced, _ := f.mirror.synced(); err == nil || !synced {
-		for _, secret := range slices.Concat(f.neededSecrets(), before, f.mirror.secrets()) {
-			p.Next.Add(secret, plan.LaneBeside(secret, theGateway))
-		}
-	}
-	return p, err
+	return dataplane.New(env, config)
 }

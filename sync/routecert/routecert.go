@@ -1,123 +1,15 @@
-// Package routecert fills the certificate fields of OpenShift Routes from Secrets.
+// Package routecert exports the sync function that fills the certificate fields of OpenShift Routes.
 package routecert
 
 import (
-	"cmp"
-	"context"
-	"maps"
-
-	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/data/source"
-	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/engine/writer"
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/kinds/route"
-	"github.com/keyferry/keyferry/internal/watch/loaded"
-	"github.com/keyferry/keyferry/internal/watch/slim"
-	"github.com/keyferry/keyferry/metrics"
+	"github.com/keyferry/keyferry/internal/queues/routecert"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
-const Queue = "routecert"
-
-type filler struct {
-	secrets        informers.Objects
-	routes         informers.Cache[*route.Route]
-	routesBySecret slim.Index[object.Ref, *route.Route]
-	writer         writer.Writer
-}
+const Queue = routecert.Queue
 
 // New returns the sync function. It idles while the cluster has no Route API.
 func New(env kfsync.Env) kfsync.Function {
-	routes := route.Watch(env.Caches.Factory(), env.Caches.Dialects())
-	return &filler{
-		secrets:        env.Caches.Secrets(),
-		routes:         routes,
-		routesBySecret: slim.NewIndex(routes, "routesBySecret", secretsOf),
-		writer:         env.Writer(Queue, metrics.Patch),
-	}
-}
-
-func secretOf(target *route.Route, name string) object.Ref {
-	return object.Ref{Kind: object.Secret, Namespace: target.Namespace, Name: name}
-}
-
-func secretsOf(target *route.Route) []object.Ref {
-	if target.Rules == nil {
-		return nil
-	}
-	var refs []object.Ref
-	for _, name := range []string{target.Rules.TLSFrom(), target.Rules.DestinationCAFrom()} {
-		if name != "" {
-			refs = append(refs, secretOf(target, name))
-		}
-	}
-	return refs
-}
-
-// mainSource is the Secret that a Route is queued and listed under, or else the Route itself.
-func mainSource(target *route.Route) object.Ref {
-	return cmp.Or(append(secretsOf(target), target.Ref())...)
-}
-
-func (f *filler) Queue() string { return Queue }
-
-func (f *filler) Watch(ctx context.Context, enqueue plan.Enqueue) error {
-	if err := plan.Watch(ctx, f.secrets.Cache, enqueue, f.secretChanged); err != nil {
-		return err
-	}
-	return plan.Watch(ctx, f.routes, enqueue, routeChanged)
-}
-
-func (f *filler) secretChanged(secret *informers.Object, work plan.Work) {
-	plan.AddAll(work, f.routesBySecret.Get(secret.Ref()), plan.LaneOf(secret.Ref()))
-}
-
-func routeChanged(target *route.Route, work plan.Work) {
-	if target.Rules != nil {
-		work.Add(target.Ref(), plan.LaneOf(mainSource(target)))
-	}
-}
-
-func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
-	target := f.routes.Get(key.Ref)
-	if target == nil || target.Rules == nil || target.Deleting() {
-		return plan.Plan{}, nil
-	}
-	tlsSecret, err := loaded.Get(ctx, f.secrets, secretOf(target, target.Rules.TLSFrom()))
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	destinationSecret, err := loaded.Get(ctx, f.secrets, secretOf(target, target.Rules.DestinationCAFrom()))
-	if err != nil {
-		return plan.Plan{}, err
-	}
-
-	d := decide(target, tlsSecret, destinationSecret)
-	p := plan.Plan{
-		EventSubject:  plan.About(target),
-		TargetVersion: &target.ResourceVersion,
-		Findings:      d.findings,
-		Sources:       secretsOf(target),
-		Expiries:      source.Expiries(tlsSecret, destinationSecret),
-	}
-	switch {
-	case len(d.changes()) > 0 || !maps.Equal(d.filled, target.Rules.Filled):
-		p.Steps = []plan.Step{{
-			Action: plan.Update, Source: mainSource(target), Target: target.Ref(), Why: d.why(),
-			Write: func(ctx context.Context) error { return f.patch(ctx, d) },
-		}}
-	case len(d.findings) == 0 && d.inUse:
-		p.Steps = []plan.Step{plan.InSyncStep(mainSource(target), target.Ref())}
-	default:
-		return p, nil
-	}
-	var wanted []string
-	for _, field := range dialect.RouteFields {
-		wanted = append(wanted, route.Abridge(d.fields[field]).Reveal())
-	}
-	p.DesiredState = plan.FingerprintOf(wanted...)
-	return p, nil
+	return routecert.New(env)
 }

@@ -1,116 +1,18 @@
-// Package serviceaccount adds registry Secrets to the imagePullSecrets of ServiceAccounts, wherever they or their copies are.
+// Package serviceaccount exports the sync function that adds registry Secrets to ServiceAccounts.
 package serviceaccount
 
 import (
-	"context"
-	"slices"
-	"time"
-
-	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/engine/writer"
-	"github.com/keyferry/keyferry/internal/model/match"
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/kinds/account"
-	"github.com/keyferry/keyferry/internal/watch/slim"
-	"github.com/keyferry/keyferry/metrics"
+	"github.com/keyferry/keyferry/internal/queues/serviceaccount"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
-const Queue = "serviceaccount"
-
-// checkSource is the job that reports on a source of the flag.
-const checkSource plan.Job = "check source"
+const Queue = serviceaccount.Queue
 
 // Config is what the flags say.
-type Config struct {
-	Sources  []object.Ref
-	Accounts match.List
-	// DeletionDelay is how long an entry outlasts its Secret. A pod that is created without the entry never gets it.
-	DeletionDelay time.Duration
-}
-
-type attacher struct {
-	Config
-	scope    *slim.Scope
-	secrets  informers.Objects
-	accounts informers.Cache[*account.Account]
-	// offeredByNamespace has the sources and their copies.
-	offeredByNamespace  slim.Index[object.Ref, *informers.Object]
-	accountsByNamespace slim.Index[object.Ref, *account.Account]
-	// accountsBySecret has each account under the Secrets that keyferry has attached to it.
-	accountsBySecret slim.Index[object.Ref, *account.Account]
-	writer           writer.Writer
-}
+type Config = serviceaccount.Config
 
 // New returns the sync function.
 func New(env kfsync.Env, config Config) kfsync.Function {
-	factory := env.Caches.Factory()
-	a := &attacher{
-		Config: config, scope: factory.Scope, secrets: env.Caches.Secrets(), accounts: account.Watch(factory, config.Accounts),
-		writer: env.Writer(Queue, metrics.Patch),
-	}
-	a.offeredByNamespace = slim.NewIndex(a.secrets.Cache, "offeredByNamespace", func(o *informers.Object) []object.Ref {
-		if !a.isOffered(o) {
-			return nil
-		}
-		return []object.Ref{object.NamespaceRef(o.Namespace)}
-	})
-	a.accountsByNamespace = slim.NewIndex(a.accounts, "accountsByNamespace", func(target *account.Account) []object.Ref {
-		if target.Rules == nil {
-			return nil
-		}
-		return []object.Ref{object.NamespaceRef(target.Namespace)}
-	})
-	a.accountsBySecret = slim.NewIndex(a.accounts, "accountsBySecret", attachedTo)
-	return a
-}
-
-func attachedTo(target *account.Account) []object.Ref {
-	if target.Rules == nil {
-		return nil
-	}
-	var refs []object.Ref
-	for _, name := range target.Rules.Attached {
-		refs = append(refs, secretBeside(target, name))
-	}
-	return refs
-}
-
-func secretBeside(target *account.Account, name string) object.Ref {
-	return object.Ref{Kind: object.Secret, Namespace: target.Namespace, Name: name}
-}
-
-func (a *attacher) isOffered(o *informers.Object) bool {
-	return slices.Contains(a.Sources, o.Ref()) || o.Rules.Copy != nil && slices.Contains(a.Sources, o.Rules.Copy.Source)
-}
-
-func (a *attacher) Queue() string { return Queue }
-
-func (a *attacher) Watch(ctx context.Context, enqueue plan.Enqueue) error {
-	if err := plan.Watch(ctx, a.secrets.Cache, enqueue, a.secretChanged); err != nil {
-		return err
-	}
-	checks := plan.Work{}
-	for _, source := range a.Sources {
-		checks[plan.Key{Ref: source, Job: checkSource}] = plan.LaneOf(source)
-	}
-	enqueue(checks)
-	return plan.Watch(ctx, a.accounts, enqueue, func(target *account.Account, work plan.Work) {
-		if target.Rules != nil {
-			work.Add(target.Ref(), plan.LaneOf(object.NamespaceRef(target.Namespace)))
-		}
-	})
-}
-
-func (a *attacher) secretChanged(o *informers.Object, work plan.Work) {
-	namespace := object.NamespaceRef(o.Namespace)
-	if slices.Contains(a.Sources, o.Ref()) {
-		work[plan.Key{Ref: o.Ref(), Job: checkSource}] = plan.LaneOf(o.Ref())
-	}
-	if a.isOffered(o) {
-		plan.AddAll(work, a.accountsByNamespace.Get(namespace), plan.LaneOf(namespace))
-	}
-	plan.AddAll(work, a.accountsBySecret.Get(o.Ref()), plan.LaneOf(namespace))
+	return serviceaccount.New(env, config)
 }

@@ -12,10 +12,20 @@ import (
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/report"
 	"github.com/keyferry/keyferry/internal/engine/writer"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // List is the objects that block one source.
 type List []plan.Blocker
+
+// Plan lists the objects that block a source's copies, and for those with equal data the write that adopts them.
+func Plan(ctx context.Context, source object.Ref, functions []plan.Function) (List, error) {
+	pusher, err := plan.PusherAmong(functions)
+	if err != nil {
+		return nil, err
+	}
+	return pusher.PlanAdoption(ctx, source)
+}
 
 // Adoptable returns those without an obstacle.
 func (l List) Adoptable() List {

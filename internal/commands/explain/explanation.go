@@ -35,8 +35,8 @@ type Answer struct {
 	Reasons   []string `json:"reasons"`
 }
 
-// Explain follows the object's data both ways. It leaves the recorder empty.
-func (r *Recorder) Explain(ref object.Ref, exists bool) *Explanation {
+// explain follows the object's data both ways. It leaves the recorder empty.
+func (r *recorder) explain(ref object.Ref, exists bool) *Explanation {
 	g := r.graph()
 	e := g.follow(ref, exists)
 	e.Items = g.itemsOn(e)
@@ -46,8 +46,8 @@ func (r *Recorder) Explain(ref object.Ref, exists bool) *Explanation {
 	return e
 }
 
-// ExplainTo is Explain for the links that lead to one namespace. The reasons are those of the object's own push.
-func (r *Recorder) ExplainTo(ref object.Ref, exists bool, namespace string, reasons []string) *Explanation {
+// explainTo is explain for the links that lead to one namespace. The reasons are those of the object's own push.
+func (r *recorder) explainTo(ref object.Ref, exists bool, namespace string, reasons []string) *Explanation {
 	g := r.graph()
 	e := g.follow(ref, exists)
 	e.To = leadingTo(namespace, e.To)

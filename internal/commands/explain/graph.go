@@ -1,4 +1,3 @@
-// Package explain follows one object's data through the plans of all the queues. It has no rules of its own.
 package explain
 
 import (
@@ -12,8 +11,8 @@ import (
 	"github.com/keyferry/keyferry/internal/model/object"
 )
 
-// Recorder keeps what each key's latest plan says about the way of data.
-type Recorder struct {
+// recorder keeps what each key's latest plan says about the way of data.
+type recorder struct {
 	records map[report.QueueKey]record
 }
 
@@ -22,13 +21,8 @@ type record struct {
 	items   []report.Item
 }
 
-// NewRecorder returns a recorder without plans.
-func NewRecorder() *Recorder {
-	return &Recorder{records: map[report.QueueKey]record{}}
-}
-
-// Planned replaces what is kept for a key.
-func (r *Recorder) Planned(key report.QueueKey, p plan.Plan) {
+// planned replaces what is kept for a key.
+func (r *recorder) planned(key report.QueueKey, p plan.Plan) {
 	delete(r.records, key)
 	if items := report.ItemsOf(key.Queue, p); len(items)+len(p.Sources) > 0 {
 		r.records[key] = record{sources: p.Sources, items: items}
@@ -107,7 +101,7 @@ type graph struct {
 	about map[object.Ref][]report.Item
 }
 
-func (r *Recorder) graph() graph {
+func (r *recorder) graph() graph {
 	g := graph{bySource: map[object.Ref][]*Link{}, byTarget: map[object.Ref][]*Link{}, about: map[object.Ref][]report.Item{}}
 	for key, record := range r.records {
 		for _, link := range record.links(key) {

@@ -15,7 +15,7 @@ import (
 	kubeworkqueue "k8s.io/client-go/util/workqueue"
 
 	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/slim"
+	"github.com/keyferry/keyferry/internal/watch/scope"
 )
 
 const parallelReads = 8
@@ -23,7 +23,7 @@ const parallelReads = 8
 // Cluster is what the files are laid over. It is only read.
 type Cluster struct {
 	Client           kubernetes.Interface
-	Scope            *slim.Scope
+	Scope            *scope.Scope
 	DefaultNamespace string
 	// CheckNamespace fails for a namespace that does not exist.
 	CheckNamespace func(name string) error

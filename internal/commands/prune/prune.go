@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/preview"
 	"github.com/keyferry/keyferry/internal/engine/report"
 	"github.com/keyferry/keyferry/internal/engine/writer"
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -23,6 +24,26 @@ var order = []plan.Removal{plan.Release, plan.HandOver, plan.Deletion}
 
 // List is the copies to prune.
 type List []plan.Prunable
+
+// Plan lists the copies that no source wants, and that the daemon holds, freezes or keeps. It writes nothing.
+func Plan(ctx context.Context, functions []plan.Function) (List, error) {
+	byKey := map[report.QueueKey][]plan.Prunable{}
+	err := preview.PlanAll(ctx, functions, func(key report.QueueKey, p plan.Plan) {
+		delete(byKey, key)
+		if len(p.Prunable) > 0 {
+			byKey[key] = p.Prunable
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	var list List
+	for _, prunable := range byKey {
+		list = append(list, prunable...)
+	}
+	list.Sort()
+	return list, nil
+}
 
 // Sort puts the list in the order in which it is carried out.
 func (l List) Sort() {
@@ -35,14 +56,14 @@ func (l List) Sort() {
 	})
 }
 
-// From keeps the copies of one source. A source without a name stands for all in its namespace, and the zero Ref for all.
+// From keeps the copies of one source.
 func (l List) From(source object.Ref) List {
-	return slices.DeleteFunc(slices.Clone(l), func(p plan.Prunable) bool {
-		if source.Name != "" {
-			return p.CopyOf.Ref != source
-		}
-		return source.Namespace != "" && p.CopyOf.Namespace != source.Namespace
-	})
+	return slices.DeleteFunc(slices.Clone(l), func(p plan.Prunable) bool { return p.CopyOf.Ref != source })
+}
+
+// FromNamespace keeps the copies of the sources in a namespace.
+func (l List) FromNamespace(namespace string) List {
+	return slices.DeleteFunc(slices.Clone(l), func(p plan.Prunable) bool { return p.CopyOf.Namespace != namespace })
 }
 
 // item is a copy in the JSON. docs/deletion.md describes it.

@@ -15,23 +15,23 @@ import (
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/commands/manifest"
 	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/preview"
 	"github.com/keyferry/keyferry/internal/engine/report"
 	"github.com/keyferry/keyferry/internal/engine/writer"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/loaded"
-	"github.com/keyferry/keyferry/internal/watch/slim"
+	"github.com/keyferry/keyferry/internal/watch/overlay"
 )
 
 // maxRounds is well above what the longest chain of pulls and a push take.
 const maxRounds = 100
 
-// Simulation changes only the caches, which it freezes. It never calls a step's Write.
-type Simulation struct {
-	Overlay *slim.Overlay
-	// Objects is the cache of Secrets and ConfigMaps.
-	Objects informers.Objects
-	// PlanAll makes the plans that the daemon would start with.
-	PlanAll func(context.Context, func(report.QueueKey, plan.Plan)) error
+// simulation changes only the caches. It never calls a step's Write.
+type simulation struct {
+	overlay *overlay.Overlay
+	// objects is the cache of Secrets and ConfigMaps.
+	objects   informers.Objects
+	functions []plan.Function
 }
 
 // outcome is an item of the report, and what tells it from one that reads the same.
@@ -46,18 +46,20 @@ type pending struct {
 	content *object.Content
 }
 
-// Compare returns what the daemon would do and report with the applied objects, and would not without them.
-func (s Simulation) Compare(ctx context.Context, applied *manifest.Result, unabridged bool) (*report.Status, error) {
+// Compare returns what the daemon would do and report with the applied objects, and would not
+// without them. The caches no longer follow the cluster afterwards.
+func Compare(ctx context.Context, caches *informers.Caches, functions []plan.Function, applied *manifest.Result, unabridged bool) (*report.Status, error) {
+	s := simulation{overlay: overlay.New(caches.Factory()), objects: caches.Objects(), functions: functions}
 	without, err := s.settle(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s.Overlay.Reset()
+	s.overlay.Reset()
 	byRef := map[object.Ref]*manifest.Applied{}
 	for _, a := range applied.Objects {
 		byRef[a.Ref] = a
 		if a.Change != manifest.Unchanged {
-			s.Overlay.Put(a.Ref, a.Raw)
+			s.overlay.Put(a.Ref, a.Raw)
 		}
 	}
 	with, err := s.settle(ctx)
@@ -93,7 +95,7 @@ func resolved(without, with sets.Set[outcome]) []report.Item {
 }
 
 // settle plans and writes until no Secret or ConfigMap is left to write. It returns those writes, and what the last plans say.
-func (s Simulation) settle(ctx context.Context) (sets.Set[outcome], error) {
+func (s simulation) settle(ctx context.Context) (sets.Set[outcome], error) {
 	all := sets.New[outcome]()
 	for range maxRounds {
 		writes, others, err := s.plan(ctx)
@@ -110,9 +112,9 @@ func (s Simulation) settle(ctx context.Context) (sets.Set[outcome], error) {
 	return nil, fmt.Errorf("the cluster would not come to rest within %d rounds of writes", maxRounds)
 }
 
-func (s Simulation) plan(ctx context.Context) (writes []pending, others []outcome, err error) {
+func (s simulation) plan(ctx context.Context) (writes []pending, others []outcome, err error) {
 	latest := map[report.QueueKey][]pending{}
-	err = s.PlanAll(ctx, func(key report.QueueKey, p plan.Plan) {
+	err = preview.PlanAll(ctx, s.functions, func(key report.QueueKey, p plan.Plan) {
 		delete(latest, key)
 		for i, item := range report.ItemsOf(key.Queue, p) {
 			found := pending{outcome: outcome{item: item}}
@@ -140,11 +142,8 @@ func resultOf(p plan.Plan, step plan.Step) plan.Fingerprint {
 	if step.Content == nil {
 		return p.DesiredState
 	}
-	parts := []string{string(step.Content.Type), labels.Set(step.Content.Labels).String(), labels.Set(step.Content.Annotations).String()}
-	for _, key := range step.Content.Data.Keys() {
-		parts = append(parts, key, step.Content.Data[key].Reveal())
-	}
-	return plan.FingerprintOf(parts...)
+	content := step.Content
+	return plan.FingerprintOfData(content.Data) ^ plan.FingerprintOf(string(content.Type), labels.Set(content.Labels).String(), labels.Set(content.Annotations).String())
 }
 
 // firstDue returns the writes without a delay if there are any. It has one for each target, since a second would be planned again.
@@ -159,13 +158,13 @@ func firstDue(writes []pending) []pending {
 	return slices.CompactFunc(writes, func(a, b pending) bool { return a.item.Target == b.item.Target })
 }
 
-func (s Simulation) write(ctx context.Context, w pending) error {
+func (s simulation) write(ctx context.Context, w pending) error {
 	target := w.item.Target
 	if w.content == nil {
-		s.Overlay.Delete(target)
+		s.overlay.Delete(target)
 		return nil
 	}
-	current, err := loaded.Of(ctx, s.Objects, s.Objects.Get(target))
+	current, err := loaded.Of(ctx, s.objects, s.objects.Get(target))
 	if err != nil {
 		return err
 	}
@@ -173,6 +172,6 @@ func (s Simulation) write(ctx context.Context, w pending) error {
 	if current != nil && w.item.Outcome != report.Outcome(plan.Replace) {
 		meta, immutable = current.ObjectMeta, current.Immutable
 	}
-	s.Overlay.Put(target, writer.Render(target, meta, *w.content, immutable))
+	s.overlay.Put(target, writer.Render(target, meta, *w.content, immutable))
 	return nil
 }

@@ -1,3 +1,4 @@
+// Package bundle builds a CA bundle from the sources that a target names, whatever the kind of target.
 package bundle
 
 import (
@@ -18,18 +19,12 @@ import (
 
 // Bundle is what a target's sources offer now.
 type Bundle struct {
-	Findings []plan.Finding
-	Expiries map[object.Ref]time.Time
+	Notes []plan.Finding
 
 	trust certs.Trust
 	// original is the text of the first source. If it is the whole bundle, it is kept byte for byte.
 	original object.Value
 	overlap  bool
-}
-
-// IsComplete reports whether every source could be read. If not, the target keeps what it has.
-func (b Bundle) IsComplete() bool {
-	return len(b.trust.Trusted) > 0
 }
 
 // Result is the bundle as one field or key should hold it.
@@ -54,30 +49,20 @@ func (b Bundle) Replacing(present object.Value, now time.Time) Result {
 	return result
 }
 
-// build is pure.
-func build(target plan.Subject, sources []resolvedSource, overlap bool) Bundle {
-	b := Bundle{overlap: overlap}
-	var objects []*loaded.Object
+// Build is pure. It takes one input or more, which have all passed Check.
+func Build(target object.Ref, inputs []source.Input, overlap bool) Bundle {
 	var all []exportedKey
 	takenByPull := map[*loaded.Object]sets.Set[string]{}
-	for _, s := range sources {
-		objects = append(objects, s.object)
-		keys, refusal := s.read(target)
-		if refusal != nil {
-			b.Findings = append(b.Findings, *refusal)
-		}
+	for _, input := range inputs {
+		keys, _ := selectKeys(input)
 		all = append(all, keys...)
-		if s.reliesOnPull && s.Source.Kind == object.Secret {
+		if input.ReliesOnPull && input.Source.Kind == object.Secret {
 			for _, key := range keys {
-				takenByPull[s.object] = insert(takenByPull[s.object], key.name)
+				takenByPull[input.Object] = insert(takenByPull[input.Object], key.name)
 			}
 		}
 	}
-	b.Expiries = source.Expiries(objects...)
-	if len(b.Findings) > 0 {
-		return b
-	}
-
+	b := Bundle{Notes: wideConsents(target, takenByPull), original: all[0].value, overlap: overlap}
 	// A source can offer one value under many names.
 	joined := sets.New[object.Value]()
 	for _, key := range all {
@@ -85,12 +70,11 @@ func build(target plan.Subject, sources []resolvedSource, overlap bool) Bundle {
 			continue
 		}
 		joined.Insert(key.value)
-		trust, _ := key.parse() // read has checked it.
+		trust, _ := key.parse()
 		b.trust.Trusted = append(b.trust.Trusted, trust.Trusted...)
 		b.trust.Rejected = append(b.trust.Rejected, trust.Rejected...)
 	}
-	b.trust.Trusted, b.original = certs.Join(b.trust.Trusted), all[0].value
-	b.Findings = wideConsents(target.Ref, takenByPull)
+	b.trust.Trusted = certs.Join(b.trust.Trusted)
 	return b
 }
 
@@ -113,36 +97,34 @@ func wideConsents(target object.Ref, takenByPull map[*loaded.Object]sets.Set[str
 	return notes
 }
 
-// read returns the keys that the bundle takes from the source, in order, or why it gets none.
-func (s resolvedSource) read(target plan.Subject) ([]exportedKey, *plan.Finding) {
-	if s.refusal != nil {
-		return nil, s.refusal
-	}
-	keys, err := s.selectKeys()
+// Check says why a source gives the bundle no certificates, or returns nil.
+func Check(target plan.Subject, input source.Input) *plan.Finding {
+	keys, err := selectKeys(input)
 	if err != nil {
-		return nil, new(target.Warning(plan.SourceUnusable, "the bundle stays as it is until %s offers the key %q: %v", s.Source, s.Key, err))
+		return new(target.Warning(plan.SourceUnusable, "the bundle stays as it is until %s offers the key %q: %v", input.Source, input.Key, err))
 	}
 	for _, key := range keys {
 		if _, err := key.parse(); err != nil {
-			return nil, new(target.Warning(plan.InvalidCertificate,
-				"the bundle stays as it is until the key %q of %s holds certificates only: %v", key.name, s.Source, err))
+			return new(target.Warning(plan.InvalidCertificate,
+				"the bundle stays as it is until the key %q of %s holds certificates only: %v", key.name, input.Source, err))
 		}
 	}
-	return keys, nil
+	return nil
 }
 
-func (s resolvedSource) selectKeys() ([]exportedKey, error) {
-	exported, err := exportedKeysOf(s.object)
+// selectKeys returns the keys that the bundle takes from the source, in order.
+func selectKeys(input source.Input) ([]exportedKey, error) {
+	exported, err := exportedKeysOf(input.Object)
 	if err != nil {
 		return nil, err
 	}
-	if s.Key == dialect.AllKeys {
+	if input.Key == dialect.AllKeys {
 		if len(exported.withCertificates) == 0 {
 			return nil, errors.New("none of its keys holds only certificates, or its key filter holds them back")
 		}
 		return exported.withCertificates, nil
 	}
-	key, found := exported.byName[s.Key]
+	key, found := exported.byName[input.Key]
 	if !found {
 		return nil, errors.New("it has no such key, or its key filter holds it back")
 	}

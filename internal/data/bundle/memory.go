@@ -23,8 +23,8 @@ const (
 type Memory struct {
 	mu      sync.Mutex
 	bundles map[object.Ref]remembered
-	// holders counts the targets of each bundle, and size is for all the bundles, each counted once.
-	holders map[object.Value]int
+	// targets counts those that have each bundle, and size is for all the bundles, each counted once.
+	targets map[object.Value]int
 	size    int
 }
 
@@ -34,11 +34,9 @@ type remembered struct {
 	goneSince time.Time
 }
 
-// Reset starts a term, in which nothing has been seen yet.
-func (m *Memory) Reset() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.bundles, m.holders, m.size = map[object.Ref]remembered{}, map[object.Value]int{}, 0
+// NewMemory returns one that has seen nothing.
+func NewMemory() *Memory {
+	return &Memory{bundles: map[object.Ref]remembered{}, targets: map[object.Value]int{}}
 }
 
 // Saw records the content of one version of a target.
@@ -50,12 +48,12 @@ func (m *Memory) Saw(target object.Ref, injection *dialect.Injection, content ob
 	defer m.mu.Unlock()
 	m.forget(target)
 	size := len(content.Reveal())
-	if m.holders[content] > 0 {
+	if m.targets[content] > 0 {
 		size = 0
 	}
 	if injection.Overlap && size <= (budget-m.size)/budgetShare {
 		m.bundles[target] = remembered{bundle: content}
-		m.holders[content]++
+		m.targets[content]++
 		m.size += size
 	}
 }
@@ -66,9 +64,9 @@ func (m *Memory) forget(target object.Ref) {
 		return
 	}
 	delete(m.bundles, target)
-	m.holders[last.bundle]--
-	if m.holders[last.bundle] == 0 {
-		delete(m.holders, last.bundle)
+	m.targets[last.bundle]--
+	if m.targets[last.bundle] == 0 {
+		delete(m.targets, last.bundle)
 		m.size -= len(last.bundle.Reveal())
 	}
 }

@@ -19,7 +19,7 @@ const (
 // ObjectChanged adds the job that finds the targets of a source.
 func (g Graph) ObjectChanged(change slim.Change[*informers.Object], work plan.Work) {
 	ref := change.Latest().Ref()
-	if !change.Initial && (ref == g.serviceCA || len(g.targetsBySource.Get(ref)) > 0) {
+	if !change.Initial && len(g.targetsBySource.Get(ref)) > 0 {
 		work[plan.Key{Ref: ref, Job: findDownstream}] = plan.LaneOf(ref)
 	}
 }
@@ -51,10 +51,6 @@ func (g Graph) PlanJob(key plan.Key, isTarget func(*informers.Object) bool) plan
 	default:
 		affected = g.withDownstream(g.targetsBySource.Get(key.Ref))
 	}
-	// If the service CA is itself filled, the change may close or break a cycle through it.
-	if key.Ref == g.serviceCA || slices.ContainsFunc(affected, func(o *informers.Object) bool { return o.Ref() == g.serviceCA }) {
-		affected = append(affected, g.withDownstream(g.serviceCATargets.List())...)
-	}
 	work := plan.Work{}
 	for _, o := range affected {
 		if isTarget(o) {
@@ -65,16 +61,12 @@ func (g Graph) PlanJob(key plan.Key, isTarget func(*informers.Object) bool) plan
 }
 
 func (g Graph) filledFrom(namespace string) []*informers.Object {
-	targets := slices.DeleteFunc(g.targets.List(), func(target *informers.Object) bool {
+	return slices.DeleteFunc(g.targets.List(), func(target *informers.Object) bool {
 		return !slices.ContainsFunc(sourcesOf(target), func(source object.Ref) bool { return source.Namespace == namespace })
 	})
-	if namespace == g.serviceCA.Namespace {
-		targets = append(targets, g.serviceCATargets.List()...)
-	}
-	return targets
 }
 
-// withDownstream adds the objects that are filled from these, as far as Trace looks.
+// withDownstream adds the objects that are filled from these, as far as trace looks.
 // A change affects them too, because it may close or break a cycle, or make a chain too long.
 func (g Graph) withDownstream(objects []*informers.Object) []*informers.Object {
 	refs := make([]object.Ref, len(objects))

@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keyferry/keyferry/informers"
@@ -9,52 +11,50 @@ import (
 	"github.com/keyferry/keyferry/internal/model/object"
 )
 
-// PullSource returns the object that the target pulls from, and the pull that it allows.
-// The object is nil both when it is missing and when it does not consent.
-func (g Graph) PullSource(target *informers.Object) (*informers.Object, dialect.Pull) {
-	for _, pull := range target.Rules.Pulls() {
-		source := g.objects.Alive(pull.Source)
-		if source == nil {
+// follow asks the link's source for its consent.
+func (g Graph) follow(target object.Ref, link dialect.Link) Edge {
+	edge, source := Edge{Link: link}, g.Objects.Alive(link.Source)
+	// Whoever may push a copy into a namespace must not choose what others take from there.
+	if source == nil || source.Rules.IsCopy() {
+		return edge
+	}
+	if link.Consent == dialect.ByFlag || link.Consent == dialect.BySelection && g.selects(source, target) {
+		edge.From = source
+	}
+	for _, pull := range link.Pulls {
+		if g.consents(source, pull, target) {
+			edge.From, edge.Pull = source, pull
+			edge.ReliesOnPull = !source.Rules.AllowsOnlyInjection(pull, target) && !g.grantsFor(link.Source).AllowsOnlyInjection(pull, target)
 			break
-		}
-		if g.allows(source, pull, target.Ref()) {
-			return source, pull
 		}
 		// The next dialect may replace the data where this one merges, so a mistake must not lead to it.
-		if source.Rules.HasInvalidConsentFor(pull) || g.grantsFor(pull.Source).IsInvalidFor(pull) {
+		if source.Rules.HasInvalidConsentFor(pull) || g.grantsFor(link.Source).IsInvalidFor(pull) {
 			break
 		}
 	}
-	return nil, dialect.Pull{}
+	return edge
 }
 
-// CASource is PullSource for one source of the target's bundle.
-func (g Graph) CASource(target object.Ref, from dialect.CASource) *informers.Object {
-	if source := g.objects.Alive(from.Source); source != nil && g.allows(source, from.Pull, target) {
-		return source
+// refusal returns the Warning for a link that is not allowed. It says that the source is a copy only to a target that the consent names.
+func (g Graph) refusal(target plan.Subject, link dialect.Link) plan.Finding {
+	if err := g.scope.Unknown(link.Source.Namespace); err != nil {
+		return target.OutOfScope(link.Source, err)
 	}
-	return nil
-}
-
-// AllowsOnlyInjection reports whether allow-inject or grant-inject covers an injection from the source.
-func (g Graph) AllowsOnlyInjection(source *informers.Object, from dialect.CASource, target object.Ref) bool {
-	return source.Rules.AllowsOnlyInjection(from.Pull, target) || g.grantsFor(from.Source).AllowsOnlyInjection(from.Pull, target)
-}
-
-// Refusal returns the Warning for a target whose pull is not allowed. It says that
-// the source is a copy only to a target that the consent names.
-func (g Graph) Refusal(target plan.Subject, pull dialect.Pull) plan.Finding {
-	if source := g.objects.Alive(pull.Source); source != nil && source.Rules.IsCopy() && g.consents(source, pull, target.Ref) {
-		return target.SourceIsCopy(pull.Source)
+	if link.Consent == dialect.ByFlag {
+		return target.Warning(plan.SourceUnavailable,
+			"the service CA, %s, does not exist or is a copy; create it, or set --ca-namespace and --ca-secret", link.Source)
 	}
-	if err := g.scope.Unknown(pull.Source.Namespace); err != nil {
-		return target.OutOfScope(pull.Source, err)
+	pull := link.Pulls[0]
+	if source := g.Objects.Alive(link.Source); source != nil && source.Rules.IsCopy() && g.consents(source, pull, target.Ref) {
+		return target.SourceIsCopy(link.Source)
 	}
-	return target.Unavailable(pull.Source, pull.ConsentFor(target.Ref, g.scope == nil))
+	return target.Unavailable(link.Source, pull.ConsentFor(target.Ref, g.scope == nil))
 }
 
-func (g Graph) allows(source *informers.Object, pull dialect.Pull, target object.Ref) bool {
-	return !source.Rules.IsCopy() && g.consents(source, pull, target)
+func (g Graph) selects(source *informers.Object, target object.Ref) bool {
+	return slices.ContainsFunc(source.Rules.Pushes(), func(push dialect.Push) bool {
+		return push.Name == target.Name && push.Selects(target.Namespace, g.labelsOf(target.Namespace))
+	})
 }
 
 func (g Graph) consents(source *informers.Object, pull dialect.Pull, target object.Ref) bool {
@@ -62,14 +62,14 @@ func (g Graph) consents(source *informers.Object, pull dialect.Pull, target obje
 }
 
 func (g Graph) labelsOf(name string) labels.Set {
-	if namespace := g.namespaces.Get(object.NamespaceRef(name)); namespace != nil {
+	if namespace := g.Namespaces.Get(object.NamespaceRef(name)); namespace != nil {
 		return namespace.Labels
 	}
 	return nil
 }
 
 func (g Graph) grantsFor(source object.Ref) dialect.Grants {
-	if namespace := g.namespaces.Get(object.NamespaceRef(source.Namespace)); namespace != nil {
+	if namespace := g.Namespaces.Get(object.NamespaceRef(source.Namespace)); namespace != nil {
 		return namespace.Grants
 	}
 	return dialect.Grants{}

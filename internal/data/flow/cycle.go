@@ -3,8 +3,6 @@ package flow
 import (
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -15,13 +13,11 @@ import (
 // objects may well fill different keys of each other. Objects that only pull from
 // each other are a cycle whatever their keys.
 
-// node is one key of an object, or all of them.
+// node is one key of an object, or dialect.AllKeys.
 type node struct {
 	object *informers.Object
 	key    string
 }
-
-const allKeys = ""
 
 // nodeID tells nodes apart even if the cache moves on during a walk.
 type nodeID struct {
@@ -33,39 +29,21 @@ func (n node) id() nodeID {
 	return nodeID{n.object.Ref(), n.key}
 }
 
-// PullIsInCycle reports whether anything that the target pulls comes from the target itself.
-func (g Graph) PullIsInCycle(target *informers.Object) bool {
-	return g.leadsTo(g.pulledFrom(node{target, allKeys}), func(n node) bool {
-		return n.object.Ref() == target.Ref() && !n.isInjected() && g.leadsTo(g.pulledFrom(n), func(other node) bool { return other.id() == n.id() })
-	})
-}
-
-// InjectionIsInCycle reports whether what the target takes from that source comes from the target's own bundle.
-func (g Graph) InjectionIsInCycle(target *informers.Object, from dialect.CASource) bool {
-	return g.leadsToBundle(g.injectedFrom(target, from), target)
-}
-
-// ServiceCAIsInCycle is InjectionIsInCycle for the service CA.
-func (g Graph) ServiceCAIsInCycle(target *informers.Object) bool {
-	return g.leadsToBundle(g.fromServiceCA(), target)
-}
-
-func (g Graph) leadsToBundle(start []node, target *informers.Object) bool {
-	key := target.Rules.Injection().Key
-	leaves := len(dialect.OutputsOf(key, target.Rules.Filters...)) > 0
+// isInCycle reports whether anything that the target takes by that link comes from what the same Fill writes.
+func (g Graph) isInCycle(target *informers.Object, fill dialect.Fill, link dialect.Link) bool {
+	start := g.readBy(node{target, dialect.AllKeys}, fill, link)
+	if fill.NamesKeys() {
+		leaves := slices.ContainsFunc(fill.Keys, func(key string) bool { return len(dialect.OutputsOf(key, target.Rules.Filters...)) > 0 })
+		return g.leadsTo(start, func(n node) bool {
+			return n.object.Ref() == target.Ref() && (slices.Contains(fill.Keys, n.key) || n.key == dialect.AllKeys && leaves)
+		})
+	}
+	// The keys keep their names, so a key of the target is in a cycle only if that very key comes back.
 	return g.leadsTo(start, func(n node) bool {
-		return n.object.Ref() == target.Ref() && (n.key == key || n.key == allKeys && leaves)
+		isWritten := n.object.Ref() == target.Ref() &&
+			slices.ContainsFunc(n.object.Rules.Fills().Writing(n.key), func(f dialect.Fill) bool { return f.Writer == fill.Writer })
+		return isWritten && g.leadsTo(g.readBy(n, fill, link), func(other node) bool { return other.id() == n.id() })
 	})
-}
-
-func (g Graph) fromServiceCA() []node {
-	if g.serviceCA.Name == "" {
-		return nil
-	}
-	if ca := g.objects.Alive(g.serviceCA); ca != nil {
-		return exportedAs(ca, []string{corev1.TLSCertKey})
-	}
-	return nil
 }
 
 // maxSteps bounds a walk. Objects that fill each other through more keys than that count as a cycle.
@@ -89,49 +67,32 @@ func (g Graph) leadsTo(start []node, isGoal func(node) bool) bool {
 	return false
 }
 
-func (n node) isInjected() bool {
-	return slices.Contains(n.object.Rules.Injection().Keys(), n.key)
-}
-
-// inputs returns the nodes that n is filled from directly. A key that is injected is not pulled.
+// inputs returns the nodes that n is filled from directly.
 func (g Graph) inputs(n node) []node {
 	var inputs []node
-	if !n.isInjected() {
-		inputs = g.pulledFrom(n)
-	}
-	if injection := n.object.Rules.Injection(); injection != nil && (n.isInjected() || n.key == allKeys) {
-		if injection.ServiceCA {
-			inputs = append(inputs, g.fromServiceCA()...)
-		}
-		for _, from := range injection.From {
-			inputs = append(inputs, g.injectedFrom(n.object, from)...)
+	for _, fill := range n.object.Rules.Fills().Writing(n.key) {
+		for _, link := range fill.Links {
+			inputs = append(inputs, g.readBy(n, fill, link)...)
 		}
 	}
 	return inputs
 }
 
-func (g Graph) pulledFrom(n node) []node {
-	source, _ := g.PullSource(n.object)
+// readBy returns the nodes that one link reads for n.
+func (g Graph) readBy(n node, fill dialect.Fill, link dialect.Link) []node {
+	source, key := g.follow(n.object.Ref(), link).From, n.key
+	if fill.NamesKeys() {
+		key = link.Key
+	}
 	switch {
 	case source == nil:
 		return nil
-	case n.key == allKeys:
-		return []node{{source, allKeys}}
-	case n.object.Rules.PullKeys != nil:
-		return exportedAs(source, n.object.Rules.PullKeys.InputsOf(n.key))
+	case key == dialect.AllKeys:
+		return []node{{source, key}}
+	case link.Filter != nil:
+		return exportedAs(source, link.Filter.InputsOf(key))
 	}
-	return exportedAs(source, []string{n.key})
-}
-
-func (g Graph) injectedFrom(target *informers.Object, from dialect.CASource) []node {
-	source := g.CASource(target.Ref(), from)
-	if source == nil {
-		return nil
-	}
-	if from.Key == dialect.AllKeys {
-		return []node{{source, allKeys}}
-	}
-	return exportedAs(source, []string{from.Key})
+	return exportedAs(source, []string{key})
 }
 
 // exportedAs returns the keys of the source that leave it under any of these names.

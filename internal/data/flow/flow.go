@@ -1,62 +1,90 @@
-// Package flow knows which objects are filled from which, by pull or by injection.
-// It checks consent and finds cycles from annotations alone, and never reads data.
+// Package flow is the graph of what is filled from what. It checks consent and finds cycles by
+// the links in the objects' rules, and never reads data.
 package flow
 
 import (
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/scope"
 	"github.com/keyferry/keyferry/internal/watch/slim"
 )
 
-// Graph is a view of the caches, and has no state of its own.
+// Graph is a view of the caches. It has no state and no settings, so all who ask for it get the same.
 type Graph struct {
-	objects    informers.Objects
-	namespaces informers.Cache[*informers.Namespace]
-	scope      *slim.Scope
-	// serviceCA is zero for a caller that does not know it.
-	serviceCA object.Ref
+	Objects informers.Objects
+	// Namespaces is empty if keyferry may not list them and no queue requires it. Grants have no effect then.
+	Namespaces informers.Cache[*informers.Namespace]
 
+	scope *scope.Scope
+	// These leave out the copies, which the queue replication indexes. Nothing is taken from a copy, so no walk passes through one.
 	targetsBySource, targetsByNamespace slim.Index[object.Ref, *informers.Object]
-	targets, serviceCATargets           slim.Subset[*informers.Object]
+	targets                             slim.Subset[*informers.Object]
 }
 
-// NewGraph returns the graph of the cached objects.
-func NewGraph(objects informers.Objects, namespaces informers.Cache[*informers.Namespace], scope *slim.Scope) Graph {
+// Of returns the graph of the cached objects. The first call adds its indexes to them.
+func Of(caches *informers.Caches) Graph {
+	objects := caches.Objects()
 	return Graph{
-		objects:         objects,
-		namespaces:      namespaces,
-		scope:           scope,
+		Objects:         objects,
+		Namespaces:      caches.NamespacesIfPermitted(),
+		scope:           caches.Factory().Scope,
 		targetsBySource: slim.NewIndex(objects.Cache, "targetsBySource", sourcesOf),
 		targetsByNamespace: slim.NewIndex(objects.Cache, "targetsByNamespace", func(o *informers.Object) []object.Ref {
-			if len(o.Rules.Pulls()) == 0 && !o.Rules.HasOwnError(dialect.Pulling|dialect.Consenting) {
+			if len(sourcesOf(o)) == 0 && !o.Rules.HasOwnError(dialect.AnyScope) {
 				return nil
 			}
 			return []object.Ref{object.NamespaceRef(o.Namespace)}
 		}),
 		targets: slim.NewSubset(objects.Cache, "targets", func(o *informers.Object) bool { return len(sourcesOf(o)) > 0 }),
-		serviceCATargets: slim.NewSubset(objects.Cache, "serviceCATargets", func(o *informers.Object) bool {
-			injection := o.Rules.Injection()
-			return injection != nil && injection.ServiceCA
-		}),
 	}
-}
-
-// WithServiceCA returns the graph that also follows injections from that Secret.
-func (g Graph) WithServiceCA(ca object.Ref) Graph {
-	g.serviceCA = ca
-	return g
 }
 
 func sourcesOf(target *informers.Object) []object.Ref {
-	var sources []object.Ref
-	for _, pull := range target.Rules.Pulls() {
-		sources = append(sources, pull.Source)
+	if target.Rules.IsCopy() {
+		return nil
 	}
-	if injection := target.Rules.Injection(); injection != nil {
-		for _, from := range injection.From {
-			sources = append(sources, from.Source)
+	return target.Rules.Fills().Sources()
+}
+
+// Edge is a link, and what its source says to it.
+type Edge struct {
+	dialect.Link
+	// From is the source. It is nil both when that is missing and when it does not consent, so such a source is never read.
+	From *informers.Object
+	// Pull is the request that the source allows.
+	Pull dialect.Pull
+	// ReliesOnPull says that the consent is one to pull, even if the link takes less.
+	ReliesOnPull bool
+	// Refusal says why the link is not followed. Only Edges and EdgesInto set it.
+	Refusal *plan.Finding
+}
+
+// Edges follows the links of a target that cannot itself be a source.
+func (g Graph) Edges(target plan.Subject, fill dialect.Fill) []Edge {
+	edges := make([]Edge, len(fill.Links))
+	for i, link := range fill.Links {
+		edges[i] = g.follow(target.Ref, link)
+		if edges[i].From == nil {
+			edges[i].Refusal = new(g.refusal(target, link).AsNote(link.IsOptional))
 		}
 	}
-	return sources
+	return edges
+}
+
+// EdgesInto is Edges for a Secret or ConfigMap, which may be in a cycle. It fails if its chain is past the limits.
+func (g Graph) EdgesInto(target *informers.Object, fill dialect.Fill) ([]Edge, error) {
+	comesBack, err := g.trace(target)
+	if err != nil {
+		return nil, err
+	}
+	subject := plan.About(target)
+	edges := g.Edges(subject, fill)
+	for i, edge := range edges {
+		if comesBack && edge.From != nil && g.isInCycle(target, fill, edge.Link) {
+			edges[i].Refusal = new(subject.Cycle(edge.Source))
+		}
+	}
+	return edges, nil
 }

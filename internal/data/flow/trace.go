@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/model/dialect"
 )
 
 // docs/annotations.md states these limits.
@@ -21,9 +22,9 @@ var (
 	errManyLinks = fmt.Errorf("more than %d pulls and injections lead to it, which is the limit; fill it from fewer objects", maxLinks)
 )
 
-// Trace follows the target back to all the objects that it is filled from, and fails past the limits.
+// trace follows the target back to all the objects that it is filled from, and fails past the limits.
 // Only if it comes back to the target can there be a cycle, which then depends on the keys.
-func (g Graph) Trace(target *informers.Object) (comesBack bool, err error) {
+func (g Graph) trace(target *informers.Object) (comesBack bool, err error) {
 	seen, links := sets.New(target.Ref()), 0
 	for level, chain := []*informers.Object{target}, 1; len(level) > 0; chain++ {
 		var next []*informers.Object
@@ -33,7 +34,7 @@ func (g Graph) Trace(target *informers.Object) (comesBack bool, err error) {
 			if links > maxLinks {
 				return false, errManyLinks
 			}
-			for _, input := range g.inputs(node{o, allKeys}) {
+			for _, input := range g.inputs(node{o, dialect.AllKeys}) {
 				ref := input.object.Ref()
 				comesBack = comesBack || ref == target.Ref()
 				if !seen.Has(ref) {

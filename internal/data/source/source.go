@@ -54,9 +54,10 @@ var Export = loaded.Memoize(func(o *loaded.Object) (object.Data, error) {
 	return data, nil
 })
 
-// isUnfilled tells a pull target that waits for its data from one whose source has only empty values.
+// isUnfilled tells a target that waits for the keys of its sources from one whose sources have only empty values.
 func isUnfilled(o *loaded.Object) bool {
-	if len(o.Rules.Pulls()) == 0 || !o.Data.IsBlank() {
+	takesKeys := func(fill dialect.Fill) bool { return !fill.NamesKeys() }
+	if !o.Data.IsBlank() || o.Rules.IsCopy() || !slices.ContainsFunc(o.Rules.Fills(), takesKeys) {
 		return false
 	}
 	pulled := dialect.PulledKeys(o.Content())

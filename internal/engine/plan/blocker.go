@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"errors"
 
 	"github.com/keyferry/keyferry/internal/model/object"
 )
@@ -15,4 +16,20 @@ type Blocker struct {
 	Remark string `json:"remark,omitempty"`
 	// Adopt marks the object as the source's copy.
 	Adopt func(context.Context) error `json:"-"`
+}
+
+// Pusher is what the commands ask of the function that makes copies.
+type Pusher interface {
+	ExplainSelection(source object.Ref, namespace string) []string
+	PlanAdoption(ctx context.Context, source object.Ref) ([]Blocker, error)
+}
+
+// PusherAmong fails if that function is off.
+func PusherAmong(functions []Function) (Pusher, error) {
+	for _, f := range functions {
+		if pusher, pushes := TermOf(f).(Pusher); pushes {
+			return pusher, nil
+		}
+	}
+	return nil, errors.New("nothing is pushed, since the queue replication is not in --controllers")
 }

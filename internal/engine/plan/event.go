@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/payload"
 	"github.com/keyferry/keyferry/internal/watch/slim"
 )
 
@@ -26,6 +27,13 @@ func About[T slim.Object](o T) Subject {
 // AboutName returns a Secret or ConfigMap as a subject, whether or not it exists.
 func AboutName(ref object.Ref) Subject {
 	return Subject{Ref: ref, APIVersion: corev1.SchemeGroupVersion.String()}
+}
+
+// AboutUnread returns the object that could not be read as a subject.
+func AboutUnread(unread *payload.ReadError) Subject {
+	subject := AboutName(unread.Ref)
+	subject.UID = unread.UID
+	return subject
 }
 
 // CanHaveEvents reports whether the subject names an object in the cluster.

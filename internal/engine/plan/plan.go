@@ -17,7 +17,7 @@ type Plan struct {
 	// EventSubject gets the Warning if a step fails, or if another writer keeps undoing it.
 	EventSubject Subject
 
-	// Sources are those that the key's object is a copy of or asks to be filled from, even if that is blocked.
+	// Sources are those that the key's object is linked to, even if a link is blocked.
 	Sources []object.Ref
 	// Prunable is what the daemon leaves in place, and keyferry prune would remove.
 	Prunable []Prunable
@@ -71,6 +71,15 @@ func FingerprintOf(parts ...string) Fingerprint {
 	return Fingerprint(hash.Sum64())
 }
 
+// FingerprintOfData hashes keys and values.
+func FingerprintOfData(data object.Data) Fingerprint {
+	parts := []string{"data"}
+	for _, key := range data.Keys() {
+		parts = append(parts, key, data[key].Reveal())
+	}
+	return FingerprintOf(parts...)
+}
+
 // The classes of error that a step's Write can wrap.
 var (
 	// ErrOutdated means that the cluster has changed since the plan was made.
@@ -78,3 +87,11 @@ var (
 	// ErrRefused means that trying again will not help until someone acts.
 	ErrRefused = errors.New("refused")
 )
+
+// Sooner returns the shorter of two times to recheck, where zero is never.
+func Sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}

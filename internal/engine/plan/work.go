@@ -10,8 +10,11 @@ import (
 
 // Key is a unit of work.
 type Key struct {
+	// Ref is zero for a job that is about no object.
 	object.Ref
 	Job Job
+	// Tenant is set for a job that is done once for each namespace that has a stake in the object.
+	Tenant string
 }
 
 // Job says what is to be done about a key's object. A function may declare jobs of its own.
@@ -41,27 +44,35 @@ func (c CompactKey) Key() Key {
 	return key
 }
 
-// Lane is a line in a queue. The lanes take turns, so that a source with many targets holds up no other.
-type Lane object.Ref
+// Lane is a group of keys in a queue. The lanes take turns, so that a source with many targets holds up no other.
+type Lane struct {
+	tenant string
+	kind   object.Kind
+	name   string
+}
 
 // LaneOf returns the lane for the targets of a source.
 func LaneOf(source object.Ref) Lane {
-	return Lane(source)
+	if source.Kind == object.Namespace {
+		return Lane{tenant: source.Name, kind: source.Kind}
+	}
+	return Lane{tenant: source.Namespace, kind: source.Kind, name: source.Name}
 }
 
 // LaneBeside returns the lane for a change to a target. It is in the target's own
 // namespace, because anyone can name a source, and must not get that one's share by it.
 func LaneBeside(target, source object.Ref) Lane {
-	source.Namespace = target.Namespace
-	return Lane(source)
+	return Lane{tenant: target.Namespace, kind: source.Kind, name: source.Name}
+}
+
+// LaneOfNamesakes returns one lane for the objects of the target's name in all namespaces.
+func LaneOfNamesakes(target object.Ref) Lane {
+	return Lane{kind: target.Kind, name: target.Name}
 }
 
 // Tenant is the namespace whose share of the workers the lane has.
 func (l Lane) Tenant() string {
-	if l.Kind == object.Namespace {
-		return l.Name
-	}
-	return l.Namespace
+	return l.tenant
 }
 
 // Work is a set of keys, each with the lane that it is to wait in.
@@ -85,15 +96,15 @@ type Enqueue func(Work)
 // Watch enqueues the keys that addAffected finds for an object before and after each
 // change, until ctx ends. It returns once every cached object has been through it.
 func Watch[T slim.Object](ctx context.Context, informers slim.Informers[T], enqueue Enqueue, addAffected func(T, Work)) error {
-	return WatchChanges(ctx, informers, enqueue, func(change slim.Change[T], work Work) {
+	return watchChanges(ctx, informers, enqueue, func(change slim.Change[T], work Work) {
 		for _, version := range change.Versions() {
 			addAffected(version, work)
 		}
 	})
 }
 
-// WatchChanges is Watch for a function that is given the whole change.
-func WatchChanges[T slim.Object](ctx context.Context, informers slim.Informers[T], enqueue Enqueue, addAffected func(slim.Change[T], Work)) error {
+// watchChanges is Watch for a function that is given the whole change.
+func watchChanges[T slim.Object](ctx context.Context, informers slim.Informers[T], enqueue Enqueue, addAffected func(slim.Change[T], Work)) error {
 	return slim.OnChange(ctx, informers, func(change slim.Change[T]) {
 		// Both versions share one set, because a key that is queued twice could be written twice.
 		work := Work{}

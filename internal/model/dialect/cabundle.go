@@ -24,12 +24,21 @@ type CABundleRules struct {
 	Diagnostics
 }
 
+// Fills returns the injection, if there is one.
+func (r *CABundleRules) Fills() Fills {
+	if r == nil || r.Injection == nil {
+		return nil
+	}
+	return Fills{r.Injection.Fill()}
+}
+
 // ParseCABundle reads the rules of a webhook configuration, CRD or APIService. It returns nil for one that keyferry has nothing to do with.
-func (s Set) ParseCABundle(kind object.Kind, meta *metav1.ObjectMeta) *CABundleRules {
+func (p Parser) ParseCABundle(kind object.Kind, meta *metav1.ObjectMeta) *CABundleRules {
 	if !usesAnyDialect(kind, meta) {
 		return nil
 	}
 	r := newReader(kind, meta)
+	r.parser = p
 	r.checkKeys()
 	// The API server sees a new bundle at once, and a pod its new certificate only later.
 	r.injection().overlap = true
@@ -37,7 +46,7 @@ func (s Set) ParseCABundle(kind object.Kind, meta *metav1.ObjectMeta) *CABundleR
 	r.dialect = certUtils
 	readCertUtilsInjection(r)
 
-	rules := &CABundleRules{Injection: r.declared.injection.in(s), Diagnostics: Diagnostics{messages: r.messages, enabled: s}}
+	rules := &CABundleRules{Injection: r.declared.injection.in(p.Dialects), Diagnostics: Diagnostics{messages: r.messages, enabled: p.Dialects}}
 	asks := func(key string) bool { return r.has(key) && !strings.EqualFold(meta.Annotations[key], "false") }
 	if i := slices.IndexFunc(otherInjectorKeys, asks); i >= 0 {
 		rules.OtherInjector = otherInjectorKeys[i]

@@ -6,37 +6,55 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
 )
 
-// AllKeys is the key of a CASource that stands for every key that holds only certificates.
-const AllKeys = "*"
+// DefaultServiceCA is where Project Syn keeps it.
+var DefaultServiceCA = object.Ref{Kind: object.Secret, Namespace: "cert-manager", Name: "service-ca-root"}
+
+// InjectionWriter makes a CA bundle of the certificates in other objects.
+var InjectionWriter = Writer{Name: "CA injection", Scope: Injecting}
 
 // Injection asks for a CA bundle.
 type Injection struct {
-	ServiceCA bool
-	From      []CASource
 	// Key is the data key for the bundle in a Secret or ConfigMap, and TruststoreKey, if set, that for the same as PKCS#12.
 	Key, TruststoreKey string
 	// Overlap keeps rotated certificates until they expire.
 	Overlap bool
 	// Optional says that a source that does not consent is only a note.
 	Optional bool
+
+	// serviceCA is nil unless the object asks for it.
+	serviceCA *object.Ref
+	from      []CASource
 }
 
-// Keys returns the data keys that the injection writes. A nil Injection writes none.
-func (i *Injection) Keys() []string {
-	switch {
-	case i == nil:
-		return nil
-	case i.TruststoreKey == "":
-		return []string{i.Key}
+// Fill returns the injection's keys and links.
+func (i *Injection) Fill() Fill {
+	fill := Fill{Writer: InjectionWriter, Keys: []string{i.Key}}
+	if i.TruststoreKey != "" {
+		fill.Keys = append(fill.Keys, i.TruststoreKey)
 	}
-	return []string{i.Key, i.TruststoreKey}
+	if i.serviceCA != nil {
+		fill.Links = append(fill.Links, Link{Source: *i.serviceCA, Key: corev1.TLSCertKey, Consent: ByFlag})
+	}
+	for _, from := range i.from {
+		fill.Links = append(fill.Links, Link{Source: from.Source, Key: from.Key, Pulls: []Pull{from.Pull}, IsOptional: i.Optional})
+	}
+	return fill
 }
 
-// CASource is one key of an object that must consent.
+func (r *Rules) fillByInjection() *Fill {
+	if injection := r.Injection(); injection != nil {
+		return new(injection.Fill())
+	}
+	return nil
+}
+
+// CASource is one key of an object that must consent, or AllKeys for every key that holds only certificates.
 type CASource struct {
 	Pull
 	Key string
@@ -46,6 +64,7 @@ type CASource struct {
 type declaredInjection struct {
 	// serviceCAIn has the dialects in which the object asks for the service CA.
 	serviceCAIn []Name
+	serviceCA   object.Ref
 	from        []CASource
 	// fromCertUtils counts only if the object asks for nothing else.
 	fromCertUtils      []CASource
@@ -58,15 +77,15 @@ func (d *declaredInjection) in(enabled Set) *Injection {
 	if d == nil {
 		return nil
 	}
-	injection := &Injection{
-		ServiceCA: slices.ContainsFunc(d.serviceCAIn, enabled.Has), From: d.from,
-		Key: cmp.Or(d.key, object.CAKey), TruststoreKey: d.truststoreKey, Overlap: d.overlap,
+	injection := &Injection{Key: cmp.Or(d.key, object.CAKey), TruststoreKey: d.truststoreKey, Overlap: d.overlap, from: d.from}
+	if slices.ContainsFunc(d.serviceCAIn, enabled.Has) {
+		injection.serviceCA = &d.serviceCA
 	}
 	switch {
-	case injection.ServiceCA || len(d.from) > 0:
+	case injection.serviceCA != nil || len(d.from) > 0:
 		return injection
 	case len(d.fromCertUtils) > 0 && enabled.Has(certUtils):
-		injection.From, injection.Optional = d.fromCertUtils, true
+		injection.from, injection.Optional = d.fromCertUtils, true
 		return injection
 	}
 	return nil

@@ -50,6 +50,9 @@ func IsKongID(text string) bool {
 // ParseSecret is Parse, and also reads the one rule that is written in a Secret's data.
 func (p Parser) ParseSecret(secret *corev1.Secret) *Rules {
 	rules := p.Parse(object.Secret, &secret.ObjectMeta)
+	if p.Owns(secret) {
+		return rules.asOwned()
+	}
 	if !rules.KongCA {
 		return rules
 	}

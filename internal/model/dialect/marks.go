@@ -60,6 +60,16 @@ func ListsOf(content object.Content) Lists {
 	}
 }
 
+// CopyWriter is a source's push.
+var CopyWriter = Writer{Name: "copy", Scope: Pushing}
+
+func (r *Rules) fillByCopy() *Fill {
+	if r.Copy == nil {
+		return nil
+	}
+	return &Fill{Writer: CopyWriter, Links: []Link{{Source: r.Copy.Source, Key: AllKeys, Consent: BySelection}}}
+}
+
 func readMarks(r *reader) {
 	annotations := r.meta.Annotations
 	if !r.has(sourceMark) {

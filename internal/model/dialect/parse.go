@@ -15,11 +15,15 @@ import (
 // noRules is shared by all the objects that keyferry has nothing to do with.
 var noRules = &Rules{}
 
-// Parser reads the annotations of Secrets and ConfigMaps.
+// Parser reads annotations. Its fields are the flags that bear on what they mean.
 type Parser struct {
 	Dialects Set
 	// LacksNamespaceLabels makes each selector invalid. Without labels, one such as "env!=prod" would select every namespace.
 	LacksNamespaceLabels bool
+	// ServiceCA is the Secret that inject-ca links to.
+	ServiceCA object.Ref
+	// Owned has the names of keyferry's own Secrets, whose annotations have no effect.
+	Owned []object.Ref
 }
 
 // Parse reads what a Secret or ConfigMap says in every dialect, valid or not.
@@ -29,7 +33,7 @@ func (p Parser) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
 		return noRules
 	}
 	r := newReader(kind, meta)
-	r.lacksNamespaceLabels = p.LacksNamespaceLabels
+	r.parser = p
 	r.checkKeys()
 	for _, d := range dialects {
 		r.dialect = d.name
@@ -88,8 +92,8 @@ type reader struct {
 	self object.Ref
 	meta *metav1.ObjectMeta
 	// dialect is the one that is being read. All that is recorded is tagged with it.
-	dialect              Name
-	lacksNamespaceLabels bool
+	dialect Name
+	parser  Parser
 
 	declared declarations
 	messages messages
@@ -116,7 +120,7 @@ func read[T any](r *reader, scope Scope, key string, parse func(string) (T, erro
 		return value, false
 	}
 	parsed, err := parse(text)
-	if err == nil && r.lacksNamespaceLabels && dependsOnLabels(parsed) {
+	if err == nil && r.parser.LacksNamespaceLabels && dependsOnLabels(parsed) {
 		err = errLabelsUnknown
 	}
 	if err == nil {
@@ -183,6 +187,7 @@ func (r *reader) addConsent(c consent) {
 
 func (r *reader) addServiceCARequest() {
 	r.addUse()
+	r.injection().serviceCA = r.parser.ServiceCA
 	r.injection().serviceCAIn = append(r.injection().serviceCAIn, r.dialect)
 }
 

@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -24,6 +25,20 @@ type Pull struct {
 }
 
 func (p Pull) writtenIn() Name { return p.dialect }
+
+// PullWriter takes the keys of another object as they are.
+var PullWriter = Writer{Name: "pull", Scope: Pulling}
+
+func (r *Rules) fillByPull() *Fill {
+	pulls := r.Pulls()
+	if len(pulls) == 0 {
+		return nil
+	}
+	// Dialects that name different sources make the object invalid.
+	source := pulls[0].Source
+	pulls = slices.DeleteFunc(slices.Clone(pulls), func(p Pull) bool { return p.Source != source })
+	return &Fill{Writer: PullWriter, Links: []Link{{Source: source, Key: AllKeys, Filter: r.PullKeys, Pulls: pulls}}}
+}
 
 // ConsentFor returns the annotations with which the source, or a grant, would allow the target this pull.
 func (p Pull) ConsentFor(target object.Ref, grantsApply bool) string {

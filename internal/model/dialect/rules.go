@@ -35,6 +35,8 @@ type declarations struct {
 	Filters  []Filter
 	consents []consent
 
+	// IsOwned says that the Secret is keyferry's own. It has no other declarations then.
+	IsOwned bool
 	// Copy is keyferry's marks, if they were written on this very object.
 	Copy *Marks
 	// Clone is keyferry's marks, if the object was made from a copy that is elsewhere.

@@ -26,7 +26,7 @@ import (
 	"github.com/keyferry/keyferry/internal/engine/report"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
-	"github.com/keyferry/keyferry/internal/watch/slim"
+	"github.com/keyferry/keyferry/internal/watch/scope"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
@@ -112,7 +112,7 @@ func (h *Harness) startProcess() *process {
 		Recorder: kfsync.NewRecorder(p.ctx, h.Fake),
 		Metrics:  metrics.New("test"),
 	}
-	p.env.Caches.Factory().Scope = slim.NewScope(h.Listed)
+	p.env.Caches.Factory().Scope = scope.NewScope(h.Listed)
 	p.functions = h.build(p.env)
 	p.env.Caches.Start(p.ctx)
 	return p

@@ -51,7 +51,6 @@ func OnChange[T Object](ctx context.Context, informers Informers[T], handle func
 		},
 	}
 	for _, informer := range informers {
-		noteDependency(ctx, informer)
 		registration, err := informer.AddTypedEventHandler(handlers)
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,7 +16,14 @@ import (
 	kubeinformers "k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/health"
+	"github.com/keyferry/keyferry/internal/watch/scope"
 )
+
+// probePeriod is about how soon a fault shows in Ready.
+const probePeriod = 10 * time.Second
 
 // Factory runs the informers and reports their health. A resource is watched only
 // if it is asked for before Start, so a queue that is off needs none of its rights.
@@ -23,28 +31,38 @@ type Factory struct {
 	Client  kubernetes.Interface
 	Dynamic dynamic.Interface
 	// Scope is nil for the whole cluster. It must be set before any informer is asked for.
-	Scope *Scope
+	Scope *scope.Scope
+	// Overlaid has the objects that stand in for the API server's. It is nil in the daemon.
+	Overlaid map[object.Ref]runtime.Object
 
 	// shared has one of client-go's factories per resource and namespace, because each tells its informers apart by Go type alone.
 	shared map[sharedKey]kubeinformers.SharedInformerFactory
 	caches []*resourceCache
-	// overlay is nil in the daemon.
-	overlay *Overlay
 }
 
 type sharedKey struct {
 	resource, namespace string
 }
 
-// resourceCache is one informer that sync functions read, and the watches that fill it.
 type resourceCache struct {
-	name     string
-	informer cache.SharedIndexInformer
-	slim     func(raw runtime.Object) fedObject
-	// watches has one for the whole cluster, whose informer is the one above, or one for each namespace of the Scope.
+	health.Cache
+	slim    func(raw runtime.Object) runtime.Object
 	watches []*watched
-	// unanswered is set while the API server does not answer the probes.
-	unanswered lastError
+}
+
+// informer lets Health find the cache of an informer.
+type informer[T Object] struct {
+	cache.TypedSharedIndexInformer[T]
+	cache *resourceCache
+}
+
+// Health returns the caches of informers that Inform has returned.
+func Health[T Object](informers Informers[T]) []*health.Cache {
+	var caches []*health.Cache
+	for _, typed := range informers {
+		caches = append(caches, &typed.(informer[T]).cache.Cache)
+	}
+	return caches
 }
 
 // NewFactory returns a factory that watches nothing yet.
@@ -69,12 +87,12 @@ type informerID[T Object] struct {
 // sharedCache returns the cache of a resource as the type T. fill is called the first time, and sets its informer and watches.
 func sharedCache[T Object](f *Factory, name string, fill func(*resourceCache)) informer[T] {
 	shared := sharedInformer[T](f, sharedKey{resource: name}, func() cache.SharedIndexInformer {
-		c := &resourceCache{name: name}
+		c := &resourceCache{Cache: health.Cache{Name: name}}
 		fill(c)
 		f.caches = append(f.caches, c)
-		return c.informer
+		return c.Informer
 	})
-	c := f.caches[slices.IndexFunc(f.caches, func(c *resourceCache) bool { return c.informer == shared })]
+	c := f.caches[slices.IndexFunc(f.caches, func(c *resourceCache) bool { return c.Informer == shared })]
 	return informer[T]{cache.NewTypedSharedIndexInformer[T](shared), c}
 }
 
@@ -84,7 +102,7 @@ func (f *Factory) Start(ctx context.Context) {
 		shared.StartWithContext(ctx)
 	}
 	if f.Scope != nil {
-		go f.Scope.run(ctx)
+		go f.Scope.Run(ctx)
 	}
 }
 
@@ -93,12 +111,10 @@ func (f *Factory) WaitForSync(ctx context.Context) error {
 	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
 		synced := true
 		for _, c := range f.caches {
-			for _, w := range c.watches {
-				if err := w.listing.get(); err != nil && !w.isRefused() {
-					return false, err
-				}
+			if err := c.ListError(); err != nil {
+				return false, err
 			}
-			synced = synced && c.informer.HasSynced()
+			synced = synced && c.Informer.HasSynced()
 		}
 		return synced, nil
 	})
@@ -106,9 +122,45 @@ func (f *Factory) WaitForSync(ctx context.Context) error {
 
 // Ready says why the caches are not synced and current, or returns nil.
 func (f *Factory) Ready() error {
-	causes := []error{f.Scope.ready()}
+	causes := []error{f.Scope.Ready()}
 	for _, c := range f.caches {
-		causes = append(causes, c.ready())
+		causes = append(causes, c.Ready())
 	}
 	return errors.Join(causes...)
+}
+
+// Probe keeps Ready current until ctx ends.
+func (f *Factory) Probe(ctx context.Context) {
+	var probes sync.WaitGroup
+	for _, c := range f.caches {
+		probes.Go(func() { c.Probe(ctx, probePeriod) })
+	}
+	probes.Wait()
+}
+
+// Health returns every cache.
+func (f *Factory) Health() []*health.Cache {
+	caches := make([]*health.Cache, len(f.caches))
+	for i, c := range f.caches {
+		caches[i] = &c.Cache
+	}
+	return caches
+}
+
+// Frozen is a cache that no longer follows the API server.
+type Frozen struct {
+	Resource string
+	Store    cache.Store
+	// Slim makes what the Store holds of an object that the API server could have sent.
+	Slim func(raw runtime.Object) runtime.Object
+}
+
+// Freeze stops the caches from following the API server, for good.
+func (f *Factory) Freeze() []Frozen {
+	frozen := make([]Frozen, len(f.caches))
+	for i, c := range f.caches {
+		c.Freeze()
+		frozen[i] = Frozen{Resource: c.Name, Store: c.Informer.GetStore(), Slim: c.slim}
+	}
+	return frozen
 }

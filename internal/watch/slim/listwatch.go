@@ -3,6 +3,7 @@ package slim
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +13,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/watchlist"
 	"k8s.io/klog/v2"
+
+	"github.com/keyferry/keyferry/internal/watch/health"
+	"github.com/keyferry/keyferry/internal/watch/scope"
 )
 
 // Where the server cannot stream a list, one page at a time is held in full.
@@ -62,76 +66,89 @@ func NewClusterResource[Raw, List runtime.Object](name string, example Raw, clie
 // Inform returns the shared informer that caches what slim makes of each object of the resource.
 func Inform[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim func(Raw) T) cache.TypedSharedIndexInformer[T] {
 	shared := sharedCache[T](f, r.name, func(c *resourceCache) {
-		c.slim = func(raw runtime.Object) fedObject { return slim(raw.(Raw)) }
+		c.slim = func(raw runtime.Object) runtime.Object { return slim(raw.(Raw)) }
 		if f.Scope == nil {
-			c.informer = addWatch(f, c, r, metav1.NamespaceAll, slim).informer
+			c.Informer = addWatch(f, c, r, metav1.NamespaceAll, slim).Informer
 			return
 		}
-		merged := newFeed[T](f.Scope, r.name)
-		c.informer = merged.informer
-		for _, n := range f.Scope.namespaces {
-			sharedInformer[T](f, sharedKey{r.name, n.name}, func() cache.SharedIndexInformer {
-				w := addWatch(f, c, r, n.name, slim)
-				n.add(w, merged)
-				return w.informer
+		var example T
+		merged := f.Scope.NewFeed(r.name, example)
+		c.Informer = merged.Informer
+		for _, namespace := range f.Scope.Names() {
+			sharedInformer[T](f, sharedKey{r.name, namespace}, func() cache.SharedIndexInformer {
+				w := addWatch(f, c, r, namespace, slim)
+				merged.Add(w)
+				return w.Informer
 			})
 		}
 	})
 	// One caller that requires the resource makes it required for all.
 	if r.optional == nil {
 		for _, w := range shared.cache.watches {
-			w.optional = nil
+			w.optionalAPI = nil
 		}
 	}
 	return shared
 }
 
-type listerWatcher struct {
+// InformOfScope is Inform for Namespaces in a factory with a Scope.
+func InformOfScope[T Object](f *Factory, slim func(*corev1.Namespace) T) cache.TypedSharedIndexInformer[T] {
+	return sharedCache[T](f, "namespaces", func(c *resourceCache) {
+		var example T
+		c.Informer = f.Scope.Namespaces(example, func(raw *corev1.Namespace) scope.Object { return slim(raw) })
+	})
+}
+
+// watched is what an informer lists and watches.
+type watched struct {
 	*cache.ListWatch
-	watched *watched
+	// optionalAPI is nil for a resource that is required.
+	*optionalAPI
+	// cannotStream says that the client has no streaming lists, as a fake does.
+	cannotStream bool
 }
 
 // IsWatchListSemanticsUnSupported makes the informer of an optional resource begin with a list, which checks that it is available.
-func (l listerWatcher) IsWatchListSemanticsUnSupported() bool {
-	return l.watched.optional != nil || l.watched.cannotStream
+func (w *watched) IsWatchListSemanticsUnSupported() bool {
+	return w.optionalAPI != nil || w.cannotStream
 }
 
-func addWatch[Raw runtime.Object, T Object](f *Factory, c *resourceCache, r Resource[Raw], namespace string, slim func(Raw) T) *watched {
-	w := &watched{name: r.name, cache: c, cannotStream: watchlist.DoesClientNotSupportWatchListSemantics(f.Client)}
-	w.list, w.watch = r.connect(namespace)
-	if namespace != metav1.NamespaceAll {
-		w.name += " in namespace " + namespace
-	}
+func addWatch[Raw runtime.Object, T Object](f *Factory, c *resourceCache, r Resource[Raw], namespace string, slim func(Raw) T) *health.Watch {
+	source := &watched{cannotStream: watchlist.DoesClientNotSupportWatchListSemantics(f.Client)}
 	if r.optional != nil {
-		w.optional = &optionalAPI{availability: *r.optional}
+		source.optionalAPI = &optionalAPI{availability: *r.optional}
 	}
-	pages := &pager{name: w.name, list: w.list, pageSize: r.pageSize}
-	listWatch := &cache.ListWatch{
+	w := &health.Watch{Namespace: namespace, Resource: source}
+	w.List, w.Watch = r.connect(namespace)
+	c.Add(w)
+	c.watches = append(c.watches, source)
+
+	pages := &pager{name: w.Name(), list: w.List, pageSize: r.pageSize}
+	source.ListWatch = &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			available, err := w.optional.discover(ctx, len(w.informer.GetStore().ListKeys()) > 0)
+			available, err := source.discover(ctx, len(w.Informer.GetStore().ListKeys()) > 0)
 			list := &metav1.List{}
 			if available {
 				list, err = listSlim(ctx, pages, slim)
 			}
-			w.listing.set("list "+w.name, err)
 			if err != nil {
+				w.ListFailed(err)
 				return nil, err
 			}
-			w.continuity.listed(listedVersions{before: w.storeVersion(), listed: list.ResourceVersion})
+			w.Listed(list.ResourceVersion)
 			return list, nil
 		},
-		WatchFuncWithContext: w.open,
+		WatchFuncWithContext: w.Open,
 	}
-	options := cache.SharedIndexInformerOptions{Indexers: cache.Indexers{}, ObjectDescription: w.name}
-	w.informer = cache.NewSharedIndexInformerWithOptions(listerWatcher{listWatch, w}, r.example, options)
+	options := cache.SharedIndexInformerOptions{Indexers: cache.Indexers{}, ObjectDescription: w.Name()}
+	w.Informer = cache.NewSharedIndexInformerWithOptions(source, r.example, options)
 	// Listed objects arrive slim already, and streamed ones pass through twice.
-	utilruntime.Must(w.informer.SetTransform(func(item any) (any, error) {
+	utilruntime.Must(w.Informer.SetTransform(func(item any) (any, error) {
 		if raw, isRaw := item.(Raw); isRaw {
 			return slim(raw), nil
 		}
 		return item, nil
 	}))
-	c.watches = append(c.watches, w)
 	return w
 }
 

@@ -145,13 +145,14 @@ func (a *optionalAPI) ask(ctx context.Context) (bool, error) {
 	}
 }
 
-func (a *optionalAPI) isAbsent() bool {
+// IsAbsent is what the last list found.
+func (a *optionalAPI) IsAbsent() bool {
 	return a != nil && a.absent.Load()
 }
 
-// awaitAppearance returns a watch that is silent until the resource is available.
+// AwaitAppearance returns a watch that is silent until the resource is available.
 // Then it expires, which makes the informer list again.
-func (a *optionalAPI) awaitAppearance(ctx context.Context) watch.Interface {
+func (a *optionalAPI) AwaitAppearance(ctx context.Context) watch.Interface {
 	events := make(chan watch.Event, 1)
 	go func() {
 		_ = wait.PollUntilContextCancel(ctx, a.period, false, func(ctx context.Context) (bool, error) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/watch/scope"
 )
 
 func TestRequestsAtRestDoNotGrowWithTheNamespaces(t *testing.T) {
@@ -25,7 +26,7 @@ func TestRequestsAtRestDoNotGrowWithTheNamespaces(t *testing.T) {
 			}
 			client := fake.NewSimpleClientset()
 			factory := NewFactory(client, dynamicfake.NewSimpleDynamicClient(runtime.NewScheme()))
-			factory.Scope = NewScope(names)
+			factory.Scope = scope.NewScope(names)
 			Inform(factory, secrets(client), slimSecret)
 			Inform(factory, factory.OptionalResource(fixture.Routes), func(raw *unstructured.Unstructured) *Identity {
 				return new(Identify(fixture.Routes.GroupVersion(), object.Route, raw))
@@ -50,7 +51,7 @@ func TestCachesHaveAllOfANamespaceOrNothing(t *testing.T) {
 		refusing := fixture.RefuseIn(&client.Fake)
 		refusing.Set("a", "b")
 		factory := NewFactory(client, nil)
-		factory.Scope = NewScope([]string{"b", "a", "a"})
+		factory.Scope = scope.NewScope([]string{"b", "a", "a"})
 		informer := Inform(factory, secrets(client), slimSecret)
 		factory.Start(t.Context())
 		go factory.Probe(t.Context())

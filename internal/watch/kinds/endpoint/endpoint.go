@@ -60,14 +60,14 @@ func (e *Endpoint) Resource() schema.GroupVersionResource {
 }
 
 // Watch returns the cache of all four kinds.
-func Watch(factory *slim.Factory, dialects dialect.Set) slim.Informers[*Endpoint] {
+func Watch(factory *slim.Factory, parser *dialect.Parser) slim.Informers[*Endpoint] {
 	informers := slim.Informers[*Endpoint]{}
 	for kind, a := range adapters {
 		resource := slim.NewClusterResource(a.resource.Resource, &unstructured.Unstructured{}, factory.Dynamic.Resource(a.resource), a.pageSize)
 		informers[kind] = slim.Inform(factory, resource, func(raw *unstructured.Unstructured) *Endpoint {
 			e := &Endpoint{
 				Identity: slim.Identify(a.resource.GroupVersion(), kind, raw),
-				Rules:    dialects.ParseCABundle(kind, &metav1.ObjectMeta{Name: raw.GetName(), Annotations: raw.GetAnnotations()}),
+				Rules:    parser.ParseCABundle(kind, &metav1.ObjectMeta{Name: raw.GetName(), Annotations: raw.GetAnnotations()}),
 			}
 			if e.Rules != nil {
 				e.Fields, e.Obstacle = a.fields(raw)

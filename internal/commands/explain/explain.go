@@ -1,0 +1,30 @@
+// Package explain follows one object's data along the links that the plans of all the queues report. It has no rules of its own.
+package explain
+
+import (
+	"context"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/preview"
+	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+// Explain tells where an object's data comes from and goes to.
+// With a namespace in to, it tells why that one does or does not get the object.
+func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to string, functions []plan.Function) (*Explanation, error) {
+	r := &recorder{records: map[report.QueueKey]record{}}
+	if err := preview.PlanAll(ctx, functions, r.planned); err != nil {
+		return nil, err
+	}
+	exists := objects.Get(ref) != nil
+	if to == "" {
+		return r.explain(ref, exists), nil
+	}
+	pusher, err := plan.PusherAmong(functions)
+	if err != nil {
+		return r.explainTo(ref, exists, to, []string{err.Error()}), nil
+	}
+	return r.explainTo(ref, exists, to, pusher.ExplainSelection(ref, to)), nil
+}

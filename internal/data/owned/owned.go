@@ -1,0 +1,71 @@
+// Package owned is the only way to the Secrets that hold keyferry's own keys. To every sync function such a
+// Secret has no data and no rules, no grant covers it, and no copy may take its name.
+package owned
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/writer"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/payload"
+)
+
+// Secret is one of them, whether or not it exists.
+type Secret struct {
+	object.Ref
+	caches *informers.Caches
+}
+
+// Reserve makes the name keyferry's own. It must be called before the caches start.
+func Reserve(caches *informers.Caches, ref object.Ref) Secret {
+	parser := caches.Parser()
+	parser.Owned = append(parser.Owned, ref)
+	return Secret{Ref: ref, caches: caches}
+}
+
+// ErrForeign is a Secret whose data someone else has chosen, or could have.
+var ErrForeign = errors.New("the key must not come from another object")
+
+// Version is a Secret as the API server has it.
+type Version struct {
+	plan.Subject
+	// Data is nil if Err is set.
+	Data object.Data
+	Err  error
+}
+
+// Read returns nil if the Secret does not exist, or is being deleted.
+func (s Secret) Read(ctx context.Context) (*Version, error) {
+	live, err := s.caches.Factory().Client.CoreV1().Secrets(s.Namespace).Get(ctx, s.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, &payload.ReadError{Ref: s.Ref, Err: err}
+	case live.DeletionTimestamp != nil:
+		return nil, nil
+	}
+	version := &Version{Subject: plan.AboutName(s.Ref)}
+	version.UID = live.UID
+	if rules := s.caches.Parser().Parse(object.Secret, &live.ObjectMeta); rules.IsCopy() || rules.Clone != nil || rules.AsksToBeFilled() {
+		version.Err = ErrForeign
+		return version, nil
+	}
+	version.Data = object.Data{}
+	for key, value := range live.Data {
+		version.Data[key] = object.NewValue(string(value))
+	}
+	return version, nil
+}
+
+// Create fails if the Secret exists, so two replicas make one key.
+func (s Secret) Create(ctx context.Context, w writer.Writer, data object.Data) error {
+	return w.Create(ctx, s.Ref, object.Content{Type: corev1.SecretTypeOpaque, Labels: map[string]string{"app.kubernetes.io/name": "keyferry"}, Data: data})
+}

@@ -1,0 +1,24 @@
+package dialect
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+// Owns reports whether the Secret has the name of one of keyferry's own.
+func (p Parser) Owns(secret *corev1.Secret) bool {
+	return slices.Contains(p.Owned, object.Ref{Kind: object.Secret, Namespace: secret.Namespace, Name: secret.Name})
+}
+
+// asOwned returns rules that ask for nothing and allow nothing. Annotations that say otherwise are invalid, which freezes any copy.
+func (r *Rules) asOwned() *Rules {
+	owned := &Rules{declarations: declarations{IsOwned: true}, diagnostics: Diagnostics{enabled: r.diagnostics.enabled}}
+	if r.HasRules() || r.KongCA || len(r.KongSNIs) > 0 || r.diagnostics.Err(AnyScope) != nil {
+		const text = "the Secret is keyferry's own, so nothing is taken from it or put into it; remove the annotations that ask for that"
+		owned.diagnostics.problems = []problem{{dialect: native, scope: Pushing, text: text}}
+	}
+	return owned
+}

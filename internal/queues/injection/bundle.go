@@ -1,0 +1,43 @@
+package injection
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/keyferry/keyferry/internal/data/bundle"
+	"github.com/keyferry/keyferry/internal/data/fill"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+// caBundle joins the certificates of the sources, as PEM and for Java.
+var caBundle = fill.Producer{Writer: dialect.InjectionWriter, Check: bundle.Check, Produce: produceBundle}
+
+var javaExtensions = []string{".jks", ".p12", ".pfx"}
+
+func produceBundle(r fill.Request) (fill.Result, error) {
+	injection := r.Target.Rules.Injection()
+	offered := bundle.Build(r.Target.Ref(), r.Inputs, injection.Overlap)
+	next := offered.Replacing(r.Previous[injection.Key], r.Now)
+	result := fill.Result{
+		Data:      object.Data{injection.Key: next.PEM},
+		Name:      "the bundle",
+		Why:       "the bundle differs from the certificates of its sources",
+		Findings:  offered.Notes,
+		ChangesIn: next.ChangesIn,
+	}
+	if slices.Contains(javaExtensions, strings.ToLower(path.Ext(injection.Key))) {
+		result.Findings = append(result.Findings, plan.About(r.Target).Note(plan.TypeMismatch,
+			"the key %q gets PEM, which Java cannot read as a truststore; name it in keyferry.io/inject-ca-pkcs12 instead", injection.Key))
+	}
+	if injection.TruststoreKey == "" {
+		return result, nil
+	}
+	store, err := next.Certificates.Truststore()
+	value := object.NewValue(store)
+	value.Binary = r.Target.Ref().Kind == object.ConfigMap
+	result.Data[injection.TruststoreKey] = value
+	return result, err
+}

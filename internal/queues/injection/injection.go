@@ -1,0 +1,37 @@
+// Package injection keeps a CA bundle in each Secret and ConfigMap that asks for one.
+package injection
+
+import (
+	"github.com/keyferry/keyferry/internal/data/bundle"
+	"github.com/keyferry/keyferry/internal/data/fill"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/loaded"
+	kfsync "github.com/keyferry/keyferry/sync"
+)
+
+// Queue is the function's name.
+const Queue = "injection"
+
+// New returns the sync function.
+func New(env kfsync.Env) kfsync.Function {
+	return fill.New(env, fill.Config{
+		Queue: Queue, Producers: []fill.Producer{caBundle},
+		NewMemory: func() fill.Memory { return overlapMemory{bundle.NewMemory()} },
+	})
+}
+
+// overlapMemory keeps the certificates that only the overlap still has in a bundle.
+type overlapMemory struct {
+	*bundle.Memory
+}
+
+func (m overlapMemory) Saw(target *loaded.Object) {
+	if injection := target.Rules.Injection(); injection != nil {
+		m.Memory.Saw(target.Ref(), injection, target.Data[injection.Key])
+	}
+}
+
+func (m overlapMemory) Recall(target *loaded.Object) object.Data {
+	key := target.Rules.Injection().Key
+	return object.Data{key: m.OrLast(target.Ref(), target.Data[key])}
+}

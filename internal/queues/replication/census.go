@@ -1,0 +1,210 @@
+package replication
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/throttle"
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+// A census counts the unwanted copies of one source. It looks at all the copies once
+// per version of the source. After that it looks only at those that have changed.
+// It is made from the caches, so a restart loses nothing.
+type census struct {
+	mu sync.Mutex
+	tally
+	// counted is false until all the copies have been looked at.
+	counted bool
+	// closed says that the census has left the registry, and is told of no more changes.
+	closed bool
+	// mustWake says that the leaving copies were planned on a tally that now gives other decisions.
+	mustWake bool
+
+	unwantedCopies, leavingCopies sets.Set[object.Ref]
+	successors                    map[object.Ref]successor
+	lists                         listWitnesses
+}
+
+// tally is the result of a census.
+type tally struct {
+	source sourceState
+	// unwanted counts the copies that the source has no claim on.
+	unwanted int
+	// leaving counts those of them that go after the delay, unless they are held.
+	leaving   int
+	emptyList emptyList
+	hold      plan.Reason
+	successor successor
+	// absence is for a source that is missing.
+	absence *absence
+}
+
+// successor is a leaving copy with push rules of its own, which is about to become a source.
+type successor struct {
+	copy  *informers.Object
+	delay time.Duration
+}
+
+// changes is what has happened since a census was last brought up to date.
+type changes struct {
+	copies sets.Set[object.Ref]
+	// namespaces says that a namespace has come or gone.
+	namespaces bool
+}
+
+// censuses has a census for each source with unwanted copies. Its lock is never
+// held during a count, so that the event handlers do not wait for one.
+type censuses struct {
+	mu       sync.Mutex
+	bySource map[object.Ref]*census
+	changes  map[object.Ref]changes
+}
+
+func (c *censuses) has(source object.Ref) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.bySource[source] != nil
+}
+
+// copyChanged reports whether the source has a census.
+func (c *censuses) copyChanged(source, replica object.Ref) bool {
+	return c.addChange(source, func(pending *changes) { pending.copies.Insert(replica) })
+}
+
+// namespacesChanged returns the sources that have a census.
+func (c *censuses) namespacesChanged() []object.Ref {
+	c.mu.Lock()
+	sources := slices.Collect(maps.Keys(c.bySource))
+	c.mu.Unlock()
+	return slices.DeleteFunc(sources, func(source object.Ref) bool {
+		return !c.addChange(source, func(pending *changes) { pending.namespaces = true })
+	})
+}
+
+func (c *censuses) addChange(source object.Ref, add func(*changes)) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.bySource[source] == nil {
+		return false
+	}
+	pending, found := c.changes[source]
+	if !found {
+		pending.copies = sets.New[object.Ref]()
+	}
+	add(&pending)
+	c.changes[source] = pending
+	return true
+}
+
+func (c *censuses) takeChanges(source object.Ref) changes {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pending := c.changes[source]
+	delete(c.changes, source)
+	return pending
+}
+
+// lock returns the source's census, locked. It starts one if there is none.
+func (c *censuses) lock(source object.Ref) *census {
+	for {
+		found := c.getOrStart(source)
+		found.mu.Lock()
+		if !found.closed {
+			return found
+		}
+		found.mu.Unlock()
+	}
+}
+
+func (c *censuses) getOrStart(source object.Ref) *census {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.bySource[source] == nil {
+		c.bySource[source] = &census{}
+	}
+	return c.bySource[source]
+}
+
+// close ends a census that the caller has locked.
+func (c *censuses) close(source object.Ref, locked *census) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	locked.closed = true
+	delete(c.bySource, source)
+	delete(c.changes, source)
+}
+
+// tallyFor returns the current tally of the source's copies.
+func (r *replicator) tallyFor(ctx context.Context, source object.Ref) (tally, error) {
+	c := r.censuses.lock(source)
+	defer c.mu.Unlock()
+	err := r.count(ctx, source, c)
+	return c.tally, err
+}
+
+// count brings a locked census up to date.
+func (r *replicator) count(ctx context.Context, source object.Ref, c *census) error {
+	pending, state := r.censuses.takeChanges(source), r.stateOf(source)
+	previous, wasCounted := c.tally, c.counted
+	if !c.counted || state != c.source {
+		c.unwantedCopies, c.leavingCopies = sets.New[object.Ref](), sets.New[object.Ref]()
+		c.successors, c.lists, c.absence = map[object.Ref]successor{}, listWitnesses{}, &absence{}
+		pending = changes{copies: sets.New[object.Ref](), namespaces: true}
+		for _, replica := range r.copiesBySource.Get(source) {
+			pending.copies.Insert(replica.Ref())
+		}
+	}
+
+	c.counted = false
+	for ref := range pending.copies {
+		s, err := r.observeCaches(throttle.Exempt(ctx), ref)
+		if err != nil {
+			return err
+		}
+		c.classify(source, s)
+	}
+	c.counted = true
+
+	c.source, c.unwanted, c.leaving = state, len(c.unwantedCopies), len(c.leavingCopies)
+	if pending.namespaces {
+		c.emptyList = r.findEmptyList(state.current, c.lists)
+	}
+	c.hold = r.policy.holdFor(c.tally)
+	c.successor = c.firstSuccessor()
+	if wasCounted && (c.hold != previous.hold || c.successor != previous.successor) {
+		c.mustWake = true
+	}
+	return nil
+}
+
+func (c *census) classify(source object.Ref, s *situation) {
+	c.unwantedCopies.Delete(s.target)
+	c.leavingCopies.Delete(s.target)
+	delete(c.successors, s.target)
+	if !s.isUnwanted() || s.marks.Source != source {
+		return
+	}
+	c.unwantedCopies.Insert(s.target)
+	if !s.isLeaving() {
+		return
+	}
+	c.leavingCopies.Insert(s.target)
+	if len(s.existing.Rules.PushesOnceReleased()) > 0 {
+		c.successors[s.target] = successor{copy: s.existing, delay: s.deletionDelay().Duration}
+	}
+}
+
+func (c *census) firstSuccessor() successor {
+	if len(c.successors) == 0 {
+		return successor{}
+	}
+	return c.successors[slices.MinFunc(slices.Collect(maps.Keys(c.successors)), object.Ref.Compare)]
+}

@@ -1,0 +1,160 @@
+// Package replication pushes copies of a Secret or ConfigMap to the namespaces
+// that its annotations select, and adopts the copies of keyferry's predecessors.
+// To see what becomes of a copy, start at decisionTable.
+package replication
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/writer"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/scope"
+	"github.com/keyferry/keyferry/metrics"
+	kfsync "github.com/keyferry/keyferry/sync"
+)
+
+// Queue is the function's name.
+const Queue = "replication"
+
+// The jobs besides plan.SyncTarget.
+const (
+	// These queue targets. They are jobs, so that the time they take counts towards one tenant's share.
+	findTargets plan.Job = "find targets"
+	findSources plan.Job = "find sources"
+
+	// These report on an object once, and not once per target.
+	checkSource    plan.Job = "check source"
+	countCopies    plan.Job = "count copies"
+	checkNamespace plan.Job = "check namespace"
+)
+
+// Policy is what the flags say about pushing.
+type Policy struct {
+	Dialects            dialect.Set
+	SourceNamespaces    match.List
+	ProtectedNamespaces match.List
+	DeletionDelay       time.Duration
+	// MaxDeletes is how many unwanted copies a source may have before they are all held. Zero is no limit.
+	MaxDeletes int
+}
+
+type replicator struct {
+	policy     Policy
+	parser     *dialect.Parser
+	scope      *scope.Scope
+	objects    informers.Objects
+	namespaces informers.Cache[*informers.Namespace]
+	indexes
+	writer writer.Writer
+
+	memory   sourceMemory
+	censuses censuses
+	warned   warnedTargets
+}
+
+// New returns the sync function.
+func New(env kfsync.Env, policy Policy) kfsync.Function {
+	objects, namespaces := env.Caches.Objects(), env.Caches.Namespaces()
+	indexes := newIndexes(objects.Cache, policy.SourceNamespaces)
+	return plan.NewFunction(Queue, func() plan.Term {
+		return &replicator{
+			policy:     policy,
+			parser:     env.Caches.Parser(),
+			scope:      env.Caches.Factory().Scope,
+			objects:    objects,
+			namespaces: namespaces,
+			indexes:    indexes,
+			writer:     env.Writer(Queue, metrics.Create, metrics.Update, metrics.Delete),
+			memory:     sourceMemory{sources: map[object.Ref]*lastSeen{}},
+			censuses:   censuses{bySource: map[object.Ref]*census{}, changes: map[object.Ref]changes{}},
+			warned:     warnedTargets{byName: map[copyName]sets.Set[string]{}, byNamespace: map[string]sets.Set[copyName]{}},
+		}
+	})
+}
+
+func (r *replicator) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
+	switch key.Job {
+	case findTargets:
+		return r.findTargets(ctx, key.Ref)
+	case findSources:
+		return r.findSources(ctx, key.Tenant, key.Name)
+	case checkNamespace:
+		return planNamespace(r.namespaces.Get(key.Ref)), nil
+	case checkSource:
+		return r.planSource(ctx, key.Ref)
+	case countCopies:
+		return r.planUnwantedCopies(ctx, key.Ref)
+	default:
+		return r.planTarget(ctx, key.Ref)
+	}
+}
+
+func planNamespace(namespace *informers.Namespace) plan.Plan {
+	if namespace == nil || namespace.Terminating || namespace.Admission.Err == nil {
+		return plan.Plan{}
+	}
+	return plan.Only(plan.About(namespace).Invalid(namespace.Admission.Err))
+}
+
+func (r *replicator) planTarget(ctx context.Context, target object.Ref) (plan.Plan, error) {
+	s, err := r.observe(ctx, target)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	d := decide(s)
+	p := plan.Plan{Findings: d.findings, EventSubject: d.source, Delay: d.delay, DesiredState: d.desiredState, TargetVersion: new(s.targetVersion())}
+	if d.action != "" {
+		p.Steps = []plan.Step{r.step(s, d)}
+	}
+	if s.marks != nil {
+		p.Sources = s.existing.Rules.Fills().Sources()
+	}
+	if d.prunableAs != "" {
+		p.Prunable = r.prunable(s, d.prunableAs)
+	}
+	if s.isUnwanted() {
+		p.Next = plan.Work{}
+		addCount(p.Next, s.marks.Source)
+	}
+	p.Incomplete = !r.recordWarnings(s, d)
+	return p, nil
+}
+
+func (r *replicator) step(s *situation, d decision) plan.Step {
+	if d.action == plan.InSync {
+		return plan.InSyncStep(d.source.Ref, s.target)
+	}
+	step := plan.Step{
+		Action: d.action, Source: d.source.Ref, Target: s.target, Why: d.why, Events: d.events,
+		Write: func(ctx context.Context) error { return r.write(ctx, s, d) },
+	}
+	if d.action != plan.Delete {
+		step.Content = &d.content
+	}
+	return step
+}
+
+func (r *replicator) write(ctx context.Context, s *situation, d decision) error {
+	if d.removal != "" && s.source.current == nil {
+		if err := s.tally.absence.confirm(ctx, r.objects, s.marks.Source); err != nil {
+			return err
+		}
+	}
+	switch d.action {
+	case plan.Create:
+		return r.writer.Create(ctx, s.target, d.content)
+	case plan.Replace:
+		return r.writer.Replace(ctx, s.marked, d.content)
+	case plan.Delete:
+		return r.writer.Delete(ctx, s.marked)
+	default:
+		return r.writer.Update(ctx, s.marked, d.content)
+	}
+}
