@@ -40,9 +40,9 @@ func (s Objects) WithBody(ctx context.Context, cached *Object) (*Object, error) 
 	}
 	o, err := s.restore(ctx, cached)
 	if o != nil && isSameVersion(o, cached) {
-		extras.loaded = weak.Make(o)
-		if o.pin.Whole() != nil {
-			extras.loadedPinned = o
+		extras.loaded, extras.handle = weak.Make(o), o.handle
+		if o.handle.Whole() != nil {
+			extras.loadedKept = o
 		}
 	}
 	return o, err
@@ -77,17 +77,17 @@ func (s Objects) Peek(ctx context.Context, cached *Object) (data object.Data, is
 	case !isSameVersion(a.Object, cached):
 		return nil, false, nil
 	}
-	return a.sketch.Data(), true, nil
+	return a.summary.Data(), true, nil
 }
 
 // restore takes the content from the store if it is there, as it is when another object has the same.
 func (s Objects) restore(ctx context.Context, cached *Object) (*Object, error) {
-	content, pin := s.caches.payloads.Get(cached.digest)
+	content, handle := s.caches.payloads.Get(cached.digest)
 	if content == nil {
 		return s.fetch(ctx, cached.Ref(), cached.UID)
 	}
 	o := &Object{
-		identity: cached.identity, Rules: cached.Rules, digest: cached.digest, pin: pin, size: cached.size,
+		identity: cached.identity, Rules: cached.Rules, digest: cached.digest, handle: handle, size: cached.size,
 		hasControlledType: cached.hasControlledType, hasPlaceStamp: cached.hasPlaceStamp,
 	}
 	o.needExtras().timeStamp = cached.stamps().Time
@@ -112,8 +112,8 @@ func (s Objects) fetch(ctx context.Context, ref object.Ref, uid types.UID) (*Obj
 	case a.hasTooManyFields:
 		return nil, &payload.ReadError{Ref: ref, UID: a.UID, Err: payload.ErrTooManyFields}
 	}
-	content, pin := s.caches.payloads.Add(a.sketch)
-	a.Rules, a.pin = a.parse(), pin
+	content, handle := s.caches.payloads.Add(a.summary)
+	a.Rules, a.handle = a.parse(), handle
 	a.fill(content)
 	return a.Object, nil
 }

@@ -27,7 +27,7 @@ type Object struct {
 
 	// There is an Object for every copy in the cluster, so whatever few of them need is in extras.
 	digest payload.Digest
-	pin    payload.Pin
+	handle payload.Handle
 	extras atomic.Pointer[extras]
 	size   int32
 	// hasControlledType is known without the Body, so that a grant can be refused without a read.
@@ -40,10 +40,12 @@ type extras struct {
 	timeStamp *dialect.Annotation
 	memos     sync.Map
 
-	// loading guards the result of Load, which is kept only if its content is pinned.
-	loading      sync.Mutex
-	loaded       weak.Pointer[Object]
-	loadedPinned *Object
+	// loading guards the result of Load, which is kept only if its content is kept.
+	loading    sync.Mutex
+	loaded     weak.Pointer[Object]
+	loadedKept *Object
+	// handle keeps the rest of an object whose large values are only among those used recently.
+	handle payload.Handle
 }
 
 func (o *Object) needExtras() *extras {
@@ -53,7 +55,7 @@ func (o *Object) needExtras() *extras {
 	return o.extras.Load()
 }
 
-// Body is the part of an object that slimming drops. An Object with a Body also has
+// Body is the entry of an object that slimming drops. An Object with a Body also has
 // all its metadata but managedFields, so it can be written back. Equal copies share
 // their Annotations, which therefore lack the few marks that differ. Content has them all.
 type Body struct {
@@ -68,7 +70,7 @@ func (o *Object) Content() object.Content {
 }
 
 func (o *Object) stamps() dialect.Stamps {
-	stamps := dialect.Stamps{HasPlace: o.hasPlaceStamp}
+	stamps := dialect.Stamps{HasPlaceMark: o.hasPlaceStamp}
 	if extras := o.extras.Load(); extras != nil {
 		stamps.Time = extras.timeStamp
 	}

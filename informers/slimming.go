@@ -16,8 +16,8 @@ import (
 // arrival is an object that the API server has just sent. Its Object has no Rules or Body yet, and is not shared.
 type arrival struct {
 	*Object
-	sketch *payload.Sketch
-	parse  func() *dialect.Rules
+	summary *payload.Summary
+	parse   func() *dialect.Rules
 }
 
 func (c *Caches) secretArrives(secret *corev1.Secret) arrival {
@@ -43,7 +43,7 @@ func (c *Caches) objectParser() dialect.Parser {
 func newArrival(meta *metav1.ObjectMeta, raw payload.Raw, parse func() *dialect.Rules) arrival {
 	o := &Object{identity: slim.Identify(corev1.SchemeGroupVersion, raw.Kind, meta), hasControlledType: object.IsControlledType(raw.Type)}
 	stamps, annotations := dialect.SplitStamps(o.Ref(), meta.Annotations)
-	o.hasPlaceStamp = stamps.HasPlace
+	o.hasPlaceStamp = stamps.HasPlaceMark
 	if stamps.Time != nil {
 		o.needExtras().timeStamp = stamps.Time
 	}
@@ -51,9 +51,9 @@ func newArrival(meta *metav1.ObjectMeta, raw payload.Raw, parse func() *dialect.
 	raw.Meta = metav1.ObjectMeta{
 		GenerateName: meta.GenerateName, Labels: meta.Labels, Annotations: annotations, Finalizers: meta.Finalizers, OwnerReferences: meta.OwnerReferences,
 	}
-	sketch := payload.NewSketch(raw)
-	o.digest, o.size, o.hasTooManyFields = sketch.Digest, int32(sketch.Size), sketch.HasTooManyFields
-	return arrival{o, sketch, parse}
+	summary := payload.NewSummary(raw)
+	o.digest, o.size, o.hasTooManyFields = summary.Digest, int32(summary.Size), summary.HasTooManyFields
+	return arrival{o, summary, parse}
 }
 
 func (c *Caches) slimSecret(secret *corev1.Secret) *Object {
@@ -70,14 +70,14 @@ func (c *Caches) slim(a arrival) *Object {
 		return cached
 	}
 	a.Rules = a.parse()
-	if !a.Rules.NeedsData() || a.hasTooManyFields || a.Rules.OnlyConsents() && !c.payloads.CanPin(a.sketch) {
+	if !a.Rules.NeedsData() || a.hasTooManyFields || a.Rules.OnlyConsents() && !c.payloads.CanKeep(a.summary) {
 		return a.Object
 	}
-	_, a.pin = c.payloads.Add(a.sketch)
-	if content := a.pin.Whole(); content != nil {
+	_, a.handle = c.payloads.Add(a.summary)
+	if content := a.handle.Whole(); content != nil {
 		a.fill(content)
 	}
-	if shared := a.pin.ShareRules(a.Rules); reflect.DeepEqual(shared, a.Rules) {
+	if shared := a.handle.ShareRules(a.Rules); reflect.DeepEqual(shared, a.Rules) {
 		a.Rules = shared
 	}
 	return a.Object

@@ -31,7 +31,7 @@ type sample struct {
 	// labels begins with the namespace and the name.
 	labels []string
 	value  float64
-	// rank is the sample's place within its namespace.
+	// rank is the sample's position within its namespace.
 	rank int
 }
 

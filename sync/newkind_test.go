@@ -18,8 +18,7 @@ import (
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
-// This file is a whole sync function for a kind of its own, written by the steps in
-// docs/architecture.md. It gives a class to each Gateway that has none.
+// This file is a whole sync function for a kind of its own. It gives a class to each Gateway that has none.
 
 const gatewayKind object.Kind = "Gateway"
 

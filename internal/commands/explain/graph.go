@@ -39,7 +39,7 @@ type Link struct {
 	// Depth is 1 for a link of the object itself, and one more for each that lies between.
 	Depth int `json:"depth"`
 
-	// isTie says that the target has the source's data or asks for it. If not, the source is only kept from that place.
+	// isTie says that the target has the source's data or asks for it. If not, the source is only kept from that name.
 	isTie bool
 	items []report.Item
 }

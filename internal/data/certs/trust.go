@@ -106,8 +106,8 @@ func (u trustedUses) allowTLS() bool {
 	return len(u.Trusted) == 0 || has(u.Trusted, serverAuth, clientAuth, anyUse)
 }
 
-// outline is the structure of any X.509 certificate, with few fields read.
-type outline struct {
+// anyCertificate is the structure of any X.509 certificate, with few fields read.
+type anyCertificate struct {
 	Signed struct {
 		Version           int `asn1:"optional,explicit,default:0,tag:0"`
 		SerialNumber      *big.Int
@@ -125,7 +125,7 @@ func parseAnyCertificate(der []byte) (certificate *x509.Certificate, rest []byte
 	if certificate, err := x509.ParseCertificate(der); err == nil {
 		return certificate, nil, nil
 	}
-	var o outline
+	var o anyCertificate
 	rest, err = asn1.Unmarshal(der, &o)
 	if err != nil {
 		return nil, nil, err

@@ -10,8 +10,8 @@ import (
 // HeavySize is the number of bytes from which work on an object is heavy. A write holds several times that.
 const HeavySize = 256 << 10
 
-// places is how many heavy keys of one tenant are handled at a time.
-const places = 4
+// slots is how many heavy keys of one tenant are handled at a time.
+const slots = 4
 
 // Throttle is ready to use as it is.
 type Throttle struct {
@@ -20,8 +20,8 @@ type Throttle struct {
 }
 
 type room struct {
-	places chan struct{}
-	// tickets counts those who have a place or wait for one.
+	slots chan struct{}
+	// tickets counts those who have a slot or wait for one.
 	tickets int
 }
 
@@ -30,18 +30,18 @@ type ticket struct {
 	throttle *Throttle
 	tenant   string
 	room     *room
-	hasPlace bool
+	hasSlot  bool
 }
 
 type ticketKey struct{}
 
-// Begin returns the context for one key of the tenant. Calling end gives up any place that Wait took.
+// Begin returns the context for one key of the tenant. Calling end gives up any slot that Wait took.
 func (t *Throttle) Begin(ctx context.Context, tenant string) (_ context.Context, end func()) {
 	issued := &ticket{throttle: t, tenant: tenant}
 	return context.WithValue(ctx, ticketKey{}, issued), issued.end
 }
 
-// Exempt is for work under a lock, which those who have a place may be waiting for.
+// Exempt is for work under a lock, which those who have a slot may be waiting for.
 func Exempt(ctx context.Context) context.Context {
 	return context.WithValue(ctx, ticketKey{}, (*ticket)(nil))
 }
@@ -49,15 +49,15 @@ func Exempt(ctx context.Context) context.Context {
 // Wait returns when the key may do heavy work. Outside a key it returns at once.
 func Wait(ctx context.Context) error {
 	held, _ := ctx.Value(ticketKey{}).(*ticket)
-	if held == nil || held.hasPlace {
+	if held == nil || held.hasSlot {
 		return nil
 	}
 	if held.room == nil {
 		held.room = held.throttle.enter(held.tenant)
 	}
 	select {
-	case held.room.places <- struct{}{}:
-		held.hasPlace = true
+	case held.room.slots <- struct{}{}:
+		held.hasSlot = true
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -71,7 +71,7 @@ func (t *Throttle) enter(tenant string) *room {
 		t.tenants = map[string]*room{}
 	}
 	if t.tenants[tenant] == nil {
-		t.tenants[tenant] = &room{places: make(chan struct{}, places)}
+		t.tenants[tenant] = &room{slots: make(chan struct{}, slots)}
 	}
 	t.tenants[tenant].tickets++
 	return t.tenants[tenant]
@@ -81,8 +81,8 @@ func (t *ticket) end() {
 	if t.room == nil {
 		return
 	}
-	if t.hasPlace {
-		<-t.room.places
+	if t.hasSlot {
+		<-t.room.slots
 	}
 	t.throttle.mu.Lock()
 	defer t.throttle.mu.Unlock()

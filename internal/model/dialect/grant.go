@@ -26,7 +26,7 @@ func readGrants(r *reader) Grants {
 	// A misspelt key could be meant to narrow a grant.
 	hasMisspeltKey := len(r.messages.problems) > 0
 	var grants Grants
-	grants.pull, _ = read(r, Granting, grantPullKey, parseGrantList(match.Places))
+	grants.pull, _ = read(r, Granting, grantPullKey, parseGrantList(match.Targets))
 	grants.inject, _ = read(r, Granting, grantInjectKey, parseGrantList(match.InjectionTargets))
 	if hasMisspeltKey {
 		grants = Grants{}

@@ -109,11 +109,11 @@ func readRetentionMarks(annotations map[string]string) Retention {
 	return Retention{Policy: policy, Delay: delay, MissingSourceDelay: missingSourceDelay}
 }
 
-// Write sets the marks on the editable content of the copy that is named by place.
-func (m *Marks) Write(content object.Content, place object.Ref) {
+// Write sets the marks on the editable content of the copy self.
+func (m *Marks) Write(content object.Content, self object.Ref) {
 	content.Labels[managedByLabel] = manager
 	setMark(content, sourceMark, m.Source.Path(), true)
-	setMark(content, placeMark, place.Path(), true)
+	setMark(content, placeMark, self.Path(), true)
 	setMark(content, dialectMark, string(m.Dialect), true)
 	setMark(content, policyMark, string(cmp.Or(m.Retention.Policy, Delete)), true)
 	setMark(content, delayMark, m.Retention.Delay.Duration.String(), m.Retention.Delay.Stated)

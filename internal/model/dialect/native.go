@@ -83,7 +83,7 @@ func readNativeConsent(r *reader) {
 }
 
 func parsePullTargets(text string) (match.List, error) {
-	return match.Places.Selection(match.Tighten(text, "/"))
+	return match.Targets.Selection(match.Tighten(text, "/"))
 }
 
 func parseInjectionTargets(text string) (match.List, error) {

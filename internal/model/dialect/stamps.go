@@ -11,8 +11,8 @@ const maxTimeLength = 64
 
 // Stamps is the annotations that differ between the copies of one source. Without them, the copies can share their content.
 type Stamps struct {
-	// HasPlace says that the object has keyferry's mark with its own namespace and name.
-	HasPlace bool
+	// HasPlaceMark says that the object has keyferry's mark with its own namespace and name.
+	HasPlaceMark bool
 	// Time is nil unless a predecessor noted when it last wrote the object.
 	Time *Annotation
 }
@@ -27,7 +27,7 @@ func SplitStamps(self object.Ref, annotations map[string]string) (stamps Stamps,
 	if annotations[placeMark] != self.Path() {
 		return Stamps{}, annotations
 	}
-	stamps.HasPlace, rest = true, maps.Clone(annotations)
+	stamps.HasPlaceMark, rest = true, maps.Clone(annotations)
 	delete(rest, placeMark)
 	for _, key := range []string{mittwaldTime, reflectorTime} {
 		if time, stamped := rest[key]; stamped && len(time) <= maxTimeLength {
@@ -41,7 +41,7 @@ func SplitStamps(self object.Ref, annotations map[string]string) (stamps Stamps,
 
 // AddTo undoes SplitStamps. It does not change rest.
 func (s Stamps) AddTo(rest map[string]string, self object.Ref) map[string]string {
-	if !s.HasPlace {
+	if !s.HasPlaceMark {
 		return rest
 	}
 	annotations := maps.Clone(rest)

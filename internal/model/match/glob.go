@@ -45,16 +45,16 @@ var (
 	LabelKeys  = Names{noun: "label key", legal: passes(validation.IsQualifiedName), starCrossesSlash: true}
 	// AnnotationKeys differs from LabelKeys in that the prefix may have capitals.
 	AnnotationKeys = Names{noun: "annotation key", legal: func(key string) bool { return LabelKeys.legal(strings.ToLower(key)) }}
-	Places         = Names{noun: "namespace or namespace/name", legal: isPlace}
-	// InjectionTargets is Places, and "/name" for an object that is in no namespace.
+	Targets        = Names{noun: "namespace or namespace/name", legal: isTarget}
+	// InjectionTargets is Targets, and "/name" for an object that is in no namespace.
 	InjectionTargets = Names{noun: "namespace, namespace/name or /name", legal: func(target string) bool {
 		name, clusterScoped := strings.CutPrefix(target, "/")
-		return clusterScoped && Objects.legal(name) || isPlace(target)
+		return clusterScoped && Objects.legal(name) || isTarget(target)
 	}}
 )
 
-func isPlace(place string) bool {
-	namespace, name, named := strings.Cut(place, "/")
+func isTarget(target string) bool {
+	namespace, name, named := strings.Cut(target, "/")
 	return Namespaces.legal(namespace) && (!named || Objects.legal(name))
 }
 

@@ -107,7 +107,7 @@ func TestMatching(t *testing.T) {
 	}{
 		{Namespaces.Globs, "team-[!a]", "team-b", "team-a"},
 		{LabelKeys.Globs, "example*", "example.com/team", "my.example.com/team"},
-		{Places.Globs, "team[^x]*", "team-a", "team/a"},
+		{Targets.Globs, "team[^x]*", "team-a", "team/a"},
 		{mittwald, "dev|qa", "dev qa", "dev-x x-qa"},
 		{mittwald, "(dev |\n qa), ^prod$,", "dev qa prod", "prod-2"},
 		{mittwald, "*", "a kube-system", ""},

@@ -17,7 +17,7 @@ import (
 type adoption struct {
 	source *loaded.Object
 	push   dialect.Push
-	// predecessor is nil for an object that has keyferry's marks from another place.
+	// predecessor is nil for an object that has keyferry's marks from another object.
 	predecessor *dialect.Predecessor
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/keyferry/keyferry/internal/watch/payload"
 )
 
-// PlanAdoption returns the objects that keep a source from a place that it may push to. The daemon never calls it.
+// PlanAdoption returns the objects that keep a source from a namespace that it may push to. The daemon never calls it.
 func (r *replicator) PlanAdoption(ctx context.Context, ref object.Ref) ([]plan.Blocker, error) {
 	if err := r.checkPushes(ctx, ref); err != nil {
 		return nil, err

@@ -22,7 +22,7 @@ var rowsThatStay = []row{
 	{(*situation).namespaceIsInvalid, freezeForNamespace},
 
 	// The target is not a copy of keyferry's.
-	{(*situation).isPlaceOfDeletedSource, keepPlace},
+	{(*situation).isNameOfDeletedSource, keepName},
 	{(*situation).isMissingAndWanted, create},
 	{(*situation).isMissing, doNothing},
 	{(*situation).canBeAdopted, adopt},
@@ -43,7 +43,7 @@ var rowsThatStay = []row{
 	{(*situation).hasInvalidRule, freezeForOwnRule},
 }
 
-// rowsThatLeave is for an unwanted copy that goes after the delay, unless it is held. The census counts these copies.
+// rowsThatLeave is for an unwanted copy that goes after the delay, unless it is held. The counter counts these copies.
 var rowsThatLeave = []row{
 	{(*situation).sourceIsChanging, doNothing},
 	{(*situation).delayIsNotRecorded, recordRetention},

@@ -12,41 +12,41 @@ import (
 // This file has the two holds, which keep one mistake from deleting a source's copies.
 
 // holdFor returns the reason why the leaving copies are held, or "".
-func (p *Policy) holdFor(t tally) plan.Reason {
+func (p *Policy) holdFor(count copyCount) plan.Reason {
 	switch {
-	case t.unwanted == 0, t.source.stated().Policy == dialect.Delete:
+	case count.unwanted == 0, count.source.stated().Policy == dialect.Delete:
 		return ""
-	case t.emptyList.exists():
+	case count.emptyList.exists():
 		return plan.NothingSelected
-	case p.MaxDeletes > 0 && t.leaving > p.MaxDeletes:
+	case p.MaxDeletes > 0 && count.leaving > p.MaxDeletes:
 		return plan.DeletionHeld
 	}
 	return ""
 }
 
 func (s *situation) isHeld() bool {
-	return s.tally.hold != ""
+	return s.count.hold != ""
 }
 
 func hold(s *situation) decision {
-	return stayUntilPruned(s, s.sourceSubject().Held(s.tally.hold, s.target, s.whyUnwanted()))
+	return stayUntilPruned(s, s.sourceSubject().Held(s.count.hold, s.target, s.whyUnwanted()))
 }
 
 // planUnwantedCopies reports on the unwanted copies of a source, which may be gone, and wakes them when a hold begins or ends.
 func (r *replicator) planUnwantedCopies(ctx context.Context, source object.Ref) (plan.Plan, error) {
-	if !r.censuses.has(source) && r.stateOf(source).last == nil {
+	if !r.counters.has(source) && r.stateOf(source).last == nil {
 		return plan.Plan{}, nil
 	}
-	c := r.censuses.lock(source)
+	c := r.counters.lock(source)
 	defer c.mu.Unlock()
 	previous := c.source
-	if err := r.count(ctx, source, c); err != nil {
+	if err := r.update(ctx, source, c); err != nil {
 		return plan.Plan{}, err
 	}
 
 	p := plan.Plan{PendingDeletions: c.leaving, Next: plan.Work{}}
 	if c.hold != "" {
-		p.Findings = []plan.Finding{r.policy.holdWarning(source, c.tally)}
+		p.Findings = []plan.Finding{r.policy.holdWarning(source, c.copyCount)}
 	}
 	lane := plan.LaneOf(source)
 	if c.mustWake {
@@ -57,30 +57,30 @@ func (r *replicator) planUnwantedCopies(ctx context.Context, source object.Ref) 
 	}
 	isGone := c.source.current == nil
 	if r.objects.Get(source) == nil {
-		// Another source may be waiting for the place.
+		// Another source may be waiting for the name.
 		p.Next.Add(source, lane)
 	}
-	// A census that is closed sooner would have to look at all copies again for each one that becomes unwanted.
+	// A counter that is closed sooner would have to look at all copies again for each one that becomes unwanted.
 	if c.unwanted == 0 && (isGone || c.source != previous) && !c.source.awaitsHandler() {
-		r.censuses.close(source, c)
+		r.counters.close(source, c)
 		r.memory.forget(source, c.source.last)
 	}
 	return p, nil
 }
 
-func (p *Policy) holdWarning(source object.Ref, t tally) plan.Finding {
+func (p *Policy) holdWarning(source object.Ref, count copyCount) plan.Finding {
 	waysOut := fmt.Sprintf("or annotate the source with keyferry.io/deletion-policy=Delete, or run: %s", plan.PruneCommand(source))
-	subject := subjectOf(source, t.source)
-	if t.hold == plan.NothingSelected {
+	subject := subjectOf(source, count.source)
+	if count.hold == plan.NothingSelected {
 		return subject.Warning(plan.NothingSelected, "%s, so keyferry holds %s and deletes nothing; correct the list, %s",
-			t.emptyList, plan.Copies(t.unwanted), waysOut)
+			count.emptyList, plan.Copies(count.unwanted), waysOut)
 	}
 	wantAgain := "make the source select them again"
-	if t.source.current == nil {
+	if count.source.current == nil {
 		wantAgain = "create the source again"
 	}
 	return subject.Warning(plan.DeletionHeld, "%d copies are no longer wanted, which is more than --max-deletes=%d, so they are held and get no updates; %s, %s",
-		t.leaving, p.MaxDeletes, wantAgain, waysOut)
+		count.leaving, p.MaxDeletes, wantAgain, waysOut)
 }
 
 func subjectOf(source object.Ref, state sourceState) plan.Subject {
@@ -90,20 +90,20 @@ func subjectOf(source object.Ref, state sourceState) plan.Subject {
 	return plan.About(state.current)
 }
 
-// isPlaceOfDeletedSource reports whether the copies of a source that was here are still waiting for it to return.
-func (s *situation) isPlaceOfDeletedSource() bool {
-	return s.isMissingAndWanted() && s.tally.leaving > 0
+// isNameOfDeletedSource reports whether the copies of a source that was here are still waiting for it to return.
+func (s *situation) isNameOfDeletedSource() bool {
+	return s.isMissingAndWanted() && s.count.leaving > 0
 }
 
-// keepPlace makes another source's copy wait, so that the source can be created again.
-func keepPlace(s *situation) decision {
-	last := s.tally.source.last
+// keepName makes another source's copy wait, so that the source can be created again.
+func keepName(s *situation) decision {
+	last := s.count.source.last
 	if last != nil && s.isHeld() {
 		return noAction(plan.About(s.claims[0].source).Note(plan.Waiting, "the name is kept for a deleted source whose copies are held").For(s.target))
 	}
 	// Without a memory of the source, only the flag counts. Anyone can forge a copy's marks, to keep a name for ever.
 	d := create(s)
 	d.why = d.why.And("the name is kept for a while for a source that was deleted")
-	d.delay = plan.Delay{Duration: s.policy.delayFor(s.tally.source.stated(), true), For: "the place of a deleted source"}
+	d.delay = plan.Delay{Duration: s.policy.delayFor(s.count.source.stated(), true), For: "the name of a deleted source"}
 	return d
 }

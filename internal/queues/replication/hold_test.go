@@ -280,7 +280,7 @@ func TestBrakeCountsEachSourceAndOnlyWhatWouldGo(t *testing.T) {
 	})
 }
 
-func TestCensusLooksOnlyAtTheCopiesThatChanged(t *testing.T) {
+func TestCounterLooksOnlyAtTheCopiesThatChanged(t *testing.T) {
 	run(t, func(c *cluster) {
 		source := Secret("src/s", one, selector, "env=prod")
 		c.fanOut(6, source)
@@ -288,7 +288,7 @@ func TestCensusLooksOnlyAtTheCopiesThatChanged(t *testing.T) {
 		c.Command(func(ctx context.Context, functions []kfsync.Function) {
 			r, ref := plan.TermOf(functions[1]).(*replicator), object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"}
 			leaving := func() int {
-				result, err := r.tallyFor(ctx, ref)
+				result, err := r.countFor(ctx, ref)
 				c.Must(err)
 				return result.leaving
 			}
@@ -297,7 +297,7 @@ func TestCensusLooksOnlyAtTheCopiesThatChanged(t *testing.T) {
 			c.Delete(source.In("app-0"))
 			c.Delete(source.In("app-1"))
 			c.Pass(time.Second)
-			r.censuses.copyChanged(ref, nameOf(ref).in("app-0"))
+			r.counters.copyChanged(ref, nameOf(ref).in("app-0"))
 			Equal(t, "count after one change", leaving(), 5)
 		})
 	})

@@ -40,7 +40,7 @@ func (s sourceState) awaitsHandler() bool {
 }
 
 func (r *replicator) stateOf(source object.Ref) sourceState {
-	// Another source's copy in the same place is not the source.
+	// Another source's copy under the same name is not the source.
 	if current := r.objects.Alive(source); current != nil && current.Rules.Copy == nil {
 		return sourceState{current: current}
 	}

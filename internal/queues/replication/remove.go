@@ -13,7 +13,7 @@ import (
 
 // sourceIsChanging reports whether an event for the source is on its way, which will queue the copy again.
 func (s *situation) sourceIsChanging() bool {
-	return s.tallyIsOutdated || s.source.awaitsHandler()
+	return s.countIsOutdated || s.source.awaitsHandler()
 }
 
 // whyUnwanted says why the copy's source has no claim on it.
@@ -94,7 +94,7 @@ func release(s *situation) decision {
 // awaitsSuccessor reports whether another copy is about to become a source that wants this one, as when a source is moved.
 func (s *situation) awaitsSuccessor() bool {
 	// A copy's user can lengthen its delay, and must not lengthen that of the others with it.
-	return s.successorClaim() != nil && s.tally.successor.delay <= s.deletionDelay().Duration
+	return s.successorClaim() != nil && s.count.successor.delay <= s.deletionDelay().Duration
 }
 
 // successorClaim returns the claim that the successor will have on the target, or nil.

@@ -55,7 +55,7 @@ type replicator struct {
 	writer writer.Writer
 
 	memory   sourceMemory
-	censuses censuses
+	counters counters
 	warned   warnedTargets
 }
 
@@ -73,7 +73,7 @@ func New(env kfsync.Env, policy Policy) kfsync.Function {
 			indexes:    indexes,
 			writer:     env.Writer(Queue, metrics.Create, metrics.Update, metrics.Delete),
 			memory:     sourceMemory{sources: map[object.Ref]*lastSeen{}},
-			censuses:   censuses{bySource: map[object.Ref]*census{}, changes: map[object.Ref]changes{}},
+			counters:   counters{bySource: map[object.Ref]*counter{}, changes: map[object.Ref]changes{}},
 			warned:     warnedTargets{byName: map[copyName]sets.Set[string]{}, byNamespace: map[string]sets.Set[copyName]{}},
 		}
 	})
@@ -143,7 +143,7 @@ func (r *replicator) step(s *situation, d decision) plan.Step {
 
 func (r *replicator) write(ctx context.Context, s *situation, d decision) error {
 	if d.removal != "" && s.source.current == nil {
-		if err := s.tally.absence.confirm(ctx, r.objects, s.marks.Source); err != nil {
+		if err := s.count.absence.confirm(ctx, r.objects, s.marks.Source); err != nil {
 			return err
 		}
 	}

@@ -22,7 +22,7 @@ type situation struct {
 	// existing is the object that has the target's name, if any.
 	existing *informers.Object
 	// marked is existing with its data, if it is keyferry's copy or could be adopted. No other object is ever written.
-	// It is not set during a census, which decides without data.
+	// It is not set while copies are counted, which decides without data.
 	marked *loaded.Object
 	// marks is set if existing is keyferry's copy.
 	marks *dialect.Marks
@@ -40,30 +40,30 @@ type situation struct {
 	// refusals are the findings for those that select it and may not.
 	refusals []plan.Finding
 
-	// tally counts an unwanted copy and the others of its source.
+	// count is for an unwanted copy and the others of its source.
 	// For a free name, it counts the copies of a source that had that name.
-	tally tally
-	// tallyIsOutdated says that the source changed while its copies were counted.
-	tallyIsOutdated bool
-	// successor is the tally's successor with its data.
+	count copyCount
+	// countIsOutdated says that the source changed while its copies were counted.
+	countIsOutdated bool
+	// successor is the count's successor with its data.
 	successor *loaded.Object
 	// origin is the source that a predecessor's marks name, if it exists.
 	origin *informers.Object
 }
 
-// observe reads the situation from the caches, and from the census if it depends on other copies.
+// observe reads the situation from the caches, and from the counter if it depends on other copies.
 func (r *replicator) observe(ctx context.Context, target object.Ref) (*situation, error) {
 	s, err := r.observeCaches(ctx, target)
 	switch {
 	case err != nil:
 		return nil, err
 	case s.isMissingAndWanted() && len(r.copiesBySource.Get(target)) > 0:
-		s.tally, err = r.tallyFor(ctx, target)
+		s.count, err = r.countFor(ctx, target)
 	case s.isUnwanted():
 		// The event that made this copy unwanted may not have been handled yet.
-		r.censuses.copyChanged(s.marks.Source, target)
-		s.tally, err = r.tallyFor(ctx, s.marks.Source)
-		s.tallyIsOutdated = s.tally.source != s.source || r.stateOf(s.marks.Source) != s.source
+		r.counters.copyChanged(s.marks.Source, target)
+		s.count, err = r.countFor(ctx, s.marks.Source)
+		s.countIsOutdated = s.count.source != s.source || r.stateOf(s.marks.Source) != s.source
 	}
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func (r *replicator) loadData(ctx context.Context, s *situation) (err error) {
 			}
 		}
 	}
-	if successor := s.tally.successor.copy; successor != nil && !successor.HasTooManyFields() {
+	if successor := s.count.successor.copy; successor != nil && !successor.HasTooManyFields() {
 		s.successor, err = loaded.Of(ctx, r.objects, successor)
 	}
 	return err

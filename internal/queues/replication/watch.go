@@ -22,7 +22,7 @@ func (r *replicator) namespaceChanged(change slim.Change[*informers.Namespace], 
 		return
 	}
 	if change.Before == nil || change.After == nil {
-		for _, source := range r.censuses.namespacesChanged() {
+		for _, source := range r.counters.namespacesChanged() {
 			addCount(work, source)
 		}
 	}
@@ -65,9 +65,9 @@ func (r *replicator) addNewTargets(namespace *informers.Namespace, work plan.Wor
 	}
 }
 
-// recount has a copy looked at again, if its source has a census.
+// recount has a copy looked at again, if its source has a counter.
 func (r *replicator) recount(o *informers.Object, work plan.Work) {
-	if marks := o.Rules.Copy; marks != nil && r.censuses.copyChanged(marks.Source, o.Ref()) {
+	if marks := o.Rules.Copy; marks != nil && r.counters.copyChanged(marks.Source, o.Ref()) {
 		addCount(work, marks.Source)
 	}
 }
@@ -81,7 +81,7 @@ func (r *replicator) objectChanged(change slim.Change[*informers.Object], work p
 	r.memory.record(change)
 	ref := change.Latest().Ref()
 	lane := plan.LaneOf(ref)
-	if r.censuses.has(ref) || r.stateOf(ref).last != nil {
+	if r.counters.has(ref) || r.stateOf(ref).last != nil {
 		addCount(work, ref)
 	}
 	for _, o := range change.Versions() {

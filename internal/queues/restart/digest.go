@@ -35,7 +35,7 @@ func (k signingKey) keysTag(keys []string) string {
 
 // digestFor reads the data once for each version of the object and choice of keys.
 func (r *restarter) digestFor(ctx context.Context, key signingKey, w *workload.Workload, o *informers.Object, keys []string) (dialect.Digest, error) {
-	// This comes before the lock, which those who have the tenant's places may be waiting for.
+	// This comes before the lock, which those who have the tenant's slots may be waiting for.
 	if o.Size() > throttle.HeavySize {
 		if err := throttle.Wait(ctx); err != nil {
 			return dialect.Digest{}, err

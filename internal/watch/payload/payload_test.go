@@ -2,10 +2,9 @@ package payload
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
-
-	"runtime"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -19,8 +18,8 @@ func secret(value string) Raw {
 	return Raw{Kind: object.Secret, Bytes: map[string][]byte{"k": []byte(value)}}
 }
 
-func distinct(i, size int) *Sketch {
-	return NewSketch(secret(fmt.Sprintf("%*d", size, i)))
+func distinct(i, size int) *Summary {
+	return NewSummary(secret(fmt.Sprintf("%*d", size, i)))
 }
 
 func TestEveryDifferenceChangesTheDigest(t *testing.T) {
@@ -34,32 +33,32 @@ func TestEveryDifferenceChangesTheDigest(t *testing.T) {
 		{Meta: metav1.ObjectMeta{Finalizers: []string{"a"}}}, {Meta: metav1.ObjectMeta{GenerateName: "a"}},
 		{Meta: metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Name: "a"}}}},
 	} {
-		digest := NewSketch(raw).Digest
+		digest := NewSummary(raw).Digest
 		if other, taken := digests[digest]; taken {
 			t.Errorf("objects %d and %d have one digest", other, i)
 		}
 		digests[digest] = i
-		fixture.Equal(t, "the digest of the same object", NewSketch(raw).Digest, digest)
+		fixture.Equal(t, "the digest of the same object", NewSummary(raw).Digest, digest)
 	}
 }
 
 func TestEqualContentIsHeldOnce(t *testing.T) {
 	store := NewStore(DefaultBudget())
-	first, pin := store.Add(distinct(0, 4*kib))
-	cost := store.pinnedCost.Load()
+	first, handle := store.Add(distinct(0, 4*kib))
+	cost := store.keptCost.Load()
 	second, _ := store.Add(distinct(0, 4*kib))
-	fixture.Equal(t, "whether both are the pinned content", first == second && first == pin.Whole(), true)
-	fixture.Equal(t, "cost after the second", store.pinnedCost.Load(), cost)
+	fixture.Equal(t, "whether both are the kept content", first == second && first == handle.Whole(), true)
+	fixture.Equal(t, "cost after the second", store.keptCost.Load(), cost)
 }
 
 func TestLargeValuesStayWithinTheBudget(t *testing.T) {
-	store := NewStore(Budget{Pinned: 1024 * kib, Recent: 1024 * kib})
-	var pins []Pin
+	store := NewStore(Budget{Kept: 1024 * kib, Recent: 1024 * kib})
+	var handles []Handle
 	held := fixture.HeapGrowth(func() {
 		for i := range 300 {
-			content, pin := store.Add(distinct(i, 100*kib))
+			content, handle := store.Add(distinct(i, 100*kib))
 			fixture.Equal(t, "length of the value", len(content.Data["k"].Reveal()), 100*kib)
-			pins = append(pins, pin)
+			handles = append(handles, handle)
 		}
 	})
 	fixture.AtMost(t, "bytes held", held, 2048*kib)
@@ -67,20 +66,20 @@ func TestLargeValuesStayWithinTheBudget(t *testing.T) {
 	newest, _ := store.Get(distinct(299, 100*kib).Digest)
 	fixture.Equal(t, "which of the oldest and the newest are there", []bool{oldest != nil, newest != nil}, []bool{false, true})
 	_, small := store.Add(distinct(0, 10))
-	fixture.Equal(t, "whether a small object is still pinned", small.Whole() != nil, true)
-	runtime.KeepAlive(pins)
+	fixture.Equal(t, "whether a small object is still kept", small.Whole() != nil, true)
+	runtime.KeepAlive(handles)
 }
 
 func TestSmallObjectsStayWithinTheBudget(t *testing.T) {
-	store, pins := NewStore(Budget{Pinned: 1024 * kib, Recent: 1024 * kib}), make([]Pin, 20_000)
+	store, handles := NewStore(Budget{Kept: 1024 * kib, Recent: 1024 * kib}), make([]Handle, 20_000)
 	held := fixture.HeapGrowth(func() {
-		for i := range pins {
-			_, pins[i] = store.Add(distinct(i, 200))
+		for i := range handles {
+			_, handles[i] = store.Add(distinct(i, 200))
 		}
 	})
 	// The rest is the table of digests, which keeps its largest size.
 	fixture.AtMost(t, "bytes held", held, 3072*kib)
-	runtime.KeepAlive(pins)
+	runtime.KeepAlive(handles)
 }
 
 func TestRoomComesBackWhenItsObjectsHaveGone(t *testing.T) {
@@ -89,10 +88,10 @@ func TestRoomComesBackWhenItsObjectsHaveGone(t *testing.T) {
 		store.Add(distinct(i, 4*kib))
 	}
 	for range 1000 {
-		if store.pinnedCost.Load() == 0 {
+		if store.keptCost.Load() == 0 {
 			return
 		}
 		runtime.GC()
 	}
-	t.Fatalf("%d bytes are still counted", store.pinnedCost.Load())
+	t.Fatalf("%d bytes are still counted", store.keptCost.Load())
 }

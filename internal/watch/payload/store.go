@@ -20,8 +20,8 @@ import (
 
 // Budget is in bytes.
 type Budget struct {
-	// Pinned is for content that stays for as long as its object does, and Recent for the rest.
-	Pinned, Recent int64
+	// Kept is for content that stays for as long as its object does, and Recent for the rest.
+	Kept, Recent int64
 }
 
 // DefaultBudget suits a container of 256 MiB, and grows with a higher GOMEMLIMIT.
@@ -30,7 +30,7 @@ func DefaultBudget() Budget {
 	if stated := debug.SetMemoryLimit(-1); stated != math.MaxInt64 {
 		limit = max(limit, stated)
 	}
-	return Budget{Pinned: limit / 8, Recent: limit / 16}
+	return Budget{Kept: limit / 8, Recent: limit / 16}
 }
 
 // Content is a whole object less its identity. It is shared, and never changed.
@@ -46,12 +46,12 @@ type Body struct {
 	Immutable bool
 }
 
-// outline is an object less the values that it could not pin.
-type outline struct {
+// base is an object less the values that it could not keep.
+type base struct {
 	Content
-	unpinned map[string]valueRef
-	// pins and annotations keep what the outline shares with others.
-	pins        []*part
+	evictable map[string]valueRef
+	// keptValues and annotations hold what the base shares with others.
+	keptValues  []*entry
 	annotations []object.Value
 	rules       atomic.Pointer[dialect.Rules]
 }
@@ -61,103 +61,103 @@ type valueRef struct {
 	binary bool
 }
 
-// Pin keeps an object's content in the store, except for the values that are too large. The zero Pin keeps nothing.
-type Pin struct {
-	part *part
+// Handle keeps an object's content in the store, except for the values that are too large. The zero Handle keeps nothing.
+type Handle struct {
+	entry *entry
 }
 
-// Whole returns the content if all of it is pinned, and else nil.
-func (p Pin) Whole() *Content {
-	if p.part == nil || len(p.part.outline.unpinned) > 0 {
+// Whole returns the content if all of it is kept, and else nil.
+func (h Handle) Whole() *Content {
+	if h.entry == nil || len(h.entry.base.evictable) > 0 {
 		return nil
 	}
-	return &p.part.outline.Content
+	return &h.entry.base.Content
 }
 
 // ShareRules returns the rules that the first object with this content had.
-func (p Pin) ShareRules(rules *dialect.Rules) *dialect.Rules {
-	if p.part == nil {
+func (h Handle) ShareRules(rules *dialect.Rules) *dialect.Rules {
+	if h.entry == nil {
 		return rules
 	}
-	p.part.outline.rules.CompareAndSwap(nil, rules)
-	return p.part.outline.rules.Load()
+	h.entry.base.rules.CompareAndSwap(nil, rules)
+	return h.entry.base.rules.Load()
 }
 
 // Store is safe for concurrent use.
 type Store struct {
-	budget     Budget
-	pinnedCost atomic.Int64
+	budget   Budget
+	keptCost atomic.Int64
 
 	mu         sync.Mutex
-	parts      map[Digest]weak.Pointer[part]
+	entries    map[Digest]weak.Pointer[entry]
 	recent     list.List
 	recentCost int64
 }
 
 // NewStore returns an empty store.
 func NewStore(budget Budget) *Store {
-	return &Store{budget: budget, parts: map[Digest]weak.Pointer[part]{}}
+	return &Store{budget: budget, entries: map[Digest]weak.Pointer[entry]{}}
 }
 
-// CanPin reports whether there is room to pin the whole object, even if it shares nothing with others.
-func (s *Store) CanPin(sketch *Sketch) bool {
-	return s.hasRoomToPin(sketch.Size)
+// CanKeep reports whether there is room to keep the whole object, even if it shares nothing with others.
+func (s *Store) CanKeep(summary *Summary) bool {
+	return s.hasRoomToKeep(summary.Size)
 }
 
 // Add stores an object, and returns its whole content.
-func (s *Store) Add(sketch *Sketch) (*Content, Pin) {
+func (s *Store) Add(summary *Summary) (*Content, Handle) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := s.find(sketch.Digest)
-	if p == nil {
-		p = s.register(sketch.Digest, &part{cost: sketch.outlineCost})
-		p.outline = s.newOutline(sketch, s.pin(p))
+	e := s.find(summary.Digest)
+	if e == nil {
+		e = s.register(summary.Digest, &entry{cost: summary.baseCost})
+		e.base = s.newBase(summary, s.keep(e))
 	}
-	content := s.complete(p.outline, func(key string, digest Digest) *part { return s.addValue(sketch, key, digest) })
-	return content, s.pinOrTouch(p)
+	content := s.complete(e.base, func(key string, digest Digest) *entry { return s.addValue(summary, key, digest) })
+	return content, s.keepOrTouch(e)
 }
 
-func (s *Store) pinOrTouch(p *part) Pin {
-	if s.pin(p) {
-		return Pin{p}
+func (s *Store) keepOrTouch(e *entry) Handle {
+	if s.keep(e) {
+		return Handle{e}
 	}
-	s.touch(p)
-	return Pin{}
+	s.touch(e)
+	return Handle{}
 }
 
 // Get returns the whole content with that digest, or nil if any of it has been dropped.
-func (s *Store) Get(digest Digest) (*Content, Pin) {
+func (s *Store) Get(digest Digest) (*Content, Handle) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := s.find(digest)
-	if p == nil {
-		return nil, Pin{}
+	e := s.find(digest)
+	if e == nil {
+		return nil, Handle{}
 	}
-	return s.complete(p.outline, func(_ string, digest Digest) *part { return s.find(digest) }), s.pinOrTouch(p)
+	return s.complete(e.base, func(_ string, digest Digest) *entry { return s.find(digest) }), s.keepOrTouch(e)
 }
 
-// complete adds the unpinned values to an outline. It returns nil if one of them cannot be found.
-func (s *Store) complete(o *outline, find func(key string, digest Digest) *part) *Content {
-	if len(o.unpinned) == 0 {
+// complete adds the evictable values to a base. It returns nil if one of them cannot be found.
+func (s *Store) complete(o *base, find func(key string, digest Digest) *entry) *Content {
+	if len(o.evictable) == 0 {
 		return &o.Content
 	}
 	content := o.Content
 	content.Data = maps.Clone(o.Data)
-	for key, ref := range o.unpinned {
-		p := find(key, ref.digest)
-		if p == nil {
+	for key, ref := range o.evictable {
+		e := find(key, ref.digest)
+		if e == nil {
 			return nil
 		}
-		// Another object may have pinned it, and may go at any time.
-		s.touch(p)
-		content.Data[key] = withBinary(p.value, ref.binary)
+		// Another object may have kept it, and may go at any time.
+		s.touch(e)
+		content.Data[key] = withBinary(e.value, ref.binary)
 	}
 	return &content
 }
 
-func (s *Store) newOutline(sketch *Sketch, pinsValues bool) *outline {
-	raw := sketch.raw
-	o := &outline{Content: Content{Meta: raw.Meta, Body: Body{Type: raw.Type, Immutable: raw.Immutable, Data: object.Data{}}}}
+func (s *Store) newBase(summary *Summary, keepsValues bool) *base {
+	raw := summary.raw
+	o := &base{Content: Content{Meta: raw.Meta, Body: Body{Type: raw.Type, Immutable: raw.Immutable, Data: object.Data{}}}}
 	o.Meta.Annotations = make(map[string]string, len(raw.Meta.Annotations))
 	for key, text := range raw.Meta.Annotations {
 		if len(text) >= separateValue {
@@ -168,32 +168,32 @@ func (s *Store) newOutline(sketch *Sketch, pinsValues bool) *outline {
 		o.Meta.Annotations[key] = text
 	}
 	for _, key := range append(sortedKeys(raw.Text), sortedKeys(raw.Bytes)...) {
-		digest, isSeparate := sketch.separate[key]
+		digest, isSeparate := summary.separate[key]
 		if !isSeparate {
-			o.Data[key] = withBinary(sketch.value(key), sketch.isBinary(key))
+			o.Data[key] = withBinary(summary.value(key), summary.isBinary(key))
 			continue
 		}
-		p := s.addValue(sketch, key, digest)
-		if pinsValues && s.pin(p) {
-			o.pins = append(o.pins, p)
-			o.Data[key] = withBinary(p.value, sketch.isBinary(key))
+		e := s.addValue(summary, key, digest)
+		if keepsValues && s.keep(e) {
+			o.keptValues = append(o.keptValues, e)
+			o.Data[key] = withBinary(e.value, summary.isBinary(key))
 			continue
 		}
-		s.touch(p)
-		if o.unpinned == nil {
-			o.unpinned = map[string]valueRef{}
+		s.touch(e)
+		if o.evictable == nil {
+			o.evictable = map[string]valueRef{}
 		}
-		o.unpinned[key] = valueRef{digest, sketch.isBinary(key)}
+		o.evictable[key] = valueRef{digest, summary.isBinary(key)}
 	}
 	return o
 }
 
-func (s *Store) addValue(sketch *Sketch, key string, digest Digest) *part {
-	if p := s.find(digest); p != nil {
-		return p
+func (s *Store) addValue(summary *Summary, key string, digest Digest) *entry {
+	if e := s.find(digest); e != nil {
+		return e
 	}
-	value := sketch.value(key)
-	return s.register(digest, &part{cost: 2*fieldOverhead + len(value.Reveal()), value: value})
+	value := summary.value(key)
+	return s.register(digest, &entry{cost: 2*fieldOverhead + len(value.Reveal()), value: value})
 }
 
 func withBinary(value object.Value, binary bool) object.Value {

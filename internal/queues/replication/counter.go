@@ -15,17 +15,17 @@ import (
 	"github.com/keyferry/keyferry/internal/model/object"
 )
 
-// A census counts the unwanted copies of one source. It looks at all the copies once
+// A counter counts the unwanted copies of one source. It looks at all the copies once
 // per version of the source. After that it looks only at those that have changed.
 // It is made from the caches, so a restart loses nothing.
-type census struct {
+type counter struct {
 	mu sync.Mutex
-	tally
+	copyCount
 	// counted is false until all the copies have been looked at.
 	counted bool
-	// closed says that the census has left the registry, and is told of no more changes.
+	// closed says that the counter has left the registry, and is told of no more changes.
 	closed bool
-	// mustWake says that the leaving copies were planned on a tally that now gives other decisions.
+	// mustWake says that the leaving copies were planned on a count that now gives other decisions.
 	mustWake bool
 
 	unwantedCopies, leavingCopies sets.Set[object.Ref]
@@ -33,8 +33,8 @@ type census struct {
 	lists                         listWitnesses
 }
 
-// tally is the result of a census.
-type tally struct {
+// copyCount is the result of a counter.
+type copyCount struct {
 	source sourceState
 	// unwanted counts the copies that the source has no claim on.
 	unwanted int
@@ -53,34 +53,34 @@ type successor struct {
 	delay time.Duration
 }
 
-// changes is what has happened since a census was last brought up to date.
+// changes is what has happened since a counter was last brought up to date.
 type changes struct {
 	copies sets.Set[object.Ref]
 	// namespaces says that a namespace has come or gone.
 	namespaces bool
 }
 
-// censuses has a census for each source with unwanted copies. Its lock is never
+// counters has a counter for each source with unwanted copies. Its lock is never
 // held during a count, so that the event handlers do not wait for one.
-type censuses struct {
+type counters struct {
 	mu       sync.Mutex
-	bySource map[object.Ref]*census
+	bySource map[object.Ref]*counter
 	changes  map[object.Ref]changes
 }
 
-func (c *censuses) has(source object.Ref) bool {
+func (c *counters) has(source object.Ref) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.bySource[source] != nil
 }
 
-// copyChanged reports whether the source has a census.
-func (c *censuses) copyChanged(source, replica object.Ref) bool {
+// copyChanged reports whether the source has a counter.
+func (c *counters) copyChanged(source, replica object.Ref) bool {
 	return c.addChange(source, func(pending *changes) { pending.copies.Insert(replica) })
 }
 
-// namespacesChanged returns the sources that have a census.
-func (c *censuses) namespacesChanged() []object.Ref {
+// namespacesChanged returns the sources that have a counter.
+func (c *counters) namespacesChanged() []object.Ref {
 	c.mu.Lock()
 	sources := slices.Collect(maps.Keys(c.bySource))
 	c.mu.Unlock()
@@ -89,7 +89,7 @@ func (c *censuses) namespacesChanged() []object.Ref {
 	})
 }
 
-func (c *censuses) addChange(source object.Ref, add func(*changes)) bool {
+func (c *counters) addChange(source object.Ref, add func(*changes)) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.bySource[source] == nil {
@@ -104,7 +104,7 @@ func (c *censuses) addChange(source object.Ref, add func(*changes)) bool {
 	return true
 }
 
-func (c *censuses) takeChanges(source object.Ref) changes {
+func (c *counters) takeChanges(source object.Ref) changes {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	pending := c.changes[source]
@@ -112,8 +112,8 @@ func (c *censuses) takeChanges(source object.Ref) changes {
 	return pending
 }
 
-// lock returns the source's census, locked. It starts one if there is none.
-func (c *censuses) lock(source object.Ref) *census {
+// lock returns the source's counter, locked. It starts one if there is none.
+func (c *counters) lock(source object.Ref) *counter {
 	for {
 		found := c.getOrStart(source)
 		found.mu.Lock()
@@ -124,17 +124,17 @@ func (c *censuses) lock(source object.Ref) *census {
 	}
 }
 
-func (c *censuses) getOrStart(source object.Ref) *census {
+func (c *counters) getOrStart(source object.Ref) *counter {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.bySource[source] == nil {
-		c.bySource[source] = &census{}
+		c.bySource[source] = &counter{}
 	}
 	return c.bySource[source]
 }
 
-// close ends a census that the caller has locked.
-func (c *censuses) close(source object.Ref, locked *census) {
+// close ends a counter that the caller has locked.
+func (c *counters) close(source object.Ref, locked *counter) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	locked.closed = true
@@ -142,18 +142,18 @@ func (c *censuses) close(source object.Ref, locked *census) {
 	delete(c.changes, source)
 }
 
-// tallyFor returns the current tally of the source's copies.
-func (r *replicator) tallyFor(ctx context.Context, source object.Ref) (tally, error) {
-	c := r.censuses.lock(source)
+// countFor returns the current count of the source's copies.
+func (r *replicator) countFor(ctx context.Context, source object.Ref) (copyCount, error) {
+	c := r.counters.lock(source)
 	defer c.mu.Unlock()
-	err := r.count(ctx, source, c)
-	return c.tally, err
+	err := r.update(ctx, source, c)
+	return c.copyCount, err
 }
 
-// count brings a locked census up to date.
-func (r *replicator) count(ctx context.Context, source object.Ref, c *census) error {
-	pending, state := r.censuses.takeChanges(source), r.stateOf(source)
-	previous, wasCounted := c.tally, c.counted
+// update brings a locked counter up to date.
+func (r *replicator) update(ctx context.Context, source object.Ref, c *counter) error {
+	pending, state := r.counters.takeChanges(source), r.stateOf(source)
+	previous, wasCounted := c.copyCount, c.counted
 	if !c.counted || state != c.source {
 		c.unwantedCopies, c.leavingCopies = sets.New[object.Ref](), sets.New[object.Ref]()
 		c.successors, c.lists, c.absence = map[object.Ref]successor{}, listWitnesses{}, &absence{}
@@ -177,7 +177,7 @@ func (r *replicator) count(ctx context.Context, source object.Ref, c *census) er
 	if pending.namespaces {
 		c.emptyList = r.findEmptyList(state.current, c.lists)
 	}
-	c.hold = r.policy.holdFor(c.tally)
+	c.hold = r.policy.holdFor(c.copyCount)
 	c.successor = c.firstSuccessor()
 	if wasCounted && (c.hold != previous.hold || c.successor != previous.successor) {
 		c.mustWake = true
@@ -185,7 +185,7 @@ func (r *replicator) count(ctx context.Context, source object.Ref, c *census) er
 	return nil
 }
 
-func (c *census) classify(source object.Ref, s *situation) {
+func (c *counter) classify(source object.Ref, s *situation) {
 	c.unwantedCopies.Delete(s.target)
 	c.leavingCopies.Delete(s.target)
 	delete(c.successors, s.target)
@@ -202,7 +202,7 @@ func (c *census) classify(source object.Ref, s *situation) {
 	}
 }
 
-func (c *census) firstSuccessor() successor {
+func (c *counter) firstSuccessor() successor {
 	if len(c.successors) == 0 {
 		return successor{}
 	}

@@ -21,13 +21,13 @@ type Digest [16]byte
 
 var digestKey = rand.Text()
 
-// What a part costs in memory besides its text, in bytes.
+// What an entry costs in memory besides its text, in bytes.
 const (
-	outlineOverhead = 1024
-	fieldOverhead   = 200
+	baseOverhead  = 1024
+	fieldOverhead = 200
 )
 
-// separateValue is the size from which a value is a part of its own, and so is counted once however many objects have it.
+// separateValue is the size from which a value is an entry of its own, and so is counted once however many objects have it.
 const separateValue = 256
 
 // Raw is a Secret or ConfigMap as the API server sent it, less all that differs between equal copies.
@@ -41,17 +41,17 @@ type Raw struct {
 	Bytes     map[string][]byte
 }
 
-// Sketch is what can be told about an object without copying its data.
-type Sketch struct {
+// Summary is what can be told about an object without copying its data.
+type Summary struct {
 	Digest Digest
 	// Size is about how many bytes the whole object takes in memory.
 	Size int
 	// HasTooManyFields says that it is past MaxFields. Such an object has no digest, and cannot be stored.
 	HasTooManyFields bool
 
-	raw         Raw
-	outlineCost int
-	// separate has the digests of the values that are parts of their own.
+	raw      Raw
+	baseCost int
+	// separate has the digests of the values that are entries of their own.
 	separate map[string]Digest
 }
 
@@ -62,20 +62,20 @@ func DigestOf(text string) Digest {
 	return d.sum()
 }
 
-// NewSketch reads the object once.
-func NewSketch(raw Raw) *Sketch {
+// NewSummary reads the object once.
+func NewSummary(raw Raw) *Summary {
 	meta := &raw.Meta
-	s := &Sketch{raw: raw, outlineCost: outlineOverhead, separate: map[string]Digest{}}
+	s := &Summary{raw: raw, baseCost: baseOverhead, separate: map[string]Digest{}}
 	if len(raw.Text)+len(raw.Bytes)+len(meta.Labels)+len(meta.Annotations)+len(meta.Finalizers)+len(meta.OwnerReferences) > MaxFields {
 		s.HasTooManyFields = true
 		return s
 	}
 	whole := newDigester()
 	add := func(fields ...string) {
-		s.outlineCost += fieldOverhead
+		s.baseCost += fieldOverhead
 		whole.addLength(len(fields))
 		for _, field := range fields {
-			s.outlineCost += len(field)
+			s.baseCost += len(field)
 			whole.add(field)
 		}
 	}
@@ -97,12 +97,12 @@ func NewSketch(raw Raw) *Sketch {
 		add("bytes", key, standIn(s, key, raw.Bytes[key], func(d digester) { d.addBytes(raw.Bytes[key]) }))
 	}
 	s.Digest = whole.sum()
-	s.Size += s.outlineCost
+	s.Size += s.baseCost
 	return s
 }
 
 // standIn returns what the object's digest takes of a value: a small one itself, and else its digest.
-func standIn[V string | []byte](s *Sketch, key string, value V, addTo func(digester)) string {
+func standIn[V string | []byte](s *Summary, key string, value V, addTo func(digester)) string {
 	if len(value) < separateValue {
 		return "=" + string(value)
 	}
@@ -115,7 +115,7 @@ func standIn[V string | []byte](s *Sketch, key string, value V, addTo func(diges
 }
 
 // Data copies all the values out of the raw object, for a caller that does not store it.
-func (s *Sketch) Data() object.Data {
+func (s *Summary) Data() object.Data {
 	data := object.Data{}
 	for _, key := range append(sortedKeys(s.raw.Text), sortedKeys(s.raw.Bytes)...) {
 		data[key] = withBinary(s.value(key), s.isBinary(key))
@@ -124,14 +124,14 @@ func (s *Sketch) Data() object.Data {
 }
 
 // value copies one value out of the raw object.
-func (s *Sketch) value(key string) object.Value {
+func (s *Summary) value(key string) object.Value {
 	if text, isText := s.raw.Text[key]; isText {
 		return object.NewValue(text)
 	}
 	return object.NewValue(string(s.raw.Bytes[key]))
 }
 
-func (s *Sketch) isBinary(key string) bool {
+func (s *Summary) isBinary(key string) bool {
 	_, inBytes := s.raw.Bytes[key]
 	return inBytes && s.raw.Kind == object.ConfigMap
 }
