@@ -60,12 +60,14 @@ dev: build ## Keep a local control plane and the daemon running; ARGS go to the 
 	@go build -o bin/demo ./e2e/cmd/demo
 	@$(WITH_CLUSTER) exec bin/demo -keep -- $(ARGS)
 
-check: lint check-api test ## Run what every commit should pass: format, lint, vet, the API check and make test
+# The end-to-end tests mostly wait, so the rest runs beside them.
+check: build-race ## Run what every commit should pass: format, lint, vet, the API check and make test
+	$(MAKE) --jobs=2 test-e2e lint check-api test-unit
 
 test: test-unit test-e2e ## Run the unit and end-to-end tests; with SUITES=all, also those of every test- target
 
 test-unit: ## Run the unit tests with the race detector
-	$(RACE) go test -race -vet=off ./...
+	$(RACE) GOGC=400 GORACE=atexit_sleep_ms=0 go test -race -vet=off $(ARGS) ./...
 
 test-e2e: build-race ## Run the built daemon against a real API server
 ifeq ($(SUITES),all)

@@ -70,7 +70,19 @@ func newEnv(t *testing.T, options cluster.Options) *env {
 	t.Parallel()
 	clusters <- struct{}{}
 	t.Cleanup(func() { <-clusters })
-	options.Binary = raceBinary
+	return takeEnv(t, options)
+}
+
+// newLongEnv is for the few tests that take minutes. They start at once, since one that started last would run alone at the end.
+func newLongEnv(t *testing.T, options cluster.Options) *env {
+	t.Helper()
+	t.Parallel()
+	return takeEnv(t, options)
+}
+
+func takeEnv(t *testing.T, options cluster.Options) *env {
+	t.Helper()
+	options.Binary, options.LazyGC = raceBinary, true
 	c, err := pool.Get(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)

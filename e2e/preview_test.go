@@ -77,7 +77,7 @@ func (e *env) applyAsPreviewed(reader cluster.Access, text string, applyArgs []s
 
 // The edits are the model test's. They also go where a copy is.
 func TestPreviewPredictsExactlyTheWrites(t *testing.T) {
-	m := &model{env: newEnv(t, cluster.Options{}), random: rand.New(rand.NewPCG(*modelSeed, 0)), spaces: map[string]space{}}
+	m := &model{env: newLongEnv(t, cluster.Options{}), random: rand.New(rand.NewPCG(*modelSeed, 0)), spaces: map[string]space{}}
 	reader := m.reader("secrets,configmaps,namespaces")
 	for range 9 {
 		m.addNamespace()

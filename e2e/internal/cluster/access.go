@@ -5,8 +5,10 @@ import (
 	"context"
 	"crypto/rand"
 	"os"
-	"strings"
+	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -16,6 +18,8 @@ import (
 
 // Namespace is where the manifests install keyferry.
 const Namespace = "keyferry-system"
+
+const tokenLifetime = 240 * time.Hour
 
 // Access is one identity's way in.
 type Access struct {
@@ -30,11 +34,12 @@ type Access struct {
 
 // ServiceAccount returns the access that a pod in that namespace would have.
 func (c *Cluster) ServiceAccount(ctx context.Context, namespace, name string) (Access, error) {
-	token, err := c.Kubectl(ctx, "create", "token", name, "--namespace="+namespace, "--duration=240h")
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenLifetime.Seconds()))}}
+	token, err := c.Admin.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, name, request, metav1.CreateOptions{})
 	if err != nil {
 		return Access{}, err
 	}
-	return c.direct(strings.TrimSpace(token), namespace)
+	return c.direct(token.Status.Token, namespace)
 }
 
 // KeyferryThrough is keyferry's access by way of a proxy with that certificate.

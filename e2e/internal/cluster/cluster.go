@@ -38,6 +38,8 @@ type Options struct {
 	Workloads bool
 	// AdmissionPlugins are enabled beside the server's default ones.
 	AdmissionPlugins []string
+	// LazyGC has the servers use more memory and less time, which suits small clusters.
+	LazyGC bool
 	// Binary is the keyferry to run. The default is the one that make build writes.
 	Binary string
 }
@@ -140,7 +142,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, adminToken string) (err er
 	if len(c.AdmissionPlugins) > 0 {
 		args = append(args, "--enable-admission-plugins="+strings.Join(c.AdmissionPlugins, ","))
 	}
-	if c.apiServer, err = Spawn(filepath.Join(c.assets, "kube-apiserver"), args...); err != nil {
+	if c.apiServer, err = c.spawnServer("kube-apiserver", args...); err != nil {
 		return err
 	}
 	return c.apiServer.Await(ctx, startTimeout, func() (err error) {
@@ -195,7 +197,7 @@ func (c *Cluster) runAsAdmin(ctx context.Context, program, home, input string, a
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, program, args...)
 	// Nothing of the user's: no kubeconfig, settings, plugins or cache.
-	cmd.Env = []string{"HOME=" + home, "KUBECONFIG=" + c.Admin.Kubeconfig}
+	cmd.Env = []string{"HOME=" + home, "KUBECONFIG=" + c.Admin.Kubeconfig, lazyGC}
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
 	output, err := cmd.Output()
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"path"
-	"path/filepath"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,7 +21,7 @@ import (
 const maxOperations = 128
 
 func (c *Cluster) startEtcd() (err error) {
-	c.etcd, err = Spawn(filepath.Join(c.assets, "etcd"), "--data-dir="+c.file("etcd"), "--unsafe-no-fsync", "--log-level=error",
+	c.etcd, err = c.spawnServer("etcd", "--data-dir="+c.file("etcd"), "--unsafe-no-fsync", "--log-level=error",
 		"--quota-backend-bytes=8000000000", "--listen-client-urls="+c.etcdAddress, "--advertise-client-urls="+c.etcdAddress,
 		"--listen-peer-urls="+c.peerAddress, "--initial-advertise-peer-urls="+c.peerAddress, "--initial-cluster=default="+c.peerAddress)
 	return err

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -26,12 +27,28 @@ type Process struct {
 
 // Spawn starts a program and collects its output.
 func Spawn(program string, args ...string) (*Process, error) {
+	return spawn(nil, program, args...)
+}
+
+// lazyGC cuts the processor time that Kubernetes' programs take to start.
+const lazyGC = "GOGC=400"
+
+// spawnServer is Spawn for a part of the control plane.
+func (c *Cluster) spawnServer(name string, args ...string) (*Process, error) {
+	var env []string
+	if c.LazyGC {
+		env = append(os.Environ(), lazyGC)
+	}
+	return spawn(env, filepath.Join(c.assets, name), args...)
+}
+
+func spawn(env []string, program string, args ...string) (*Process, error) {
 	output, err := os.CreateTemp("", "keyferry-output-")
 	if err != nil {
 		return nil, err
 	}
 	p := &Process{cmd: exec.CommandContext(context.Background(), program, args...), exited: make(chan struct{}), output: output}
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = output, output, childAttributes()
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = env, output, output, childAttributes()
 	if err := errors.Join(os.Remove(output.Name()), p.cmd.Start()); err != nil {
 		return nil, err
 	}
