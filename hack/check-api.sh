@@ -12,7 +12,7 @@ module=$(go list -m)
 released_api="$PWD/bin/api-$commit-$(go env GOVERSION)"
 if [ ! -f "$released_api" ]; then
   mkdir -p bin
-  hack/at-commit.sh "$commit" "$apidiff" -m -w "$released_api.partial" "$module"
+  hack/at-commit.sh "$commit" sh -c '"$0" && "$@"' "$PWD/hack/move-packages.sh" "$apidiff" -m -w "$released_api.partial" "$module"
   mv "$released_api.partial" "$released_api"
 fi
 

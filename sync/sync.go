@@ -19,7 +19,9 @@ import (
 )
 
 // Function is a sync function.
-type Function = plan.Function
+type Function interface {
+	plan.Function
+}
 
 // Env is what the sync functions work with.
 type Env struct {

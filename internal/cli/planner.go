@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/object"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
@@ -18,7 +19,7 @@ import (
 // planner is the daemon's sync functions on filled caches, for a command that runs with the caller's rights.
 type planner struct {
 	env       kfsync.Env
-	functions []kfsync.Function
+	functions []plan.Function
 	// namespace is that of -n, or else that of the kubeconfig's context.
 	namespace  string
 	namespaces informers.Cache[*informers.Namespace]
@@ -56,11 +57,11 @@ func (o *options) startPlannerWith(ctx context.Context, addCaches func(*planner)
 		policyNote = o.readPolicyFromDeployment(inTime, config, ownNamespace)
 	}
 
-	p := &planner{namespace: cmp.Or(o.namespace, ownNamespace)}
-	p.env, p.functions, err = o.wire(ctx, config, ownNamespace)
+	env, functions, err := o.wire(ctx, config, ownNamespace)
 	if err != nil {
 		return nil, err
 	}
+	p := &planner{env: env, functions: plan.Functions(functions), namespace: cmp.Or(o.namespace, ownNamespace)}
 	p.namespaces = p.env.Caches.NamespacesIfPermitted()
 	addCaches(p)
 	p.env.Caches.Start(ctx)

@@ -114,3 +114,12 @@ func Make(ctx context.Context, f Function, key Key) (Plan, error) {
 	}
 	return p, err
 }
+
+// Functions converts a list of the exported type.
+func Functions[F Function](exported []F) []Function {
+	functions := make([]Function, len(exported))
+	for i, f := range exported {
+		functions[i] = f
+	}
+	return functions
+}
