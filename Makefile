@@ -8,6 +8,7 @@ KUBECTL ?= kubectl
 # hack/tool.sh installs a program the first time, and prints its path.
 GOLANGCI_LINT ?= $(shell hack/tool.sh golangci-lint)
 HELM ?= $(shell hack/tool.sh helm)
+HELM3 ?= $(shell hack/tool.sh helm3)
 ACTIONLINT ?= $(shell hack/tool.sh actionlint)
 FUZZ_TIME ?= 2m
 # By default Go may spend a minute on minimizing one input, which leaves no time for fuzzing.
@@ -62,7 +63,7 @@ dev: build ## Keep a local control plane and the daemon running; ARGS go to the 
 
 # The end-to-end tests mostly wait, so the rest runs beside them.
 check: build-race ## Run what every commit should pass: format, lint, vet, the API check and make test
-	$(MAKE) --jobs=2 test-e2e lint check-api test-unit
+	$(MAKE) --jobs=2 --old-file=build-race test-e2e lint check-api test-unit
 
 test: test-unit test-e2e ## Run the unit and end-to-end tests; with SUITES=all, also those of every test- target
 
@@ -72,7 +73,7 @@ test-unit: ## Run the unit tests with the race detector
 test-e2e: build-race ## Run the built daemon against a real API server
 ifeq ($(SUITES),all)
 	$(TOOLS) build tool
-	export HELM='$(HELM)' RELEASED_BINARIES='$(RELEASED_BINARIES)'; $(E2E) -tags=$(ALL_TAGS) -timeout=45m $(ARGS)
+	export HELM='$(HELM)' HELM3='$(HELM3)' RELEASED_BINARIES='$(RELEASED_BINARIES)'; $(E2E) -tags=$(ALL_TAGS) -timeout=45m $(ARGS)
 
 # The release is compiled beforehand, so that the tests with time limits do not run beside a compiler.
 test-e2e: $(RELEASED_BINARIES) $(ARCHITECTURES:%=bin/linux-%/keyferry)
@@ -91,7 +92,7 @@ $(RELEASED_BINARIES): bin/keyferry-%:
 	hack/at-commit.sh $* go build -buildvcs=false -ldflags '-s -w -X main.release=$*' -o '$(CURDIR)/$@' .
 
 test-helm: build-race ## Test the chart and the example chart
-	export HELM='$(HELM)'; $(E2E) -tags=e2e,helm -run='^TestHelm' $(ARGS)
+	export HELM='$(HELM)' HELM3='$(HELM3)'; $(E2E) -tags=e2e,helm -run='^TestHelm' $(ARGS)
 
 test-release: build-race ## Build a release for Linux, push its image to loopback and run it; needs docker-registry
 	export HELM='$(HELM)'; $(E2E) -tags=e2e,helm,release -run='^TestRelease' -timeout=30m $(ARGS)
@@ -102,7 +103,8 @@ test-programs: build-race ## Test Routes with HAProxy and truststores with Java;
 test-monitoring: build-race ## Test the alerts and the dashboard; needs prometheus and promtool
 	$(E2E) -tags=e2e,monitoring -run='^TestMonitoring' $(ARGS)
 
-soak: build-race ## Run the model test long, from a new seed
+soak: build-race ## Run both model tests long, from a new seed
+	go test ./internal/wiring -run='^TestModel' -timeout=0 -model.seed=$$(date +%s) -model.runs=200 -model.steps=200
 	$(E2E) -tags=e2e -run='^TestModel' -timeout=0 -v -model.seed=$$(date +%s) -model.runs=24 -model.rounds=40 $(ARGS)
 
 fuzz: ## Fuzz the annotation parsers, the reading of files and the PEM handling, for FUZZ_TIME each

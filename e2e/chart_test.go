@@ -116,7 +116,7 @@ func TestHelmRefusesWrongValuesByName(t *testing.T) {
 		"namespaces: a,b":                             "namespaces",
 		"namespaces: [team-*]":                        "namespaces",
 		"dialects: [reflektor]":                       "dialects",
-		"deletionDelay: 30":                           "deletionDelay",
+		"deletionDelay: 30":                           "deletionDelay needs a unit, such as 30s",
 		"image: {name: keyferry}":                     "name",
 		"kong: {adminURL: 'http://kong'}":             "needs kong.tag",
 		"kong: {tokenSecret: token}":                  "need kong.adminURL",
@@ -129,6 +129,42 @@ func TestHelmRefusesWrongValuesByName(t *testing.T) {
 		Contains(t, message, says)
 	}
 	e.helm("lint", "--strict", chart)
+}
+
+// The API server has the last word on each rendering.
+func TestHelmTakesValuesAsOtherChartsDo(t *testing.T) {
+	e := newEnv(t, cluster.Options{NoManifests: true})
+	e.Namespaces(cluster.Namespace)
+	for _, test := range []struct{ values, becomes string }{
+		{"--set=image.tag=20261229", "keyferry:20261229\n"},
+		{e.valuesFile("image: {tag: 20261229}"), "keyferry:20261229\n"},
+		{e.valuesFile("image: {tag: 1.2, digest: null, pullPolicy: null}"), "keyferry:1.2\n"},
+		{"--set=image.tag=0123456", "keyferry:0123456\n"},
+		{`--set=podAnnotations.prometheus\.io/scrape=true`, `prometheus.io/scrape: "true"`},
+		{e.valuesFile("podAnnotations: {port: 8080, gone: null}"), `port: "8080"`},
+		{"--set=podLabels.istio=false", `istio: "false"`},
+		{e.valuesFile("commonLabels: {cost-center: 10000000}"), `cost-center: "10000000"`},
+		{"--set=serviceAccount.annotations.account=123456789012", `account: "123456789012"`},
+		{"--set=nodeSelector.infra=true", `infra: "true"`},
+		{"--set=dashboard.enabled=true,dashboard.labels.grafana_dashboard=1", `grafana_dashboard: "1"`},
+		{"--set=imagePullSecrets={registry}", "- name: registry\n"},
+		{"--set=imagePullSecrets[0].name=registry", "- name: registry\n"},
+		{"--set=extraEnv[0].name=GOGC,extraEnv[0].value=50", `value: "50"`},
+		{"--set-string=replicaCount=3", "replicas: 3\n"},
+		{"--set-string=maxDeletes=0,workers=4,logLevel=2,kubeAPIQPS=2.5,revisionHistoryLimit=1", "--max-deletes=0\n"},
+		{"--set=deletionDelay=0", "--deletion-delay=0\n"},
+		{"--set=kong.adminURL=http://kong,kong.tag=7", "--kong-tag=7\n"},
+		{"--set=kong.adminURL=,kong.tag=,logFormat=,deletionDelay=,workers=,serviceCA.secret=", "- --leader-elect\n        - --max-deletes=10\n        env:"},
+		{e.valuesFile("{nameOverride: null, priorityClassName: ~, serviceAccount: {name: null}}"), "serviceAccountName: keyferry\n"},
+		{e.valuesFile(`extraObjects: ["{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Release.Name }}-more'}}"]`), "name: keyferry-more\n"},
+		// The API server's address can be a name, so DNS is allowed without Kong too.
+		{"--set=networkPolicy.enabled=true", "port: 53\n"},
+	} {
+		t.Log(test.values)
+		rendered := e.helm("template", "keyferry", chart, inNamespace, test.values)
+		Contains(t, e.pipe(rendered, "create", "--dry-run=server", "--output=yaml", "-f", "-"), test.becomes)
+	}
+	Contains(t, e.helm("install", "keyferry", chart, inNamespace, e.valuesFile("image: {tag: 1.20}")), "image.tag is the number 1.2,")
 }
 
 func TestHelmInstallsUpgradesRollsBackAndUninstalls(t *testing.T) {

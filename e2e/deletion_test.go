@@ -132,3 +132,32 @@ func TestMovedSourceLosesNoCopy(t *testing.T) {
 	e.expectCopies(two, width)
 	Equal(t, "deletes", e.deletes(), nil)
 }
+
+func TestCommandThatWritesTakesNoFlagsFromATenant(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	e.Namespaces("src", "tenant", "victim")
+	const args = "--source-namespaces=src"
+	e.kubectl("patch", "deployment/keyferry", "--namespace="+cluster.Namespace, "--type=json", "--patch",
+		`[{"op":"add","path":"/spec/template/spec/containers/0/args/-","value":"`+args+`"}]`)
+	source := Secret("src/s", one, to, "victim", "keyferry.io/deletion-policy", "Keep")
+	e.Create(source)
+	e.start(args)
+	replica := e.ExpectData(source.In("victim"), one)
+	e.stop()
+	e.Unannotate(source, to)
+	e.Create(Secret("tenant/s", two, to, "victim"))
+	e.deploy(Named("Deployment", "tenant/keyferry").Labelled("app.kubernetes.io/name", "keyferry"), source)
+
+	Contains(t, e.command(e.Admin, 2, "prune", "--yes").Stderr, "nothing was changed", "2 Deployments have the label", "--leader-election-namespace")
+	Contains(t, e.command(e.Admin, 2, "adopt", "secret/s", "-n", "tenant", "--yes").Stderr, "nothing was changed")
+	Contains(t, e.command(e.Admin, 0, "prune").Stderr, "Using the flags of Deployment keyferry-system/keyferry")
+	e.ExpectUnchanged(replica)
+
+	t.Log("With the daemon's namespace it uses the daemon's flags, also beside another one that is given.")
+	e.command(e.Admin, 0, "prune", "--yes", "--max-deletes=1", "--leader-election-namespace="+cluster.Namespace)
+	e.ExpectAbsent(replica)
+
+	t.Log("Nor is the tenant's Deployment believed when it is the only one.")
+	e.kubectl("delete", "deployment/keyferry", "--namespace="+cluster.Namespace)
+	Contains(t, e.command(e.Admin, 2, "prune", "--yes").Stderr, "any tenant can label a Deployment")
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -139,4 +140,47 @@ func TestFaultWebhookHangs(t *testing.T) {
 	e.expectCopies(one, width)
 	Equal(t, "Events of the stuck source, when the other is done", e.Events(stuck), nil)
 	e.ExpectWarning(stuck, "WriteFailed", "hanging-")
+}
+
+func TestFaultSecretsInAnEtcdOfTheirOwnStillRestart(t *testing.T) {
+	e := newEnv(t, cluster.Options{Workloads: true, SecretsApart: true})
+	e.kubectl("apply", "-f", "manifests/restart/")
+	k := e.startKubelet()
+	e.start(restartArgs...)
+	secret := Secret("default/s", one)
+	e.Create(secret)
+	e.deploy(Named("Deployment", "default/web").Annotated(restartOnChange, "true"), secret)
+	k.expectHistories(map[string]int{"one": 1})
+	e.kubectl("set", "image", "deployment/web", "app=new")
+	k.expectHistories(map[string]int{"one one": 1})
+	e.SetData(secret, two)
+	k.expectHistories(map[string]int{"one one two": 1})
+}
+
+func TestFaultThrottledProbesStopNoWrite(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	e.Namespaces("team-a")
+	source, proxy := Secret("default/s", one, to, "team-a"), e.newProxy()
+	e.Create(source)
+	e.daemon = e.startAs(proxy.access)
+	e.ExpectData(source.In("team-a"), one)
+
+	// client-go retries each probe for as long as the server says when to.
+	var throttled atomic.Int32
+	proxy.meddle(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if !isWatch(r) {
+			server.ServeHTTP(w, r)
+			return
+		}
+		throttled.Add(1)
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, "Too many requests, please try again later.", http.StatusTooManyRequests)
+	})
+	const twoProbesOfEachCache = 2 * 3 * 6
+	e.Expect(func() error {
+		return Differ("whether enough probes were throttled", throttled.Load() > twoProbesOfEachCache, true)
+	})
+	e.SetData(source, two)
+	e.ExpectData(source.In("team-a"), two)
+	Lacks(t, e.daemon.Output(0), "does not answer")
 }

@@ -140,3 +140,60 @@ func TestHelmUpgradeCausesOneRollout(t *testing.T) {
 	e.pipe(e.helm("template", "app", app, values("v2", three)), "apply", "--server-side", "--field-manager=flux", "-f", "-")
 	k.expectHistories(map[string]int{"one two three": 1})
 }
+
+func TestHelmThatReplacesAWorkloadLosesNoRestart(t *testing.T) {
+	e, k := newWorkloadEnv(t)
+	e.start(restartArgs...)
+	e.Namespaces("helm3", "helm4")
+	upgrade := func(data Map) {
+		t.Helper()
+		args := []string{"upgrade", "--install", "app", "e2e/testdata/app-chart", "--set=image=v1,value=" + data["k"]}
+		_, err := e.Helm3(t.Context(), append(args, "--namespace=helm3", "--force")...)
+		e.Must(err)
+		e.helm(append(args, "--namespace=helm4", "--force-replace", "--server-side=false")...)
+	}
+	upgrade(one)
+	k.expectHistories(map[string]int{"one": 2})
+	upgrade(two)
+	k.expectHistories(map[string]int{"one two": 2})
+	e.expectRolledOut()
+
+	t.Log("The next replacement takes keyferry's annotation off the pod template, which is the one rollout.")
+	upgrade(three)
+	k.expectHistories(map[string]int{"one two three": 2})
+	e.expectRolledOut()
+}
+
+func TestHelmConflictIsForetoldAndHasAWayOut(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	e.Must(e.InstallRoutes(t.Context()))
+	e.kubectl("apply", "-f", "manifests/serviceaccount/", "-f", "manifests/cabundle/")
+	pair := certtest.NewCA().TLSData()
+	e.Create(RegistrySecret("default/registry"), Secret("default/tls", pair, allowPull, "default", allowInject, "/*"))
+	e.start(withCABundle, "--attach-pull-secrets=default/registry", "--attach-to=app")
+	objects := []Object{Named("ServiceAccount", "default/app"), Named(validating, "app"), Named("Secret", "default/app"), Named("Route", "default/app")}
+	expectFilled := func() {
+		t.Helper()
+		e.settle()
+		Contains(t, e.kubectl("get", "serviceaccount/app", "--output=yaml"), "name: registry")
+		e.ExpectCABundles(objects[1], pair["ca.crt"])
+		e.ExpectData(objects[2], pair)
+		e.ExpectRoute(objects[3], routeFields(pair))
+	}
+	args := []string{"upgrade", "--install", "app", "e2e/testdata/placeholder-chart"}
+	e.helm(args...)
+	expectFilled()
+	for _, o := range objects {
+		e.ExpectEvent(o, "Warning FieldConflict", `"helm"`, "--force-conflicts")
+	}
+	_, err := e.Helm(t.Context(), args...)
+	Contains(t, fmt.Sprint(err), `conflict with "keyferry"`)
+
+	t.Log("Both ways out work.")
+	e.helm(append(args, "--force-conflicts")...)
+	expectFilled()
+	for range 2 {
+		e.helm(append(args, "--set=placeholders=false")...)
+		expectFilled()
+	}
+}

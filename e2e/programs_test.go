@@ -221,3 +221,31 @@ func TestProgramsKeytoolListsEveryCertificate(t *testing.T) {
 	Equal(t, "fingerprints", listed, slices.Compact(want))
 	e.expectSilentRestart()
 }
+
+// keytool has the last word on which roots must be left out.
+func TestProgramsKeytoolReadsTheTruststoreWhateverTheRoots(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	e.start()
+	w := workshop{e, t.TempDir()}
+	roots := ConfigMap("default/roots", Map{"explicit": certtest.Odd("explicit-curve"), "rsa-pss": certtest.Odd("rsa-pss768")}, allowInject, "default")
+	for _, name := range []string{"P-521", "secp256k1", "sect283k1", "prime239v1", "c2tnb191v1", "c2pnb163v1", "brainpoolP256r1", "brainpoolP256t1", "SM2"} {
+		w.issue(name, nil, curve(name))
+		roots.Data[name] = w.read(name + ".crt")
+	}
+	w.run("openssl", "ec", "-in", "P-521.key", "-pubout", "-conv_form", "compressed", "-out", "compressed.pub")
+	roots.Data["compressed"] = w.run("openssl", "x509", "-new", "-subj", "/CN=compressed", "-key", "P-521.key", "-force_pubkey", "compressed.pub")
+	roots.Data["no-issuer"] = w.run("openssl", "x509", "-new", "-subj", "/", "-key", "P-521.key")
+	target := Secret("default/trust", nil, injectFrom, "configmap:roots#*", "keyferry.io/inject-ca-pkcs12", "truststore.p12")
+	e.Create(roots, target)
+	e.ExpectWarning(target, "InvalidCertificate", "left out of the truststore")
+
+	listing := w.run("keytool", "-J-Duser.language=en", "-list", "-storepass", "changeit", "-keystore", w.write("truststore.p12", e.Get(target).Data["truststore.p12"]))
+	for name, root := range roots.Data {
+		block, _ := pem.Decode([]byte(root))
+		isListed := strings.Contains(listing, strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(block.Bytes)), " ", ":"))
+		if !isListed {
+			_, err := w.try("keytool", "-printcert", "-file", w.write("root.pem", root))
+			Equal(t, "whether Java refuses the root that is left out, "+name, err != nil, true)
+		}
+	}
+}

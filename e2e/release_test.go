@@ -57,7 +57,7 @@ func (e *env) startRegistry() string {
 func TestRelease(t *testing.T) {
 	e := newEnv(t, cluster.Options{NoManifests: true})
 	registry := e.startRegistry()
-	image, dist := registry+"/keyferry:"+testVersion, t.TempDir()
+	image, dist := registry+"/owner/keyferry:"+testVersion, t.TempDir()
 	e.run(".", "make", "release", "push", "VERSION="+testVersion, "IMAGE="+image, "DIST="+dist, "PLATFORMS=linux-amd64 linux-arm64")
 
 	t.Log("The checksums cover every file.")
@@ -96,9 +96,11 @@ keyferry.yaml: OK
 		Equal(t, "whether it is also the plugin", bytes.Equal(e.read(filepath.Join(root, archive, "kubectl-keyferry")), program), true)
 	}
 
+	t.Log("The chart shares the image's repository, as the release workflow has it.")
+	Contains(t, string(e.read(".github/workflows/release.yaml")), `charts="${REPOSITORY%/*}"`+"\n", "go-version: "+Literals(t, "go.mod", `(?m)^go (\d+\.\d+)`, "")[0]+".x\n", "check-latest: true")
 	t.Log("The chart installs from the registry, names the image, and the binary from its layers does the job.")
-	e.helm("push", filepath.Join(dist, "keyferry-9.8.7.tgz"), "oci://"+registry+"/charts", "--plain-http")
-	Lacks(t, e.helm("install", "keyferry", "oci://"+registry+"/charts/keyferry", "--plain-http", inNamespace, "--create-namespace"), "placeholder")
+	e.helm("push", filepath.Join(dist, "keyferry-9.8.7.tgz"), "oci://"+registry+"/owner", "--plain-http")
+	Lacks(t, e.helm("install", "keyferry", "oci://"+registry+"/owner/keyferry", "--version=9.8.7", "--plain-http", inNamespace, "--create-namespace"), "placeholder")
 	Contains(t, e.kubectl("get", "deployment/keyferry", inNamespace, "--output=yaml"), "image: "+image+"\n")
 	e.Binary = filepath.Join(roots[runtime.GOARCH], "keyferry")
 	e.runRelease(cluster.Namespace)

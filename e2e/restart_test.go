@@ -87,7 +87,7 @@ func TestRotationRollsEveryWorkloadOnceAndABadOneStops(t *testing.T) {
 	e.ExpectWarning(source, "RestartsHeld", "17 more of its namespaces")
 	k.expectHistories(map[string]int{"one two poison": maxRestarts, "one two": teamCount - maxRestarts})
 	flags := append([]string{"--leader-election-namespace=" + cluster.Namespace}, restartArgs...)
-	Contains(t, e.status(e.Admin, 1, flags...), "Total: 17 held, 1 blocked")
+	Contains(t, e.status(e.Admin, 1, flags...), "Total: 3 rolling, 17 held, 1 blocked")
 	Contains(t, e.command(e.Admin, 0, "explain", append(flags, "secret/s")...).Stdout, "\n  Deployment team-7/web ", "held (Waiting)", "RestartsHeld")
 
 	t.Log("status -f shows what the correction would restart, and it recovers them all.")
@@ -205,4 +205,54 @@ func TestQueuesThatAreOffWatchNothing(t *testing.T) {
 		resources.Insert(strings.Fields(request)[1])
 	}
 	Equal(t, "resources", sets.List(resources), []string{"configmaps", "namespaces", "secrets"})
+}
+
+// What keyferry assumes of kubectl and of the controllers is tested against them.
+func TestRotationIsDoneOnlyWhenTheOldPodsAreGone(t *testing.T) {
+	e, k := newWorkloadEnv(t)
+	e.start(restartArgs...)
+	flags := append([]string{"--leader-election-namespace=" + cluster.Namespace}, restartArgs...)
+	secret, web := Secret("default/s", one), Named("Deployment", "default/web")
+	e.Create(secret)
+	const workload = `---
+{apiVersion: apps/v1, kind: %s, metadata: {name: %[2]s, annotations: {keyferry.io/restart-on-change: 'true'}}, spec: {%s selector: {matchLabels: {app: %[2]s}},
+  template: {metadata: {labels: {app: %[2]s}}, spec: {containers: [{name: app, image: app, envFrom: [{secretRef: {name: s}}]}]}}}}`
+	deployment := fmt.Sprintf(workload, web.Kind, web.Name, "")
+	e.pipe(deployment, "create", "-f", "-")
+	k.expectHistories(map[string]int{"one": 1})
+
+	t.Log("The new pod never gets ready.")
+	e.SetData(secret, poison)
+	k.expectHistories(map[string]int{"one poison": 1})
+	Contains(t, e.status(e.Admin, 1, flags...), "rolling  Secret default/s -> Deployment default/web (since 20")
+	Contains(t, e.command(e.Admin, 0, "explain", append(flags, "secret/s")...).Stdout, "rolling")
+
+	t.Log("A GitOps tool removes the annotation, so the controller goes back to the old pod.")
+	e.kubectl("patch", "deployment/web", "--patch", `{"spec":{"template":{"metadata":{"annotations":null}}}}`)
+	e.ExpectWarning(web, "RestartUndone")
+	k.expectHistories(map[string]int{"one poison": 1})
+	Contains(t, e.status(e.Admin, 1, flags...), "RestartUndone")
+
+	t.Log("kubectl replace drops the marks while the Secret changes, and leaves the pod template as it is.")
+	e.SetData(secret, two)
+	e.pipe(deployment, "replace", "-f", "-")
+	k.expectHistories(map[string]int{"one poison two": 1})
+	e.expectRolledOut()
+	e.status(e.Admin, 0, flags...)
+	e.kubectl("delete", "deployment/web")
+
+	t.Log("A partition spares both pods of a StatefulSet, then one, and then none.")
+	db := Named("StatefulSet", "default/db")
+	setPartition := func(partition int) {
+		e.kubectl("patch", "statefulset/db", "--patch", fmt.Sprintf(`{"spec":{"updateStrategy":{"rollingUpdate":{"partition":%d}}}}`, partition))
+	}
+	e.pipe(fmt.Sprintf(workload, db.Kind, db.Name, "replicas: 2, updateStrategy: {rollingUpdate: {partition: 2}},"), "create", "-f", "-")
+	k.expectHistories(map[string]int{"one poison two": 1, "two two": 1})
+	e.SetData(secret, three)
+	e.ExpectWarning(db, "RestartBlocked", "spares every pod")
+	setPartition(1)
+	e.ExpectWarning(db, "RestartBlocked", "pods with the old data still run")
+	setPartition(0)
+	k.expectHistories(map[string]int{"one poison two": 1, "two two three three": 1})
+	e.status(e.Admin, 0, flags...)
 }

@@ -8,6 +8,7 @@ case $name in
   golangci-lint) version=2.12.2 go_package=github.com/golangci/golangci-lint/v2/cmd/golangci-lint ;;
   actionlint) version=1.7.12 go_package=github.com/rhysd/actionlint/cmd/actionlint ;;
   helm) version=4.2.0 go_package=helm.sh/helm/v4/cmd/helm conda_package=kubernetes-helm ;;
+  helm3) version=3.19.0 go_package=helm.sh/helm/v3/cmd/helm conda_package=kubernetes-helm program=helm ;;
   apidiff) version=0.0.0-20261211212107-2c960c75c82f go_package=golang.org/x/exp/cmd/apidiff conda_package= ;;
   *)
     echo "There is no tool named $name." >&2

@@ -88,9 +88,10 @@ func (s Objects) restore(ctx context.Context, cached *Object) (*Object, error) {
 	}
 	o := &Object{
 		identity: cached.identity, Rules: cached.Rules, digest: cached.digest, handle: handle, size: cached.size,
-		hasControlledType: cached.hasControlledType, hasPlaceStamp: cached.hasPlaceStamp,
+		hasControlledType: cached.hasControlledType, isImmutable: cached.isImmutable, hasPlaceStamp: cached.hasPlaceStamp,
 	}
-	o.needExtras().timeStamp = cached.stamps().Time
+	extras := o.needExtras()
+	extras.timeStamp, extras.applied = cached.stamps().Time, cached.AppliedKeys()
 	o.fill(content)
 	return o, nil
 }

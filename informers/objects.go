@@ -12,6 +12,7 @@ import (
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/payload"
+	"github.com/keyferry/keyferry/internal/watch/slim"
 )
 
 // helmReleasePrefix also finds the releases that Helm stores in ConfigMaps, which have no type.
@@ -33,11 +34,13 @@ type Object struct {
 	// hasControlledType is known without the Body, so that a grant can be refused without a read.
 	hasControlledType bool
 	hasTooManyFields  bool
+	isImmutable       bool
 	hasPlaceStamp     bool
 }
 
 type extras struct {
 	timeStamp *dialect.Annotation
+	applied   *slim.Applied
 	memos     sync.Map
 
 	// loading guards the result of Load, which is kept only if its content is kept.
@@ -80,6 +83,19 @@ func (o *Object) stamps() dialect.Stamps {
 // IsControlled reports whether the object is a service account token, a bootstrap token, a Helm release or keyferry's own.
 func (o *Object) IsControlled() bool {
 	return o.hasControlledType || o.Rules.IsOwned || strings.HasPrefix(o.Name, helmReleasePrefix)
+}
+
+// AppliedKeys returns the data keys that another tool applies, or nil. It is known only of an object that asks to be filled.
+func (o *Object) AppliedKeys() *slim.Applied {
+	if extras := o.extras.Load(); extras != nil {
+		return extras.applied
+	}
+	return nil
+}
+
+// IsImmutable is known without the Body.
+func (o *Object) IsImmutable() bool {
+	return o.isImmutable
 }
 
 // Size is about how many bytes the object takes in memory once it is loaded.

@@ -41,7 +41,7 @@ func (c *Caches) objectParser() dialect.Parser {
 }
 
 func newArrival(meta *metav1.ObjectMeta, raw payload.Raw, parse func() *dialect.Rules) arrival {
-	o := &Object{identity: slim.Identify(corev1.SchemeGroupVersion, raw.Kind, meta), hasControlledType: object.IsControlledType(raw.Type)}
+	o := &Object{identity: slim.Identify(corev1.SchemeGroupVersion, raw.Kind, meta), hasControlledType: object.IsControlledType(raw.Type), isImmutable: raw.Immutable}
 	stamps, annotations := dialect.SplitStamps(o.Ref(), meta.Annotations)
 	o.hasPlaceStamp = stamps.HasPlaceMark
 	if stamps.Time != nil {
@@ -53,7 +53,16 @@ func newArrival(meta *metav1.ObjectMeta, raw payload.Raw, parse func() *dialect.
 	}
 	summary := payload.NewSummary(raw)
 	o.digest, o.size, o.hasTooManyFields = summary.Digest, int32(summary.Size), summary.HasTooManyFields
-	return arrival{o, summary, parse}
+	return arrival{o, summary, func() *dialect.Rules {
+		rules := parse()
+		if !rules.AsksToBeFilled() {
+			return rules
+		}
+		if applied := cmp.Or(slim.AppliedUnder(meta, "data"), slim.AppliedUnder(meta, "stringData"), slim.AppliedUnder(meta, "binaryData")); applied != nil {
+			o.needExtras().applied = applied
+		}
+		return rules
+	}}
 }
 
 func (c *Caches) slimSecret(secret *corev1.Secret) *Object {

@@ -4,13 +4,14 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 var (
 	blockedMetric = newPerObject("keyferry_blocked", "1 for each object with a standing Warning.", 100, "queue", "reason")
-	expiryMetric  = newPerObject("keyferry_certificate_expiry_timestamp_seconds", "When the first certificate of a source Secret in use expires.", 1000)
+	expiryMetric  = newPerObject("keyferry_certificate_expiry_timestamp_seconds", "When the first certificate of a source in use expires.", 1000)
 )
 
 // Blocked identifies a series of keyferry_blocked.
@@ -46,8 +47,16 @@ func (c standingCollector) Collect(series chan<- prometheus.Metric) {
 		blocked = append(blocked, sample{labels: []string{b.Namespace, b.Name, b.Queue, b.Reason}, value: 1})
 	}
 	blockedMetric.collect(series, blocked, highestFirst)
-	for secret, expiry := range c.state.Expiries() {
-		expiries = append(expiries, sample{labels: []string{secret.Namespace, secret.Name}, value: float64(expiry.Unix())})
+	// A Secret and a ConfigMap of one name share a series.
+	byName := map[types.NamespacedName]time.Time{}
+	for source, expiry := range c.state.Expiries() {
+		name := types.NamespacedName{Namespace: source.Namespace, Name: source.Name}
+		if other, isTaken := byName[name]; !isTaken || expiry.Before(other) {
+			byName[name] = expiry
+		}
+	}
+	for source, expiry := range byName {
+		expiries = append(expiries, sample{labels: []string{source.Namespace, source.Name}, value: float64(expiry.Unix())})
 	}
 	expiryMetric.collect(series, expiries, lowestFirst)
 }

@@ -31,7 +31,9 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v5
         with:
-          go-version-file: go.mod
+          # go.mod names the oldest Go that works, which lacks every security patch.
+          go-version: 1.26.x
+          check-latest: true
           # A cache could have been written by a pull request.
           cache: false
       - uses: azure/setup-helm@v4
@@ -40,7 +42,7 @@ jobs:
       - uses: sigstore/cosign-installer@v3
 
       - name: Build
-        run: make release
+        run: make release HELM=helm
 
       - name: Log in to the registry
         env:
@@ -59,7 +61,8 @@ jobs:
 
       - name: Push and sign the chart
         run: |
-          charts="${REPOSITORY%/*}/charts"
+          # Helm adds the chart's name, and Docker Hub takes no more than two segments. The chart's tag has no "v", unlike the image's.
+          charts="${REPOSITORY%/*}"
           helm push "dist/keyferry-${VERSION#v}.tgz" "oci://$charts"
           cosign sign --yes "$charts/keyferry@$(go -C hack/tools tool crane digest "$charts/keyferry:${VERSION#v}")"
 

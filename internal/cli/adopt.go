@@ -10,7 +10,6 @@ import (
 )
 
 func newAdoptCommand(o *options) *cobra.Command {
-	var yes bool
 	cmd := &cobra.Command{
 		Use:   "adopt secret/NAME | configmap/NAME",
 		Short: "List the objects that block a source, and with --yes make the equal ones its copies",
@@ -28,15 +27,16 @@ From then on keyferry updates them, and deletes them when the source no longer w
 			if err := o.checkNamespaceFlag(cmd); err != nil {
 				return err
 			}
-			return o.adopt(cmd.Context(), args, yes)
+			o.canWrite = true
+			return o.adopt(cmd.Context(), args)
 		},
 	}
 	o.addCommandFlags(cmd, "the source's `namespace` (default: that of the kubeconfig's context)")
-	cmd.Flags().BoolVar(&yes, "yes", false, "adopt the objects, and do not only list them")
+	cmd.Flags().BoolVar(&o.yes, "yes", false, "adopt the objects, and do not only list them")
 	return cmd
 }
 
-func (o *options) adopt(ctx context.Context, args []string, yes bool) error {
+func (o *options) adopt(ctx context.Context, args []string) error {
 	p, source, err := o.startPlannerFor(ctx, args)
 	if err != nil {
 		return err
@@ -51,7 +51,7 @@ func (o *options) adopt(ctx context.Context, args []string, yes bool) error {
 	switch adoptable := list.Adoptable(); {
 	case len(adoptable) == 0:
 		o.say("Nothing to adopt.")
-	case !yes:
+	case !o.yes:
 		o.say("Nothing was changed. To adopt, add --yes.")
 	default:
 		return o.sayDone("Adopted", len(adoptable), adoptable.Apply(ctx, o.Stderr))

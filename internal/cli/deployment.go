@@ -3,59 +3,109 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/spf13/pflag"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 )
 
-const deploymentLabel = "app.kubernetes.io/name=keyferry"
+const (
+	deploymentLabel = "app.kubernetes.io/name=keyferry"
+	// usualNamespace is where the manifests install the daemon.
+	usualNamespace = "keyferry-system"
+)
 
-// readPolicyFromDeployment takes the policy from the arguments of the daemon, if it can, and returns a sentence that says so.
-func (o *options) readPolicyFromDeployment(ctx context.Context, config *rest.Config, ownNamespace string) string {
-	const usingDefaults = "Using the default flags, because "
-	deployments, err := listDeployments(ctx, config, ownNamespace)
-	switch {
-	case err != nil:
-		return fmt.Sprintf(usingDefaults+"the daemon's Deployment cannot be read: %v", err)
-	case len(deployments) == 0:
-		return ""
-	case len(deployments) > 1:
-		return fmt.Sprintf(usingDefaults+"%d Deployments have the label %s. Pass the daemon's flags.", len(deployments), deploymentLabel)
-	}
-	name := deployments[0].Namespace + "/" + deployments[0].Name
-	daemon, err := parseDaemonArgs(daemonArgs(deployments[0].Spec.Template.Spec.Containers))
-	if err != nil {
-		return fmt.Sprintf(usingDefaults+"the arguments of Deployment %s cannot be read: %.200q", name, err.Error())
-	}
-	o.policy = daemon.policy
-	o.leaseNamespace = cmp.Or(o.leaseNamespace, daemon.leaseNamespace, deployments[0].Namespace)
-	if daemon.kong.AdminURL != "" && o.kong.AdminURL == "" {
-		return fmt.Sprintf("Using the flags of Deployment %s. Kong is left out; to include it, pass --kong-admin-url and --kong-tag.", name)
-	}
-	return fmt.Sprintf("Using the flags of Deployment %s.", name)
+// foundDaemon is the daemon's Deployment, as far as a command can tell.
+type foundDaemon struct {
+	*options
+	namespace, name string
+	// doubt says why anyone could have made that Deployment. It is nil if only the operator could.
+	doubt error
 }
 
-// listDeployments looks only in the caller's own namespace if it may not look in all.
-func listDeployments(ctx context.Context, config *rest.Config, ownNamespace string) ([]appsv1.Deployment, error) {
+var errNoDeployment = errors.New("no Deployment has the label " + deploymentLabel)
+
+// choosePolicy takes the policy from the arguments of the daemon where it should, and returns a sentence that says so.
+func (o *options) choosePolicy(ctx context.Context, config *rest.Config, ownNamespace string) (note string, err error) {
+	isGiven := o.hasPolicyFlag()
+	if isGiven && !o.canWrite {
+		return "", nil
+	}
+	daemon, err := o.findDaemon(ctx, config, ownNamespace)
+	switch doubt := cmp.Or(err, daemon.doubt); {
+	case doubt != nil && isGiven:
+		return "", nil
+	case doubt != nil && o.yes:
+		return "", fmt.Errorf("nothing was changed, since the daemon's flags are not certain: %w; "+
+			"name the daemon's namespace with --leader-election-namespace, or pass all its policy flags", doubt)
+	case errors.Is(err, errNoDeployment):
+		return "", nil
+	case err != nil:
+		return fmt.Sprintf("Using the default flags, because %v.", err), nil
+	}
+
+	// A flag that was forgotten must not fall back to its default.
+	o.policyFlags.VisitAll(func(given *pflag.Flag) {
+		if given.Changed {
+			utilruntime.Must(daemon.policyFlags.Set(given.Name, given.Value.String())) // It has been parsed before.
+		}
+	})
+	o.policy = daemon.policy
+	o.leaseNamespace = cmp.Or(o.leaseNamespace, daemon.leaseNamespace, daemon.namespace)
+	note = fmt.Sprintf("Using the flags of Deployment %s/%s.", daemon.namespace, daemon.name)
+	if isGiven {
+		note += " Those that you gave override them."
+	}
+	if daemon.kong.AdminURL != "" && o.kong.AdminURL == "" {
+		note += " Kong is left out; to include it, pass --kong-admin-url and --kong-tag."
+	}
+	return note, o.validate()
+}
+
+func (o *options) findDaemon(ctx context.Context, config *rest.Config, ownNamespace string) (daemon foundDaemon, err error) {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
-		return nil, err
+		return daemon, err
 	}
 	labelled := metav1.ListOptions{LabelSelector: deploymentLabel}
-	list, err := client.AppsV1().Deployments(metav1.NamespaceAll).List(ctx, labelled)
-	if apierrors.IsForbidden(err) {
+	list, err := client.AppsV1().Deployments(o.leaseNamespace).List(ctx, labelled)
+	if apierrors.IsForbidden(err) && o.leaseNamespace == "" {
+		daemon.doubt = errors.New("you may not list the Deployments of other namespaces")
 		list, err = client.AppsV1().Deployments(ownNamespace).List(ctx, labelled)
 	}
 	if err != nil {
-		return nil, err
+		return daemon, fmt.Errorf("the daemon's Deployment cannot be read: %w", err)
 	}
-	return list.Items, nil
+
+	deployments := list.Items
+	several := fmt.Errorf("%d Deployments have the label %s", len(deployments), deploymentLabel)
+	if len(deployments) > 1 && o.leaseNamespace == "" {
+		daemon.doubt = several
+		deployments = slices.DeleteFunc(deployments, func(d appsv1.Deployment) bool { return d.Namespace != usualNamespace })
+	}
+	switch {
+	case len(list.Items) == 0:
+		return daemon, errNoDeployment
+	case len(deployments) != 1:
+		return daemon, several
+	}
+	daemon.namespace, daemon.name = deployments[0].Namespace, deployments[0].Name
+	if daemon.namespace != cmp.Or(o.leaseNamespace, usualNamespace) {
+		daemon.doubt = fmt.Errorf("any tenant can label a Deployment, and %s/%s is not in %s", daemon.namespace, daemon.name, usualNamespace)
+	}
+	daemon.options, err = parseDaemonArgs(daemonArgs(deployments[0].Spec.Template.Spec.Containers))
+	if err != nil {
+		return daemon, fmt.Errorf("the arguments of Deployment %s/%s cannot be read: %.200q", daemon.namespace, daemon.name, err.Error())
+	}
+	return daemon, nil
 }
 
 // daemonArgs returns the arguments of the container named keyferry, or else of the first. The API server requires one.

@@ -45,6 +45,8 @@ type options struct {
 	allNamespaces bool
 	output        format
 	timeout       time.Duration
+	// canWrite is set by the commands that have --yes.
+	canWrite, yes bool
 }
 
 // policy is the flags that decide what the daemon does.

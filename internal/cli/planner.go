@@ -52,9 +52,9 @@ func (o *options) startPlannerWith(ctx context.Context, addCaches func(*planner)
 	}
 	inTime, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
-	var policyNote string
-	if !o.hasPolicyFlag() {
-		policyNote = o.readPolicyFromDeployment(inTime, config, ownNamespace)
+	policyNote, err := o.choosePolicy(inTime, config, ownNamespace)
+	if err != nil {
+		return nil, err
 	}
 
 	env, functions, err := o.wire(ctx, config, ownNamespace)

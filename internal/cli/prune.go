@@ -11,13 +11,7 @@ import (
 	"github.com/keyferry/keyferry/internal/commands/prune"
 )
 
-type pruneOptions struct {
-	*options
-	yes bool
-}
-
-func newPruneCommand(shared *options) *cobra.Command {
-	o := &pruneOptions{options: shared}
+func newPruneCommand(o *options) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prune [secret/NAME | configmap/NAME]",
 		Short: "List the unwanted copies that the daemon leaves, and with --yes delete them",
@@ -38,7 +32,8 @@ The name and -n select the source, which need not exist any more. With neither, 
 			if err := o.checkNamespaceFlag(cmd); err != nil {
 				return err
 			}
-			return o.run(cmd.Context(), args)
+			o.canWrite = true
+			return o.prune(cmd.Context(), args)
 		},
 	}
 	o.addCommandFlags(cmd, "prune only the copies of the sources in this `namespace`")
@@ -47,8 +42,8 @@ The name and -n select the source, which need not exist any more. With neither, 
 	return cmd
 }
 
-// start also returns the function that keeps the copies which the arguments select.
-func (o *pruneOptions) start(ctx context.Context, args []string) (*planner, func(prune.List) prune.List, error) {
+// startPruning also returns the function that keeps the copies which the arguments select.
+func (o *options) startPruning(ctx context.Context, args []string) (*planner, func(prune.List) prune.List, error) {
 	if len(args) > 0 {
 		p, source, err := o.startPlannerFor(ctx, args)
 		return p, func(all prune.List) prune.List { return all.From(source) }, err
@@ -60,8 +55,8 @@ func (o *pruneOptions) start(ctx context.Context, args []string) (*planner, func
 	return p, func(all prune.List) prune.List { return all.FromNamespace(o.namespace) }, err
 }
 
-func (o *pruneOptions) run(ctx context.Context, args []string) error {
-	p, selectFrom, err := o.start(ctx, args)
+func (o *options) prune(ctx context.Context, args []string) error {
+	p, selectFrom, err := o.startPruning(ctx, args)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/keyferry/keyferry/internal/commands/manifest"
 	"github.com/keyferry/keyferry/internal/commands/simulation"
 	"github.com/keyferry/keyferry/internal/engine/preview"
+	"github.com/keyferry/keyferry/internal/queues/restart"
 )
 
 type statusOptions struct {
@@ -25,7 +26,7 @@ func newStatusCommand(shared *options) *cobra.Command {
 		Short: "Show what the daemon would do, now or after some files are applied",
 		Long: `Show what the daemon would do and why, and what is blocked. It writes nothing, and prints no value.
 
-It exits with 1 if anything is pending, held or blocked. With -f it shows only what applying the files would
+It exits with 1 if anything is pending, rolling, held or blocked. With -f it shows only what applying the files would
 change, and exits with 1 if that blocks or holds anything.`,
 		Example: `  # Everything that comes from or goes to one namespace, in sync or not
   keyferry status -n team-a --all
@@ -65,7 +66,7 @@ func (o *statusOptions) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	status, err := preview.Status(ctx, o.namespace, o.all, p.functions)
+	status, err := preview.Status(ctx, o.namespace, o.all, append(p.functions, restart.NewAdvice(p.env, o.policy.runs(restart.Queue))))
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-# docs/flags.md describes the flags. A value that is null leaves the flag at its default.
+# docs/flags.md describes the flags. A value that is null or "" leaves the flag at its default.
 
 image:
   # There is no public image, and this name can never be pulled from a stranger. Put yours here.
@@ -130,7 +130,7 @@ networkPolicy:
   metricsFrom: []
   # A policy sees the port of the API server itself, which is often not that of its Service.
   apiServerPorts: [443, 6443]
-  # More egress rules. DNS and the port of kong.adminURL are allowed if that is set.
+  # More egress rules. DNS is always allowed, and so is the port of kong.adminURL if that is set.
   extraEgress: []
 
 # These two need the Prometheus Operator. kube-prometheus-stack reads only those with its label "release".

@@ -26,5 +26,8 @@ type Config struct {
 
 // New returns the sync function, or says which flag is wrong.
 func New(env kfsync.Env, config Config) (kfsync.Function, error) {
-	return dataplane.New(env, dataplane.Config(config))
+	return dataplane.New(env, dataplane.Config{
+		AdminURL: config.AdminURL, Tag: config.Tag, TokenFile: config.TokenFile, CAFile: config.CAFile, Namespaces: config.Namespaces,
+		IngressClass: config.IngressClass, DeletionDelay: config.DeletionDelay, MaxDeletes: config.MaxDeletes,
+	})
 }

@@ -38,6 +38,8 @@ type Options struct {
 	Workloads bool
 	// AdmissionPlugins are enabled beside the server's default ones.
 	AdmissionPlugins []string
+	// SecretsApart stores Secrets in an etcd of their own.
+	SecretsApart bool
 	// LazyGC has the servers use more memory and less time, which suits small clusters.
 	LazyGC bool
 	// Binary is the keyferry to run. The default is the one that make build writes.
@@ -55,6 +57,8 @@ type Cluster struct {
 	etcdAddress, peerAddress string
 	etcd, apiServer          *Process
 	controllerManager        *Process
+	secretsEtcd              *Process
+	secretsEtcdAddress       string
 	// auditStart is where the audit log of the present user begins.
 	auditStart int
 	// pristine is what etcd held at the start. It is nil unless a Pool may use the control plane again.
@@ -92,6 +96,12 @@ func startServers(ctx context.Context, options Options) (_ *Cluster, err error) 
 
 	if err := c.startEtcd(); err != nil {
 		return nil, err
+	}
+	if c.SecretsApart {
+		c.secretsEtcdAddress = "http://" + FreeAddress()
+		if c.secretsEtcd, err = c.spawnEtcd("secrets-etcd", c.secretsEtcdAddress, "http://"+FreeAddress()); err != nil {
+			return nil, err
+		}
 	}
 	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
 	if err != nil {
@@ -139,6 +149,9 @@ func (c *Cluster) startAPIServer(ctx context.Context, adminToken string) (err er
 	if c.NoStreaming {
 		args = append(args, "--feature-gates=WatchList=false")
 	}
+	if c.SecretsApart {
+		args = append(args, "--etcd-servers-overrides=/secrets#"+c.secretsEtcdAddress)
+	}
 	if len(c.AdmissionPlugins) > 0 {
 		args = append(args, "--enable-admission-plugins="+strings.Join(c.AdmissionPlugins, ","))
 	}
@@ -171,6 +184,7 @@ func (c *Cluster) Stop() {
 	c.controllerManager.Kill()
 	c.apiServer.Kill()
 	c.etcd.Kill()
+	c.secretsEtcd.Kill()
 	_ = os.RemoveAll(c.dir) // it is a temporary directory
 }
 

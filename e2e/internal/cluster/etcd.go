@@ -21,10 +21,14 @@ import (
 const maxOperations = 128
 
 func (c *Cluster) startEtcd() (err error) {
-	c.etcd, err = c.spawnServer("etcd", "--data-dir="+c.file("etcd"), "--unsafe-no-fsync", "--log-level=error",
-		"--quota-backend-bytes=8000000000", "--listen-client-urls="+c.etcdAddress, "--advertise-client-urls="+c.etcdAddress,
-		"--listen-peer-urls="+c.peerAddress, "--initial-advertise-peer-urls="+c.peerAddress, "--initial-cluster=default="+c.peerAddress)
+	c.etcd, err = c.spawnEtcd("etcd", c.etcdAddress, c.peerAddress)
 	return err
+}
+
+func (c *Cluster) spawnEtcd(directory, address, peerAddress string) (*Process, error) {
+	return c.spawnServer("etcd", "--data-dir="+c.file(directory), "--unsafe-no-fsync", "--log-level=error",
+		"--quota-backend-bytes=8000000000", "--listen-client-urls="+address, "--advertise-client-urls="+address,
+		"--listen-peer-urls="+peerAddress, "--initial-advertise-peer-urls="+peerAddress, "--initial-cluster=default="+peerAddress)
 }
 
 // EtcdCPU is the processor time that etcd has used, in seconds. It needs Linux.

@@ -21,7 +21,7 @@ type Pool struct {
 
 // Get is Start. It takes an idle control plane unless the Options ask for another kind of API server.
 func (p *Pool) Get(ctx context.Context, options Options) (*Cluster, error) {
-	if options.NoStreaming || options.AuditAll || options.AuditReadsOnly || len(options.AdmissionPlugins) > 0 {
+	if options.NoStreaming || options.SecretsApart || options.AuditAll || options.AuditReadsOnly || len(options.AdmissionPlugins) > 0 {
 		return Start(ctx, options)
 	}
 	c, err := p.takeOrStart(ctx, options)

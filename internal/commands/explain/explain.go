@@ -18,6 +18,11 @@ func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to 
 	if err := preview.PlanAll(ctx, functions, r.planned); err != nil {
 		return nil, err
 	}
+	for _, function := range functions {
+		if skipper, skips := plan.TermOf(function).(plan.Skipper); skips {
+			r.planned(report.QueueKey{Queue: function.Queue(), Key: plan.Key{}.Compact()}, plan.Only(skipper.Skipped()...))
+		}
+	}
 	exists := objects.Get(ref) != nil
 	if to == "" {
 		return r.explain(ref, exists), nil

@@ -92,8 +92,7 @@ func (g graph) itemsOn(e *Explanation) []report.Item {
 		found.Insert(g.about[ref]...)
 	}
 	items := slices.DeleteFunc(found.UnsortedList(), func(item report.Item) bool { return item.Outcome == report.InSync })
-	report.Sort(items)
-	return items
+	return report.Distinct(items)
 }
 
 func (g graph) sourcesOfNamesakes(ref object.Ref) []object.Ref {

@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -39,6 +40,9 @@ type Link struct {
 	// Depth is 1 for a link of the object itself, and one more for each that lies between.
 	Depth int `json:"depth"`
 
+	// Since is when the rollout began, if the outcome is rolling.
+	Since time.Time `json:"since,omitzero"`
+
 	// isTie says that the target has the source's data or asks for it. If not, the source is only kept from that name.
 	isTie bool
 	items []report.Item
@@ -46,7 +50,7 @@ type Link struct {
 
 // delivers reports whether the target has, or is about to get, the source's present data.
 func (l Link) delivers() bool {
-	return l.Outcome == report.InSync || report.Item{Outcome: l.Outcome}.IsPending() && l.Outcome != report.Outcome(plan.Delete)
+	return l.Outcome == report.InSync || l.Outcome == report.Rolling || report.Item{Outcome: l.Outcome}.IsPending() && l.Outcome != report.Outcome(plan.Delete)
 }
 
 // links returns those of a key's plan.
@@ -57,10 +61,15 @@ func (r record) links(key report.QueueKey) []Link {
 	// Such an item says how the key's object fares with all its sources.
 	var general []report.Item
 	for _, item := range r.items {
+		// A workload's items name the source at the far end of its chain.
+		if item.Target == own && !own.HoldsData() && len(r.sources) > 0 && !slices.Contains(r.sources, item.Object) {
+			general = append(general, item)
+			continue
+		}
 		if item.Object.HoldsData() && item.Target != (object.Ref{}) && item.Target != item.Object {
 			byEnds[ends{item.Object, item.Target}] = append(byEnds[ends{item.Object, item.Target}], item)
 		}
-		if isStep(item) || !item.Object.HoldsData() || item.Object == own {
+		if isStep(item) || item.Outcome == report.Rolling || !item.Object.HoldsData() || item.Object == own {
 			general = append(general, item)
 		}
 	}
@@ -85,11 +94,11 @@ func isStep(item report.Item) bool {
 func newLink(queue string, source, target object.Ref, items []report.Item, isTie bool) Link {
 	link := Link{Source: source, Target: target, Queue: queue, Outcome: report.Note, Reason: plan.Frozen, isTie: isTie, items: items}
 	rank := func(item report.Item) int {
-		return slices.Index([]report.Outcome{report.Held, report.Blocked, report.Note}, item.Outcome)
+		return slices.Index([]report.Outcome{report.Held, report.Blocked, report.Rolling, report.Note}, item.Outcome)
 	}
 	if len(items) > 0 {
 		first := slices.MinFunc(items, func(a, b report.Item) int { return rank(a) - rank(b) })
-		link.Outcome, link.Reason = first.Outcome, first.Reason
+		link.Outcome, link.Reason, link.Since = first.Outcome, first.Reason, first.Since
 	}
 	return link
 }

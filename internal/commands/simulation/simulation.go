@@ -70,9 +70,9 @@ func Compare(ctx context.Context, caches *informers.Caches, functions []plan.Fun
 	added := itemsOf(with.Difference(without))
 	status := report.NewStatus(added, unabridged)
 	status.Applied, status.Resolved = applied, resolved(without, with)
-	for i, item := range added {
+	for i, item := range status.Items {
 		if a := byRef[item.Object]; a != nil && !item.IsPending() {
-			added[i].Location = new(a.LineAbout(item.Message))
+			status.Items[i].Location = new(a.LineAbout(item.Message))
 		}
 	}
 	return status, nil
@@ -90,8 +90,7 @@ func itemsOf(outcomes sets.Set[outcome]) []report.Item {
 func resolved(without, with sets.Set[outcome]) []report.Item {
 	remaining := sets.New(itemsOf(with)...)
 	items := slices.DeleteFunc(itemsOf(without), remaining.Has)
-	report.Sort(items)
-	return items
+	return report.Distinct(items)
 }
 
 // settle plans and writes until no Secret or ConfigMap is left to write. It returns those writes, and what the last plans say.

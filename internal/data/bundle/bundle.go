@@ -4,6 +4,7 @@ package bundle
 import (
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -20,6 +21,8 @@ import (
 // Bundle is what a target's sources offer now.
 type Bundle struct {
 	Notes []plan.Finding
+	// Expiries is for the certificates that the bundle takes from each source.
+	Expiries plan.Expiries
 
 	trust certs.Trust
 	// original is the text of the first source. If it is the whole bundle, it is kept byte for byte.
@@ -52,17 +55,22 @@ func (b Bundle) Replacing(present object.Value, now time.Time) Result {
 // Build is pure. It takes one input or more, which have all passed Check.
 func Build(target object.Ref, inputs []source.Input, overlap bool) Bundle {
 	var all []exportedKey
+	expiries := plan.Expiries{}
 	takenByPull := map[*loaded.Object]sets.Set[string]{}
 	for _, input := range inputs {
 		keys, _ := selectKeys(input)
 		all = append(all, keys...)
+		for _, key := range keys {
+			trust, _ := key.parse()
+			expiries.Add(input.Source, trust.Trusted.Expiry())
+		}
 		if input.ReliesOnPull && input.Source.Kind == object.Secret {
 			for _, key := range keys {
 				takenByPull[input.Object] = insert(takenByPull[input.Object], key.name)
 			}
 		}
 	}
-	b := Bundle{Notes: wideConsents(target, takenByPull), original: all[0].value, overlap: overlap}
+	b := Bundle{Notes: wideConsents(target, takenByPull), Expiries: expiries, original: all[0].value, overlap: overlap}
 	// A source can offer one value under many names.
 	joined := sets.New[object.Value]()
 	for _, key := range all {
@@ -125,7 +133,10 @@ func selectKeys(input source.Input) ([]exportedKey, error) {
 		return exported.withCertificates, nil
 	}
 	key, found := exported.byName[input.Key]
-	if !found {
+	switch {
+	case !found && len(exported.withCertificates) > 0:
+		return nil, fmt.Errorf("it has no such key, or its key filter holds it back; to take the certificates that it does offer, write #%s after its name", exported.withCertificates[0].name)
+	case !found:
 		return nil, errors.New("it has no such key, or its key filter holds it back")
 	}
 	return []exportedKey{key}, nil

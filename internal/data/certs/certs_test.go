@@ -117,3 +117,25 @@ func FuzzPEM(f *testing.F) {
 		fixture.Equal(t, "output read and written again", again.Trusted.PEM(written), written)
 	})
 }
+
+func TestCertificateThatIsLargeOnceParsedIsRefusedOrKeptAsBytes(t *testing.T) {
+	huge, large := certtest.SelfSigned(certtest.Spec{EmptyURIs: 40_000}), certtest.SelfSigned(certtest.Spec{EmptyURIs: 9_000})
+	for says, chain := range map[string]string{"larger than 64 KiB": huge.PEM, "more than 10000 names": large.PEM + large.PEM} {
+		_, err := ParseBundle(chain)
+		fixture.Contains(t, fmt.Sprint(err), says)
+		_, err = ParsePair(object.Data{"tls.crt": object.NewValue(chain), "tls.key": object.NewValue(large.KeyPEM)})
+		fixture.Contains(t, fmt.Sprint(err), says)
+	}
+	_, err := ParseTrust(huge.PEM)
+	fixture.Contains(t, fmt.Sprint(err), "larger than 64 KiB")
+
+	text := strings.Repeat(large.PEM, 40)
+	var trust Trust
+	var parsed Bundle
+	fixture.AtMost(t, "bytes kept", fixture.HeapGrowth(func() {
+		trust, err = ParseTrust(text)
+		parsed = trust.Trusted.Parsed()
+	}), 4*len(text))
+	fixture.Equal(t, "error", err, nil)
+	fixture.Equal(t, "certificates", len(parsed), len(trust.Trusted))
+}

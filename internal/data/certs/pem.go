@@ -27,15 +27,16 @@ func ParseBundle(text string) (Bundle, error) {
 }
 
 func parseCertificates(blocks []*pem.Block) (Bundle, error) {
+	var p parser
 	var err error
 	bundle := make(Bundle, len(blocks))
 	for i, block := range blocks {
 		if block.Type != certificateBlock {
 			return nil, fmt.Errorf("PEM block %d is not a certificate", i+1)
 		}
-		bundle[i], err = x509.ParseCertificate(block.Bytes)
+		bundle[i], err = p.parse(block.Bytes)
 		if err != nil {
-			return nil, fmt.Errorf("certificate %d cannot be parsed", i+1)
+			return nil, fmt.Errorf("certificate %d %w", i+1, err)
 		}
 	}
 	return bundle, nil

@@ -16,7 +16,7 @@ import (
 // trustedBlock is OpenSSL's format for a certificate that is followed by what it is trusted and rejected for.
 const trustedBlock = "TRUSTED CERTIFICATE"
 
-// Trust is the certificates of a CA bundle.
+// Trust is the certificates of a CA bundle. Each has only its bytes, serial number and dates; see Bundle.Parsed.
 type Trust struct {
 	Trusted Bundle
 	// Rejected are marked as not to be trusted for TLS.
@@ -58,11 +58,14 @@ func LooksLikeBundle(text string) bool {
 	return certificates > 0 && certificates == strings.Count(text, begin)
 }
 
-var errUnreadable = errors.New("is a certificate that cannot be parsed")
+var errUnreadable = errors.New("cannot be parsed")
 
 func (t *Trust) add(block *pem.Block) error {
 	if block.Type != certificateBlock && block.Type != trustedBlock {
 		return errors.New("is not a certificate")
+	}
+	if len(block.Bytes) > maxCertificateSize {
+		return errTooLarge
 	}
 	certificate, rest, err := parseAnyCertificate(block.Bytes)
 	if err != nil {
@@ -113,27 +116,20 @@ type anyCertificate struct {
 		SerialNumber      *big.Int
 		Algorithm, Issuer asn1.RawValue
 		Validity          struct{ NotBefore, NotAfter time.Time }
-		Subject, Key      asn1.RawValue
+		Subject           asn1.RawValue
+		Key               asn1.RawValue
 	}
 	Algorithm pkix.AlgorithmIdentifier
 	Signature asn1.BitString
 }
 
-// parseAnyCertificate reads the certificate at the start of der. Of one that Go refuses, for
-// example for a negative serial number, it keeps only the bytes, the serial number and the dates.
+// parseAnyCertificate reads the certificate at the start of der, even one that Go refuses, as for a negative serial number.
 func parseAnyCertificate(der []byte) (certificate *x509.Certificate, rest []byte, err error) {
-	if certificate, err := x509.ParseCertificate(der); err == nil {
-		return certificate, nil, nil
-	}
-	var o anyCertificate
-	rest, err = asn1.Unmarshal(der, &o)
+	var c anyCertificate
+	rest, err = asn1.Unmarshal(der, &c)
 	if err != nil {
 		return nil, nil, err
 	}
-	der = der[:len(der)-len(rest)]
-	if len(rest) > 0 {
-		certificate, _, err = parseAnyCertificate(der)
-		return certificate, rest, err
-	}
-	return &x509.Certificate{Raw: der, SerialNumber: o.Signed.SerialNumber, NotBefore: o.Signed.Validity.NotBefore, NotAfter: o.Signed.Validity.NotAfter}, nil, nil
+	validity := c.Signed.Validity
+	return &x509.Certificate{Raw: der[:len(der)-len(rest)], SerialNumber: c.Signed.SerialNumber, NotBefore: validity.NotBefore, NotAfter: validity.NotAfter}, rest, nil
 }

@@ -40,12 +40,13 @@ type decision struct {
 	why       string
 	events    []plan.Event
 	findings  []plan.Finding
+	expiries  plan.Expiries
 	changesIn time.Duration
 }
 
 // decide is pure.
 func decide(s situation) (*decision, error) {
-	d := &decision{content: s.target.Content().Editable(), why: "the mark that lists the pulled keys is not current"}
+	d := &decision{content: s.target.Content().Editable(), expiries: plan.Expiries{}, why: "the mark that lists the pulled keys is not current"}
 	for _, r := range s.requests {
 		before, own := d.content.Data, r.ownKeys(d.content)
 		result, err := r.producer.Produce(Request{Target: s.target, Inputs: r.inputs, Previous: before.Without(own.Keys()...).With(s.recalled), Now: s.now})
@@ -53,6 +54,7 @@ func decide(s situation) (*decision, error) {
 			return nil, err
 		}
 		d.findings = append(d.findings, result.Findings...)
+		d.expiries.AddAll(result.Expiries)
 		d.changesIn = plan.Sooner(d.changesIn, result.ChangesIn)
 		if r.NamesKeys() {
 			d.content.Data = own.With(result.Data)
@@ -68,6 +70,7 @@ func decide(s situation) (*decision, error) {
 			break
 		}
 	}
+	d.events = append(d.events, source.FieldConflicts(s.target, d.content.Data)...)
 	return d, nil
 }
 

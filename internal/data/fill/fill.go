@@ -38,6 +38,8 @@ type Result struct {
 	Why      string
 	Events   []plan.Event
 	Findings []plan.Finding
+	// Expiries may add to what the usual keys of the sources tell.
+	Expiries plan.Expiries
 	// ChangesIn is how long until the Data would differ by itself. It is zero if it never would.
 	ChangesIn time.Duration
 }

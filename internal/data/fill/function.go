@@ -2,7 +2,6 @@ package fill
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -143,14 +142,14 @@ func (f *filler) isFrozen(target *informers.Object, fills dialect.Fills) bool {
 
 func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills dialect.Fills, p *plan.Plan) error {
 	s := situation{now: time.Now()}
-	p.Expiries = map[object.Ref]time.Time{}
+	p.Expiries = plan.Expiries{}
 	for _, fill := range fills {
 		producer := f.Producers[slices.IndexFunc(f.Producers, func(p Producer) bool { return p.Writer == fill.Writer })]
 		inputs, err := f.readInputs(ctx, cached, fill, producer.Check)
 		if err != nil {
 			return err
 		}
-		maps.Copy(p.Expiries, inputs.Expiries)
+		p.Expiries.AddAll(inputs.Expiries)
 		p.Findings = append(p.Findings, inputs.Refusals...)
 		if len(inputs.Refusals) == 0 {
 			s.requests = append(s.requests, request{fill, producer, inputs.Usable})
@@ -175,6 +174,7 @@ func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills 
 		return err
 	}
 	p.Findings, p.Recheck = append(p.Findings, d.findings...), d.changesIn
+	p.Expiries.AddAll(d.expiries)
 	if !d.isBlocked {
 		p.DesiredState = plan.FingerprintOfData(d.produced)
 		p.Steps = []plan.Step{f.step(fills.FirstSource(cached.Ref()), s.target, d)}

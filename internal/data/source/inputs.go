@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/keyferry/keyferry/internal/data/flow"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/throttle"
-	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/loaded"
 )
 
@@ -34,7 +32,7 @@ type Inputs struct {
 	// Usable has one for each link, unless there are Refusals. The target then stays as it is.
 	Usable   []Input
 	Refusals []plan.Finding
-	Expiries map[object.Ref]time.Time
+	Expiries plan.Expiries
 }
 
 // Load reads the sources that consent, and no other.

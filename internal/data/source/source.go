@@ -108,6 +108,16 @@ func OverwriteWarning(target plan.Subject, source object.Ref, own, incoming obje
 		source, strings.Join(overwritten, ", "))}
 }
 
+// FieldConflicts returns the Event for a write that changes keys which another tool applies.
+func FieldConflicts(target *loaded.Object, data object.Data) []plan.Event {
+	applied := target.Cached().AppliedKeys()
+	changed := slices.DeleteFunc(target.Data.Keys(), func(key string) bool { return !applied.Has(key) || data[key] == target.Data[key] })
+	if len(changed) == 0 {
+		return nil
+	}
+	return []plan.Event{plan.About(target).FieldConflict(applied, "the data under "+strings.Join(changed, ", "))}
+}
+
 var expiry = loaded.Memoize(func(o *loaded.Object) (time.Time, error) {
 	for _, key := range []string{corev1.TLSCertKey, object.CAKey, "cert"} {
 		if bundle := certs.Salvage(o.Data[key].Reveal()); len(bundle) > 0 {
@@ -117,11 +127,11 @@ var expiry = loaded.Memoize(func(o *loaded.Object) (time.Time, error) {
 	return time.Time{}, errors.New("no certificate")
 })
 
-// Expiries returns when the certificates in these Secrets expire. A copy is left out, because its source has the series.
-func Expiries(sources ...*loaded.Object) map[object.Ref]time.Time {
-	expiries := map[object.Ref]time.Time{}
+// Expiries returns when the certificates in these sources expire. A copy is left out, because its source has the series.
+func Expiries(sources ...*loaded.Object) plan.Expiries {
+	expiries := plan.Expiries{}
 	for _, o := range sources {
-		if o == nil || o.Ref().Kind != object.Secret || o.Rules.Copy != nil {
+		if o == nil || o.Rules.Copy != nil {
 			continue
 		}
 		if when, err := expiry(o); err == nil {

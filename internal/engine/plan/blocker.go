@@ -33,3 +33,9 @@ func PusherAmong(functions []Function) (Pusher, error) {
 	}
 	return nil, errors.New("nothing is pushed, since the queue replication is not in --controllers")
 }
+
+// Skipper is a function that passes over some objects which a user may expect it to write. Only explain tells of them.
+type Skipper interface {
+	// Skipped returns a note on a source for each such target.
+	Skipped() []Finding
+}

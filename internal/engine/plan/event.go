@@ -58,6 +58,13 @@ type Event struct {
 	Message string
 }
 
+// FieldConflict returns the Warning for a write to a field that another tool applies. It is sent
+// once, because the write makes the field keyferry's, and nothing shows the conflict afterwards.
+func (s Subject) FieldConflict(applied *slim.Applied, field string) Event {
+	return s.Event(WarningEvent, FieldConflict, "keyferry has changed %s, which %q also sets by server-side apply, so its next apply will fail with a conflict "+
+		"or put its own value back; take the field out of the manifest, or apply with --force-conflicts", field, applied.Manager)
+}
+
 // Event returns an Event about the subject.
 func (s Subject) Event(eventType EventType, reason Reason, format string, args ...any) Event {
 	return Event{Subject: s, Type: eventType, Reason: reason, Message: Printable(fmt.Sprintf(format, args...))}

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/keyferry/keyferry/internal/model/dialect"
@@ -40,6 +41,8 @@ const (
 	NamespaceUnavailable  Reason = "NamespaceUnavailable"
 	RestartsHeld          Reason = "RestartsHeld"
 	RestartBlocked        Reason = "RestartBlocked"
+	RestartUndone         Reason = "RestartUndone"
+	FieldConflict         Reason = "FieldConflict"
 	LimitExceeded         Reason = "LimitExceeded"
 	ReadFailed            Reason = "ReadFailed"
 	WriteFailed           Reason = "WriteFailed"
@@ -56,6 +59,9 @@ const (
 
 // The reasons that only notes have.
 const (
+	Expired     Reason = "Expired"
+	OldPodsLeft Reason = "OldPodsLeft"
+	Skipped     Reason = "Skipped"
 	Frozen      Reason = "Frozen"
 	Kept        Reason = "Kept"
 	KeyMissing  Reason = "KeyMissing"
@@ -79,6 +85,8 @@ type Finding struct {
 	Note    bool
 	// Held marks the note for a target whose deletion or restart is held. Its source has the Warning.
 	Held bool
+	// RollingSince marks the note for a workload whose old pods are being replaced.
+	RollingSince time.Time
 }
 
 // Printable makes a message safe to show. Messages quote what users wrote, and end up in terminals.

@@ -40,8 +40,24 @@ type Plan struct {
 	// Next is the keys to plan again because of what this plan has found.
 	Next Work
 
-	// Expiries has the source Secrets in use that hold a certificate.
-	Expiries map[object.Ref]time.Time
+	Expiries Expiries
+}
+
+// Expiries has the sources in use that hold certificates, each with the time at which the first of those expires.
+type Expiries map[object.Ref]time.Time
+
+// Add keeps the earlier time.
+func (e Expiries) Add(source object.Ref, expiry time.Time) {
+	if known, isKnown := e[source]; !isKnown || expiry.Before(known) {
+		e[source] = expiry
+	}
+}
+
+// AddAll is Add for each of the others.
+func (e Expiries) AddAll(others Expiries) {
+	for source, expiry := range others {
+		e.Add(source, expiry)
+	}
 }
 
 // Only returns a plan that has nothing but the findings.

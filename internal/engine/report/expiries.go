@@ -5,6 +5,7 @@ import (
 	"time"
 	"unique"
 
+	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/object"
 )
 
@@ -35,14 +36,14 @@ func (e *ExpiryTracker) SetExpiries(key QueueKey, expiries map[object.Ref]time.T
 	}
 }
 
-// Expiries returns when the first certificate of each Secret in use expires.
+// Expiries returns when the first certificate of each source in use expires.
 func (e *ExpiryTracker) Expiries() map[object.Ref]time.Time {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	all := map[object.Ref]time.Time{}
+	all := plan.Expiries{}
 	for _, handles := range e.expiries {
 		for _, handle := range handles {
-			all[handle.Value().secret] = time.Unix(handle.Value().unix, 0)
+			all.Add(handle.Value().secret, time.Unix(handle.Value().unix, 0))
 		}
 	}
 	return all

@@ -6,6 +6,9 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/commands/manifest"
 	"github.com/keyferry/keyferry/internal/engine/plan"
@@ -18,6 +21,7 @@ type Outcome string
 // The outcomes that are not a pending write.
 const (
 	InSync          = Outcome(plan.InSync)
+	Rolling Outcome = "rolling"
 	Held    Outcome = "held"
 	Blocked Outcome = "blocked"
 	Note    Outcome = "note"
@@ -25,7 +29,7 @@ const (
 
 // outcomes is in the order of the report.
 var outcomes = []Outcome{
-	Outcome(plan.Create), Outcome(plan.Update), Outcome(plan.Adopt), Outcome(plan.Replace), Outcome(plan.Delete), Outcome(plan.Restart), Held, Blocked, Note, InSync,
+	Outcome(plan.Create), Outcome(plan.Update), Outcome(plan.Adopt), Outcome(plan.Replace), Outcome(plan.Delete), Outcome(plan.Restart), Rolling, Held, Blocked, Note, InSync,
 }
 
 // Item is one step or finding. docs/status.md describes its JSON.
@@ -33,11 +37,13 @@ type Item struct {
 	Queue   string  `json:"queue"`
 	Outcome Outcome `json:"outcome"`
 	// Object is the source of a step, or what a finding is addressed to.
-	Object       object.Ref  `json:"object"`
-	Target       object.Ref  `json:"target,omitzero"`
-	DelaySeconds float64     `json:"delaySeconds,omitempty"`
-	Reason       plan.Reason `json:"reason,omitempty"`
-	Message      string      `json:"message,omitempty"`
+	Object       object.Ref `json:"object"`
+	Target       object.Ref `json:"target,omitzero"`
+	DelaySeconds float64    `json:"delaySeconds,omitempty"`
+	// Since is when a rollout began, in UTC.
+	Since   time.Time   `json:"since,omitzero"`
+	Reason  plan.Reason `json:"reason,omitempty"`
+	Message string      `json:"message,omitempty"`
 	// Location is where the files of status -f have the Object.
 	*manifest.Location
 }
@@ -55,12 +61,12 @@ type Status struct {
 
 // IsPending reports whether the item is a write that is yet to be made.
 func (i Item) IsPending() bool {
-	return !slices.Contains([]Outcome{InSync, Held, Blocked, Note}, i.Outcome)
+	return !slices.Contains([]Outcome{InSync, Rolling, Held, Blocked, Note}, i.Outcome)
 }
 
 // IsPrunable reports whether the item is an unwanted copy that keyferry prune would remove.
 func (i Item) IsPrunable() bool {
-	return (i.Outcome == Held || i.Reason == plan.Kept) && i.Target.HoldsData()
+	return (i.Outcome == Held && i.Reason != plan.Waiting || i.Reason == plan.Kept) && i.Target.HoldsData()
 }
 
 func (i Item) touches(namespace string) bool {
@@ -75,12 +81,13 @@ func (i Item) compareGroup(other Item) int {
 		slices.Index(outcomes, i.Outcome)-slices.Index(outcomes, other.Outcome),
 		cmp.Compare(i.Reason, other.Reason),
 		strings.Compare(i.Message, other.Message),
+		strings.Compare(i.Object.Name, other.Object.Name),
 		i.Object.Compare(other.Object),
 		cmp.Compare(i.DelaySeconds, other.DelaySeconds),
 	)
 }
 
-// Settled reports whether no action is pending or held, and there is no Warning.
+// Settled reports whether nothing is pending, rolling or held, and there is no Warning.
 func (s *Status) Settled() bool {
 	return !slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome != InSync && i.Outcome != Note })
 }
@@ -100,7 +107,7 @@ func (s *Status) HasProblems() bool {
 
 // NextCommands returns the arguments of the commands that look into the first problem, or else the first action.
 func (s *Status) NextCommands() []string {
-	for _, isWanted := range []func(Item) bool{has(Held), has(Blocked), Item.IsPending} {
+	for _, isWanted := range []func(Item) bool{has(Held), has(Blocked), Item.IsPending, has(Rolling)} {
 		i := slices.IndexFunc(s.Items, func(i Item) bool { return isWanted(i) && i.Object.HoldsData() })
 		switch {
 		case i < 0:
@@ -117,14 +124,29 @@ func has(outcome Outcome) func(Item) bool {
 	return func(i Item) bool { return i.Outcome == outcome }
 }
 
-// Sort puts items in the order of the report.
-func Sort(items []Item) {
+// sortItems puts items in the order of the report.
+func sortItems(items []Item) {
 	slices.SortFunc(items, func(a, b Item) int { return cmp.Or(a.compareGroup(b), a.Target.Compare(b.Target)) })
+}
+
+// Distinct sorts the items, and keeps a finding that several plans or queues have only once, under the first queue.
+func Distinct(items []Item) []Item {
+	sortItems(items)
+	seen := sets.New[Item]()
+	return slices.DeleteFunc(items, func(item Item) bool {
+		if item.Outcome != Blocked && item.Outcome != Note {
+			return false
+		}
+		item.Queue = ""
+		isRepeated := seen.Has(item)
+		seen.Insert(item)
+		return isRepeated
+	})
 }
 
 // NewStatus returns the report of these items. Unless it is unabridged, its text names only a few targets of each group.
 func NewStatus(items []Item, unabridged bool) *Status {
-	Sort(items)
+	items = Distinct(items)
 	if items == nil {
 		items = []Item{} // The JSON has a list, and not null.
 	}

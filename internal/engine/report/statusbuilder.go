@@ -1,6 +1,7 @@
 package report
 
 import (
+	"time"
 	"unique"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
@@ -55,7 +56,7 @@ func (b *StatusBuilder) Status() *Status {
 	return status
 }
 
-// ItemsOf returns an item for each step in order, and then one for each finding.
+// ItemsOf returns an item for each step in order, and then one for each finding and each source that has expired.
 func ItemsOf(queue string, p plan.Plan) []Item {
 	var items []Item
 	for _, step := range p.Steps {
@@ -70,10 +71,18 @@ func ItemsOf(queue string, p plan.Plan) []Item {
 		switch {
 		case finding.Held:
 			item.Outcome = Held
+		case !finding.RollingSince.IsZero():
+			item.Outcome, item.Since = Rolling, finding.RollingSince.UTC()
 		case finding.Note:
 			item.Outcome = Note
 		}
 		items = append(items, item)
+	}
+	for source, expiry := range p.Expiries {
+		if time.Now().After(expiry) {
+			message := "a certificate in it expired at " + expiry.UTC().Format(time.RFC3339) + ", and is still passed on; renew it, or take it out"
+			items = append(items, Item{Queue: queue, Outcome: Note, Object: source, Reason: plan.Expired, Message: message})
+		}
 	}
 	return items
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
@@ -83,10 +84,16 @@ func groupsOf(items []Item) [][]Item {
 }
 
 func (i Item) continues(previous Item) bool {
-	if i.aboutItself() && previous.aboutItself() && i.Location == nil && previous.Location == nil {
+	areNamesakes := i.isBesideItsTarget() && previous.isBesideItsTarget() && i.Object.Kind == previous.Object.Kind && i.Object.Name == previous.Object.Name
+	if (areNamesakes || i.aboutItself() && previous.aboutItself()) && i.Location == nil && previous.Location == nil {
 		previous.Object = i.Object
 	}
 	return i.compareGroup(previous) == 0 && i.Target.Kind == previous.Target.Kind
+}
+
+// isBesideItsTarget is true of the copies of one source, for the Routes and ServiceAccounts that use them.
+func (i Item) isBesideItsTarget() bool {
+	return !i.Target.HoldsData() && i.Target.Namespace != "" && i.Target.Namespace == i.Object.Namespace
 }
 
 func (i Item) aboutItself() bool {
@@ -115,6 +122,10 @@ func writeGroup(text *strings.Builder, group []Item, unabridged bool) {
 	}
 	if first.DelaySeconds > 0 {
 		fmt.Fprintf(text, " (after %gs)", first.DelaySeconds)
+	}
+	if first.Outcome == Rolling {
+		earliest := slices.MinFunc(group, func(a, b Item) int { return a.Since.Compare(b.Since) })
+		fmt.Fprintf(text, " (since %s)", earliest.Since.Format(time.RFC3339))
 	}
 	if first.Location != nil {
 		fmt.Fprintf(text, " (%s)", first.Location)

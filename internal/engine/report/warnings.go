@@ -2,6 +2,8 @@ package report
 
 import (
 	"hash/maphash"
+	"slices"
+	"strings"
 	"sync"
 	"unique"
 
@@ -199,15 +201,15 @@ func (c *cohort) examples() examples {
 	return e
 }
 
-// Blocked returns the series of keyferry_blocked.
+// Blocked returns the series of keyferry_blocked. A Warning that several queues have counts under the first.
 func (w *WarningTracker) Blocked() map[metrics.Blocked]bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	blocked := map[metrics.Blocked]bool{}
-	for id, c := range w.cohorts {
-		for _, handle := range c.statements {
-			t := handle.Value().topic
-			blocked[metrics.Blocked{Queue: id.queue, Reason: string(t.reason), Namespace: t.subject.Namespace, Name: t.subject.Name}] = true
+	for t, statements := range w.madeBy {
+		for _, cohorts := range statements {
+			first := slices.MinFunc(cohorts.UnsortedList(), func(a, b *cohort) int { return strings.Compare(a.id.queue, b.id.queue) })
+			blocked[metrics.Blocked{Queue: first.id.queue, Reason: string(t.reason), Namespace: t.subject.Namespace, Name: t.subject.Name}] = true
 		}
 	}
 	return blocked

@@ -16,6 +16,7 @@ import (
 const (
 	crossplaneNamespaceKey = "from.propagate.crossplane.io/namespace"
 	crossplaneNameKey      = "from.propagate.crossplane.io/name"
+	crossplaneUIDKey       = "from.propagate.crossplane.io/uid"
 	crossplaneToPrefix     = "to.propagate.crossplane.io/"
 	oldCrossplanePrefix    = "crossplane.io/propagate-"
 )

@@ -66,10 +66,17 @@ func misspeltIn(key string, kind object.Kind) Name {
 // checkKeys records a problem for the annotations that are misspelt, or that do not belong on this kind of object.
 func (r *reader) checkKeys() {
 	misspelt := map[Name][]string{}
+	var unknown []string
 	for key := range r.meta.Annotations {
 		if dialect := misspeltIn(key, r.self.Kind); dialect != "" {
 			misspelt[dialect] = append(misspelt[dialect], key)
+		} else if isUnknownToItsDialect(key) {
+			unknown = append(unknown, key)
 		}
+	}
+	slices.Sort(unknown)
+	for _, key := range unknown[:min(len(unknown), maxReportedKeys)] {
+		r.messages.unsupported = append(r.messages.unsupported, fmt.Sprintf("%q is no annotation that keyferry knows, and has no effect; correct it, or remove it", key))
 	}
 	for _, dialect := range slices.Sorted(maps.Keys(misspelt)) {
 		keys := slices.Sorted(slices.Values(misspelt[dialect]))
@@ -81,15 +88,30 @@ func (r *reader) checkKeys() {
 
 func misspeltKeyProblem(key string, dialect Name, kind object.Kind) problem {
 	meant := nearestKey(key, dialect)
-	text := fmt.Sprintf("%q is not a known annotation; did you mean %s?", key, meant.key)
-	if key == meant.key {
+	var text string
+	switch {
+	case key == meant.key:
 		text = fmt.Sprintf("%s belongs on a %s, not on a %s; %s", key, describeKinds(meant.kinds), kind, remedyForMisplaced(key, kind))
+	case isClose(strings.ToLower(key), strings.ToLower(meant.key)):
+		text = fmt.Sprintf("%q is not a known annotation; did you mean %s?", key, meant.key)
+	default:
+		text = fmt.Sprintf("%q is not a known annotation; correct it, or remove it", key)
+		meant.scope |= Pushing
 	}
 	// These queues may be off, or may not look at this kind of object, so the replication queue reports this too.
-	if meant.scope&(Serving|Attaching|Restarting) != 0 {
+	if meant.scope&(Serving|Attaching|Restarting) != 0 || meant.scope == Granting && kind != object.Namespace {
 		meant.scope |= Pushing
 	}
 	return problem{dialect: dialect, scope: meant.scope, unknownKey: true, text: text}
+}
+
+// isClose allows an edit for every third letter of the known name, or a longer or shorter form of it.
+func isClose(key, known string) bool {
+	_, name, _ := strings.Cut(key, "/")
+	_, knownName, _ := strings.Cut(known, "/")
+	const shortestStem = 4
+	isOtherForm := len(name) >= shortestStem && (strings.HasPrefix(name, knownName) || strings.HasPrefix(knownName, name))
+	return isOtherForm || match.WithinEdits(key, known, nearMissEdits) || editDistance(key, known) <= len(knownName)/3
 }
 
 // describeKinds names the usual places of an annotation.

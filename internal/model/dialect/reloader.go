@@ -14,9 +14,10 @@ import (
 const (
 	reloaderDomain = "reloader.stakater.com/"
 
-	reloaderAuto   = reloaderDomain + "auto"
-	reloaderSearch = reloaderDomain + "search"
-	reloaderPause  = "deployment." + reloaderDomain + "pause-period"
+	reloaderAuto     = reloaderDomain + "auto"
+	reloaderSearch   = reloaderDomain + "search"
+	reloaderPause    = "deployment." + reloaderDomain + "pause-period"
+	reloaderPausedAt = "deployment." + reloaderDomain + "paused-at"
 
 	// These two are on a Secret or ConfigMap.
 	reloaderMatch  = reloaderDomain + "match"
@@ -49,6 +50,22 @@ func listReloaderKeys() map[string]usage {
 	return keys
 }
 
+// PausedByReloader says what to do about such a Deployment.
+const PausedByReloader = "Reloader paused it, and only Reloader would have resumed it; run kubectl rollout resume, and remove the annotation " + reloaderPausedAt
+
+// IsPausedByReloader reports whether a paused Deployment has Reloader's mark for that.
+func IsPausedByReloader(meta *metav1.ObjectMeta) bool {
+	return meta.Annotations[reloaderPausedAt] != ""
+}
+
+// readUnlessBlank takes an empty value for none, as Reloader does. Charts render those for a value that is not set.
+func readUnlessBlank[T any](r *reader, key string, parse func(string) (T, error)) (value T) {
+	if match.HasItems(r.meta.Annotations[key]) {
+		value, _ = read(r, Restarting, key, parse)
+	}
+	return value
+}
+
 func hasReloaderRules(meta *metav1.ObjectMeta) bool {
 	for key := range meta.Annotations {
 		if _, isRule := reloaderKeys[key]; isRule {
@@ -72,16 +89,16 @@ func readReloader(r *reader, template *metav1.ObjectMeta) map[object.Kind]reload
 	for _, kind := range onSources {
 		keys := reloaderKeysFor(kind)
 		var rules reloaderRules
-		rules.excluded, _ = read(r, Restarting, keys.excluded, match.Objects.PlainGlobs)
+		rules.excluded = readUnlessBlank(r, keys.excluded, match.Objects.PlainGlobs)
 		// As in Reloader, the pod template counts if the workload itself says nothing.
 		if !r.has(reloaderAuto, reloaderSearch, keys.auto, keys.named) {
 			r.meta = template
 		}
-		forAll, _ := read(r, Restarting, reloaderAuto, parseGoBool)
-		forKind, _ := read(r, Restarting, keys.auto, parseGoBool)
+		forAll := readUnlessBlank(r, reloaderAuto, parseGoBool)
+		forKind := readUnlessBlank(r, keys.auto, parseGoBool)
 		rules.auto = forAll || forKind
-		rules.search, _ = read(r, Restarting, reloaderSearch, parseBool)
-		rules.named, _ = read(r, Restarting, keys.named, func(text string) (match.List, error) { return match.Objects.Regexps(text, match.Lookahead) })
+		rules.search = readUnlessBlank(r, reloaderSearch, parseBool)
+		rules.named = readUnlessBlank(r, keys.named, func(text string) (match.List, error) { return match.Objects.Regexps(text, match.Lookahead) })
 		r.meta = own
 		if rules.isOn() {
 			r.addUse()
@@ -122,11 +139,14 @@ func (s Set) HasReloader() bool {
 }
 
 func (s Set) needsReloaderRules(meta *metav1.ObjectMeta) bool {
-	return s.HasReloader() && meta.Annotations[reloaderMatch]+meta.Annotations[reloaderIgnore] != ""
+	return s.HasReloader() && (meta.Annotations[reloaderMatch]+meta.Annotations[reloaderIgnore] != "" || hasReloaderRules(meta))
 }
 
 // readReloaderSource finds nothing invalid, because that would freeze the object's copies.
 func readReloaderSource(r *reader) {
+	if hasReloaderRules(r.meta) {
+		r.addRemark("Reloader's auto, search and reload annotations have no effect on a " + string(r.self.Kind) + "; move them to the workloads that use it")
+	}
 	r.declared.Reloader.Match, _ = parseBool(r.meta.Annotations[reloaderMatch])
 	r.declared.Reloader.Ignore, _ = parseBool(r.meta.Annotations[reloaderIgnore])
 }

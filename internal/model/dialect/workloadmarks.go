@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
 )
@@ -19,15 +21,15 @@ const (
 
 	// A longer mark was not written by keyferry, and counts as absent.
 	maxUsedDataMark = 64 << 10
-	maxRolloutMark  = 2 << 10
+	maxRolloutMark  = 4 << 10
 )
 
 // WorkloadMarks is what keyferry records on a workload. A mark that cannot be read is zero.
 type WorkloadMarks struct {
 	UsedData UsedData
 	Rollout  Rollout
-	// Exist says that the workload has either mark, readable or not.
-	Exist bool
+	// These say which of the two annotations the workload has, readable or not.
+	HasUsedData, HasRollout bool
 }
 
 // UsedData says which data the pods were last started with.
@@ -54,11 +56,11 @@ type Digest struct {
 	Keys, Values string
 }
 
-// Rollout is a restart that holds a place among --max-restarts. The zero Rollout holds none.
+// Rollout is a change of data that has not reached every pod yet. The zero Rollout is none.
 type Rollout struct {
 	Started time.Time
-	// Places has a tag for each source that it counts for.
-	Places []string
+	// Items has the tags of the sources that it counts for, and one item that lists the templates of the old pods.
+	Items []string
 	// Signature shows that keyferry wrote it on this workload.
 	Signature string
 }
@@ -66,7 +68,7 @@ type Rollout struct {
 func readWorkloadMarks(annotations map[string]string) WorkloadMarks {
 	usedData, hasUsedData := annotations[usedDataMark]
 	rollout, hasRollout := annotations[rolloutMark]
-	return WorkloadMarks{UsedData: parseUsedData(usedData), Rollout: parseRollout(rollout), Exist: hasUsedData || hasRollout}
+	return WorkloadMarks{UsedData: parseUsedData(usedData), Rollout: parseRollout(rollout), HasUsedData: hasUsedData, HasRollout: hasRollout}
 }
 
 func parseUsedData(text string) UsedData {
@@ -105,21 +107,32 @@ func parseRollout(text string) Rollout {
 		return Rollout{}
 	}
 	started, err := time.Parse(time.RFC3339, fields[0])
-	places := match.Items(fields[1])
-	if err != nil || len(places) > MaxPlaces {
+	items := match.Items(fields[1])
+	if err != nil || len(items) > 2*MaxPlaces+1 {
 		return Rollout{}
 	}
-	return Rollout{Started: started, Places: places, Signature: fields[2]}
+	return Rollout{Started: started, Items: items, Signature: fields[2]}
 }
 
 func (r Rollout) String() string {
-	if len(r.Places) == 0 {
+	if len(r.Items) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s %s %s", r.Started.UTC().Format(time.RFC3339), strings.Join(r.Places, ","), r.Signature)
+	return fmt.Sprintf("%s %s %s", r.Started.UTC().Format(time.RFC3339), strings.Join(r.Items, ","), r.Signature)
 }
 
 // Annotations returns both marks. An empty value means none.
 func (m WorkloadMarks) Annotations() map[string]string {
 	return map[string]string{usedDataMark: m.UsedData.String(), rolloutMark: m.Rollout.String()}
+}
+
+// RestartedAt returns when keyferry or kubectl last restarted the pods of a template. It is zero if neither has.
+func RestartedAt(template *metav1.ObjectMeta) time.Time {
+	// A time that cannot be read is zero.
+	byKeyferry, _ := time.Parse(time.RFC3339, template.Annotations[RestartedAtMark])
+	byKubectl, _ := time.Parse(time.RFC3339, template.Annotations["kubectl.kubernetes.io/restartedAt"])
+	if byKubectl.After(byKeyferry) {
+		return byKubectl
+	}
+	return byKeyferry
 }

@@ -107,6 +107,7 @@ func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	if isComplete {
 		offered := bundle.Build(key.Ref, inputs.Usable, rules.Injection.Overlap)
 		p.Findings = append(p.Findings, offered.Notes...)
+		p.Expiries.AddAll(offered.Expiries)
 		i.planFields(target, offered, &p)
 	}
 	return p, nil
@@ -128,6 +129,7 @@ func refusalOf(target *endpoint.Endpoint) *plan.Finding {
 func (i *injector) planFields(target *endpoint.Endpoint, offered bundle.Bundle, p *plan.Plan) {
 	changes, now := map[string]string{}, time.Now()
 	var wanted []string
+	var conflicts []plan.Event
 	size := 0
 	for _, field := range target.Fields {
 		result := offered.Replacing(i.memory.OrLast(target.Ref(), field.Bundle), now)
@@ -139,6 +141,9 @@ func (i *injector) planFields(target *endpoint.Endpoint, offered bundle.Bundle, 
 		}
 		if result.PEM != field.Bundle {
 			changes[field.Pointer] = base64.StdEncoding.EncodeToString([]byte(result.PEM.Reveal()))
+			if field.Applied.Has("caBundle") {
+				conflicts = []plan.Event{plan.About(target).FieldConflict(field.Applied, "caBundle")}
+			}
 		}
 		p.Recheck = plan.Sooner(p.Recheck, result.ChangesIn)
 	}
@@ -150,7 +155,7 @@ func (i *injector) planFields(target *endpoint.Endpoint, offered bundle.Bundle, 
 		return
 	}
 	p.Steps = []plan.Step{{
-		Action: plan.Update, Source: from, Target: target.Ref(),
+		Action: plan.Update, Source: from, Target: target.Ref(), Events: conflicts,
 		Why:   plan.Because(plan.OutOfDate, "a caBundle differs from the certificates of its sources"),
 		Write: func(ctx context.Context) error { return i.writer.SetFields(ctx, target.Resource(), target, changes) },
 	}}

@@ -78,7 +78,12 @@ func (f *feeder) countUnwanted(ctx context.Context) ([]object.Ref, error) {
 		}
 		b.total -= b.unwanted[secret]
 		delete(b.unwanted, secret)
-		if count := len(decide(s).unwanted); count > 0 && !s.statesDelete {
+		count := len(decide(s).unwanted)
+		// Nobody can tell whether a namespace that has begun to refuse keyferry still wants its certificates.
+		if f.scope.Lists(secret.Namespace) && f.scope.Unknown(secret.Namespace) != nil {
+			count = len(s.entities)
+		}
+		if count > 0 && !s.statesDelete {
 			b.unwanted[secret] = count
 			b.total += count
 		}

@@ -116,3 +116,40 @@ func TestHeldCertificateKeepsItsHost(t *testing.T) {
 		c.expectHosts(map[*Object]string{&secrets[0]: "h0.example.com", &secrets[1]: "h1.example.com", &secrets[2]: "h2.example.com", &other: ""})
 	})
 }
+
+func TestGatewaysBrakeHoldsWhileANamespaceIsUnknown(t *testing.T) {
+	run(t, func(c *cluster) {
+		refusing := RefuseIn(&c.Fake.Fake)
+		c.Listed = []string{"n0", "n1", "n2"}
+		for _, secret := range c.serve() {
+			c.Delete(secret)
+		}
+		c.Probe()
+		for _, refused := range [][]string{{"n0"}, nil} {
+			refusing.Set(refused...)
+			c.Pass(time.Hour)
+			c.expectCertificates(3)
+			c.Start()
+			c.Pass(time.Hour)
+			c.expectCertificates(3)
+		}
+	})
+}
+
+func TestPruneLeavesAnEntityThatIsWantedAgainAfterItWasListed(t *testing.T) {
+	run(t, func(c *cluster) {
+		secrets := c.serve()
+		c.Stop()
+		for _, secret := range secrets {
+			c.Delete(Named("Ingress", secret.Namespace+"/web"))
+		}
+		c.Command(func(ctx context.Context, functions []kfsync.Function) {
+			list, err := kfsync.PlanPruning(ctx, functions...)
+			c.Must(err)
+			c.Ingress("n0/web", "kong", "tls", "h0.example.com")
+			c.Pass(time.Second)
+			list.Apply(ctx, c.Client, io.Discard)
+		})
+		Equal(t, "certificates by host", c.kong.Served(), Map{"h0.example.com": secrets[0].Data["tls.crt"]})
+	})
+}

@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -30,6 +31,8 @@ type Config struct {
 	DeletionDelay time.Duration
 	// MaxDeletes is how many entities may be unwanted before they are all held. Zero is no limit.
 	MaxDeletes int
+	// Transport is nil for the network.
+	Transport http.RoundTripper
 }
 
 // connect checks the flags, and makes no call.
@@ -56,7 +59,7 @@ func (c Config) connect() (*kong, error) {
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
 	return &kong{base: base, tag: c.Tag, tokenFile: c.TokenFile, client: &http.Client{
-		Transport: lease.Guard(transport),
+		Transport: lease.Guard(cmp.Or[http.RoundTripper](c.Transport, transport)),
 		Timeout:   callTimeout,
 		// A redirect would take the token and the private key elsewhere.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

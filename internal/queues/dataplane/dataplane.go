@@ -36,8 +36,10 @@ var theGateway = object.Ref{Kind: gatewayKind, Name: "kong"}
 type feeder struct {
 	namespaces match.List
 	scope      *scope.Scope
-	secrets    informers.Objects
-	referrers  informers.Cache[*referrer.Referrer]
+	// listed has the namespaces of the scope that are known. It is nil without a scope.
+	listed    informers.Cache[*informers.Namespace]
+	secrets   informers.Objects
+	referrers informers.Cache[*referrer.Referrer]
 	indexes
 	mirror *mirror
 	shared sharedClaimants
@@ -58,10 +60,15 @@ func New(env kfsync.Env, config Config) (kfsync.Function, error) {
 func newFeeder(env kfsync.Env, config Config, gateway gateway) kfsync.Function {
 	secrets, referrers := env.Caches.Secrets(), referrer.Watch(env.Caches.Factory(), config.IngressClass)
 	indexes := newIndexes(secrets.Cache, referrers, config.Namespaces)
+	var listed informers.Cache[*informers.Namespace]
+	if env.Caches.Factory().Scope != nil {
+		listed = env.Caches.Namespaces()
+	}
 	return plan.NewFunction(Queue, func() plan.Term {
 		return &feeder{
 			namespaces:    config.Namespaces,
 			scope:         env.Caches.Factory().Scope,
+			listed:        listed,
 			secrets:       secrets,
 			referrers:     referrers,
 			indexes:       indexes,

@@ -69,7 +69,7 @@ type alternative struct {
 
 // fitsBeside reports whether Kong would accept the alternative together with that certificate.
 func (a alternative) fitsBeside(certificate object.Value) bool {
-	first, second := certs.Salvage(certificate.Reveal()), certs.Salvage(a.certificate.Reveal())
+	first, second := certs.Salvage(certificate.Reveal()).Parsed(), certs.Salvage(a.certificate.Reveal()).Parsed()
 	return len(first) == 0 || len(second) == 0 || first[0].PublicKeyAlgorithm != second[0].PublicKeyAlgorithm
 }
 

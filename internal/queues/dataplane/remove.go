@@ -2,9 +2,12 @@ package dataplane
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/loaded"
 )
 
 // consultBrake brings the brake up to date if it bears on the decision, or the decision on it.
@@ -53,7 +56,7 @@ func (f *feeder) planHeld(s situation, unwanted []*entity, p *plan.Plan) {
 		f.brake.maxDeletes))
 	for _, e := range unwanted {
 		p.Findings = append(p.Findings, s.subject.Held(plan.DeletionHeld, e.ref, s.whyUnwanted(e)))
-		p.Prunable = append(p.Prunable, plan.Prunable{CopyOf: s.subject, StaysBecause: plan.DeletionHeld, Removal: plan.Deletion, Step: f.deleteStep(s, e)})
+		p.Prunable = append(p.Prunable, plan.Prunable{CopyOf: s.subject, StaysBecause: plan.DeletionHeld, Removal: plan.Deletion, Step: f.pruneStep(s, e)})
 	}
 }
 
@@ -88,4 +91,24 @@ func (f *feeder) deleteStep(s situation, e *entity) plan.Step {
 			return f.mirror.delete(ctx, e)
 		},
 	}
+}
+
+// pruneStep leaves an entity that is wanted again by the time that a person has agreed.
+func (f *feeder) pruneStep(s situation, e *entity) plan.Step {
+	step, secret := f.deleteStep(s, e), s.subject.Ref
+	remove := step.Write
+	step.Write = func(ctx context.Context) error {
+		if err := loaded.Confirm(ctx, f.secrets, secret, f.secrets.Alive(secret)); err != nil {
+			return err
+		}
+		now, err := f.observe(ctx, secret)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(decide(now).unwanted, func(unwanted *entity) bool { return unwanted.ref == e.ref }) {
+			return fmt.Errorf("%w: %s is wanted again", plan.ErrOutdated, e.ref)
+		}
+		return remove(ctx)
+	}
+	return step
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func (f *feeder) Inputs() []plan.Input {
-	return []plan.Input{
+	inputs := []plan.Input{
 		plan.AtStart(plan.Work{listing: sharedLane}),
 		plan.OnChange(f.referrers, f.referrerChanged),
 		plan.OnChange(f.secrets.Cache, func(change slim.Change[*informers.Object], work plan.Work) {
@@ -20,6 +20,18 @@ func (f *feeder) Inputs() []plan.Input {
 				f.secretChanged(secret, work)
 			}
 		}),
+	}
+	if f.listed != nil {
+		inputs = append(inputs, plan.OnChange(f.listed, f.namespaceChanged))
+	}
+	return inputs
+}
+
+// namespaceChanged has everything counted and planned again when keyferry gains or loses the right to read a namespace.
+func (f *feeder) namespaceChanged(change slim.Change[*informers.Namespace], work plan.Work) {
+	if !change.Initial {
+		f.brake.everythingChanged()
+		work[listing] = sharedLane
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/keyferry/keyferry/internal/data/bundle"
+	"github.com/keyferry/keyferry/internal/data/certs"
 	"github.com/keyferry/keyferry/internal/data/fill"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
@@ -26,6 +27,7 @@ func produceBundle(r fill.Request) (fill.Result, error) {
 		Name:      "the bundle",
 		Why:       "the bundle differs from the certificates of its sources",
 		Findings:  offered.Notes,
+		Expiries:  offered.Expiries,
 		ChangesIn: next.ChangesIn,
 	}
 	if slices.Contains(javaExtensions, strings.ToLower(path.Ext(injection.Key))) {
@@ -35,7 +37,16 @@ func produceBundle(r fill.Request) (fill.Result, error) {
 	if injection.TruststoreKey == "" {
 		return result, nil
 	}
-	store, err := next.Certificates.Truststore()
+	var readable certs.Bundle
+	for i, certificate := range next.Certificates {
+		if err := certs.CheckForJava(certificate); err != nil {
+			result.Findings = append(result.Findings, plan.About(r.Target).Warning(plan.InvalidCertificate,
+				"certificate %d of the bundle is left out of the truststore, since Java cannot read it: %v; replace it, or take it out of its source", i+1, err))
+			continue
+		}
+		readable = append(readable, certificate)
+	}
+	store, err := readable.Truststore()
 	value := object.NewValue(store)
 	value.Binary = r.Target.Ref().Kind == object.ConfigMap
 	result.Data[injection.TruststoreKey] = value

@@ -224,3 +224,36 @@ func TestServiceCAOutsideTheListSaysSo(t *testing.T) {
 		h.ExpectWarning(target, "SourceUnavailable", "namespace cert-manager is not in --namespaces")
 	})
 }
+
+func TestSourceWithOnlyAServingCertificateSuggestsItsKey(t *testing.T) {
+	run(t, func(h *harness.Harness) {
+		pair, target := certtest.NewCA(), ConfigMap("src/trust", nil, from, "tls")
+		h.Create(Secret("src/tls", Map{"tls.crt": pair.PEM, "tls.key": pair.KeyPEM}, allow, "src"), target)
+		h.ExpectWarning(target, "SourceUnusable", "ca.crt", "write #tls.crt")
+		h.Annotate(target, from, "tls#tls.crt")
+		h.ExpectData(target, Map{"ca.crt": pair.PEM})
+	})
+}
+
+func TestExpiredRootHasANoteAndTheMetric(t *testing.T) {
+	run(t, func(h *harness.Harness) {
+		expired, valid := certtest.SelfSigned(certtest.Spec{CA: true, Lifetime: -time.Hour}), certtest.NewCA()
+		h.Create(ConfigMap("src/roots", Map{"roots.pem": valid.PEM + expired.PEM}, allow, "*"), ConfigMap("team-a/trust", nil, from, "configmap:src/roots#roots.pem"))
+		h.Pass(time.Second)
+		Contains(t, h.Status(), "note     ConfigMap src/roots", "Expired: a certificate in it expired at "+expired.X509.NotAfter.Format(time.RFC3339))
+		Contains(t, h.Metrics(), fmt.Sprintf(`keyferry_certificate_expiry_timestamp_seconds{name="roots",namespace="src",object_namespace="src"} %g`, float64(expired.X509.NotAfter.Unix())))
+	})
+}
+
+func TestRootThatJavaCannotReadIsLeftOutOfTheTruststore(t *testing.T) {
+	run(t, func(h *harness.Harness) {
+		good, odd := certtest.NewCA().PEM, certtest.Odd("explicit-curve")
+		h.Create(ConfigMap("src/roots", Map{"good": good, "odd": odd}, allow, "*"))
+		both := Secret("team-a/both", nil, from, "configmap:src/roots#*", "keyferry.io/inject-ca-pkcs12", "store")
+		onlyGood := Secret("team-a/good", nil, from, "configmap:src/roots#good", "keyferry.io/inject-ca-pkcs12", "store")
+		h.Create(both, onlyGood)
+		h.ExpectWarning(both, "InvalidCertificate", "left out of the truststore", "explicit parameters")
+		Contains(t, h.Get(both).Data["ca.crt"], good, odd)
+		Equal(t, "store", h.Get(both).Data["store"], h.Get(onlyGood).Data["store"])
+	})
+}

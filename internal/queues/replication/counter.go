@@ -3,6 +3,7 @@ package replication
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -31,6 +32,8 @@ type counter struct {
 	unwantedCopies, leavingCopies sets.Set[object.Ref]
 	successors                    map[object.Ref]successor
 	lists                         listWitnesses
+	// names has those of the leaving copies.
+	names sets.Set[string]
 }
 
 // copyCount is the result of a counter.
@@ -39,13 +42,20 @@ type copyCount struct {
 	// unwanted counts the copies that the source has no claim on.
 	unwanted int
 	// leaving counts those of them that go after the delay, unless they are held.
-	leaving   int
-	emptyList emptyList
-	hold      plan.Reason
-	successor successor
+	leaving int
+	// unseen is how many more there could be in the namespaces that keyferry cannot read.
+	unseen int
+	// sourceWait is the shortest missing-source-delay of the leaving copies, and started is when this state of the source was first counted.
+	sourceWait time.Duration
+	started    time.Time
+	emptyList  emptyList
+	hold       plan.Reason
+	successor  successor
 	// absence is for a source that is missing.
 	absence *absence
 }
+
+const longestDuration = time.Duration(math.MaxInt64)
 
 // successor is a leaving copy with push rules of its own, which is about to become a source.
 type successor struct {
@@ -152,11 +162,14 @@ func (r *replicator) countFor(ctx context.Context, source object.Ref) (copyCount
 
 // update brings a locked counter up to date.
 func (r *replicator) update(ctx context.Context, source object.Ref, c *counter) error {
+	// A namespace that becomes known during the count may have been counted only in part.
+	unknown := r.scope.CountUnknown()
 	pending, state := r.counters.takeChanges(source), r.stateOf(source)
 	previous, wasCounted := c.copyCount, c.counted
 	if !c.counted || state != c.source {
 		c.unwantedCopies, c.leavingCopies = sets.New[object.Ref](), sets.New[object.Ref]()
 		c.successors, c.lists, c.absence = map[object.Ref]successor{}, listWitnesses{}, &absence{}
+		c.names, c.started, c.sourceWait = sets.New[string](), time.Now(), longestDuration
 		pending = changes{copies: sets.New[object.Ref](), namespaces: true}
 		for _, replica := range r.copiesBySource.Get(source) {
 			pending.copies.Insert(replica.Ref())
@@ -177,6 +190,7 @@ func (r *replicator) update(ctx context.Context, source object.Ref, c *counter) 
 	if pending.namespaces {
 		c.emptyList = r.findEmptyList(state.current, c.lists)
 	}
+	c.unseen = max(unknown, r.scope.CountUnknown()) * len(c.names)
 	c.hold = r.policy.holdFor(c.copyCount)
 	c.successor = c.firstSuccessor()
 	if wasCounted && (c.hold != previous.hold || c.successor != previous.successor) {
@@ -197,6 +211,8 @@ func (c *counter) classify(source object.Ref, s *situation) {
 		return
 	}
 	c.leavingCopies.Insert(s.target)
+	c.names.Insert(s.target.Name)
+	c.sourceWait = min(c.sourceWait, s.retention().MissingSourceDelay.Duration)
 	if len(s.existing.Rules.PushesOnceReleased()) > 0 {
 		c.successors[s.target] = successor{copy: s.existing, delay: s.deletionDelay().Duration}
 	}

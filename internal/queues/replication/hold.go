@@ -3,6 +3,7 @@ package replication
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
@@ -18,7 +19,7 @@ func (p *Policy) holdFor(count copyCount) plan.Reason {
 		return ""
 	case count.emptyList.exists():
 		return plan.NothingSelected
-	case p.MaxDeletes > 0 && count.leaving > p.MaxDeletes:
+	case p.MaxDeletes > 0 && count.leaving > 0 && count.leaving+count.unseen > p.MaxDeletes:
 		return plan.DeletionHeld
 	}
 	return ""
@@ -29,7 +30,21 @@ func (s *situation) isHeld() bool {
 }
 
 func hold(s *situation) decision {
-	return stayUntilPruned(s, s.sourceSubject().Held(s.count.hold, s.target, s.whyUnwanted()))
+	held := s.sourceSubject().Held(s.count.hold, s.target, s.whyUnwanted())
+	d := stayUntilPruned(s, held)
+	// With this reason, no command suggests to prune it.
+	if s.count.waitsForSource() > 0 {
+		d.findings[0].Reason = plan.Waiting
+	}
+	return d
+}
+
+// waitsForSource returns how much of the missing-source-delay is left, if the source is missing.
+func (c copyCount) waitsForSource() time.Duration {
+	if c.source.current != nil || c.leaving == 0 {
+		return 0
+	}
+	return max(0, c.sourceWait-time.Since(c.started))
 }
 
 // planUnwantedCopies reports on the unwanted copies of a source, which may be gone, and wakes them when a hold begins or ends.
@@ -47,6 +62,7 @@ func (r *replicator) planUnwantedCopies(ctx context.Context, source object.Ref) 
 	p := plan.Plan{PendingDeletions: c.leaving, Next: plan.Work{}}
 	if c.hold != "" {
 		p.Findings = []plan.Finding{r.policy.holdWarning(source, c.copyCount)}
+		p.Recheck = c.waitsForSource()
 	}
 	lane := plan.LaneOf(source)
 	if c.mustWake {
@@ -74,6 +90,19 @@ func (p *Policy) holdWarning(source object.Ref, count copyCount) plan.Finding {
 	if count.hold == plan.NothingSelected {
 		return subject.Warning(plan.NothingSelected, "%s, so keyferry holds %s and deletes nothing; correct the list, %s",
 			count.emptyList, plan.Copies(count.unwanted), waysOut)
+	}
+	if count.waitsForSource() > 0 {
+		// Only a leader that saw the source go knows when that was.
+		until := "for " + count.sourceWait.String() + " from its deletion"
+		if count.source.last != nil {
+			until = "until " + count.started.Add(count.sourceWait).UTC().Format(time.RFC3339)
+		}
+		return subject.Warning(plan.DeletionHeld, "the source is missing, and its %s wait for it %s, as its missing-source-delay says; create it again; "+
+			"if it is not back by then, they are held by --max-deletes=%d", plan.Copies(count.leaving), until, p.MaxDeletes)
+	}
+	if count.leaving <= p.MaxDeletes {
+		return subject.Warning(plan.DeletionHeld, "keyferry holds %s, since those in the namespaces that it cannot read may make it more than --max-deletes=%d; "+
+			"let it read them, or take them out of --namespaces, %s", plan.Copies(count.leaving), p.MaxDeletes, waysOut)
 	}
 	wantAgain := "make the source select them again"
 	if count.source.current == nil {

@@ -481,3 +481,81 @@ func TestRefusedSourceThatIsDeletedHasOneWarning(t *testing.T) {
 		Lacks(t, c.Metrics(), "keyferry_blocked")
 	})
 }
+
+func TestBrakeHoldsWhileANamespaceIsUnknown(t *testing.T) {
+	for _, changesLeader := range []bool{false, true} {
+		run(t, func(c *cluster) {
+			refusing := RefuseIn(&c.Fake.Fake)
+			c.Listed = []string{"src", "team-a", "app-0", "app-1", "app-2", "app-3", "app-4"}
+			source := Secret("src/s", one, to, "app-*")
+			copies := c.fanOut(5, source)
+			c.Probe()
+			c.Annotate(source, to, "team-a")
+			c.ExpectWarning(source, "DeletionHeld", "5 copies")
+
+			refusing.Set("app-0", "app-1", "app-2")
+			if changesLeader {
+				c.Start()
+			}
+			c.expectAllUnchanged(copies)
+			c.ExpectWarning(source, "DeletionHeld", "2 copies", "namespaces that it cannot read")
+			refusing.Set()
+			c.expectAllUnchanged(copies)
+			c.ExpectWarning(source, "DeletionHeld", "5 copies")
+		})
+	}
+}
+
+func TestFewUnwantedCopiesGoThoughANamespaceIsUnknown(t *testing.T) {
+	run(t, func(c *cluster) {
+		RefuseIn(&c.Fake.Fake).Set("other")
+		c.Listed = []string{"src", "other", "app-0", "app-1", "app-2"}
+		source := Secret("src/s", one, to, "app-*")
+		copies := c.fanOut(3, source)
+		c.Annotate(source, to, "app-0")
+		c.Pass(pastDelay)
+		c.ExpectAbsent(copies[1:]...)
+		c.Stop()
+	})
+}
+
+func TestPruneLeavesACopyThatIsWantedAgainAfterItWasListed(t *testing.T) {
+	for name, correct := range map[string]func(*cluster, Object){
+		"by its source": func(c *cluster, source Object) { c.Annotate(source, selector, "env") },
+		"by its namespace": func(c *cluster, _ Object) {
+			c.EditNamespace("app-0", func(n *corev1.Namespace) { n.Labels = Map{"env": "dev"} })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(c *cluster) {
+				source := Secret("src/s", one, selector, "env=prod")
+				copies := c.fanOut(5, source)
+				c.Stop()
+				c.Annotate(source, selector, "env=dev")
+				c.Command(func(ctx context.Context, functions []kfsync.Function) {
+					list, err := kfsync.PlanPruning(ctx, functions...)
+					c.Must(err)
+					correct(c, source)
+					c.Pass(time.Second)
+					var said strings.Builder
+					list.Apply(ctx, c.Client, &said)
+					Contains(t, said.String(), copies[0].String(), "changed after it was listed")
+				})
+				c.ExpectUnchanged(copies[0])
+			})
+		})
+	}
+}
+
+func TestHoldWithinTheMissingSourceDelayAdvisesNothingDestructive(t *testing.T) {
+	run(t, func(c *cluster) {
+		source := Secret("src/s", one, to, "app-*", missingDelay, "1h")
+		c.fanOut(5, source)
+		c.Delete(source)
+		until := time.Now().Add(time.Hour).UTC().Format(time.RFC3339)
+		Lacks(t, c.ExpectWarning(source, "DeletionHeld", "wait for it until "+until, "create it again"), "prune")
+		Lacks(t, c.Status()+fmt.Sprint(c.Preview().NextCommands()), "prune")
+		c.Pass(time.Hour)
+		c.ExpectWarning(source, "DeletionHeld", "keyferry prune")
+	})
+}

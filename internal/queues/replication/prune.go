@@ -1,7 +1,11 @@
 package replication
 
 import (
+	"context"
+	"fmt"
+
 	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/watch/loaded"
 )
 
 // decidePruning decides what keyferry prune does with a copy that the daemon leaves in place.
@@ -38,5 +42,24 @@ func (r *replicator) prunable(s *situation, staysBecause plan.Reason) []plan.Pru
 	if d.action == "" {
 		return nil
 	}
-	return []plan.Prunable{{CopyOf: s.sourceSubject(), StaysBecause: staysBecause, Removal: d.removal, Step: r.step(s, d)}}
+	step := r.step(s, d)
+	remove := step.Write
+	step.Write = func(ctx context.Context) error {
+		if err := r.confirmUnchanged(ctx, s); err != nil {
+			return err
+		}
+		return remove(ctx)
+	}
+	return []plan.Prunable{{CopyOf: s.sourceSubject(), StaysBecause: staysBecause, Removal: d.removal, Step: step}}
+}
+
+// confirmUnchanged fails if the source or the namespace has changed since the copy was listed, which may be a correction.
+func (r *replicator) confirmUnchanged(ctx context.Context, s *situation) error {
+	if err := loaded.Confirm(ctx, r.objects, s.marks.Source, r.objects.Alive(s.marks.Source)); err != nil {
+		return err
+	}
+	if r.stateOf(s.marks.Source).current != s.source.current || r.namespaces.Get(s.namespace.Ref()) != s.namespace {
+		return fmt.Errorf("%w: the source or the namespace has changed", plan.ErrOutdated)
+	}
+	return nil
 }

@@ -3,6 +3,7 @@ package replication
 import (
 	"fmt"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -310,4 +311,39 @@ func TestEmptiedPullTargetDoesNotEmptyItsCopies(t *testing.T) {
 		c.Edit(upstream, func(o *Object) { *o = o.Annotated(allowPull, "src").Holding(Map{"k": ""}) })
 		c.ExpectData(replica, Map{"k": ""})
 	})
+}
+
+func TestReflectorsListsWithNothingInCommonHaveANote(t *testing.T) {
+	for auto, allowed := range (Map{"team-a": "team-b", "team-.*": "oth.*", "src,team-a": "src,team-b"}) {
+		run(t, func(c *cluster) {
+			c.Create(Secret("src/s", one, reflectorSource(reflector+"reflection-auto-namespaces", auto, reflector+"reflection-allowed-namespaces", allowed)...))
+			c.Start()
+			Contains(t, c.Status(), "no namespace is both allowed and selected")
+		})
+	}
+}
+
+func TestKeyThatItsDialectDoesNotHaveGetsANote(t *testing.T) {
+	run(t, func(c *cluster) {
+		const dropped = reflector + "secret-reflection-enabled"
+		c.Create(Secret("src/old", one, dropped, "true"), ConfigMap("src/old", one, "kubed.appscode.com/watch", "true"))
+		c.Create(Secret("src/marked", one, "updater.gpu-ninja.com/template-hash", "1", "cert-utils-operator.redhat-cop.io/java-keystores-creation-timestamp", "1"))
+		c.Start()
+		Contains(t, c.Status(), dropped, "kubed.appscode.com/watch")
+		Lacks(t, c.Status(), "src/marked")
+	})
+}
+
+func TestUnknownKeyIsOneLineWithASuggestionOnlyIfItIsClose(t *testing.T) {
+	for key, suggests := range map[string]bool{"owner": false, "zzz": false, "replicate": true, "pull-form": true, "key": true} {
+		run(t, func(c *cluster) {
+			source := Secret("src/s", one, "keyferry.io/"+key, "x", pullFrom, "other/s")
+			c.Create(source)
+			c.Start()
+			line := c.ExpectWarning(source, "InvalidAnnotation", key)
+			Equal(t, "whether there is a suggestion in "+line, strings.Contains(line, "did you mean"), suggests)
+			Equal(t, "lines in "+c.Status(), strings.Count(c.Status(), "is not a known annotation"), 1)
+			Equal(t, "series", strings.Count(c.Metrics(), `reason="InvalidAnnotation"} 1`), 1)
+		})
+	}
 }

@@ -110,7 +110,7 @@ func (r *replicator) pushFindings(o *loaded.Object) []plan.Finding {
 		return append(findings, filterFindings(o)...)
 	}
 	switch list := r.findEmptyList(o.Cached(), listWitnesses{}); {
-	case !list.exists() && slices.ContainsFunc(pushes, r.hasNothingInCommon):
+	case !list.exists() && slices.ContainsFunc(pushes, func(push dialect.Push) bool { return r.hasNothingInCommon(push, o.Namespace) }):
 		findings = append(findings, subject.Note(plan.NoEffect,
 			"no namespace is both allowed and selected for automatic reflection, so no copy is made; correct one of the two"))
 	// If the source has copies to hold, planUnwantedCopies gives the Warning.
@@ -136,6 +136,7 @@ func (r *replicator) unlistedNamespaces(source *informers.Object) []string {
 	return sets.List(unlisted)
 }
 
-func (r *replicator) hasNothingInCommon(push dialect.Push) bool {
-	return push.Intersects() && !slices.ContainsFunc(r.namespacesWithin(push), func(n *informers.Namespace) bool { return push.Selects(n.Name, n.Labels) })
+// hasNothingInCommon passes over the source's own namespace, which gets no copy.
+func (r *replicator) hasNothingInCommon(push dialect.Push, own string) bool {
+	return push.Intersects() && !slices.ContainsFunc(r.namespacesWithin(push), func(n *informers.Namespace) bool { return n.Name != own && push.Selects(n.Name, n.Labels) })
 }

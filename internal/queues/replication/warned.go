@@ -22,19 +22,8 @@ type warnedTargets struct {
 func (w *warnedTargets) set(target object.Ref, isWarned bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	setMember(w.byName, nameOf(target), target.Namespace, isWarned)
-	setMember(w.byNamespace, target.Namespace, nameOf(target), isWarned)
-}
-
-func setMember[Key, Member comparable](groups map[Key]sets.Set[Member], key Key, member Member, isMember bool) {
-	switch {
-	case isMember && groups[key] == nil:
-		groups[key] = sets.New(member)
-	case isMember:
-		groups[key].Insert(member)
-	case groups[key].Delete(member).Len() == 0:
-		delete(groups, key)
-	}
+	object.SetMember(w.byName, nameOf(target), target.Namespace, isWarned)
+	object.SetMember(w.byNamespace, target.Namespace, nameOf(target), isWarned)
 }
 
 func (w *warnedTargets) named(name copyName) []object.Ref {

@@ -20,11 +20,13 @@ import (
 )
 
 const (
-	optIn     = "keyferry.io/restart-on-change"
-	to        = "keyferry.io/replicate-to"
-	allowPull = "keyferry.io/allow-pull"
-	usedData  = "state.keyferry.io/used-data"
-	rollout   = "state.keyferry.io/rollout"
+	optIn       = "keyferry.io/restart-on-change"
+	to          = "keyferry.io/replicate-to"
+	allowPull   = "keyferry.io/allow-pull"
+	pullFrom    = "keyferry.io/pull-from"
+	restartedAt = "state.keyferry.io/restarted-at"
+	usedData    = "state.keyferry.io/used-data"
+	rolloutKey  = "state.keyferry.io/rollout"
 
 	delay     = 10 * time.Second
 	pastDelay = delay + time.Second
@@ -91,9 +93,20 @@ func (c *cluster) edit(o Object, change func(*appsv1.Deployment)) {
 
 func (c *cluster) finish(workloads ...Object) {
 	c.T.Helper()
+	c.setStatus(available, workloads)
+}
+
+// stick leaves each with an old pod that is ready, and a new one that is not.
+func (c *cluster) stick(workloads ...Object) {
+	c.T.Helper()
+	c.setStatus(appsv1.DeploymentStatus{Replicas: 2, UpdatedReplicas: 1, AvailableReplicas: 1}, workloads)
+}
+
+func (c *cluster) setStatus(status appsv1.DeploymentStatus, workloads []Object) {
+	c.T.Helper()
 	for _, o := range workloads {
 		c.edit(o, func(d *appsv1.Deployment) {
-			d.Status = available
+			d.Status = status
 			d.Status.ObservedGeneration = d.Generation
 		})
 	}
@@ -119,13 +132,13 @@ func (c *cluster) expectRestarts(want int) []Object {
 	return c.restarts()
 }
 
-// teams creates n namespaces, each with a Deployment that uses the object of that name.
-func (c *cluster) teams(n int, used Object) []Object {
+// teams creates n namespaces, each with a Deployment that uses the objects of those names.
+func (c *cluster) teams(n int, used ...Object) []Object {
 	c.T.Helper()
 	var all []Object
 	for i := range n {
 		c.Namespaces(fmt.Sprint("team-", i))
-		all = append(all, c.deploy(web(fmt.Sprint("team-", i)), used))
+		all = append(all, c.deploy(web(fmt.Sprint("team-", i)), used...))
 	}
 	return all
 }

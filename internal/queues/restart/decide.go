@@ -1,101 +1,234 @@
 package restart
 
 import (
+	"cmp"
 	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
 )
 
-// decision is what becomes of a workload. It has marks, or restarts, or neither.
+// decision is what becomes of a workload. It has marks, or a restart, or neither.
 type decision struct {
 	// marks is set if they are to be written without a restart.
 	marks *dialect.WorkloadMarks
 	why   plan.Why
-
-	// changed has the objects whose data the pods do not have.
-	changed  []object.Ref
-	restarts bool
-	// current is the mark for the data as it is now.
-	current dialect.UsedData
-
+	// restart is set if one may begin once the delay has passed.
+	restart *restart
+	delay   plan.Delay
+	// recheck is how long until the decision would differ by time alone.
+	recheck  time.Duration
+	isInSync bool
 	findings []plan.Finding
+	notes    notes
 }
 
-// decide is pure. Whether the restart gets a place is decided afterwards.
-func decide(s situation) decision {
+// restart is a rollout to begin, which has no time yet.
+type restart struct {
+	request
+	rollout rollout
+}
+
+// waitingPeriod finds a change in who serves a waiting workload, which no event of its own tells.
+const waitingPeriod = time.Minute
+
+// decide is pure.
+func decide(s situation) *decision {
 	w := s.workload
-	subject, rules := plan.About(w), w.Rules
-	d := decision{findings: subject.Diagnostics(&rules.Diagnostics)}
-	switch err := rules.Err(dialect.Restarting); {
+	subject := plan.About(w)
+	d := &decision{findings: subject.Diagnostics(&w.Rules.Diagnostics), notes: notes{objects: s.objects, changedAt: s.changedAt}}
+	present := s.key.verified(w, s.marks.Rollout)
+	switch err := w.Rules.Err(dialect.Restarting); {
 	case err != nil:
 		return d.with(subject.Invalid(err))
 	case s.pastLimit != nil:
 		return d.with(subject.PastLimit(s.pastLimit))
-	case !rules.IsOn() && rules.Marks.Exist:
-		d.marks, d.why = &dialect.WorkloadMarks{}, plan.Because(plan.AnnotationRemoved, "the workload no longer asks to be restarted, so the marks are removed")
-		return d
-	case !rules.IsOn():
-		return d
+	case !w.Rules.IsOn():
+		return d.decideOptedOut(s, present)
 	case s.key == signingKey{}:
 		return d.with(subject.Note(plan.Waiting, "the key for its mark does not exist yet, or cannot be used"))
-	case len(s.followed) == 0 && rules.IsNarrowed():
-		d = d.with(subject.Warning(plan.NothingSelected,
-			`keyferry.io/restart-on-change matches no Secret or ConfigMap that the pods use; write "true", or correct the names`))
+	case len(s.followed) == 0 && w.Rules.IsNarrowed():
+		d.with(subject.Warning(plan.NothingSelected, `keyferry.io/restart-on-change matches no Secret or ConfigMap that the pods use; write "true", or correct the names`))
 	}
+	if w.Pods.Obstacle == dialect.PausedByReloader && len(s.data.changed) == 0 {
+		d.with(subject.Note(plan.RestartBlocked, "the workload cannot be restarted, since %s", w.Pods.Obstacle))
+	}
+	d.notes = s.nextNotes()
+	d.decideDelay(s)
 
-	marks := dialect.WorkloadMarks{Rollout: s.key.rolloutOf(w)}
-	marks.UsedData, d.current, d.changed = compare(s)
-	d.why = plan.Because(plan.NotRecorded, "the mark does not say yet which data the pods have, and is written without a restart")
-	// A rollout whose data has changed again keeps its place, so that it is the first to get the correction.
-	if len(marks.Rollout.Places) > 0 && w.Pods.IsFinished() && len(d.changed) == 0 {
-		marks.Rollout, d.why = dialect.Rollout{}, plan.Because(plan.RolloutFinished, "the rollout has finished, and gives up its place among --max-restarts")
+	next := present.after(w.Pods)
+	if s.data.isRollingOut && len(s.olderTemplates) > 0 {
+		next.started, next.oldTemplates = cmp.Or(next.started, s.newTemplate.seen), joinTemplates(next.oldTemplates, s.olderTemplates)
 	}
+	d.decideMarks(s, s.data.inPods, present, next)
+	d.reportRollout(s, next)
 	switch {
-	case !maps.Equal(marks.Annotations(), rules.Marks.Annotations()):
-		d.marks = &marks
-	case len(d.changed) > 0 && w.Pods.Obstacle != "":
-		return d.with(subject.Warning(plan.RestartBlocked, "%s has changed, but the workload is not restarted, since %s", describe(d.changed), w.Pods.Obstacle))
+	case d.marks != nil:
+	case len(s.data.changed) == 0:
+		d.isInSync = !next.exists()
+	case w.Pods.Obstacle != "":
+		d.with(subject.Warning(plan.RestartBlocked, "%s has changed, but the workload is not restarted, since %s", describe(s.data.changed), w.Pods.Obstacle))
 	default:
-		d.restarts = len(d.changed) > 0
+		d.decideRestart(s, next)
 	}
 	return d
 }
 
-func (d decision) with(finding plan.Finding) decision {
+func (d *decision) with(finding plan.Finding) *decision {
 	d.findings = append(d.findings, finding)
 	return d
 }
 
-// compare returns the mark for what the pods have, the mark for what they would have after a restart, and the objects in which the two differ.
-func compare(s situation) (inPods, current dialect.UsedData, changed []object.Ref) {
-	tag := s.key.tagFor(s.workload)
-	inPods = dialect.UsedData{KeyTag: tag, Objects: map[dialect.LocalRef]dialect.Digest{}}
-	current = dialect.UsedData{KeyTag: tag, Objects: map[dialect.LocalRef]dialect.Digest{}}
-	marked := s.workload.Rules.Marks.UsedData
-	for _, f := range s.followed {
-		before, isMarked := marked.Objects[f.ref]
-		// With another key or another choice of keys, the two digests say nothing about each other.
-		isKnown := isMarked && marked.KeyTag == tag && before.Keys == f.digest.Keys
-		now := f.digest
-		switch {
-		case f.object != nil:
-		case isKnown:
-			now = before
-		case f.use.IsOptional:
-			now.Values = absent
-		default:
-			// No pod starts until the object exists, so each will have its first data.
-			continue
+// decideOptedOut removes the marks. A rollout keeps its places until it has finished.
+func (d *decision) decideOptedOut(s situation, present rollout) *decision {
+	if s.marks.HasRollout && s.key == (signingKey{}) {
+		return d
+	}
+	next := present
+	if !present.holdsPlaces(s.workload.Pods) {
+		next = rollout{}
+	}
+	d.notes = notes{}
+	d.decideMarks(s, dialect.UsedData{}, present, next)
+	d.why = plan.Because(plan.AnnotationRemoved, "the workload no longer asks to be restarted, so the marks are removed")
+	return d
+}
+
+func (d *decision) decideMarks(s situation, used dialect.UsedData, present, next rollout) {
+	marks, found := dialect.WorkloadMarks{UsedData: used}, s.workload.Rules.Marks
+	switch {
+	case !next.exists():
+	case slices.Equal(next.items(), present.items()):
+		// A mark of format 2 stays as it is.
+		marks.Rollout = s.marks.Rollout
+	default:
+		marks.Rollout = s.key.signedRollout(s.workload, next.started, next.items())
+	}
+	hasStrayMark := found.HasUsedData && used.KeyTag == "" || found.HasRollout && !next.exists()
+	if maps.Equal(marks.Annotations(), found.Annotations()) && !hasStrayMark {
+		return
+	}
+	d.marks, d.why = &marks, plan.Because(plan.NotRecorded, "the mark does not say yet which data the pods have, and is written without a restart")
+	if len(next.places) < len(present.places) || present.exists() && !next.exists() {
+		d.why = plan.Because(plan.RolloutFinished, "the rollout has finished, and gives up its place among --max-restarts")
+	}
+}
+
+// decideDelay lets further changes put the restart off, but not for ever.
+func (d *decision) decideDelay(s situation) {
+	if left := d.timeLeft(s); len(s.data.changed) > 0 && left > 0 {
+		d.delay, d.recheck = plan.Delay{Duration: s.Delay, For: s.data.afterRestart.String()}, left
+	}
+}
+
+func (d *decision) timeLeft(s situation) time.Duration {
+	return d.notes.changedAt.Add(s.patience()).Sub(s.now)
+}
+
+func (d *decision) decideRestart(s situation, present rollout) {
+	pods := s.workload.Pods
+	r := restart{request: request{namespace: s.workload.Namespace}}
+	r.rollout.oldTemplates = joinTemplates(present.oldTemplates, s.olderTemplates, []string{pods.Template})
+	isRolling, places := present.holdsPlaces(pods), sets.New(present.places...)
+	for _, from := range s.sources {
+		if s.MaxRestarts == 0 {
+			break
 		}
-		if !isKnown || f.isRolledOut {
-			before = now
-		}
-		inPods.Objects[f.ref], current.Objects[f.ref] = before, now
-		if before != now {
-			changed = append(changed, f.ref.In(s.workload.Namespace))
+		r.pools = append(r.pools, poolsFor(from.Ref, from.isServed, from.wasServed)...)
+		r.isStuckCorrection = r.isStuckCorrection || slices.Contains(present.places, from.nameTag) && d.timeLeft(s) <= 0
+		// If the workload was unhealthy beforehand, an unfinished rollout says nothing about the data.
+		if (isRolling || pods.IsHealthy) && len(places) < 2*dialect.MaxPlaces-1 {
+			places.Insert(from.nameTag, cmp.Or(from.dataTag, from.nameTag))
 		}
 	}
-	return inPods, current, changed
+	r.rollout.places = sets.List(places)
+
+	full := admit(r.request, s.rolling, s.MaxRestarts)
+	if full == nil {
+		d.restart = &r
+		return
+	}
+	d.recheck = plan.Sooner(d.recheck, waitingPeriod)
+	if isRolling {
+		d.with(plan.About(s.workload).Note(plan.Waiting, "%s has changed, and another restart follows when the rollout has finished", describe(s.data.changed)))
+		return
+	}
+	held := plan.AboutName(full.source).Note(plan.Waiting, "the restart waits, since --max-restarts=%d namespaces are rolling for the source", s.MaxRestarts).For(s.workload.Ref())
+	held.Held = true
+	d.with(held).notes.waitsFor = full
+}
+
+// reportRollout tells of the pods that may still have old data.
+func (d *decision) reportRollout(s situation, r rollout) {
+	subject, pods := plan.About(s.workload), s.workload.Pods
+	switch {
+	case !r.exists():
+		return
+	case r.isUndone(pods):
+		d.with(subject.Warning(plan.RestartUndone,
+			"the rollout for new data was undone, so pods with the old data still run, and keyferry does not restart them again; run: kubectl rollout restart %s",
+			s.workload.Ref().KubectlArgs()))
+		return
+	case len(r.oldTemplates) == 0, len(s.data.changed) > 0 && pods.Obstacle != "":
+	case pods.Obstacle != "", pods.Partition != "" && pods.IsFinished():
+		d.with(subject.Warning(plan.RestartBlocked, "pods with the old data still run, since %s", cmp.Or(pods.Obstacle, pods.Partition)))
+	}
+	const message = "the rollout has not finished, so pods with the old data may still run"
+	note := subject.Note(plan.OldPodsLeft, message)
+	if cause, isKnown := s.causeOf(r); isKnown {
+		note = plan.AboutName(cause).Note(plan.OldPodsLeft, message).For(s.workload.Ref())
+	}
+	note.RollingSince = r.started.Truncate(time.Second)
+	d.with(note)
+}
+
+// causeOf returns the farthest source that the rollout counts for. If it counts for none, that is known only of a workload that follows one object.
+func (s situation) causeOf(r rollout) (cause object.Ref, isKnown bool) {
+	for _, f := range s.followed {
+		for _, from := range f.sources {
+			if slices.Contains(r.places, s.key.placeTag(from.Ref)) || len(r.places) == 0 && len(s.followed) == 1 {
+				cause, isKnown = from.Ref, true
+			}
+		}
+	}
+	return cause, isKnown
+}
+
+// nextNotes keeps what was noted of an object for as long as the pods lack its data.
+func (s situation) nextNotes() notes {
+	var next notes
+	if len(s.data.changed) > 0 {
+		next.changedAt = cmp.Or(s.changedAt, s.now)
+	}
+	for _, f := range s.followed {
+		isPending := f.object == nil || slices.ContainsFunc(s.data.changed, func(changed followed) bool { return changed.ref == f.ref })
+		noted := objectNotes{isImmutable: f.object != nil && f.object.IsImmutable() || isPending && s.objects[f.ref].isImmutable}
+		for _, from := range f.sources {
+			if from.Ref != f.object.Ref() && (from.isServed || isPending && from.wasServed) {
+				noted.servedBy = append(noted.servedBy, from.Ref)
+			}
+		}
+		if !noted.isImmutable && len(noted.servedBy) == 0 {
+			continue
+		}
+		if next.objects == nil {
+			next.objects = map[dialect.LocalRef]objectNotes{}
+		}
+		next.objects[f.ref] = noted
+	}
+	return next
+}
+
+func describe(objects []followed) string {
+	names := make([]string, len(objects))
+	for i, f := range objects {
+		names[i] = string(f.ref.Kind) + " " + f.ref.Name
+	}
+	return strings.Join(names, ", ")
 }

@@ -33,12 +33,17 @@ func (k signingKey) keysTag(keys []string) string {
 	return k.sign(tagSize, append([]string{"keys"}, keys...)...)
 }
 
-// digestFor reads the data once for each version of the object and choice of keys.
 func (r *restarter) digestFor(ctx context.Context, key signingKey, w *workload.Workload, o *informers.Object, keys []string) (dialect.Digest, error) {
+	hash, err := r.hashOf(ctx, key, o, keys)
+	return dialect.Digest{Keys: key.keysTag(keys), Values: key.valuesDigest(w, o.Ref(), hash)}, err
+}
+
+// hashOf reads the data once for each version of the object and choice of keys.
+func (r *restarter) hashOf(ctx context.Context, key signingKey, o *informers.Object, keys []string) (string, error) {
 	// This comes before the lock, which those who have the tenant's slots may be waiting for.
 	if o.Size() > throttle.HeavySize {
 		if err := throttle.Wait(ctx); err != nil {
-			return dialect.Digest{}, err
+			return "", err
 		}
 	}
 	known, _ := digestsOf(o)
@@ -46,19 +51,19 @@ func (r *restarter) digestFor(ctx context.Context, key signingKey, w *workload.W
 	defer known.mu.Unlock()
 	tag := key.keysTag(keys)
 	if known.byKeys[tag] == "" {
-		data, isCurrent, err := r.objects.Peek(ctx, o)
+		data, isCurrent, err := r.graph.Objects.Peek(ctx, o)
 		if err != nil {
-			return dialect.Digest{}, err
+			return "", err
 		}
 		if !isCurrent {
-			return dialect.Digest{}, fmt.Errorf("%w: %s has changed", plan.ErrOutdated, o.Ref())
+			return "", fmt.Errorf("%w: %s has changed", plan.ErrOutdated, o.Ref())
 		}
 		if len(known.byKeys) == maxDigests {
 			clear(known.byKeys)
 		}
 		known.byKeys[tag] = key.hashOf(data, keys)
 	}
-	return dialect.Digest{Keys: tag, Values: key.valuesDigest(w, o.Ref(), known.byKeys[tag])}, nil
+	return known.byKeys[tag], nil
 }
 
 // valuesDigest differs between workloads, or a tenant could compare a victim's mark with those for guesses of their own.

@@ -1,6 +1,7 @@
 package restart
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -8,7 +9,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
@@ -54,98 +54,61 @@ func (k signingKey) placeTag(source object.Ref) string {
 	return k.sign(tagSize, "source", source.String())
 }
 
-func (k signingKey) signedRollout(w *workload.Workload, started time.Time, places []string) dialect.Rollout {
-	signature := k.sign(signatureSize, "rollout", string(w.UID), fmt.Sprint(started.Unix()), strings.Join(places, ","))
-	return dialect.Rollout{Started: started, Places: places, Signature: signature}
+// dataTag stands for one state of a source's data.
+func (k signingKey) dataTag(source object.Ref, hash string) string {
+	return k.sign(tagSize, "source data", source.String(), hash)
 }
 
-// rolloutOf returns the workload's mark if keyferry wrote it there. A forged one would hold other tenants' restarts up.
-func (k signingKey) rolloutOf(w *workload.Workload) dialect.Rollout {
-	marked := w.Rules.Marks.Rollout
-	if !hmac.Equal([]byte(marked.Signature), []byte(k.signedRollout(w, marked.Started, marked.Places).Signature)) {
-		return dialect.Rollout{}
-	}
-	return marked
+func (k signingKey) signedRollout(w *workload.Workload, started time.Time, items []string) dialect.Rollout {
+	signature := k.sign(signatureSize, "rollout", string(w.UID), fmt.Sprint(started.Unix()), strings.Join(items, ","))
+	return dialect.Rollout{Started: started, Items: items, Signature: signature}
 }
 
-// keyState is what was found in the key's Secret.
-type keyState struct {
-	// key is zero if the Secret does not exist or cannot be used.
-	key     signingKey
-	refusal *plan.Finding
+// verified reads the mark if keyferry wrote it on that workload. A forged one would hold other tenants' restarts up.
+func (k signingKey) verified(w *workload.Workload, mark dialect.Rollout) rollout {
+	if k == (signingKey{}) || !hmac.Equal([]byte(mark.Signature), []byte(k.signedRollout(w, mark.Started, mark.Items).Signature)) {
+		return rollout{}
+	}
+	return rolloutIn(mark)
 }
 
-type keyHolder struct {
-	mu sync.Mutex
-	// state is nil until the Secret has been read.
-	state *keyState
-}
-
-// key returns the zero key while there is none.
-func (r *restarter) key(ctx context.Context) (signingKey, error) {
-	r.keys.mu.Lock()
-	defer r.keys.mu.Unlock()
-	if r.keys.state == nil {
-		state, err := r.readKey(ctx)
-		if err != nil {
-			return signingKey{}, err
-		}
-		r.keys.state = &state
-	}
-	return r.keys.state.key, nil
-}
-
-func (r *restarter) readKey(ctx context.Context) (keyState, error) {
-	secret, err := r.keySecret.Read(ctx)
-	if err != nil || secret == nil {
-		return keyState{}, err
-	}
-	unusable := secret.Err
-	if unusable == nil && len(secret.Data[keyField].Reveal()) < keySize {
-		unusable = fmt.Errorf("its key %q has fewer than %d bytes", keyField, keySize)
-	}
-	if unusable != nil {
-		return keyState{refusal: new(secret.Warning(plan.SourceUnusable, "nothing is restarted, since %v; delete this Secret, and keyferry creates a new one", unusable))}, nil
-	}
-	return keyState{key: signingKey{secret.Data[keyField]}}, nil
+// key returns the zero key until planKey has found one.
+func (r *restarter) key() signingKey {
+	return *cmp.Or(r.signingKey.Load(), &signingKey{})
 }
 
 func (r *restarter) planKey(ctx context.Context) (plan.Plan, error) {
-	state, err := r.readKey(ctx)
+	secret, err := r.keySecret.Read(ctx)
 	if err != nil {
 		return plan.Plan{}, err
 	}
 	p := plan.Plan{EventSubject: plan.AboutName(r.KeySecret()), Next: plan.Work{}}
-	if r.keys.replace(state) {
-		for _, w := range r.workloadsWithRules.List() {
-			addWorkload(p.Next, w)
-		}
-	}
 	isWatched := r.scope.Unknown(r.KeyNamespace) == nil
 	if !isWatched {
 		p.Recheck = keyPeriod
 	}
+	var key signingKey
 	switch {
-	case state.refusal != nil:
-		p.Findings = []plan.Finding{*state.refusal}
-	case state.key == signingKey{}:
+	case secret == nil:
 		// Without a watch, no event says that it has been created. A failure is retried with back-off instead.
 		p.Incomplete = !isWatched
 		p.Steps = []plan.Step{{
 			Action: plan.Create, Source: r.KeySecret(), Target: r.KeySecret(), Write: r.createKey,
 			Why: plan.Because(plan.NoRestartKey, "the marks on workloads need a random key"),
 		}}
+	case secret.Err != nil || len(secret.Data[keyField].Reveal()) < keySize:
+		cause := cmp.Or(secret.Err, fmt.Errorf("its key %q has fewer than %d bytes", keyField, keySize))
+		p.Findings = []plan.Finding{secret.Warning(plan.SourceUnusable, "nothing is restarted, since %v; delete this Secret, and keyferry creates a new one", cause)}
+	default:
+		key = signingKey{secret.Data[keyField]}
+	}
+	if key != r.key() {
+		r.signingKey.Store(&key)
+		for _, known := range r.store.all() {
+			addWorkload(p.Next, known.workload.Ref())
+		}
 	}
 	return p, nil
-}
-
-// replace reports whether plans may have used another key.
-func (h *keyHolder) replace(state keyState) (hasChanged bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	hasChanged = h.state != nil && h.state.key != state.key
-	h.state = &state
-	return hasChanged
 }
 
 func (r *restarter) createKey(ctx context.Context) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -16,12 +17,18 @@ import (
 
 // situation is all that bears on one workload.
 type situation struct {
-	workload *workload.Workload
+	Config
+	record
+	now time.Time
 	// key is zero while there is none.
 	key signingKey
 	// pastLimit is set if the workload follows too much.
 	pastLimit error
 	followed  []followed
+	data      comparison
+	// sources are those of the objects that have changed, and rolling has the places that are taken in their pools.
+	sources []source
+	rolling occupancy
 }
 
 // followed is an object whose changes restart the workload.
@@ -34,68 +41,87 @@ type followed struct {
 	digest dialect.Digest
 	// isRolledOut says that the pod template was changed after the object, so that the new pods have its data.
 	isRolledOut bool
-}
-
-func (s situation) sources() []object.Ref {
-	var sources []object.Ref
-	for _, f := range s.followed {
-		sources = append(sources, f.ref.In(s.workload.Namespace))
-	}
-	return sources
+	sources     []source
 }
 
 var errFollowsTooMuch = fmt.Errorf("it uses or follows more than %d Secrets and ConfigMaps, or single keys whose names have more than %d KiB together, which are the limits",
 	dialect.MaxFollowed, workload.MaxKeysSize>>10)
 
-func (r *restarter) observe(ctx context.Context, w *workload.Workload) (situation, error) {
-	s := situation{workload: w}
-	hasValidRules := w.Rules.Err(dialect.Restarting) == nil
-	if w.Pods == nil || !hasValidRules {
+func (r *restarter) observe(ctx context.Context, known record) (situation, error) {
+	s, w := situation{Config: r.Config, record: known, now: time.Now(), key: r.key()}, known.workload
+	if !w.Rules.IsOn() || w.Rules.Err(dialect.Restarting) != nil {
 		return s, nil
 	}
-	s.followed = r.findFollowed(w)
+	s.followed = r.findFollowed(w, known.marks.UsedData)
 	if w.Pods.Uses == nil || len(s.followed) > dialect.MaxFollowed {
-		return situation{workload: w, pastLimit: errFollowsTooMuch}, nil
+		s.followed, s.pastLimit = nil, errFollowsTooMuch
 	}
-	var err error
-	s.key, err = r.key(ctx)
-	if err != nil || s.key == (signingKey{}) {
-		return s, err
+	for _, f := range s.followed {
+		if f.object != nil && f.object.HasTooManyFields() {
+			s.pastLimit = fmt.Errorf("it uses %s, and %w", f.object.Ref(), payload.ErrTooManyFields)
+		}
+	}
+	if s.pastLimit != nil || s.key == (signingKey{}) {
+		return s, nil
 	}
 	for i := range s.followed {
-		f := &s.followed[i]
-		switch {
-		case f.object == nil:
-			f.digest.Keys = s.key.keysTag(f.use.Keys)
-		case f.object.HasTooManyFields():
-			s.pastLimit = fmt.Errorf("it uses %s, and %w", f.object.Ref(), payload.ErrTooManyFields)
-		default:
-			f.isRolledOut = r.templates.isNewerThan(w, f.object)
-			f.digest, err = r.digestFor(ctx, s.key, w, f.object, f.use.Keys)
-		}
-		if err != nil {
+		if err := r.observeObject(ctx, s, &s.followed[i]); err != nil {
 			return s, err
 		}
 	}
-	return s, nil
+	s.data = compare(s)
+	return s, r.observeSources(ctx, &s)
+}
+
+func (r *restarter) observeObject(ctx context.Context, s situation, f *followed) (err error) {
+	if f.object == nil {
+		// Whether it went before or after the template came is not known, and a restart too many does less harm.
+		f.digest.Keys, f.isRolledOut = s.key.keysTag(f.use.Keys), s.hasNewTemplate(s.now)
+		return nil
+	}
+	f.sources = r.sourcesOf(f.object.Ref(), s.objects[f.ref].servedBy)
+	f.digest, err = r.digestFor(ctx, s.key, s.workload, f.object, f.use.Keys)
+	if marked, isMarked := s.marks.UsedData.Objects[f.ref]; err == nil && isMarked && marked != f.digest && s.hasNewTemplate(s.now) {
+		f.isRolledOut, err = r.cameBefore(ctx, f.object, s.workload, s.newTemplate.version)
+	}
+	return err
+}
+
+func (r *restarter) observeSources(ctx context.Context, s *situation) (err error) {
+	for _, f := range s.data.changed {
+		for _, from := range f.sources {
+			s.sources = addSource(s.sources, from)
+		}
+	}
+	if r.MaxRestarts == 0 {
+		return nil
+	}
+	for i := range s.sources {
+		s.sources[i], err = r.withTags(ctx, s.key, s.sources[i])
+		if err != nil {
+			return err
+		}
+	}
+	s.rolling = r.occupancyOf(s.key, s.sources, s.now)
+	return nil
 }
 
 // findFollowed returns the objects in order, without their digests.
-func (r *restarter) findFollowed(w *workload.Workload) []followed {
+func (r *restarter) findFollowed(w *workload.Workload, marked dialect.UsedData) []followed {
 	candidates := sets.New(namedBy(w)...)
 	if _, hasPatterns := w.Rules.Named(w.Namespace); hasPatterns {
 		for _, o := range r.objectsByNamespace.Get(object.NamespaceRef(w.Namespace)) {
 			candidates.Insert(o.Ref())
 		}
 		// One that was deleted may come back with other data.
-		for ref := range w.Rules.Marks.UsedData.Objects {
+		for ref := range marked.Objects {
 			candidates.Insert(ref.In(w.Namespace))
 		}
 	}
 
 	var all []followed
 	for ref := range candidates {
-		f := followed{ref: dialect.LocalRef{Kind: ref.Kind, Name: ref.Name}, object: r.objects.Alive(ref)}
+		f := followed{ref: dialect.LocalRef{Kind: ref.Kind, Name: ref.Name}, object: r.graph.Objects.Alive(ref)}
 		var rules *dialect.Rules
 		if f.object != nil {
 			rules = f.object.Rules

@@ -1,174 +1,113 @@
 package restart
 
 import (
+	"context"
 	"slices"
-	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
+	"github.com/keyferry/keyferry/internal/data/flow"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/kinds/workload"
 )
 
-// This file counts the namespaces that roll for a source. A workload holds a place by its mark, so a new leader finds them all.
+// This file finds out which namespaces roll for a source. A workload holds a place by its mark, so a new leader finds them all.
 
-// reservedFor is longer than a patch can be under way.
-const reservedFor = 2 * time.Minute
-
-// placeTag is how a mark names a source.
-type placeTag string
-
-func (t placeTag) String() string { return string(t) }
-
-// line is a source, for the workloads that roll or wait for it.
-type line struct {
-	source object.Ref
-	tag    placeTag
+// source is one whose change a restart counts for.
+type source struct {
+	object.Ref
+	isServed, wasServed bool
+	// nameTag stands for the source in a mark. dataTag stands for its present data, and is
+	// empty unless it serves or has served the workload, so that no other mark depends on the source.
+	nameTag, dataTag string
 }
 
-// place is one that a restart needs.
-type place struct {
-	line
-	// isTaken is false if the source refuses the workload's object. The restart then waits for a free place, and leaves it free.
-	isTaken bool
-}
-
-// placesFor returns a place for every source that the changed data may have come through, nearest first.
-func (r *restarter) placesFor(key signingKey, changed []object.Ref) []place {
-	if r.MaxRestarts == 0 {
-		return nil
+// sourcesOf returns those that a followed object's data may have come through, nearest first and without their tags.
+func (r *restarter) sourcesOf(ref object.Ref, servedBefore []object.Ref) []source {
+	var sources []source
+	for _, ancestor := range r.graph.Ancestors(ref, dialect.MaxPlaces) {
+		sources = addSource(sources, source{Ref: ancestor.Ref, isServed: ancestor.Serves})
 	}
-	var needed []place
-	for _, ref := range changed {
-		for _, ancestor := range r.graph.Ancestors(ref, dialect.MaxPlaces) {
-			// Nothing is taken from a copy, so only its own namespace can roll for it.
-			if o := r.objects.Get(ancestor.Ref); o == nil || o.Rules.Copy == nil {
-				needed = append(needed, place{line{ancestor.Ref, placeTag(key.placeTag(ancestor.Ref))}, !ancestor.Refuses})
-			}
+	for _, before := range servedBefore {
+		sources = addSource(sources, source{Ref: before, wasServed: true})
+	}
+	// Nothing is taken from a copy, so only its own namespace can roll for it.
+	if o := r.graph.Objects.Get(ref); o != nil && o.Rules.Copy != nil {
+		return sources[1:]
+	}
+	return sources
+}
+
+func addSource(sources []source, s source) []source {
+	i := slices.IndexFunc(sources, func(other source) bool { return other.Ref == s.Ref })
+	switch {
+	case i >= 0:
+		sources[i].isServed = sources[i].isServed || s.isServed
+		sources[i].wasServed = sources[i].wasServed || s.wasServed
+	case len(sources) < dialect.MaxPlaces:
+		sources = append(sources, s)
+	}
+	return sources
+}
+
+func (r *restarter) withTags(ctx context.Context, key signingKey, s source) (source, error) {
+	s.nameTag = key.placeTag(s.Ref)
+	o := r.graph.Objects.Alive(s.Ref)
+	if !s.isServed && !s.wasServed || o == nil || o.HasTooManyFields() {
+		return s, nil
+	}
+	hash, err := r.hashOf(ctx, key, o, nil)
+	s.dataTag = key.dataTag(s.Ref, hash)
+	return s, err
+}
+
+// rollingWorkload holds a place.
+type rollingWorkload struct {
+	record
+	rollout rollout
+}
+
+// rollingFor returns the workloads that hold a place of the source, in order.
+func (r *restarter) rollingFor(key signingKey, s source, now time.Time) []rollingWorkload {
+	var all []rollingWorkload
+	for _, marked := range r.store.markedWith(s.nameTag) {
+		mark, isStarting := marked.rolloutMark(now)
+		w := rollingWorkload{marked, key.verified(marked.workload, mark)}
+		if slices.Contains(w.rollout.places, s.nameTag) && (isStarting || w.rollout.holdsPlaces(w.workload.Pods)) {
+			all = append(all, w)
 		}
 	}
-	return needed
+	slices.SortFunc(all, func(a, b rollingWorkload) int { return a.workload.Ref().Compare(b.workload.Ref()) })
+	return all
 }
 
-// tagsToHold returns the places that the workload has once it is restarted. If it was unhealthy beforehand,
-// an unfinished rollout says nothing about the data, so it takes no new ones.
-func tagsToHold(s situation, needed []place) []string {
-	tags := sets.New(s.key.rolloutOf(s.workload).Places...)
-	wasRolling := len(tags) > 0
-	for _, p := range needed {
-		if p.isTaken && (wasRolling || s.workload.Pods.IsHealthy) && len(tags) < dialect.MaxPlaces {
-			tags.Insert(string(p.tag))
+// addRolling puts the namespaces of those workloads into the source's pools.
+func (r *restarter) addRolling(rolling occupancy, s source, workloads []rollingWorkload) {
+	// One workload speaks for its namespace, so that a tenant cannot make this slow with many.
+	isServed := map[string]bool{}
+	for _, w := range workloads {
+		namespace := w.workload.Namespace
+		if _, isKnown := isServed[namespace]; !isKnown {
+			isServed[namespace] = r.serves(s.Ref, w.record)
+		}
+		for _, p := range poolsFor(s.Ref, isServed[namespace], w.isHidden || slices.Contains(w.rollout.places, s.dataTag)) {
+			rolling.add(p, namespace)
 		}
 	}
-	return sets.List(tags)
 }
 
-// places has the restarts that the cache does not show yet.
-type places struct {
-	mu       sync.Mutex
-	reserved map[object.Ref]reservation
-}
-
-type reservation struct {
-	tags []string
-	// version is the one that the patch replaces.
-	version string
-	made    time.Time
-}
-
-func (p *places) release(ref object.Ref) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.reserved, ref)
-}
-
-// holders has the workloads that roll for one source.
-type holders map[object.Ref]holder
-
-type holder struct {
-	since time.Time
-	// isReserved is true until the cache shows the restart.
-	isReserved bool
-}
-
-func (h holders) lastStart() (last time.Time) {
-	for _, holder := range h {
-		if holder.since.After(last) {
-			last = holder.since
-		}
-	}
-	return last
-}
-
-func (h holders) hasReservation() bool {
-	for _, holder := range h {
-		if holder.isReserved {
+func (r *restarter) serves(source object.Ref, w record) bool {
+	for ref := range w.marks.UsedData.Objects {
+		if slices.Contains(r.graph.Ancestors(ref.In(w.workload.Namespace), dialect.MaxPlaces), flow.Ancestor{Ref: source, Serves: true}) {
 			return true
 		}
 	}
 	return false
 }
 
-func (h holders) namespaces() sets.Set[string] {
-	namespaces := sets.New[string]()
-	for ref := range h {
-		namespaces.Insert(ref.Namespace)
+func (r *restarter) occupancyOf(key signingKey, sources []source, now time.Time) occupancy {
+	rolling := occupancy{}
+	for _, s := range sources {
+		r.addRolling(rolling, s, r.rollingFor(key, s, now))
 	}
-	return namespaces
-}
-
-func (r *restarter) holdersOf(key signingKey, tag placeTag) holders {
-	r.places.mu.Lock()
-	defer r.places.mu.Unlock()
-	return r.lockedHoldersOf(key, tag)
-}
-
-// lockedHoldersOf reads the reservations first, so that a restart that reaches the cache meanwhile is not missed.
-func (r *restarter) lockedHoldersOf(key signingKey, tag placeTag) holders {
-	found := holders{}
-	for ref, reserved := range r.places.reserved {
-		switch w := r.workloads.Get(ref); {
-		case w == nil || w.ResourceVersion != reserved.version || time.Since(reserved.made) > reservedFor:
-			delete(r.places.reserved, ref)
-		case slices.Contains(reserved.tags, string(tag)):
-			found[ref] = holder{since: reserved.made, isReserved: true}
-		}
-	}
-	for _, w := range r.workloadsByPlace.Get(tag) {
-		if rollout := key.rolloutOf(w); len(rollout.Places) > 0 && !found[w.Ref()].isReserved {
-			found[w.Ref()] = holder{since: rollout.Started}
-		}
-	}
-	return found
-}
-
-// firstFull returns a place that the workload needs and cannot have, or nil. It prefers the farthest source, which is the one to correct.
-func (r *restarter) firstFull(key signingKey, w *workload.Workload, needed []place) *place {
-	r.places.mu.Lock()
-	defer r.places.mu.Unlock()
-	return r.lockedFirstFull(key, w, needed)
-}
-
-func (r *restarter) lockedFirstFull(key signingKey, w *workload.Workload, needed []place) *place {
-	for _, p := range slices.Backward(needed) {
-		if rolling := r.lockedHoldersOf(key, p.tag).namespaces(); len(rolling) >= r.MaxRestarts && !rolling.Has(w.Namespace) {
-			return &p
-		}
-	}
-	return nil
-}
-
-// reserve takes the places, unless another worker has filled one that is needed since the plan was made.
-func (r *restarter) reserve(key signingKey, w *workload.Workload, needed []place, tags []string) bool {
-	r.places.mu.Lock()
-	defer r.places.mu.Unlock()
-	if r.lockedFirstFull(key, w, needed) != nil {
-		return false
-	}
-	if len(tags) > 0 {
-		r.places.reserved[w.Ref()] = reservation{tags: tags, version: w.ResourceVersion, made: time.Now()}
-	}
-	return true
+	return rolling
 }

@@ -61,13 +61,11 @@ func TestBadValueStopsAndItsCorrectionGoesToTheStuckFirst(t *testing.T) {
 				c.ExpectNoWarning(source)
 				c.Pass(heldAfter * delay)
 				c.ExpectWarning(source, "RestartsHeld", "3 more of its namespaces", stuck[0].String(), stuck[1].String())
-				Contains(t, c.Status(), "held     Secret team-", "Total: 3 held, 1 blocked")
+				Contains(t, c.Status(), "held     Secret src/s", "Total: 2 rolling, 3 held, 1 blocked")
 				c.ExpectConverged()
 
 				c.SetData(source, test.correction)
 				c.Pass(time.Second)
-				// Their pods recover by themselves once the copies are corrected, and they still go first.
-				c.finish(stuck...)
 				for _, w := range c.expectRestarts(4)[2:] {
 					Equal(t, fmt.Sprint("whether ", w, " was stuck"), w.Path() == stuck[0].Path() || w.Path() == stuck[1].Path(), true)
 				}
@@ -228,20 +226,20 @@ func TestTenantsCannotForgeAPlace(t *testing.T) {
 		c.Start()
 		c.SetData(source, two)
 		c.expectRestarts(1)
-		genuine := c.deployment(w).Annotations[rollout]
+		genuine := c.deployment(w).Annotations[rolloutKey]
 		c.finish(w)
 
 		t.Log("They restart for copies that they forged, never finish, and take over a genuine mark.")
 		for _, team := range teams {
 			c.SetData(source.In(team.Namespace), two)
 		}
-		c.expectRestarts(4)
+		c.expectRestarts(1 + c.maxRestarts)
 		for _, team := range teams {
 			// An invalid annotation keeps keyferry from removing the mark.
-			c.edit(team, func(d *appsv1.Deployment) { d.Annotations[rollout], d.Annotations[optIn] = genuine, "" })
+			c.edit(team, func(d *appsv1.Deployment) { d.Annotations[rolloutKey], d.Annotations[optIn] = genuine, "" })
 		}
 		c.SetData(source, three)
-		Equal(t, "the last restart", c.expectRestarts(5)[4].Path(), w.Path())
+		Equal(t, "the last restart", c.expectRestarts(4)[3].Path(), w.Path())
 	})
 }
 

@@ -5,9 +5,13 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 func TestReloadersAnnotations(t *testing.T) {
@@ -20,15 +24,17 @@ func TestReloadersAnnotations(t *testing.T) {
 		annotations, onTemplate []string
 		follows                 []Object
 	}{
-		"auto":                    {annotations: []string{domain + "auto", "1"}, follows: []Object{used, usedSettings, matching}},
-		"auto for one kind":       {annotations: []string{"configmap." + domain + "auto", "true", domain + "auto", "false"}, follows: []Object{usedSettings}},
-		"an exclusion":            {annotations: []string{domain + "auto", "true", "secrets.exclude." + domain + "reload", "used, x"}, follows: []Object{usedSettings, matching}},
-		"search":                  {annotations: []string{domain + "search", "true"}, follows: []Object{matching}},
-		"names":                   {annotations: []string{"secret." + domain + "reload", "used, ignored"}, follows: []Object{used}},
-		"an expression":           {annotations: []string{"secret." + domain + "reload", "tls\\..*"}, follows: []Object{unused}},
-		"on the template":         {onTemplate: []string{"secret." + domain + "auto", "true"}, follows: []Object{used, matching}},
-		"on both":                 {annotations: []string{domain + "auto", "false"}, onTemplate: []string{domain + "auto", "true"}},
-		"beside keyferry's own":   {annotations: []string{domain + "auto", "true", optIn, "ignored"}, follows: []Object{ignored}},
+		"auto":                  {annotations: []string{domain + "auto", "1"}, follows: []Object{used, usedSettings, matching}},
+		"auto for one kind":     {annotations: []string{"configmap." + domain + "auto", "true", domain + "auto", "false"}, follows: []Object{usedSettings}},
+		"an exclusion":          {annotations: []string{domain + "auto", "true", "secrets.exclude." + domain + "reload", "used, x"}, follows: []Object{usedSettings, matching}},
+		"search":                {annotations: []string{domain + "search", "true"}, follows: []Object{matching}},
+		"names":                 {annotations: []string{"secret." + domain + "reload", "used, ignored"}, follows: []Object{used}},
+		"an expression":         {annotations: []string{"secret." + domain + "reload", "tls\\..*"}, follows: []Object{unused}},
+		"on the template":       {onTemplate: []string{"secret." + domain + "auto", "true"}, follows: []Object{used, matching}},
+		"on both":               {annotations: []string{domain + "auto", "false"}, onTemplate: []string{domain + "auto", "true"}},
+		"beside keyferry's own": {annotations: []string{domain + "auto", "true", optIn, "ignored"}, follows: []Object{ignored}},
+		"beside empty values": {annotations: []string{domain + "auto", "true", "configmap." + domain + "reload", "", domain + "search", " ", "secrets.exclude." + domain + "reload", ""},
+			follows: []Object{used, usedSettings, matching}},
 		"with a mistyped sibling": {annotations: []string{domain + "auto", "true", "secret.exclude." + domain + "reload", "used"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -64,5 +70,30 @@ func TestReloadersDialectIsOptIn(t *testing.T) {
 		c.SetData(secret, two)
 		c.expectRestarts(0)
 		Contains(t, c.Status(), "the reloader dialect is off", "pause-period is not implemented")
+	})
+}
+
+func TestWhatAsksForRestartsInVainHasANote(t *testing.T) {
+	const auto = "reloader.stakater.com/auto"
+	run(t, func(c *cluster) {
+		secret := Secret("a/s", one, auto, "true")
+		c.Create(secret)
+		w := c.deploy(Named("Deployment", "a/web").Annotated(auto, "true", "deployment.reloader.stakater.com/paused-at", "2026-01-01T00:00:00Z"), secret)
+		c.edit(w, func(d *appsv1.Deployment) { d.Spec.Paused = true })
+		cronJob := &batchv1.CronJob{ObjectMeta: Named("CronJob", "a/nightly").Annotated(auto, "true").ObjectMeta}
+		_, err := c.Client.BatchV1().CronJobs("a").Create(t.Context(), cronJob, metav1.CreateOptions{})
+		c.Must(err)
+		c.Start()
+		Contains(t, c.Status(), "have no effect on a Secret; move them to the workloads", "Reloader paused it", "kubectl rollout resume")
+
+		advice := func(queueIsOn bool) string {
+			env := kfsync.Env{Client: c.Client, Caches: informers.New(c.Client, c.Dynamic, c.Dialects)}
+			status, err := kfsync.Preview(c.T.Context(), "", false, NewAdvice(env, queueIsOn))
+			c.Must(err)
+			return fmt.Sprint(status.Items)
+		}
+		Contains(t, advice(true), "a/nightly", "never restarts a Job or a CronJob")
+		Lacks(t, advice(true), "a/web")
+		Contains(t, advice(false), "a/web", "the queue restart is off")
 	})
 }

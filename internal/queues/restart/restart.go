@@ -1,13 +1,13 @@
 // Package restart rolls a workload when the data that its pods use changes, a few namespaces at a time.
-// It compares that data with a mark on the workload, so it needs to have seen no event. To see what becomes of a workload, start at decide.
+// It compares that data with a mark on the workload, so it needs to have seen no event. To see what becomes of a workload, start at
+// decide. Who may restart now is in admit.go.
 package restart
 
 import (
 	"context"
-	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/data/flow"
@@ -49,20 +49,26 @@ func (c Config) KeySecret() object.Ref {
 	return object.Ref{Kind: object.Secret, Namespace: c.KeyNamespace, Name: "keyferry-restart-key"}
 }
 
+// heldAfter is how many times the delay a restart can be put off by further changes, and a source's places can be taken without a Warning.
+const heldAfter = 6
+
+func (c Config) patience() time.Duration {
+	return heldAfter * c.Delay
+}
+
 type restarter struct {
 	Config
 	scope     *scope.Scope
-	objects   informers.Objects
 	graph     flow.Graph
 	workloads informers.Cache[*workload.Workload]
 	indexes
-	writer writer.Writer
-
+	writer    writer.Writer
 	keySecret owned.Secret
-	keys      keyHolder
-	templates templateChanges
-	places    places
-	waiting   waitingLines
+
+	signingKey atomic.Pointer[signingKey]
+	store      *store
+	// starting makes a restart count before the next one is admitted.
+	starting sync.Mutex
 }
 
 // New returns the sync function.
@@ -75,17 +81,12 @@ func New(env kfsync.Env, config Config) kfsync.Function {
 		return &restarter{
 			Config:    config,
 			scope:     factory.Scope,
-			objects:   graph.Objects,
 			graph:     graph,
 			workloads: workloads,
 			indexes:   indexes,
 			writer:    env.Writer(Queue, metrics.Create, metrics.Patch, restartVerb),
 			keySecret: keySecret,
-			templates: templateChanges{byWorkload: map[object.Ref]templateChange{}},
-			places:    places{reserved: map[object.Ref]reservation{}},
-			waiting: waitingLines{
-				bySource: map[object.Ref]map[string]sets.Set[object.Ref]{}, byWorkload: map[object.Ref]line{}, sources: map[placeTag]object.Ref{},
-			},
+			store:     newStore(),
 		}
 	})
 }
@@ -97,69 +98,57 @@ func (r *restarter) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	case admitWaiting:
 		return r.planAdmission(ctx, key.Ref)
 	}
-	p := plan.Plan{Next: plan.Work{}}
-	waitsFor, err := r.planWorkload(ctx, r.workloads.Get(key.Ref), &p)
-	if err != nil {
+	// An object that is not cached is absent only if its namespace was known both before and after the lookup.
+	known := r.store.get(key.Ref)
+	if known.workload == nil || known.isHidden || r.scope.Unknown(key.Namespace) != nil {
+		return plan.Plan{}, nil
+	}
+	s, err := r.observe(ctx, known)
+	if err != nil || r.scope.Unknown(key.Namespace) != nil {
 		return plan.Plan{}, err
 	}
-	for _, source := range r.waiting.move(key.Ref, waitsFor) {
-		addAdmission(p.Next, source)
-	}
+	d := decide(s)
+	p := r.planOf(s, d)
+	p.Next = r.keepNotes(known.workload, d.notes)
 	return p, nil
 }
 
-// planWorkload returns the source for whose places the workload waits, if it does.
-func (r *restarter) planWorkload(ctx context.Context, w *workload.Workload, p *plan.Plan) (waitsFor *line, err error) {
-	if w == nil || w.Rules == nil || w.Deleting() {
-		return nil, nil
+// keepNotes returns the jobs for the sources that the workload has begun or ceased to wait for.
+func (r *restarter) keepNotes(w *workload.Workload, next notes) plan.Work {
+	before := r.store.update(w.Ref(), func(known *record) {
+		// The handler has queued a newer version.
+		if known.workload == w {
+			known.notes = next
+		}
+	})
+	work := plan.Work{}
+	if before.waitsFor != nil && next.waitsFor != nil && *before.waitsFor == *next.waitsFor {
+		return work
 	}
-	p.EventSubject, p.TargetVersion = plan.About(w), &w.ResourceVersion
-	s, err := r.observe(ctx, w)
-	if err != nil {
-		return nil, err
+	for _, p := range []*pool{before.waitsFor, next.waitsFor} {
+		if p != nil {
+			addAdmission(work, p.source)
+		}
 	}
-	d := decide(s)
-	p.Sources, p.Findings = s.sources(), d.findings
-	if len(d.changed) > 0 {
-		p.Delay = plan.Delay{Duration: r.Delay, For: d.current.String()}
-	}
-	if d.current.KeyTag != "" {
-		p.DesiredState = plan.FingerprintOf(d.current.String(), w.Rules.Marks.Rollout.String())
-	}
+	return work
+}
 
+func (r *restarter) planOf(s situation, d *decision) plan.Plan {
+	w := s.workload
+	p := plan.Plan{EventSubject: plan.About(w), TargetVersion: &w.ResourceVersion, Findings: d.findings, Delay: d.delay, Recheck: d.recheck}
+	for _, f := range s.followed {
+		p.Sources = append(p.Sources, f.ref.In(w.Namespace))
+	}
+	if s.data.afterRestart.KeyTag != "" {
+		p.DesiredState = plan.FingerprintOf(s.data.afterRestart.String(), s.marks.Rollout.String())
+	}
 	switch {
 	case d.marks != nil:
-		p.Steps = []plan.Step{r.markStep(w, p.Sources, d)}
-	case d.restarts:
-		return r.planRestart(s, d, p), nil
-	case len(d.changed) == 0 && d.current.KeyTag != "" && len(p.Sources) > 0:
+		p.Steps = []plan.Step{r.markStep(w, append(p.Sources, w.Ref())[0], d)}
+	case d.restart != nil:
+		p.Steps = []plan.Step{r.restartStep(s, d)}
+	case d.isInSync && len(p.Sources) > 0:
 		p.Steps = []plan.Step{plan.InSyncStep(p.Sources[0], w.Ref())}
 	}
-	return nil, nil
-}
-
-func (r *restarter) planRestart(s situation, d decision, p *plan.Plan) (waitsFor *line) {
-	w, needed := s.workload, r.placesFor(s.key, d.changed)
-	if full := r.firstFull(s.key, w, needed); full != nil {
-		held := plan.AboutName(d.changed[0]).Note(plan.Waiting,
-			"the restart waits, since %d namespaces are rolling for %s, which is --max-restarts", r.MaxRestarts, full.source).For(w.Ref())
-		held.Held = true
-		p.Findings = append(p.Findings, held)
-		return &full.line
-	}
-	p.Steps = []plan.Step{{
-		Action: plan.Restart, Source: d.changed[0], Target: w.Ref(),
-		Why:    plan.Because(plan.DataChanged, "the data that its pods use has changed"),
-		Events: []plan.Event{plan.About(w).Event(plan.NormalEvent, plan.Restarted, "Restarted, because this has changed: %s", describe(d.changed))},
-		Write:  func(ctx context.Context) error { return r.restart(ctx, s, d.current, needed) },
-	}}
-	return nil
-}
-
-func describe(refs []object.Ref) string {
-	names := make([]string, len(refs))
-	for i, ref := range refs {
-		names[i] = string(ref.Kind) + " " + ref.Name
-	}
-	return strings.Join(names, ", ")
+	return p
 }

@@ -52,13 +52,12 @@ func TestBurstOfChangesRollsOnceInOnePatch(t *testing.T) {
 		Contains(t, c.Metrics(), `keyferry_writes_total{queue="restart",verb="restart"} 1`)
 
 		c.finish(w)
-		Equal(t, "mark of the rollout once it has finished", c.deployment(w).Annotations[rollout], "")
+		Equal(t, "mark of the rollout once it has finished", c.deployment(w).Annotations[rolloutKey], "")
 		c.ExpectSilence()
 	})
 }
 
 func TestWhatRestartsAndWhatDoesNot(t *testing.T) {
-	setImage := func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image += "2" }
 	use := func(o Object, optional bool) func(*appsv1.Deployment) {
 		return func(d *appsv1.Deployment) {
 			container := &d.Spec.Template.Spec.Containers[0]
@@ -83,7 +82,7 @@ func TestWhatRestartsAndWhatDoesNot(t *testing.T) {
 		}, 1},
 		"a new template and then a change, while it is down": {func(c *cluster, secret, w Object) {
 			c.Stop()
-			c.edit(w, setImage)
+			c.edit(w, setImage("new"))
 			c.SetData(secret, two)
 			c.Start()
 		}, 1},
@@ -154,17 +153,17 @@ func TestWhatRestartsAndWhatDoesNot(t *testing.T) {
 		}, 1},
 		"a change, and at once a new template": {func(c *cluster, secret, w Object) {
 			c.SetData(secret, two)
-			c.edit(w, setImage)
+			c.edit(w, setImage("new"))
 		}, 0},
 		"a change, and a new template within the delay": {func(c *cluster, secret, w Object) {
 			c.SetData(secret, two)
 			c.Pass(delay / 2)
-			c.edit(w, setImage)
+			c.edit(w, setImage("new"))
 			c.Pass(time.Second)
 			c.Start()
 		}, 0},
 		"a new template, and at once a change": {func(c *cluster, secret, w Object) {
-			c.edit(w, setImage)
+			c.edit(w, setImage("new"))
 			c.SetData(secret, two)
 		}, 1},
 		"a change, and more replicas": {func(c *cluster, secret, w Object) {

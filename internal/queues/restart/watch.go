@@ -2,6 +2,8 @@ package restart
 
 import (
 	"maps"
+	"slices"
+	"time"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/engine/plan"
@@ -12,19 +14,16 @@ import (
 )
 
 type indexes struct {
-	workloadsWithRules slim.Subset[*workload.Workload]
 	// workloadsByObject has each under the objects that it uses or names, and under its Namespace if it has patterns.
 	workloadsByObject slim.Index[object.Ref, *workload.Workload]
-	workloadsByPlace  slim.Index[placeTag, *workload.Workload]
 	// objectsByNamespace is for those patterns. It is empty unless Reloader's dialect is on.
 	objectsByNamespace slim.Index[object.Ref, *informers.Object]
 }
 
 func newIndexes(workloads slim.Informers[*workload.Workload], objects informers.Cache[*informers.Object], dialects dialect.Set) indexes {
 	i := indexes{
-		workloadsWithRules: slim.NewSubset(workloads, "workloadsWithRules", func(w *workload.Workload) bool { return w.Rules != nil }),
 		workloadsByObject: slim.NewIndex(workloads, "workloadsByObject", func(w *workload.Workload) []object.Ref {
-			if w.Pods == nil {
+			if w.Rules == nil || !w.Rules.IsOn() {
 				return nil
 			}
 			if _, hasPatterns := w.Rules.Named(w.Namespace); hasPatterns {
@@ -32,7 +31,6 @@ func newIndexes(workloads slim.Informers[*workload.Workload], objects informers.
 			}
 			return namedBy(w)
 		}),
-		workloadsByPlace: slim.NewIndex(workloads, "workloadsByPlace", placesHeldBy),
 	}
 	if dialects.HasReloader() {
 		i.objectsByNamespace = slim.NewIndex(objects, "objectsByNamespace", func(o *informers.Object) []object.Ref {
@@ -51,23 +49,11 @@ func namedBy(w *workload.Workload) []object.Ref {
 	return refs
 }
 
-// placesHeldBy does not check the mark's signature.
-func placesHeldBy(w *workload.Workload) []placeTag {
-	if w.Rules == nil || w.Deleting() {
-		return nil
-	}
-	var tags []placeTag
-	for _, tag := range w.Rules.Marks.Rollout.Places {
-		tags = append(tags, placeTag(tag))
-	}
-	return tags
-}
-
 func (r *restarter) Inputs() []plan.Input {
 	return []plan.Input{
 		plan.AtStart(r.keyCheck()),
-		plan.On(r.graph.Namespaces, func(*informers.Namespace, plan.Work) {}),
-		plan.OnChange(r.objects.Cache, r.objectChanged),
+		plan.OnChange(r.graph.Namespaces, r.namespaceChanged),
+		plan.OnChange(r.graph.Objects.Cache, r.objectChanged),
 		plan.OnChange(r.workloads, r.workloadChanged),
 	}
 }
@@ -85,35 +71,66 @@ func (r *restarter) objectChanged(change slim.Change[*informers.Object], work pl
 		maps.Copy(work, r.keyCheck())
 	}
 	for _, w := range r.workloadsByObject.Get(ref) {
-		addWorkload(work, w)
+		addWorkload(work, w.Ref())
 	}
 	for _, w := range r.workloadsByObject.Get(object.NamespaceRef(ref.Namespace)) {
 		if w.Rules.Follows(ref, false, nil) != dialect.NotFollowed {
-			addWorkload(work, w)
+			addWorkload(work, w.Ref())
+		}
+	}
+}
+
+// namespaceChanged queues the workloads of a namespace that keyferry can read again, or no longer.
+func (r *restarter) namespaceChanged(change slim.Change[*informers.Namespace], work plan.Work) {
+	if r.scope == nil || change.Initial {
+		return
+	}
+	for _, known := range r.store.all() {
+		if ref := known.workload.Ref(); ref.Namespace == change.Latest().Name {
+			addWorkload(work, ref)
+			r.store.update(ref, func(known *record) {
+				if known.isHidden && change.After != nil && r.workloads.Get(ref) == nil {
+					*known = record{}
+				}
+			})
 		}
 	}
 }
 
 func (r *restarter) workloadChanged(change slim.Change[*workload.Workload], work plan.Work) {
-	r.templates.record(change)
-	for _, w := range change.Versions() {
-		if w.Rules != nil {
-			addWorkload(work, w)
+	w, ref, now := change.After, change.Latest().Ref(), time.Now()
+	before := r.store.update(ref, func(known *record) {
+		switch {
+		case w == nil && r.scope.Unknown(ref.Namespace) != nil:
+			known.isHidden, known.waitsFor = true, nil
+		case w == nil || w.Rules == nil || w.Deleting():
+			*known = record{}
+		case known.workload == nil || known.workload.UID != w.UID:
+			*known = record{history: firstSight(w, change.Before == nil && !change.Initial, now)}
+		default:
+			if w.Pods.RestartedAt.After(known.restartedAt) {
+				known.changedAt = time.Time{}
+			}
+			*known = record{history: known.then(w, now), notes: known.notes}
 		}
-		for _, tag := range placesHeldBy(w) {
-			if source, waits := r.waiting.sourceOf(tag); waits {
+	})
+	if before.workload != nil || w != nil && w.Rules != nil {
+		addWorkload(work, ref)
+	}
+	if before.waitsFor != nil {
+		addAdmission(work, before.waitsFor.source)
+	}
+	if places := rolloutIn(before.marks.Rollout).places; len(places) > 0 {
+		for _, source := range r.store.awaitedSources() {
+			if slices.Contains(places, r.key().placeTag(source)) {
 				addAdmission(work, source)
 			}
 		}
 	}
 }
 
-func laneOf(ref object.Ref) plan.Lane {
-	return plan.LaneOf(object.NamespaceRef(ref.Namespace))
-}
-
-func addWorkload(work plan.Work, w *workload.Workload) {
-	work.Add(w.Ref(), laneOf(w.Ref()))
+func addWorkload(work plan.Work, ref object.Ref) {
+	work.Add(ref, plan.LaneOf(object.NamespaceRef(ref.Namespace)))
 }
 
 func addAdmission(work plan.Work, source object.Ref) {

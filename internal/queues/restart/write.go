@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
@@ -35,28 +36,64 @@ func patchOf(marks dialect.WorkloadMarks) *workloadPatch {
 	return patch
 }
 
-func (r *restarter) markStep(w *workload.Workload, sources []object.Ref, d decision) plan.Step {
+func (r *restarter) markStep(w *workload.Workload, source object.Ref, d *decision) plan.Step {
 	return plan.Step{
-		Action: plan.Update, Source: append(sources, w.Ref())[0], Target: w.Ref(), Why: d.why, Immediate: true,
+		Action: plan.Update, Source: source, Target: w.Ref(), Why: d.why, Immediate: true,
 		Write: func(ctx context.Context) error { return r.patch(ctx, metrics.Patch, w, patchOf(*d.marks)) },
 	}
 }
 
+// restartStep is listed under the farthest source, so that the restarts for one source make one line.
+func (r *restarter) restartStep(s situation, d *decision) plan.Step {
+	message := "Restarted, because this has changed: " + describe(s.data.changed)
+	if immutable := slices.DeleteFunc(slices.Clone(s.data.changed), func(f followed) bool { return !d.notes.objects[f.ref].isImmutable }); len(immutable) > 0 {
+		message += fmt.Sprintf(". %s is or was immutable, and a node serves its old data for as long as any pod there names it, so new pods may get the old data; "+
+			"stop all the pods that use it at once, or give it a new name", describe(immutable))
+	}
+	return plan.Step{
+		Action: plan.Restart, Source: s.sources[len(s.sources)-1].Ref, Target: s.workload.Ref(),
+		Why:    plan.Because(plan.DataChanged, "the data that its pods use has changed"),
+		Events: []plan.Event{plan.About(s.workload).Event(plan.NormalEvent, plan.Restarted, "%s", message)},
+		Write:  func(ctx context.Context) error { return r.restart(ctx, s, *d.restart) },
+	}
+}
+
 // restart starts the rollout, records the data and takes the places in one write, so that a crash loses or repeats none of them.
-func (r *restarter) restart(ctx context.Context, s situation, current dialect.UsedData, needed []place) error {
+func (r *restarter) restart(ctx context.Context, s situation, next restart) error {
 	w, now := s.workload, time.Now()
-	tags := tagsToHold(s, needed)
-	if !r.reserve(s.key, w, needed, tags) {
+	next.rollout.started = now
+	mark := s.key.signedRollout(w, now, next.rollout.items())
+	if !r.takePlaces(s, next.request, mark) {
 		return fmt.Errorf("%w: another namespace has taken the last place", plan.ErrOutdated)
 	}
-	patch := patchOf(dialect.WorkloadMarks{UsedData: current, Rollout: s.key.signedRollout(w, now, tags)})
+	patch := patchOf(dialect.WorkloadMarks{UsedData: s.data.afterRestart, Rollout: mark})
 	patch.Spec.Template.Metadata.Annotations = map[string]string{dialect.RestartedAtMark: now.UTC().Format(time.RFC3339Nano)}
 	err := r.patch(ctx, restartVerb, w, patch)
 	// After any other error, the patch may have arrived.
 	if errors.Is(err, plan.ErrRefused) || errors.Is(err, plan.ErrOutdated) {
-		r.places.release(w.Ref())
+		r.setStarting(w, dialect.Rollout{})
 	}
 	return err
+}
+
+// takePlaces asks again, since other workers may have taken places since the plan was made.
+func (r *restarter) takePlaces(s situation, due request, mark dialect.Rollout) bool {
+	r.starting.Lock()
+	defer r.starting.Unlock()
+	if len(due.pools) > 0 && admit(due, r.occupancyOf(s.key, s.sources, time.Now()), r.MaxRestarts) != nil {
+		return false
+	}
+	r.setStarting(s.workload, mark)
+	return true
+}
+
+// setStarting does nothing for an older version, whose patch can only fail.
+func (r *restarter) setStarting(w *workload.Workload, mark dialect.Rollout) {
+	r.store.update(w.Ref(), func(known *record) {
+		if known.workload == w {
+			known.starting = mark
+		}
+	})
 }
 
 func (r *restarter) patch(ctx context.Context, verb metrics.Verb, w *workload.Workload, patch *workloadPatch) error {

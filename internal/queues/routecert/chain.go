@@ -63,7 +63,7 @@ var servingCA = loaded.MemoizeBriefly(func(secret *loaded.Object) (certificateAu
 	}
 	pair, _ := servingPair(secret)
 	leaf := pair.Chain[:1]
-	path := bestPath(leaf[0], pair.Chain[1:], trust.Trusted.Without(leaf))
+	path := bestPath(leaf[0], pair.Chain[1:], trust.Trusted.Without(leaf).Parsed())
 	if len(path) == 0 {
 		if slices.ContainsFunc(trust.Trusted, leaf[0].Equal) {
 			return certificateAuthority{}, nil

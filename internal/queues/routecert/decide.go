@@ -204,6 +204,17 @@ func (d *decision) changes() map[dialect.RouteField]object.Value {
 	return changes
 }
 
+// fieldConflicts returns an Event for each field that changes, and that another tool applies.
+func (d *decision) fieldConflicts() []plan.Event {
+	var events []plan.Event
+	for field := range d.changes() {
+		if applied := d.route.TLS.Applied; applied.Has(string(field)) {
+			events = append(events, plan.About(d.route).FieldConflict(applied, "spec.tls."+string(field)))
+		}
+	}
+	return events
+}
+
 // why says why the Route is written.
 func (d *decision) why() plan.Why {
 	rules := d.route.Rules

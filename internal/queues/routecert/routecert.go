@@ -102,7 +102,7 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	switch {
 	case len(d.changes()) > 0 || !maps.Equal(d.filled, target.Rules.Filled):
 		p.Steps = []plan.Step{{
-			Action: plan.Update, Source: mainSource(target), Target: target.Ref(), Why: d.why(),
+			Action: plan.Update, Source: mainSource(target), Target: target.Ref(), Why: d.why(), Events: d.fieldConflicts(),
 			Write: func(ctx context.Context) error { return f.patch(ctx, d) },
 		}}
 	case len(d.findings) == 0 && d.inUse:

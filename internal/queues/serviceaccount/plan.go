@@ -101,6 +101,9 @@ func (a *attacher) planOf(s situation, d decision) plan.Plan {
 			Action: plan.Update, Source: secretBeside(target, d.change.secret), Target: target.Ref(), Why: d.change.why, Immediate: !d.change.waits,
 			Write: func(ctx context.Context) error { return a.patch(ctx, target, d.change) },
 		}}
+		if target.Applied != nil {
+			p.Steps[0].Events = []plan.Event{p.EventSubject.FieldConflict(target.Applied, "imagePullSecrets")}
+		}
 	case len(p.Sources) > 0:
 		p.Steps = []plan.Step{plan.InSyncStep(p.Sources[0], target.Ref())}
 	}
@@ -124,4 +127,23 @@ func (a *attacher) patch(ctx context.Context, target *account.Account, c *change
 		patch.ImagePullSecrets = append(patch.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
 	}
 	return writer.PatchTyped(ctx, a.writer, metrics.Patch, a.writer.Client.CoreV1().ServiceAccounts(target.Namespace), target, &patch)
+}
+
+// Skipped tells of the accounts that do not get a Secret of their namespace.
+func (a *attacher) Skipped() []plan.Finding {
+	var notes []plan.Finding
+	for _, target := range a.accounts.List() {
+		why := "--attach-to does not match the account; add its name there, or annotate it with keyferry.io/pull-secrets=true"
+		switch rules := target.Rules; {
+		case rules == nil:
+		case situation{account: target}.isWanting(), rules.Err(dialect.Attaching) != nil:
+			continue
+		case rules.WantsPullSecrets != nil:
+			why = "the account has opted out with keyferry.io/pull-secrets=false"
+		}
+		for _, secret := range a.offeredByNamespace.Get(object.NamespaceRef(target.Namespace)) {
+			notes = append(notes, plan.About(secret).Note(plan.Skipped, "%s", why).For(target.Ref()))
+		}
+	}
+	return notes
 }

@@ -1,13 +1,16 @@
 package serviceaccount
 
 import (
+	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -144,5 +147,24 @@ func TestWriterThatEnforcesTheWholeListIsNotFought(t *testing.T) {
 		AtMost(t, "writes", len(c.Logged("Wrote")), 10)
 		c.Pass(time.Minute)
 		c.ExpectPullSecrets(account, "from-git", "registry")
+	})
+}
+
+func TestExplainSaysWhyAnAccountIsSkipped(t *testing.T) {
+	run(t, func(c *cluster) {
+		c.Create(RegistrySecret("src/registry", to, "team-a"))
+		c.account("team-a/builder", nil)
+		c.account("team-a/default", nil, optIn, "false")
+		c.account("team-b/elsewhere", nil)
+		c.Start()
+		var text strings.Builder
+		c.CommandWithObjects(func(ctx context.Context, objects informers.Objects, functions []kfsync.Function) {
+			explanation, err := kfsync.Explain(ctx, objects, object.Ref{Kind: object.Secret, Namespace: "src", Name: "registry"}, "", functions...)
+			c.Must(err)
+			c.Must(explanation.WriteText(&text))
+		})
+		Contains(t, text.String(), "ServiceAccount team-a/builder", "--attach-to does not match", "ServiceAccount team-a/default", "has opted out")
+		Lacks(t, text.String(), "elsewhere")
+		Lacks(t, c.Status(), "builder")
 	})
 }

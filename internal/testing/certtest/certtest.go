@@ -16,6 +16,8 @@ import (
 	"encoding/pem"
 	"errors"
 	"net"
+	"net/url"
+	"slices"
 	"sync"
 	"time"
 )
@@ -43,6 +45,8 @@ type Spec struct {
 	Signature x509.SignatureAlgorithm
 	// Subject is the common name. The default is a random one.
 	Subject string
+	// EmptyURIs adds that many names, which are small as bytes and large once they are parsed.
+	EmptyURIs int
 }
 
 // Certificate is a certificate with its key.
@@ -94,6 +98,7 @@ func issue(spec Spec, issuer *Certificate) *Certificate {
 		c.X509.DNSNames, c.X509.ExtKeyUsage = []string{"*.apps.example.com"}, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 		c.X509.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
 	}
+	c.X509.URIs = slices.Repeat([]*url.URL{{}}, spec.EmptyURIs)
 	issuer = cmp.Or(issuer, c)
 	der := must(x509.CreateCertificate(rand.Reader, c.X509, issuer.X509, c.key.Public(), issuer.key))
 	c.X509, c.PEM = must(x509.ParseCertificate(der)), encode("CERTIFICATE", der)

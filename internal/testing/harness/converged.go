@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
@@ -78,6 +79,10 @@ func (h *Harness) expectSameWarnings(status *report.Status, series []string) {
 		lastSent[line["object"]+" "+line["reason"]] = line["message"]
 	}
 	for topic := range findings {
+		// Only the daemon knows when a source was deleted.
+		if strings.Contains(findings[topic][0].Message, "from its deletion") {
+			continue
+		}
 		fixture.Equal(h.T, "the last Warning for "+topic+", against a fresh preview", lastSent[topic], report.Summarize(findings[topic]))
 	}
 }

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
@@ -34,6 +35,11 @@ import (
 // Moment is how much time each expectation lets pass: enough for Events, less than the deletion delay.
 const Moment = 600 * time.Millisecond
 
+func init() {
+	// client-go paces its error logs by the real clock, and would sleep for years on a fake one.
+	utilruntime.ErrorHandlers = nil
+}
+
 // Harness is a fake cluster with a keyferry that can be started and stopped.
 type Harness struct {
 	*fixture.User
@@ -41,6 +47,8 @@ type Harness struct {
 	Dialects dialect.Set
 	Listed   []string
 	Workers  int
+	// WorkloadsAhead gives workloads resourceVersions that are higher by that much, as from an etcd of their own.
+	WorkloadsAhead int64
 	// Fake and FakeDynamic are keyferry's own clients, so their actions are its requests.
 	Fake        *fake.Clientset
 	FakeDynamic *dynamicfake.FakeDynamicClient
@@ -84,10 +92,9 @@ func newHarness(t *testing.T, build func(kfsync.Env) []kfsync.Function) *Harness
 		return dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists)
 	}
 	client, dynamic := fake.NewSimpleClientset(), newDynamic()
-	client.PrependReactor("*", "*", (&server{tracker: client.Tracker()}).react)
-	dynamic.PrependReactor("*", "*", (&server{tracker: dynamic.Tracker()}).react)
-
 	h := &Harness{Dialects: dialect.All(), Workers: 4, Fake: fake.NewSimpleClientset(), FakeDynamic: newDynamic(), build: build, log: &logRecorder{t: t}}
+	client.PrependReactor("*", "*", (&server{tracker: client.Tracker(), workloadsAhead: &h.WorkloadsAhead}).react)
+	dynamic.PrependReactor("*", "*", (&server{tracker: dynamic.Tracker(), workloadsAhead: &h.WorkloadsAhead}).react)
 	h.Fake.ReactionChain, h.Fake.WatchReactionChain = client.ReactionChain, client.WatchReactionChain
 	h.FakeDynamic.ReactionChain, h.FakeDynamic.WatchReactionChain = dynamic.ReactionChain, dynamic.WatchReactionChain
 	for resource := range lists {
@@ -226,10 +233,15 @@ func (h *Harness) Metrics() string {
 	return response.Body.String()
 }
 
-// Requests lets a moment pass, and returns keyferry's requests for single objects since
-// the last call, sorted, as "verb resource namespace/name". An Event is "event".
+// Requests lets a moment pass, and returns what TakeRequests does.
 func (h *Harness) Requests() []string {
 	h.Pass(Moment)
+	return h.TakeRequests()
+}
+
+// TakeRequests returns keyferry's requests for single objects since the last call, sorted,
+// as "verb resource namespace/name". An Event is "event".
+func (h *Harness) TakeRequests() []string {
 	var requests []string
 	for _, action := range slices.Concat(h.Fake.Actions(), h.FakeDynamic.Actions()) {
 		var name string

@@ -23,26 +23,39 @@ import (
 
 var lastVersion atomic.Int64
 
-func nextVersion() string {
-	return strconv.FormatInt(lastVersion.Add(1), 10)
-}
-
 // server adds to a fake clientset the little of an API server that plans depend
 // on: UIDs, creation times, resourceVersions with their conflicts, workloads' generations, and dry runs.
 type server struct {
 	mu      sync.Mutex
 	tracker clienttesting.ObjectTracker
+	// workloadsAhead is added to the versions of workloads, as if they had an etcd of their own.
+	workloadsAhead *int64
+}
+
+func (s *server) nextVersion(action clienttesting.Action) string {
+	version := lastVersion.Add(1)
+	if action.GetResource().Group == appsv1.GroupName {
+		version += *s.workloadsAhead
+	}
+	return strconv.FormatInt(version, 10)
 }
 
 func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch write := action.(type) {
+	case clienttesting.ListActionImpl:
+		_, list, err := clienttesting.ObjectReaction(s.tracker)(action)
+		// The tracker counts by resource, and its watches go by that. A list with a selector starts none.
+		if err == nil && write.ListOptions.FieldSelector != "" {
+			list.(metav1.ListInterface).SetResourceVersion(s.nextVersion(action))
+		}
+		return true, list, err
 	case clienttesting.CreateActionImpl:
 		object := write.Object.(metav1.Object)
 		object.SetUID(uuid.NewUUID())
 		object.SetCreationTimestamp(metav1.Now().Rfc3339Copy())
-		object.SetResourceVersion(nextVersion())
+		object.SetResourceVersion(s.nextVersion(action))
 		// The recorder names an Event by the time, which on the fake clock is the same for many.
 		if action.GetResource().Resource == "events" {
 			object.SetName(object.GetName() + "." + object.GetResourceVersion())
@@ -56,10 +69,10 @@ func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error
 		if err := s.checkVersion(action, object.GetName(), object.GetResourceVersion()); err != nil {
 			return true, nil, err
 		}
-		object.SetResourceVersion(nextVersion())
+		object.SetResourceVersion(s.nextVersion(action))
 		s.countGeneration(action, write.Object)
 	case clienttesting.PatchActionImpl:
-		patch, version, err := withNextVersion(write)
+		patch, version, err := s.withNextVersion(write)
 		if err == nil {
 			err = s.checkVersion(action, write.Name, version)
 		}
@@ -90,7 +103,7 @@ func (s *server) countGeneration(action clienttesting.Action, updated runtime.Ob
 }
 
 // withNextVersion returns the patch as one that also sets a new resourceVersion, and the version that it asked for.
-func withNextVersion(write clienttesting.PatchActionImpl) (patch []byte, version string, err error) {
+func (s *server) withNextVersion(write clienttesting.PatchActionImpl) (patch []byte, version string, err error) {
 	if write.PatchType == types.JSONPatchType {
 		var operations []map[string]string
 		if err := json.Unmarshal(write.Patch, &operations); err != nil {
@@ -100,7 +113,7 @@ func withNextVersion(write clienttesting.PatchActionImpl) (patch []byte, version
 		if operations[0]["path"] == pointer {
 			version = operations[0]["value"]
 		}
-		patch, err = json.Marshal(append(operations, map[string]string{"op": "add", "path": pointer, "value": nextVersion()}))
+		patch, err = json.Marshal(append(operations, map[string]string{"op": "add", "path": pointer, "value": s.nextVersion(write)}))
 		return patch, version, err
 	}
 	var merge unstructured.Unstructured
@@ -108,7 +121,7 @@ func withNextVersion(write clienttesting.PatchActionImpl) (patch []byte, version
 		return nil, "", err
 	}
 	version = merge.GetResourceVersion()
-	merge.SetResourceVersion(nextVersion())
+	merge.SetResourceVersion(s.nextVersion(write))
 	patch, err = json.Marshal(merge.Object)
 	return patch, version, err
 }

@@ -20,6 +20,8 @@ type Cache struct {
 	// Name is that of the resource.
 	Name     string
 	Informer cache.SharedIndexInformer
+	// Ping makes a request that priority and fairness never holds back, and fails only if it gets no answer.
+	Ping func(context.Context) error
 	// watches has one for the whole cluster, whose informer is the one above, or one for each listed namespace.
 	watches []*Watch
 	// unanswered is set while the API server does not answer the probes.
@@ -81,7 +83,7 @@ func (c *Cache) Freeze() {
 func (c *Cache) Probe(ctx context.Context, period time.Duration) {
 	for turn := 0; ctx.Err() == nil && len(c.watches) > 0; {
 		w := c.watches[turn%len(c.watches)]
-		c.record(w, w.probe(ctx))
+		c.record(w, w.probeUnlessThrottled(ctx))
 		pause := period
 		switch {
 		case w.isUnanswered():

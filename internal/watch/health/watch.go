@@ -14,7 +14,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-const probeTimeout = 5 * time.Second
+const (
+	probeTimeout = 5 * time.Second
+	pingTimeout  = 2 * time.Second
+)
 
 // Watch is one informer that follows the API server, and what is known of its health.
 type Watch struct {
@@ -83,6 +86,24 @@ func (w *Watch) ready() error {
 	}
 	if gap, hasEnded := w.continuity.gap(); hasEnded && gap > maxGap {
 		return fmt.Errorf("the watch of %s has ended, and the cache is not current yet", w.Name())
+	}
+	return nil
+}
+
+// probeUnlessThrottled passes over a probe that priority and fairness refuses or holds back, since the open watch is not affected.
+func (w *Watch) probeUnlessThrottled(ctx context.Context) error {
+	began := time.Now()
+	err := w.probe(ctx)
+	if apierrors.IsTooManyRequests(err) {
+		return nil
+	}
+	if err == nil || time.Since(began) < probeTimeout {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	if w.cache.Ping(ctx) != nil {
+		return err
 	}
 	return nil
 }

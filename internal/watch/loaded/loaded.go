@@ -55,3 +55,15 @@ func (o *Object) Cached() *informers.Object {
 func (o *Object) Content() object.Content {
 	return o.Cached().Content()
 }
+
+// Confirm asks the API server whether the object is still at the cached version. With nil, it must not exist.
+func Confirm(ctx context.Context, objects informers.Objects, ref object.Ref, cached *informers.Object) error {
+	live, err := objects.Read(ctx, ref)
+	if err != nil {
+		return err
+	}
+	if (live == nil) != (cached == nil) || live != nil && live.ResourceVersion != cached.ResourceVersion {
+		return fmt.Errorf("%w: %s has changed", plan.ErrOutdated, ref)
+	}
+	return nil
+}

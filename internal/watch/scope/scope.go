@@ -99,6 +99,19 @@ func (s *Scope) Unknown(namespace string) error {
 	return nil
 }
 
+// CountUnknown returns how many of the listed namespaces keyferry cannot read at this moment.
+func (s *Scope) CountUnknown() (count int) {
+	if s == nil {
+		return 0
+	}
+	for _, n := range s.namespaces {
+		if !n.isKnown() {
+			count++
+		}
+	}
+	return count
+}
+
 // Refused returns the resources that keyferry may not read in a listed namespace.
 func (s *Scope) Refused(namespace string) []string {
 	return cmp.Or(s.byName[namespace].state.Load(), &namespaceState{}).refused

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
@@ -87,7 +88,7 @@ type informerID[T Object] struct {
 // sharedCache returns the cache of a resource as the type T. fill is called the first time, and sets its informer and watches.
 func sharedCache[T Object](f *Factory, name string, fill func(*resourceCache)) informer[T] {
 	shared := sharedInformer[T](f, sharedKey{resource: name}, func() cache.SharedIndexInformer {
-		c := &resourceCache{Cache: health.Cache{Name: name}}
+		c := &resourceCache{Cache: health.Cache{Name: name, Ping: f.ping}}
 		fill(c)
 		f.caches = append(f.caches, c)
 		return c.Informer
@@ -136,6 +137,15 @@ func (f *Factory) Probe(ctx context.Context) {
 		probes.Go(func() { c.Probe(ctx, probePeriod) })
 	}
 	probes.Wait()
+}
+
+// ping asks a path that is exempt from priority and fairness. Any answer shows that the connection works.
+func (f *Factory) ping(ctx context.Context) error {
+	err := f.Client.Discovery().RESTClient().Get().AbsPath("/livez").MaxRetries(0).Do(ctx).Error()
+	if _, isAnswer := errors.AsType[*apierrors.StatusError](err); isAnswer {
+		return nil
+	}
+	return err
 }
 
 // Health returns every cache.

@@ -84,6 +84,24 @@ func TestReadinessNamesTheCauseAndRecovers(t *testing.T) {
 	})
 }
 
+func TestThrottledProbeIsNoProofOfADeadWatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := fake.NewSimpleClientset()
+		var isThrottled atomic.Bool
+		client.PrependWatchReactor("secrets", func(clienttesting.Action) (bool, watch.Interface, error) {
+			return isThrottled.Load(), nil, apierrors.NewTooManyRequests("try again later", 1)
+		})
+		factory := NewFactory(client, nil)
+		Inform(factory, secrets(client), slimSecret)
+		factory.Start(t.Context())
+		go factory.Probe(t.Context())
+		time.Sleep(time.Second)
+		isThrottled.Store(true)
+		time.Sleep(10 * probePeriod)
+		fixture.Equal(t, "readiness", factory.Ready(), nil)
+	})
+}
+
 func TestResourceThatIsNotPermittedIsEmptyUnlessACallerRequiresIt(t *testing.T) {
 	for _, required := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {

@@ -21,6 +21,11 @@
   {{- if not (include "keyferry.queues" .) -}}
     {{- fail "every queue is off; turn one on under queues" -}}
   {{- end -}}
+  {{- range $name, $duration := pick .Values "deletionDelay" "restartDelay" -}}
+    {{- if and $duration (not (kindIs "string" $duration)) -}}
+      {{- fail (printf "%s needs a unit, such as %vs" $name $duration) -}}
+    {{- end -}}
+  {{- end -}}
   {{- if and .Values.namespaces .Values.queues.cabundle -}}
     {{- fail "queues.cabundle fills objects that are in no namespace, so it cannot be combined with namespaces" -}}
   {{- end -}}
@@ -73,11 +78,8 @@
 {{- range $flag, $value := $flags }}
 {{- if kindIs "slice" $value }}
 - {{ printf "--%s=%s" $flag (join "," $value) | quote }}
-{{- else if kindIs "string" $value }}
-- {{ printf "--%s=%s" $flag $value | quote }}
-{{- else if not (kindIs "invalid" $value) }}
-{{- /* JSON writes a large number without an exponent. */}}
-- {{ printf "--%s=%s" $flag (toJson $value) | quote }}
+{{- else if include "keyferry.text" $value }}
+- {{ printf "--%s=%s" $flag (include "keyferry.text" $value) | quote }}
 {{- end }}
 {{- end }}
 {{- range $v.extraArgs }}

@@ -22,6 +22,26 @@
 app.kubernetes.io/name: keyferry
 {{- end -}}
 
+{{- /* A value as it was typed. JSON writes a large number without an exponent. */ -}}
+{{- define "keyferry.text" -}}
+  {{- if kindIs "string" . -}}
+    {{- . -}}
+  {{- else if not (kindIs "invalid" .) -}}
+    {{- toJson . -}}
+  {{- end -}}
+{{- end -}}
+
+{{- /* A map as YAML whose values are all strings, as Kubernetes wants them in labels and annotations. */ -}}
+{{- define "keyferry.strings" -}}
+  {{- $strings := dict -}}
+  {{- range $key, $value := . -}}
+    {{- if not (kindIs "invalid" $value) -}}
+      {{- $_ := set $strings $key (include "keyferry.text" $value) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- toYaml $strings -}}
+{{- end -}}
+
 {{- /* Takes root, and may take name or suffix, namespace, clusterScoped, labels and annotations. */ -}}
 {{- define "keyferry.metadata" -}}
 {{- $root := .root -}}
@@ -35,10 +55,10 @@ name: {{ .name | default (print (include "keyferry.fullname" $root) (.suffix | d
 namespace: {{ .namespace | default (include "keyferry.namespace" $root) | quote }}
 {{- end }}
 labels:
-  {{- merge $selector (.labels | default dict) ($root.Values.commonLabels | default dict) $fromHelm | toYaml | nindent 2 }}
+  {{- merge $selector (.labels | default dict) ($root.Values.commonLabels | default dict) $fromHelm | include "keyferry.strings" | nindent 2 }}
 {{- with .annotations }}
 annotations:
-  {{- toYaml . | nindent 2 }}
+  {{- include "keyferry.strings" . | nindent 2 }}
 {{- end }}
 {{- end -}}
 
@@ -47,7 +67,7 @@ annotations:
     {{- if .digest -}}
       {{- printf "%s@%s" .repository .digest -}}
     {{- else -}}
-      {{- printf "%s:%s" .repository (.tag | default $.Chart.AppVersion) -}}
+      {{- printf "%s:%s" .repository (include "keyferry.text" .tag | default $.Chart.AppVersion) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}

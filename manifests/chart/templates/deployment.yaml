@@ -15,10 +15,22 @@
   {{- $labelSelector := .labelSelector | default (dict "matchLabels" $selector) -}}
   {{- $constraints = append $constraints (set (deepCopy .) "labelSelector" $labelSelector) -}}
 {{- end -}}
+{{- $pullSecrets := list -}}
+{{- range .Values.imagePullSecrets -}}
+  {{- $pullSecrets = append $pullSecrets (ternary (dict "name" .) . (kindIs "string" .)) -}}
+{{- end -}}
+{{- $extraEnv := list -}}
+{{- range .Values.extraEnv -}}
+  {{- $variable := deepCopy . -}}
+  {{- if hasKey . "value" -}}
+    {{- $_ := set $variable "value" (include "keyferry.text" .value) -}}
+  {{- end -}}
+  {{- $extraEnv = append $extraEnv $variable -}}
+{{- end -}}
 {{- $podFields := dict
   "affinity" .Values.affinity
-  "imagePullSecrets" .Values.imagePullSecrets
-  "nodeSelector" .Values.nodeSelector
+  "imagePullSecrets" $pullSecrets
+  "nodeSelector" (include "keyferry.strings" .Values.nodeSelector | fromYaml)
   "priorityClassName" .Values.priorityClassName
   "securityContext" .Values.podSecurityContext
   "tolerations" .Values.tolerations
@@ -39,7 +51,7 @@ metadata:
   {{- include "keyferry.metadata" (dict "root" .) | nindent 2 }}
 spec:
   replicas: {{ int .Values.replicaCount }}
-  {{- if not (kindIs "invalid" .Values.revisionHistoryLimit) }}
+  {{- if include "keyferry.text" .Values.revisionHistoryLimit }}
   revisionHistoryLimit: {{ int .Values.revisionHistoryLimit }}
   {{- end }}
   selector:
@@ -48,10 +60,10 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (deepCopy $selector) (.Values.podLabels | default dict) (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
+        {{- merge (deepCopy $selector) (.Values.podLabels | default dict) (.Values.commonLabels | default dict) | include "keyferry.strings" | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
-        {{- toYaml . | nindent 8 }}
+        {{- include "keyferry.strings" . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: {{ include "keyferry.serviceAccountName" . | quote }}
@@ -65,7 +77,7 @@ spec:
           image: {{ include "keyferry.image" . | quote }}
           args:
             {{- include "keyferry.args" . | nindent 12 }}
-          {{- if or $hasMemoryLimit .Values.extraEnv }}
+          {{- if or $hasMemoryLimit $extraEnv }}
           env:
             {{- if $hasMemoryLimit }}
             - name: GOMEMLIMIT
@@ -74,7 +86,7 @@ spec:
                   resource: limits.memory
                   divisor: "1"
             {{- end }}
-            {{- with .Values.extraEnv }}
+            {{- with $extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
           {{- end }}

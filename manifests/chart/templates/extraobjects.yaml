@@ -1,4 +1,4 @@
 {{- range .Values.extraObjects }}
 ---
-{{ tpl (toYaml .) $ }}
+{{ tpl (ternary . (toYaml .) (kindIs "string" .)) $ }}
 {{- end }}

@@ -23,16 +23,16 @@ spec:
         {{- range .Values.networkPolicy.apiServerPorts }}
         - port: {{ int . }}
         {{- end }}
-    {{- with .Values.kong.adminURL }}
-    {{- $url := urlParse . }}
-    - ports:
-        - port: {{ regexFind ":[0-9]+$" $url.host | trimPrefix ":" | default (ternary 443 80 (eq $url.scheme "https")) }}
-    # OpenShift's DNS listens on 5353.
+    # On some platforms the API server's address is a name. OpenShift's DNS listens on 5353.
     - ports:
         - {port: 53, protocol: UDP}
         - {port: 53, protocol: TCP}
         - {port: 5353, protocol: UDP}
         - {port: 5353, protocol: TCP}
+    {{- with .Values.kong.adminURL }}
+    {{- $url := urlParse . }}
+    - ports:
+        - port: {{ regexFind ":[0-9]+$" $url.host | trimPrefix ":" | default (ternary 443 80 (eq $url.scheme "https")) }}
     {{- end }}
     {{- with .Values.networkPolicy.extraEgress }}
     {{- toYaml . | nindent 4 }}

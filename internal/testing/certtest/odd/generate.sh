@@ -20,6 +20,7 @@ root issuer -newkey rsa:2048
 root negative-serial -newkey rsa:2048 -set_serial -5
 root brainpool -newkey ec -pkeyopt ec_paramgen_curve:brainpoolP256r1
 root p224 -newkey ec -pkeyopt ec_paramgen_curve:P-224
+root explicit-curve -newkey ec -pkeyopt ec_paramgen_curve:P-256 -pkeyopt ec_param_enc:explicit
 root rsa768 -newkey rsa:768
 root rsa-pss768 -newkey rsa-pss -pkeyopt rsa_keygen_bits:768
 root sha1-root -newkey rsa:2048 -sha1

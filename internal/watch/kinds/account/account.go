@@ -23,6 +23,8 @@ type Account struct {
 	PullSecrets []string
 	// HasTooManyPullSecrets says that it is past dialect.MaxPullSecrets. PullSecrets is empty then.
 	HasTooManyPullSecrets bool
+	// Applied is nil unless another tool applies imagePullSecrets.
+	Applied *slim.Applied
 }
 
 var noRules = &dialect.AccountRules{}
@@ -41,6 +43,9 @@ func Watch(factory *slim.Factory, named match.List) slim.Informers[*Account] {
 		}
 		a.Rules = cmp.Or(a.Rules, noRules)
 		a.PullSecrets, a.HasTooManyPullSecrets = namesOf(raw.ImagePullSecrets)
+		if applied := slim.AppliedUnder(raw); applied.Has("imagePullSecrets") {
+			a.Applied = applied
+		}
 		return a
 	})}
 }

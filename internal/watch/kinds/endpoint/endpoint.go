@@ -31,6 +31,8 @@ type Field struct {
 	// Pointer is its JSON pointer.
 	Pointer string
 	Bundle  object.Value
+	// Applied has the fields beside it that another tool applies, and may have this one.
+	Applied *slim.Applied
 }
 
 // adapter is what differs between the kinds.
@@ -83,7 +85,9 @@ func webhookFields(raw *unstructured.Unstructured) ([]Field, string) {
 	webhooks, _, _ := unstructured.NestedSlice(raw.Object, "webhooks")
 	for i, item := range webhooks {
 		webhook, _ := item.(map[string]any) // The API's schema has checked the type.
-		fields = append(fields, readField(webhook, fmt.Sprint("/webhooks/", i), "clientConfig", "caBundle"))
+		field := readField(webhook, fmt.Sprint("/webhooks/", i), "clientConfig", "caBundle")
+		field.Applied = slim.AppliedUnder(raw, "webhooks", fmt.Sprintf(`{"name":%q}`, webhook["name"]), "clientConfig")
+		fields = append(fields, field)
 	}
 	return fields, ""
 }
@@ -92,7 +96,7 @@ func conversionFields(raw *unstructured.Unstructured) ([]Field, string) {
 	if strategy, _, _ := unstructured.NestedString(raw.Object, "spec", "conversion", "strategy"); strategy != "Webhook" {
 		return nil, "the CRD has no conversion webhook; add one, or remove the annotation"
 	}
-	return []Field{readField(raw.Object, "", "spec", "conversion", "webhook", "clientConfig", "caBundle")}, ""
+	return onlyField(raw, "spec", "conversion", "webhook", "clientConfig", "caBundle"), ""
 }
 
 func apiServiceFields(raw *unstructured.Unstructured) ([]Field, string) {
@@ -102,7 +106,13 @@ func apiServiceFields(raw *unstructured.Unstructured) ([]Field, string) {
 	if service, _, _ := unstructured.NestedString(raw.Object, "spec", "service", "name"); service == "" {
 		return nil, "the API server refuses a caBundle on an APIService without spec.service; remove the annotation"
 	}
-	return []Field{readField(raw.Object, "", "spec", "caBundle")}, ""
+	return onlyField(raw, "spec", "caBundle"), ""
+}
+
+func onlyField(raw *unstructured.Unstructured, path ...string) []Field {
+	field := readField(raw.Object, "", path...)
+	field.Applied = slim.AppliedUnder(raw, path[:len(path)-1]...)
+	return []Field{field}
 }
 
 // readField reads the field at the path under parent, which is at that JSON pointer.

@@ -32,6 +32,8 @@ type TLS struct {
 	Termination         Termination
 	ExternalCertificate bool
 	Fields              map[dialect.RouteField]object.Value
+	// Applied has those of its fields that another tool applies.
+	Applied *slim.Applied
 }
 
 // Termination says where a Route's TLS ends.
@@ -74,6 +76,7 @@ func slimRoute(raw *unstructured.Unstructured, dialects dialect.Set) *Route {
 		Termination:         Termination(strings.ToLower(text("termination"))),
 		ExternalCertificate: text("externalCertificate", "name") != "",
 		Fields:              map[dialect.RouteField]object.Value{},
+		Applied:             slim.AppliedUnder(raw, "spec", "tls"),
 	}
 	for _, field := range dialect.RouteFields {
 		route.TLS.Fields[field] = object.NewValue(text(string(field)))

@@ -1,0 +1,2 @@
+# Whether the chart has values of its own in the fields that keyferry fills.
+placeholders: true

@@ -1,0 +1,190 @@
+package wiring
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/testing/harness"
+)
+
+// The model test runs every queue through seeded steps. This file has the steps. model_cluster_test.go has
+// what they act on, and model_check_test.go says what must hold after each.
+
+var (
+	modelSeed  = flag.Uint64("model.seed", 1, "seed of the model test's first run")
+	modelRuns  = flag.Int("model.runs", 4, "number of runs, each with the next seed")
+	modelSteps = flag.Int("model.steps", 40, "number of steps in a run")
+)
+
+func TestModel(t *testing.T) {
+	for run := range uint64(*modelRuns) {
+		seed := *modelSeed + run
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			// Roles can be lost only with --namespaces, and cabundle runs only without.
+			m := &model{random: rand.New(rand.NewPCG(seed, 0)), hasRoles: seed%2 == 1}
+			harness.Run(t, m.functions, func(h *harness.Harness) {
+				m.setUp(h)
+				for range *modelSteps {
+					m.step()
+					m.pass(pick(m, tick, tick, 3*tick, restartDelay+tick, restartDelay+tick, 8*restartDelay))
+					m.checkStatus()
+				}
+				m.repair()
+				m.checkConvergence()
+			})
+		})
+	}
+}
+
+func pick[T any](m *model, from ...T) T {
+	return from[m.random.IntN(len(from))]
+}
+
+func (m *model) someOf(from []string) sets.Set[string] {
+	some := sets.New[string]()
+	for range m.random.IntN(2 * len(from)) {
+		some.Insert(pick(m, from...))
+	}
+	return some
+}
+
+func (m *model) step() {
+	s, w := pick(m, m.sources...), pick(m, m.workloads...)
+	step := pick(m, "rotate", "rotate", "rotate", "rotate", "poison", "select", "select", "select all", "mistype", "delete",
+		"finish", "finish", "finish all", "finish all", "finish all", "tenant", "flap", "new image", "undo", "replace", "leader", "Roles", "Roles")
+	m.T.Log(time.Now().Format(time.TimeOnly), "step:", step, s.Name, w.Namespace)
+	switch step {
+	case "rotate", "poison":
+		m.rotate(s, step == "poison")
+	case "select":
+		// An empty list is invalid.
+		s.serves, s.isMistyped = m.someOf(teams).Insert(pick(m, copyTeams...), pick(m, pullTeams...)), false
+		m.T.Log(sets.List(s.serves))
+		m.write(s)
+	case "select all":
+		s.serves, s.isMistyped = sets.New(teams...), false
+		m.write(s)
+	case "mistype":
+		s.isMistyped = true
+		m.write(s)
+	case "delete":
+		if s.exists {
+			m.Delete(s.Object)
+			s.exists, s.isMistyped = false, false
+		}
+	case "finish":
+		w.mayFinish = true
+	case "finish all":
+		for _, w := range m.workloads {
+			w.mayFinish = !slices.Contains(tenants, w.Namespace)
+		}
+	case "tenant":
+		m.SetData(m.sources[0].In(pick(m, tenants...)), Map{"k": m.nextValue(true)})
+	case "flap":
+		for range 9 * restartDelay / tick {
+			m.SetData(settings, Map{"k": m.nextValue(false)})
+			m.pass(tick)
+		}
+	case "new image":
+		m.editDeployment(w, func(d *appsv1.Deployment) {
+			d.Spec.Template.Spec.Containers[0].Image = fmt.Sprint("app-", time.Now().Unix())
+		})
+	case "undo":
+		m.editDeployment(w, func(d *appsv1.Deployment) { d.Spec.Template = *w.ready.template.DeepCopy() })
+	case "replace":
+		// The marks are lost for good unless a leader sees them go.
+		if m.isKnown(w.Namespace) {
+			m.editDeployment(w, func(d *appsv1.Deployment) { d.Annotations, d.Spec.Template.Annotations = w.Annotations, nil })
+		}
+	case "leader":
+		m.changeLeader(s)
+	case "Roles":
+		if m.hasRoles {
+			m.refuse(pick(m, nil, m.someOf(teams), m.someOf(copyTeams[:3]), sets.New("src")))
+		}
+	}
+}
+
+func (m *model) rotate(s *source, isPoison bool) {
+	s.Data = s.newData()
+	s.Data["k"] = m.nextValue(isPoison)
+	m.write(s)
+}
+
+func (m *model) nextValue(isPoison bool) string {
+	m.values++
+	if isPoison {
+		return fmt.Sprint(canary, "-", m.values, poison)
+	}
+	return fmt.Sprint(canary, "-", m.values)
+}
+
+func (m *model) write(s *source) {
+	list := strings.Join(sets.List(s.serves.Intersection(sets.New(copyTeams...))), ",")
+	if s.isMistyped {
+		list = "team-.*"
+	}
+	pulling := strings.Join(sets.List(s.serves.Intersection(sets.New(pullTeams...))), ",")
+	m.Must(s.Annotated("keyferry.io/replicate-to", list, "keyferry.io/allow-pull", pulling, "keyferry.io/allow-inject", "/"+webhook.Name).Put(m.T.Context(), m.Client))
+	s.exists = true
+	for namespace := range s.serves {
+		if !s.isMistyped || slices.Contains(pullTeams, namespace) {
+			m.allowed.Insert(sighting{s.Data["k"], namespace})
+		}
+	}
+}
+
+// changeLeader may rotate the source while nobody leads.
+func (m *model) changeLeader(s *source) {
+	m.StandBy()
+	if pick(m, true, false) {
+		m.rotate(s, false)
+	}
+	m.termBegan = time.Now()
+	if pick(m, true, false) {
+		m.Lead()
+		return
+	}
+	m.Start()
+	m.Probe()
+}
+
+func (m *model) refuse(namespaces sets.Set[string]) {
+	m.T.Log("refusing:", sets.List(namespaces))
+	for namespace := range m.refused.Difference(namespaces) {
+		m.knownFrom[namespace] = time.Now().Add(longestBackOff)
+	}
+	m.refused = namespaces
+	m.refusing.Set(namespaces.UnsortedList()...)
+}
+
+// repair takes every mistake back, as an operator would.
+func (m *model) repair() {
+	m.T.Log("The operator repairs everything.")
+	m.refuse(nil)
+	for _, s := range m.sources {
+		s.serves, s.isMistyped = sets.New(teams...), false
+		m.rotate(s, false)
+	}
+	for _, tenant := range tenants {
+		m.SetData(m.sources[0].In(tenant), Map{"k": m.nextValue(false)})
+	}
+	m.SetData(settings, Map{"k": m.nextValue(false)})
+	m.pass(longestBackOff)
+	for range 2 * len(m.workloads) {
+		for _, w := range m.workloads {
+			w.mayFinish = true
+		}
+		m.pass(restartDelay + tick)
+	}
+}
