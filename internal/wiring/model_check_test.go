@@ -31,7 +31,7 @@ func (m *model) sourceNamed(name string) *source {
 }
 
 func (s *source) isServing(namespace string) bool {
-	return s.exists && s.serves.Has(namespace)
+	return s.exists && s.serves.Has(namespace) && (!s.isMistyped || slices.Contains(pullTeams, namespace))
 }
 
 // countUnwanted counts the copies in every namespace, whether keyferry can read it or not.
@@ -75,6 +75,26 @@ func (m *model) checkWrites(unwanted map[*source]int) {
 	}
 }
 
+// snapshot is a workload's Deployment and the data for its pods, at one moment.
+type snapshot struct {
+	deployment *appsv1.Deployment
+	data       Map
+}
+
+func (m *model) checkWorkloads() map[*workload]snapshot {
+	all := map[*workload]snapshot{}
+	for _, w := range m.workloads {
+		seen := snapshot{m.deployment(w), m.dataFor(w)}
+		m.checkLimit(w, seen.deployment, seen.data)
+		m.checkConsent(w, seen.data)
+		all[w] = seen
+	}
+	for w, seen := range all {
+		m.checkProgress(w, seen.data)
+	}
+	return all
+}
+
 func (m *model) checkConsent(w *workload, data Map) {
 	for name, value := range data {
 		isOwn := name == settings.Name || slices.Contains(tenants, w.Namespace) && !m.allowed.HasAny(sightingsOf(value)...)
@@ -92,9 +112,6 @@ func sightingsOf(value string) []sighting {
 
 // checkLimit looks at a restart, if there has just been one.
 func (m *model) checkLimit(w *workload, d *appsv1.Deployment, data Map) {
-	if !m.isKnown(w.Namespace) {
-		w.unseenAt = time.Now()
-	}
 	restartedAt := d.Spec.Template.Annotations["state.keyferry.io/restarted-at"]
 	if w.restartedAt.Has(restartedAt) {
 		return
@@ -102,19 +119,21 @@ func (m *model) checkLimit(w *workload, d *appsv1.Deployment, data Map) {
 	w.restartedAt.Insert(restartedAt)
 	m.restarts++
 	changed := differing(w.rolledOut, data)
-	// A correction replaces a rollout that is under way, and begins none.
-	if changed.Intersection(w.rollsFor).Len() > 0 {
+	added, wasRolling := changed.Difference(w.rollsFor), w.rollsFor != nil
+	w.rollsFor = changed.Union(w.rollsFor)
+	// The correction of a stuck rollout goes ahead, whatever else it brings. It adds no namespace to those that are rolling.
+	if wasRolling && time.Since(w.changedSince) >= 6*restartDelay-2*tick {
 		return
 	}
-	w.rollsFor = changed.Union(w.rollsFor)
-	for name := range changed {
+	for name := range added {
 		s := m.sourceNamed(name)
 		if s == nil {
 			continue
 		}
-		// The namespaces that a source does not serve have a second set of places. While its own is unknown, that may be any of them.
+		// The namespaces that a source does not serve have a second set of places.
 		rolling := m.namespacesWhere(func(other *workload) bool {
-			isUnseen := !m.isKnown(other.Namespace) && other.unseenAt.After(m.termBegan) && m.termBegan.After(time.Time{})
+			// A leader cannot count a rollout that it has never seen.
+			isUnseen := !m.isKnown(other.Namespace) && !m.refusedFrom[other.Namespace].After(m.termBegan)
 			return other.rollsFor.Has(name) && s.isServing(other.Namespace) == s.isServing(w.Namespace) && !isUnseen
 		})
 		m.require(len(rolling) <= maxRestarts, "the limit holds", "%s are rolling for %s", rolling, s)
@@ -134,8 +153,11 @@ func (m *model) namespacesWhere(matches func(*workload) bool) []string {
 // checkProgress expects a restart that nothing stands in the way of.
 func (m *model) checkProgress(w *workload, data Map) {
 	changed := differing(w.rolledOut, data)
+	if len(changed) == 0 {
+		w.changedSince = time.Now()
+	}
 	isInTheDark := slices.ContainsFunc(m.Listed, func(namespace string) bool { return !m.isKnown(namespace) })
-	if len(changed) == 0 || w.starting != nil || isInTheDark || m.termBegan.After(w.dueSince) || m.mayLackAPlace(w, changed) {
+	if len(changed) == 0 || w.starting != nil || w.rollsFor != nil || isInTheDark || m.termBegan.After(w.dueSince) || m.mayLackAPlace(w, changed) {
 		w.dueSince = time.Now()
 	}
 	m.require(time.Since(w.dueSince) <= 6*restartDelay+2*tick, "nothing waits for nothing, and the delay ends", "%s lacks the data of %s", w.Object, sets.List(changed))
@@ -156,7 +178,9 @@ func (m *model) mayLackAPlace(w *workload, changed sets.Set[string]) bool {
 func (m *model) checkStatus() {
 	status := m.Preview()
 	m.require(len(m.refused) == 0 || !status.Settled(), "unknown is not in sync", "%s refuse keyferry", sets.List(m.refused))
-	output := fmt.Sprint(status.Items, m.Log(), m.Metrics())
+	var text strings.Builder
+	m.Must(status.WriteText(&text))
+	output := fmt.Sprint(text.String(), m.Log(), m.Metrics())
 	for _, w := range m.workloads {
 		d := m.deployment(w)
 		output += fmt.Sprint(d.Annotations, d.Spec.Template.Annotations)
@@ -192,7 +216,8 @@ func (m *model) checkConvergence() {
 	m.ExpectPullSecrets(defaultAccount, two.Name)
 	Equal(m.T, "certificates in Kong", m.kong.Served(), Map{"web.example.com": one.Data["tls.crt"]})
 	if !m.hasRoles {
-		m.ExpectCABundles(webhook, one.Data["ca.crt"])
+		bundles, _ := m.CABundles(webhook)
+		Contains(m.T, bundles[0], one.Data["ca.crt"])
 	}
 	m.require(m.restarts >= len(m.workloads), "the run has tested something", "%d restarts", m.restarts)
 

@@ -64,10 +64,10 @@ type model struct {
 	// writable has all that keyferry may write to, as "resource namespace/name".
 	writable sets.Set[string]
 	refused  sets.Set[string]
-	// knownFrom says when keyferry can be relied on to read a namespace again.
-	knownFrom map[string]time.Time
-	termBegan time.Time
-	restarts  int
+	// From refusedFrom until knownFrom, keyferry cannot be relied on to read a namespace.
+	refusedFrom, knownFrom map[string]time.Time
+	termBegan              time.Time
+	restarts               int
 }
 
 // sighting is a value in a namespace.
@@ -95,10 +95,8 @@ type workload struct {
 	restartedAt sets.Set[string]
 	// rollsFor has the objects that had changed at keyferry's restarts, until the rollout finishes. It is nil without such a restart.
 	rollsFor sets.Set[string]
-	// unseenAt is the last time at which keyferry may have been unable to read the namespace.
-	unseenAt time.Time
-	// dueSince is since when nothing has stood in the way of its restart.
-	dueSince time.Time
+	// changedSince is since when it has needed a restart, and dueSince since when nothing has stood in the way.
+	changedSince, dueSince time.Time
 }
 
 type pod struct {
@@ -109,7 +107,7 @@ type pod struct {
 
 func (m *model) setUp(h *harness.Harness) {
 	m.Harness, m.kong, m.refusing = h, kongtest.New(), RefuseIn(&h.Fake.Fake)
-	m.allowed, m.knownFrom = sets.New[sighting](), map[string]time.Time{}
+	m.allowed, m.refusedFrom, m.knownFrom = sets.New[sighting](), map[string]time.Time{}, map[string]time.Time{}
 	namespaces := slices.Concat([]string{"system", "src"}, teams, tenants)
 	m.Namespaces(namespaces...)
 	if m.hasRoles {
@@ -166,7 +164,7 @@ func (m *model) createDeployment(o Object, uses ...Object) {
 }
 
 func (m *model) deploy(namespace string, uses ...Object) {
-	w := &workload{Object: Named("Deployment", namespace+"/web").Annotated("keyferry.io/restart-on-change", "true"), uses: uses, mayFinish: true, rolledOut: Map{}, restartedAt: sets.New("")}
+	w := &workload{Object: Named("Deployment", namespace+"/web").Annotated("keyferry.io/restart-on-change", "true"), uses: uses, mayFinish: true, rolledOut: Map{}, restartedAt: sets.New(""), dueSince: time.Now()}
 	m.createDeployment(w.Object, uses...)
 	m.workloads = append(m.workloads, w)
 	m.writable.Insert("deployments " + w.Path())
@@ -245,16 +243,12 @@ func (m *model) pass(d time.Duration) {
 	for end := time.Now().Add(d); time.Now().Before(end); {
 		unwanted := m.countUnwanted()
 		m.Pass(tick)
-		m.checkWrites(unwanted)
-		for _, w := range m.workloads {
-			deployment, data := m.deployment(w), m.dataFor(w)
-			m.checkLimit(w, deployment, data)
-			m.checkProgress(w, data)
-			m.checkConsent(w, data)
+		for w, seen := range m.checkWorkloads() {
+			m.control(w, seen.deployment, seen.data)
 		}
-		for _, w := range m.workloads {
-			m.control(w, m.deployment(w), m.dataFor(w))
-		}
+		// A rollout that has finished lets the next one begin at once.
 		m.Pass(0)
+		m.checkWorkloads()
+		m.checkWrites(unwanted)
 	}
 }

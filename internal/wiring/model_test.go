@@ -138,7 +138,7 @@ func (m *model) write(s *source) {
 	m.Must(s.Annotated("keyferry.io/replicate-to", list, "keyferry.io/allow-pull", pulling, "keyferry.io/allow-inject", "/"+webhook.Name).Put(m.T.Context(), m.Client))
 	s.exists = true
 	for namespace := range s.serves {
-		if !s.isMistyped || slices.Contains(pullTeams, namespace) {
+		if s.isServing(namespace) {
 			m.allowed.Insert(sighting{s.Data["k"], namespace})
 		}
 	}
@@ -163,6 +163,11 @@ func (m *model) refuse(namespaces sets.Set[string]) {
 	m.T.Log("refusing:", sets.List(namespaces))
 	for namespace := range m.refused.Difference(namespaces) {
 		m.knownFrom[namespace] = time.Now().Add(longestBackOff)
+	}
+	for namespace := range namespaces {
+		if m.isKnown(namespace) {
+			m.refusedFrom[namespace] = time.Now()
+		}
 	}
 	m.refused = namespaces
 	m.refusing.Set(namespaces.UnsortedList()...)

@@ -83,13 +83,16 @@ func (r *restarter) rollingFor(key signingKey, s source, now time.Time) []rollin
 // addRolling puts the namespaces of those workloads into the source's pools.
 func (r *restarter) addRolling(rolling occupancy, s source, workloads []rollingWorkload) {
 	// One workload speaks for its namespace, so that a tenant cannot make this slow with many.
-	isServed := map[string]bool{}
+	isServed, isUnknown := map[string]bool{}, map[string]bool{}
 	for _, w := range workloads {
 		namespace := w.workload.Namespace
-		if _, isKnown := isServed[namespace]; !isKnown {
+		if _, isSeen := isServed[namespace]; !isSeen {
+			// The caches get and lose a namespace one after the other, so it must be known both before and after the lookup.
+			isUnknown[namespace] = r.scope.Unknown(namespace) != nil
 			isServed[namespace] = r.serves(s.Ref, w.record)
+			isUnknown[namespace] = isUnknown[namespace] || r.scope.Unknown(namespace) != nil
 		}
-		for _, p := range poolsFor(s.Ref, isServed[namespace], w.isHidden || slices.Contains(w.rollout.places, s.dataTag)) {
+		for _, p := range poolsFor(s.Ref, isServed[namespace], isUnknown[namespace] || slices.Contains(w.rollout.places, s.dataTag)) {
 			rolling.add(p, namespace)
 		}
 	}

@@ -2,6 +2,7 @@ package restart
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -90,7 +91,9 @@ func TestWhatAsksForRestartsInVainHasANote(t *testing.T) {
 			env := kfsync.Env{Client: c.Client, Caches: informers.New(c.Client, c.Dynamic, c.Dialects)}
 			status, err := kfsync.Preview(c.T.Context(), "", false, NewAdvice(env, queueIsOn))
 			c.Must(err)
-			return fmt.Sprint(status.Items)
+			var text strings.Builder
+			c.Must(status.WriteText(&text))
+			return text.String()
 		}
 		Contains(t, advice(true), "a/nightly", "never restarts a Job or a CronJob")
 		Lacks(t, advice(true), "a/web")

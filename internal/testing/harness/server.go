@@ -80,7 +80,8 @@ func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error
 			return true, nil, err
 		}
 		write.Patch = patch
-		if current := s.current(action, write.Name); current != nil && action.GetResource().Group == appsv1.GroupName {
+		isNewGeneration := action.GetResource().Resource == "deployments" || action.GetResource().Group == appsv1.GroupName && bytes.Contains(patch, []byte(`"spec"`))
+		if current := s.current(action, write.Name); current != nil && isNewGeneration {
 			write.Patch = bytes.Replace(patch, []byte(`"resourceVersion"`), fmt.Appendf(nil, `"generation":%d,"resourceVersion"`, current.GetGeneration()+1), 1)
 		}
 		action = write
