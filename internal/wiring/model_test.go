@@ -60,12 +60,22 @@ func (m *model) someOf(from []string) sets.Set[string] {
 
 func (m *model) step() {
 	s, w := pick(m, m.sources...), pick(m, m.workloads...)
-	step := pick(m, "rotate", "rotate", "rotate", "rotate", "poison", "select", "select", "select all", "mistype", "delete",
+	step := pick(m, "rotate", "rotate", "rotate", "split", "split", "rotate both", "rotate both", "poison", "select", "select", "select all", "mistype", "delete",
 		"finish", "finish", "finish all", "finish all", "finish all", "tenant", "flap", "new image", "undo", "replace", "leader", "Roles", "Roles")
 	m.T.Log(time.Now().Format(time.TimeOnly), "step:", step, s.Name, w.Namespace)
 	switch step {
 	case "rotate", "poison":
 		m.rotate(s, step == "poison")
+	case "split":
+		for i, s := range m.sources {
+			s.serves, s.isMistyped = sets.New(copyTeams[3*i:3*i+3]...).Insert(pullTeams[i]), false
+			m.rotate(s, false)
+		}
+	case "rotate both":
+		for _, s := range m.sources {
+			s.serves, s.isMistyped = sets.New(teams...), false
+			m.rotate(s, false)
+		}
 	case "select":
 		// An empty list is invalid.
 		s.serves, s.isMistyped = m.someOf(teams).Insert(pick(m, copyTeams...), pick(m, pullTeams...)), false
