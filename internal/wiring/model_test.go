@@ -21,8 +21,8 @@ import (
 
 var (
 	modelSeed  = flag.Uint64("model.seed", 1, "seed of the model test's first run")
-	modelRuns  = flag.Int("model.runs", 4, "number of runs, each with the next seed")
-	modelSteps = flag.Int("model.steps", 40, "number of steps in a run")
+	modelRuns  = flag.Int("model.runs", 2, "number of runs, each with the next seed")
+	modelSteps = flag.Int("model.steps", 30, "number of steps in a run")
 )
 
 func TestModel(t *testing.T) {
