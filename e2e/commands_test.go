@@ -4,12 +4,15 @@ package e2e
 
 import (
 	"encoding/json"
+	"net/http/httptest"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/testing/kongtest"
 )
 
 func TestExplainAndAdoptAsAnOperatorUsesThem(t *testing.T) {
@@ -56,4 +59,43 @@ func TestExplainAndAdoptAsAnOperatorUsesThem(t *testing.T) {
 	e.SetData(source, renewed)
 	Equal(t, "UID", e.ExpectData(equal, renewed).UID, equal.UID)
 	e.ExpectData(source.In("team-c"), one)
+}
+
+func TestExplainTakesEveryKindOfTarget(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	e.Must(e.InstallRoutes(t.Context()))
+	e.kubectl("apply", "-f", "manifests/restart/", "-f", "manifests/serviceaccount/", "-f", "manifests/cabundle/", "-f", "manifests/kong/")
+	gateway := httptest.NewServer(kongtest.New())
+	t.Cleanup(gateway.Close)
+	flags := []string{
+		"--controllers=*,restart,cabundle", "--attach-pull-secrets=default/registry", "--leader-election-namespace=" + cluster.Namespace,
+		"--kong-admin-url=" + gateway.URL, "--kong-tag=test",
+	}
+	e.Namespaces("team-a")
+	source := Secret("default/tls", certtest.NewCA().TLSData(), to, "team-a", allowInject, "/policy")
+	e.Create(source, RegistrySecret("default/registry", to, "team-a"))
+	e.deploy(Named("Deployment", "team-a/web").Annotated(restartOnChange, "true"), source)
+	e.deploy(Named("Deployment", "team-a/plain"), source)
+	route := e.Route("team-a/web", edge, tlsFrom, "tls")
+	e.Ingress("team-a/web", "kong", "tls", "web.example.com")
+	e.Service("team-a/web", "konghq.com/client-cert", "tls")
+	e.kubectl("create", "serviceaccount", "default", "--namespace=team-a")
+	e.CreateWith(Named("ValidatingWebhookConfiguration", "policy").Annotated(injectFrom, source.Path()),
+		`"webhooks":[{"name":"a.example.com","admissionReviewVersions":["v1"],"sideEffects":"None","clientConfig":{"url":"https://127.0.0.1:1"}}]`)
+	e.start(flags...)
+	e.ExpectRoute(route, routeFields(source.Data))
+	e.settle()
+
+	explain := func(wantCode int, object string) string {
+		t.Helper()
+		result := e.command(e.Admin, wantCode, "explain", append([]string{object, "-n", "team-a"}, flags...)...)
+		return result.Stdout + result.Stderr
+	}
+	for _, object := range []string{"deployment.apps/web", "svc/web", "ingress/web", "route/web"} {
+		Contains(t, explain(0, object), "\nSecret team-a/tls ", "\n  Secret default/tls ")
+	}
+	Contains(t, explain(0, "sa/default"), "\nSecret team-a/registry ", "serviceaccount ")
+	Contains(t, explain(0, "validatingwebhookconfiguration/policy"), "TARGET CHANGED", "\nSecret default/tls ", "cabundle ", time.Now().UTC().Format(" 2006-"))
+	Contains(t, explain(0, "deploy/plain"), "gets nothing from keyferry")
+	Contains(t, explain(2, "sts/web"), "StatefulSet team-a/web does not exist")
 }

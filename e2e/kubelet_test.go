@@ -32,16 +32,18 @@ type kubelet struct {
 	mu sync.Mutex
 	// started has the values that each workload's pods started with, in order.
 	started map[string][]string
+	// dataIn has what each pod's container read when it last started.
+	dataIn map[types.UID]Map
 	// starting has the namespace of each pod that is not ready, and mostStarting is the most namespaces that it has had.
 	starting     map[types.UID]string
 	mostStarting int
 }
 
-// startupTime makes rollouts overlap, if keyferry lets them.
+// startupTime lies between reading the data and the container's start. It makes rollouts overlap, if keyferry lets them.
 const startupTime = 300 * time.Millisecond
 
 func (e *env) startKubelet() *kubelet {
-	k := &kubelet{env: e, started: map[string][]string{}, starting: map[types.UID]string{}}
+	k := &kubelet{env: e, started: map[string][]string{}, dataIn: map[types.UID]Map{}, starting: map[types.UID]string{}}
 	ctx := e.T.Context()
 	factory := kubeinformers.NewSharedInformerFactory(e.Client, 0)
 	var pods sync.WaitGroup
@@ -57,39 +59,58 @@ func (e *env) startKubelet() *kubelet {
 	return k
 }
 
+// usedBy returns the one object that the pod's container has in its environment, or as a volume.
+func usedBy(pod *corev1.Pod) Object {
+	for _, from := range pod.Spec.Containers[0].EnvFrom {
+		if from.SecretRef == nil {
+			return Named("ConfigMap", pod.Namespace+"/"+from.ConfigMapRef.Name)
+		}
+		return Named("Secret", pod.Namespace+"/"+from.SecretRef.Name)
+	}
+	return Named("Secret", pod.Namespace+"/"+pod.Spec.Volumes[0].Secret.SecretName)
+}
+
+// awaitData waits for the object, as a container does.
+func (k *kubelet) awaitData(ctx context.Context, o Object) (data Map, err error) {
+	core := k.Client.CoreV1()
+	err = wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(ctx context.Context) (exists bool, _ error) {
+		if o.Kind == "Secret" {
+			secret, err := core.Secrets(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+			data = FromSecret(secret).Data
+			return err == nil, nil
+		}
+		configMap, err := core.ConfigMaps(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+		data = configMap.Data
+		return err == nil, nil
+	})
+	return data, err
+}
+
+// run starts the pod's container, or starts it again.
 func (k *kubelet) run(ctx context.Context, pod *corev1.Pod) {
 	if pod.Namespace == cluster.Namespace {
 		return
 	}
-	var value string
-	readEnvironment := func(ctx context.Context) (found bool, _ error) {
-		core, from := k.Client.CoreV1(), pod.Spec.Containers[0].EnvFrom[0]
-		if from.SecretRef != nil {
-			secret, err := core.Secrets(pod.Namespace).Get(ctx, from.SecretRef.Name, metav1.GetOptions{})
-			value = string(secret.Data["k"])
-			return err == nil, nil
-		}
-		configMap, err := core.ConfigMaps(pod.Namespace).Get(ctx, from.ConfigMapRef.Name, metav1.GetOptions{})
-		value = configMap.Data["k"]
-		return err == nil, nil
-	}
-	if wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, readEnvironment) != nil {
+	data, err := k.awaitData(ctx, usedBy(pod))
+	if err != nil {
 		return
 	}
 	k.note(func() {
 		workload := pod.Namespace + "/" + pod.Labels["app"]
-		k.started[workload] = append(k.started[workload], value)
-		k.starting[pod.UID] = pod.Namespace
+		k.started[workload] = append(k.started[workload], data["k"])
+		k.dataIn[pod.UID], k.starting[pod.UID] = data, pod.Namespace
 		k.mostStarting = max(k.mostStarting, len(sets.New(slices.Collect(maps.Values(k.starting))...)))
 	})
-	if value == poison["k"] {
-		return
-	}
 	time.Sleep(startupTime)
-	k.note(func() { delete(k.starting, pod.UID) })
-	ready := fmt.Appendf(nil, `{"status":{"phase":"Running","conditions":[{"type":"Ready","status":"True","lastTransitionTime":%q}]}}`, time.Now().UTC().Format(time.RFC3339))
+	ready := corev1.ConditionFalse
+	if data["k"] != poison["k"] {
+		ready = corev1.ConditionTrue
+		k.note(func() { delete(k.starting, pod.UID) })
+	}
+	status := fmt.Appendf(nil, `{"status":{"phase":"Running","conditions":[{"type":"Ready","status":%q,"lastTransitionTime":%[2]q}],
+		"containerStatuses":[{"name":"app","state":{"running":{"startedAt":%[2]q}}}]}}`, ready, time.Now().UTC().Format(time.RFC3339))
 	// The pod may have been deleted meanwhile. Any other failure shows as a rollout that does not finish.
-	_, _ = k.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, ready, metav1.PatchOptions{}, "status")
+	_, _ = k.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, status, metav1.PatchOptions{}, "status")
 }
 
 func (k *kubelet) note(change func()) {

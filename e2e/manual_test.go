@@ -3,11 +3,16 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http/httptest"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
@@ -15,19 +20,42 @@ import (
 	"github.com/keyferry/keyferry/internal/testing/kongtest"
 )
 
-var yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
+// blocksUnder returns the code blocks in that language after a heading of a page in docs.
+func (e *env) blocksUnder(page, heading, language string) []string {
+	e.T.Helper()
+	_, section, _ := strings.Cut(string(e.read("docs/"+page)), "# "+heading+"\n")
+	var blocks []string
+	for _, groups := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(section, -1) {
+		blocks = append(blocks, groups[1])
+	}
+	if len(blocks) == 0 {
+		e.T.Fatalf("%s has no block of %s under the heading %q", page, language, heading)
+	}
+	return blocks
+}
 
-// exampleUnder returns the first YAML block after a heading of a page in docs.
 func (e *env) exampleUnder(page, heading string) string {
 	e.T.Helper()
-	text, err := os.ReadFile("docs/" + page)
-	e.Must(err)
-	_, section, found := strings.Cut(string(text), "# "+heading+"\n")
-	block := yamlBlock.FindStringSubmatch(section)
-	if !found || block == nil {
-		e.T.Fatalf("%s has no YAML under the heading %q", page, heading)
+	return e.blocksUnder(page, heading, "yaml")[0]
+}
+
+// shell runs a script as the administrator would, in a folder that has the files, and expects that exit code.
+func (e *env) shell(wantCode int, script string, files Map) string {
+	e.T.Helper()
+	folder := e.T.TempDir()
+	for name, text := range files {
+		e.Must(os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
 	}
-	return block[1]
+	binary, err := filepath.Abs(raceBinary)
+	e.Must(err)
+	e.Must(os.Symlink(binary, filepath.Join(folder, "keyferry")))
+	e.Must(os.Symlink(e.KubectlPath(), filepath.Join(folder, "kubectl")))
+	cmd := exec.CommandContext(e.T.Context(), "sh", "-ec", script)
+	cmd.Dir, cmd.Env = folder, []string{"HOME=" + folder, "PATH=" + folder, "KUBECONFIG=" + e.Admin.Kubeconfig, "GORACE=" + os.Getenv("GORACE")}
+	output, _ := cmd.CombinedOutput() // The exit code tells.
+	Equal(e.T, fmt.Sprintf("exit code of\n%s\nafter\n%s", script, output), cmd.ProcessState.ExitCode(), wantCode)
+	expectNoValues(e.T, string(output))
+	return string(output)
 }
 
 func TestExampleThatOpensEachFeaturePage(t *testing.T) {
@@ -45,7 +73,7 @@ func TestExampleThatOpensEachFeaturePage(t *testing.T) {
 	e.Create(Secret("cert-manager/service-ca-root", Map{"tls.crt": ca.PEM}), Secret("team-a/shop-tls", pair), Secret("team-b/store-tls", pair))
 	for page, heading := range (Map{
 		"replication.md": "Replication", "propagation.md": "Propagation", "injection.md": "CA injection", "routes.md": "Route certificates", "kong.md": "Kong",
-		"pull-secrets.md": "Pull secrets", "restarts.md": "Restarts",
+		"pull-secrets.md": "Pull secrets", "restarts.md": "Restarts", "waves.md": "Waves",
 	}) {
 		e.pipe(e.exampleUnder(page, heading), "apply", "-f", "-")
 	}
@@ -57,6 +85,7 @@ func TestExampleThatOpensEachFeaturePage(t *testing.T) {
 	e.Expect(func() error {
 		return Differ("certificates by host", kong.Served(), Map{"store.apps.example.com": pair["tls.crt"]})
 	})
+	e.ExpectData(Named("Secret", "team-a/shop-db"), Map{"password": "example-password"})
 	e.ExpectPullSecrets(Named("ServiceAccount", "team-a/shop"), "registry")
 	e.settle()
 	e.SetData(Named("Secret", "platform/api-token"), Map{"token": "rotated"})
@@ -132,4 +161,56 @@ func TestRecipeForCleaningUpAfterATenant(t *testing.T) {
 	e.ExpectEvent(Named("Namespace", "tenant-x"), "Normal CopiesDeleted", "Deleted 2 copies")
 	e.ExpectUnchanged(kept)
 	e.status(e.Admin, 0)
+}
+
+func TestRecipeForRenewingInStages(t *testing.T) {
+	e, k := newWorkloadEnv(t)
+	e.start(restartArgs...)
+	e.Create(Named("Namespace", "platform"), Named("Namespace", "team-canary"), Named("Namespace", "team-a").Labelled("env", "staging"), Named("Namespace", "team-b"))
+	newPair := func() Map {
+		leaf := certtest.SelfSigned(certtest.Spec{})
+		return Map{"tls.crt": leaf.PEM, "tls.key": leaf.KeyPEM}
+	}
+	old, renewed := newPair(), newPair()
+	wildcard, teams := Secret("platform/wildcard", old, to, "team-*").Typed(corev1.SecretTypeTLS), []string{"team-canary", "team-a", "team-b"}
+	e.Create(wildcard)
+	for _, team := range teams {
+		e.deploy(Named("Deployment", team+"/web").Annotated(restartOnChange, "true"), wildcard)
+	}
+	k.expectHistories(map[string]int{"": len(teams)})
+	steps := e.blocksUnder("recipes.md", "Renew a certificate in stages", "sh")
+	e.shell(0, strings.Replace(steps[0], "=10m", "=1s", 1), nil)
+
+	t.Log("A key that does not match reaches no copy.")
+	writes := len(e.writes())
+	e.SetData(wildcard, Map{"tls.crt": renewed["tls.crt"], "tls.key": old["tls.key"]})
+	e.ExpectWarning(wildcard, "InvalidCertificate", "mismatched")
+
+	e.shell(0, steps[1], renewed)
+	Contains(t, e.shell(0, steps[2], nil), "wave 2 (env=staging)", "Total: 7 current")
+	e.expectRolledOut()
+	Equal(t, "order of the writes", e.namespacesWritten(writes), teams)
+}
+
+func TestRecipeForALeakedCredential(t *testing.T) {
+	e, k := newWorkloadEnv(t)
+	e.start(restartArgs...)
+	e.Namespaces("platform", "team-a", "team-b")
+	source := Secret("platform/db", one, to, "team-*", "keyferry.io/replicate-as", "s", rolloutOrder, "team-a", rolloutSoak, "1h")
+	e.Create(source)
+	e.deploy(Named("Deployment", "team-a/web").Annotated(restartOnChange, "true"), Named("Secret", "s"))
+	e.deploy(Named("Deployment", "team-b/web"), Named("Secret", "s"))
+	e.createPod("team-b/debug")
+	k.expectHistories(map[string]int{"one": 3})
+
+	steps := e.blocksUnder("recipes.md", "A credential has leaked", "sh")
+	e.shell(0, steps[0], Map{"new-password.yaml": "stringData: {k: " + two["k"] + "}"})
+	k.expectHistories(map[string]int{"one two": 1, "one": 2})
+	e.expectRolledOut()
+	e.status(e.Admin, 0, restartFlags...)
+	commands := regexp.MustCompile(`kubectl .*`).FindAllString(e.shell(1, steps[1], nil), -1)
+	Equal(t, "number of commands", len(commands), 2)
+	e.shell(0, strings.Join(commands, "\n"), nil)
+	e.shell(0, steps[2], nil)
+	k.expectHistories(map[string]int{"one two": 3})
 }

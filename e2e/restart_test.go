@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,7 +25,11 @@ const (
 	teamCount       = 20
 )
 
-var restartArgs = []string{"--controllers=*,restart", "--restart-delay=" + restartDelay.String(), fmt.Sprint("--max-restarts=", maxRestarts)}
+var (
+	restartArgs = []string{"--controllers=*,restart", "--restart-delay=" + restartDelay.String(), fmt.Sprint("--max-restarts=", maxRestarts)}
+	// restartFlags are for a command beside such a daemon.
+	restartFlags = slices.Clip(append(restartArgs, "--leader-election-namespace="+cluster.Namespace))
+)
 
 func newWorkloadEnv(t *testing.T) (*env, *kubelet) {
 	t.Helper()
@@ -86,17 +91,16 @@ func TestRotationRollsEveryWorkloadOnceAndABadOneStops(t *testing.T) {
 	e.SetData(source, poison)
 	e.ExpectWarning(source, "RestartsHeld", "17 more of its namespaces")
 	k.expectHistories(map[string]int{"one two poison": maxRestarts, "one two": teamCount - maxRestarts})
-	flags := append([]string{"--leader-election-namespace=" + cluster.Namespace}, restartArgs...)
-	Contains(t, e.status(e.Admin, 1, flags...), "Total: 3 rolling, 17 held, 1 blocked")
-	Contains(t, e.command(e.Admin, 0, "explain", append(flags, "secret/s")...).Stdout, "\n  Deployment team-7/web ", "held (Waiting)", "RestartsHeld")
+	Contains(t, e.status(e.Admin, 1, restartFlags...), "Total: 3 rolling, 17 held, 1 blocked")
+	Contains(t, e.command(e.Admin, 0, "explain", append(restartFlags, "secret/s")...).Stdout, "\n  Deployment team-7/web ", "held (Waiting)", "RestartsHeld")
 
 	t.Log("status -f shows what the correction would restart, and it recovers them all.")
 	correction := fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {k: %s}}", three["k"])
-	Contains(t, e.status(e.Admin, 0, append(flags, "-f", e.manifestFile(correction))...), "20 update, 3 restart")
+	Contains(t, e.status(e.Admin, 0, append(restartFlags, "-f", e.manifestFile(correction))...), "20 update, 3 restart")
 	e.SetData(source, three)
 	k.expectHistories(map[string]int{"one two poison three": maxRestarts, "one two three": teamCount - maxRestarts})
 	e.expectRolledOut()
-	e.status(e.Admin, 0, flags...)
+	e.status(e.Admin, 0, restartFlags...)
 }
 
 func TestKillsAndAChangeOfLeaderLoseAndRepeatNoRestart(t *testing.T) {
@@ -211,7 +215,6 @@ func TestQueuesThatAreOffWatchNothing(t *testing.T) {
 func TestRotationIsDoneOnlyWhenTheOldPodsAreGone(t *testing.T) {
 	e, k := newWorkloadEnv(t)
 	e.start(restartArgs...)
-	flags := append([]string{"--leader-election-namespace=" + cluster.Namespace}, restartArgs...)
 	secret, web := Secret("default/s", one), Named("Deployment", "default/web")
 	e.Create(secret)
 	const workload = `---
@@ -224,21 +227,21 @@ func TestRotationIsDoneOnlyWhenTheOldPodsAreGone(t *testing.T) {
 	t.Log("The new pod never gets ready.")
 	e.SetData(secret, poison)
 	k.expectHistories(map[string]int{"one poison": 1})
-	Contains(t, e.status(e.Admin, 1, flags...), "rolling  Secret default/s -> Deployment default/web (since 20")
-	Contains(t, e.command(e.Admin, 0, "explain", append(flags, "secret/s")...).Stdout, "rolling")
+	Contains(t, e.status(e.Admin, 1, restartFlags...), "rolling  Secret default/s -> Deployment default/web (since 20")
+	Contains(t, e.command(e.Admin, 0, "explain", append(restartFlags, "secret/s")...).Stdout, "rolling")
 
 	t.Log("A GitOps tool removes the annotation, so the controller goes back to the old pod.")
 	e.kubectl("patch", "deployment/web", "--patch", `{"spec":{"template":{"metadata":{"annotations":null}}}}`)
 	e.ExpectWarning(web, "RestartUndone")
 	k.expectHistories(map[string]int{"one poison": 1})
-	Contains(t, e.status(e.Admin, 1, flags...), "RestartUndone")
+	Contains(t, e.status(e.Admin, 1, restartFlags...), "RestartUndone")
 
 	t.Log("kubectl replace drops the marks while the Secret changes, and leaves the pod template as it is.")
 	e.SetData(secret, two)
 	e.pipe(deployment, "replace", "-f", "-")
 	k.expectHistories(map[string]int{"one poison two": 1})
 	e.expectRolledOut()
-	e.status(e.Admin, 0, flags...)
+	e.status(e.Admin, 0, restartFlags...)
 	e.kubectl("delete", "deployment/web")
 
 	t.Log("A partition spares both pods of a StatefulSet, then one, and then none.")
@@ -254,5 +257,5 @@ func TestRotationIsDoneOnlyWhenTheOldPodsAreGone(t *testing.T) {
 	e.ExpectWarning(db, "RestartBlocked", "pods with the old data still run")
 	setPartition(0)
 	k.expectHistories(map[string]int{"one poison two": 1, "two two three three": 1})
-	e.status(e.Admin, 0, flags...)
+	e.status(e.Admin, 0, restartFlags...)
 }

@@ -48,8 +48,10 @@ func Run(ctx context.Context, env Env, workers int, functions ...Function) {
 	reporter := report.NewReporter(env.Recorder)
 	withdraw := env.Metrics.Expose(reporter)
 	defer withdraw()
-	withdrawPending := env.Metrics.ExposePendingDeletions(reporter.PendingDeletions)
+	withdrawPending := env.Metrics.ExposePendingDeletions(reporter.PendingDeletions.ByObject)
 	defer withdrawPending()
+	withdrawWaiting := env.Metrics.ExposeWaitingCopies(reporter.WaitingCopies.ByObject)
+	defer withdrawWaiting()
 	resign := env.Metrics.Lead()
 	defer resign()
 

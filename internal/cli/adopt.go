@@ -22,7 +22,7 @@ From then on keyferry updates them, and deletes them when the source no longer w
 
   # Adopt them
   keyferry adopt secret/registry -n platform --yes`,
-		ValidArgsFunction: completeKinds,
+		ValidArgsFunction: complete(dataKinds),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := o.checkNamespaceFlag(cmd); err != nil {
 				return err

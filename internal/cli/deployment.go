@@ -64,7 +64,8 @@ func (o *options) choosePolicy(ctx context.Context, config *rest.Config, ownName
 	if isGiven {
 		note += " Those that you gave override them."
 	}
-	if daemon.kong.AdminURL != "" && o.kong.AdminURL == "" {
+	o.leavesKongOut = daemon.kong.AdminURL != "" && o.kong.AdminURL == ""
+	if o.leavesKongOut {
 		note += " Kong is left out; to include it, pass --kong-admin-url and --kong-tag."
 	}
 	return note, o.validate()

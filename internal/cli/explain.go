@@ -2,10 +2,12 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keyferry/keyferry/internal/commands/explain"
 	"github.com/keyferry/keyferry/internal/model/match"
@@ -15,10 +17,12 @@ import (
 func newExplainCommand(o *options) *cobra.Command {
 	var to string
 	cmd := &cobra.Command{
-		Use:   "explain secret/NAME | configmap/NAME",
+		Use:   "explain KIND/NAME",
 		Short: "Show where an object's data comes from and goes to, and why",
 		Long: `Show where the data of a Secret or ConfigMap comes from and where it goes, along the whole chain, and what
-is pending or blocked on the way. It writes nothing, and prints no value.`,
+is pending or blocked on the way. It writes nothing, and prints no value.
+
+It also takes a workload, a Service, an Ingress, a ServiceAccount, a Route, and the kinds that have a caBundle.`,
 		Example: `  # Where does this Secret go?
   keyferry explain secret/registry -n platform
 
@@ -27,9 +31,9 @@ is pending or blocked on the way. It writes nothing, and prints no value.`,
 
   # Why does team-x not have it?
   keyferry explain secret/registry -n platform --to team-x`,
-		ValidArgsFunction: completeKinds,
+		ValidArgsFunction: complete(allKinds),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			p, ref, err := o.startPlannerFor(cmd.Context(), args)
+			p, ref, err := o.startPlannerToExplain(cmd.Context(), args)
 			if err != nil {
 				return err
 			}
@@ -50,6 +54,33 @@ is pending or blocked on the way. It writes nothing, and prints no value.`,
 	o.addCommandFlags(cmd, "the object's `namespace` (default: that of the kubeconfig's context)")
 	parsed(cmd.Flags(), &to, "to", "", "say why this `namespace` does or does not get the object", optional(parseName(match.Namespaces)))
 	return cmd
+}
+
+// startPlannerToExplain fails for a missing object, unless it is a Secret or ConfigMap. Those have sources and targets even then.
+func (o *options) startPlannerToExplain(ctx context.Context, args []string) (p *planner, ref object.Ref, err error) {
+	k, name, err := parseObject(args, allKinds)
+	if err != nil {
+		return nil, ref, err
+	}
+	p, err = o.startPlannerWithObjects(ctx)
+	if err != nil {
+		return nil, ref, err
+	}
+	ref = object.Ref{Kind: k.name, Name: name}
+	if !k.isClusterScoped {
+		ref.Namespace = p.namespace
+	}
+	if !ref.HoldsData() {
+		// The queues' rights have no get.
+		list, err := p.env.Dynamic.Resource(k.resource()).Namespace(ref.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+		if err != nil {
+			return nil, ref, fmt.Errorf("cannot look for %s: %w", ref, err)
+		}
+		if len(list.Items) == 0 {
+			return nil, ref, fmt.Errorf("%s does not exist", ref)
+		}
+	}
+	return p, ref, nil
 }
 
 func (o *options) notFound(ref object.Ref, next []string) error {

@@ -47,6 +47,10 @@ type options struct {
 	timeout       time.Duration
 	// canWrite is set by the commands that have --yes.
 	canWrite, yes bool
+	// leftOutQueue is one that the command does not need.
+	leftOutQueue string
+	// leavesKongOut says that the daemon's Deployment has Kong's flags, and the command has not.
+	leavesKongOut bool
 }
 
 // policy is the flags that decide what the daemon does.

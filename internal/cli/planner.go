@@ -91,18 +91,17 @@ func (p *planner) checkNamespace(name string) error {
 	return nil
 }
 
-// startPlannerFor is startPlanner for a command whose arguments name an object.
+// startPlannerFor is startPlanner for a command whose arguments name a Secret or ConfigMap.
 func (o *options) startPlannerFor(ctx context.Context, args []string) (*planner, object.Ref, error) {
-	ref, err := parseObject(args)
+	k, name, err := parseObject(args, dataKinds)
 	if err != nil {
-		return nil, ref, err
+		return nil, object.Ref{}, err
 	}
 	p, err := o.startPlannerWithObjects(ctx)
 	if err != nil {
-		return nil, ref, err
+		return nil, object.Ref{}, err
 	}
-	ref.Namespace = p.namespace
-	return p, ref, nil
+	return p, object.Ref{Kind: k.name, Namespace: p.namespace, Name: name}, nil
 }
 
 // checkNamespaceFlag keeps an unset shell variable from widening a command that writes, or from sending it elsewhere.

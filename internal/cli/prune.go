@@ -24,7 +24,7 @@ The name and -n select the source, which need not exist any more. With neither, 
 
   # Delete those of every source in a namespace
   keyferry prune -n tenant-x --yes`,
-		ValidArgsFunction: completeKinds,
+		ValidArgsFunction: complete(dataKinds),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.allNamespaces && (o.namespace != "" || len(args) > 0) {
 				return errors.New("-A covers every source, so it cannot be combined with -n or a name")

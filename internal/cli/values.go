@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/keyferry/keyferry/internal/model/dialect"
@@ -102,21 +101,3 @@ func parseTimeout(text string) (time.Duration, error) {
 	}
 	return timeout, nil
 }
-
-// parseObject reads a Secret or ConfigMap as kubectl names it: "secret/NAME" or "secret NAME". The result has no namespace.
-func parseObject(args []string) (object.Ref, error) {
-	kinds := map[string]object.Kind{
-		"secret": object.Secret, "secrets": object.Secret, "configmap": object.ConfigMap, "configmaps": object.ConfigMap, "cm": object.ConfigMap,
-	}
-	if len(args) > 2 || len(args) == 2 && strings.Contains(args[0], "/") {
-		return object.Ref{}, fmt.Errorf("unexpected argument %q; the command takes one object", args[len(args)-1])
-	}
-	resource, name, _ := strings.Cut(strings.Join(args, "/"), "/")
-	kind, known := kinds[strings.ToLower(resource)]
-	if !known || match.Objects.Check(name) != nil {
-		return object.Ref{}, fmt.Errorf("%q names no object; write secret/NAME or configmap/NAME, and give its namespace with -n", strings.Join(args, " "))
-	}
-	return object.Ref{Kind: kind, Name: name}, nil
-}
-
-var completeKinds = cobra.FixedCompletions([]cobra.Completion{"secret/", "configmap/"}, cobra.ShellCompDirectiveNoSpace|cobra.ShellCompDirectiveNoFileComp)

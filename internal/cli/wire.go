@@ -54,7 +54,7 @@ func (o *options) wiringConfig(ownNamespace string) wiring.Config {
 	p := o.policy
 	lacksFlags := map[string]bool{serviceaccount.Queue: len(p.attach.Sources) == 0, dataplane.Queue: o.kong.AdminURL == ""}
 	config := wiring.Config{
-		Queues:         slices.DeleteFunc(slices.Clone(queues), func(queue string) bool { return !p.runs(queue) || lacksFlags[queue] }),
+		Queues:         slices.DeleteFunc(slices.Clone(queues), func(queue string) bool { return !p.runs(queue) || lacksFlags[queue] || queue == o.leftOutQueue }),
 		Namespaces:     p.namespaces,
 		ServiceCA:      object.Ref{Kind: object.Secret, Namespace: p.caNamespace, Name: p.caSecret},
 		Replication:    p.replication,

@@ -2,6 +2,7 @@ package wiring
 
 import (
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"slices"
@@ -66,12 +67,30 @@ func (m *model) checkWrites(unwanted map[*source]int) {
 		}
 		isCopy := slices.Contains(copyTeams, o.Namespace)
 		m.require(!isCopy || !s.isMistyped, "an invalid annotation changes nothing", "%s", request)
+		m.checkValue(verb, s, o)
 		if verb == "delete" {
 			m.require(isCopy && !s.isServing(o.Namespace), "only unwanted copies are deleted", "%s", request)
 			m.require(unwanted[s] <= maxDeletes, "the brake holds", "%s, with %d unwanted copies", request, unwanted[s])
 			isLogged := slices.ContainsFunc(m.Logged("Wrote"), func(line harness.Line) bool { return line["action"] == "delete" && line["target"] == o.String() })
 			m.require(isLogged, "no deletion is silent", "%s", request)
 		}
+	}
+}
+
+// checkValue looks at a target that has been written.
+func (m *model) checkValue(verb string, s *source, target Object) {
+	found, _ := m.Find(target)
+	isInLaterWave := slices.Contains(copyTeams, target.Namespace) && target.Namespace != canaryTeam
+	m.require(verb != "update" || !isInLaterWave || !s.mustStop || found.Data["k"] != s.Data["k"], "a bad value stops at the canary", "%s has it", target)
+
+	_, err := tls.X509KeyPair([]byte(found.Data["tls.crt"]), []byte(found.Data["tls.key"]))
+	switch {
+	case err == nil:
+		m.withGoodPair.Insert(target.Path())
+	case verb == "update":
+		m.require(!m.withGoodPair.Has(target.Path()) || found.Name == "", "a good certificate is not replaced by a bad one", "%s: %v", target, err)
+	default:
+		m.withGoodPair.Delete(target.Path())
 	}
 }
 

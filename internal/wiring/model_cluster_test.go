@@ -33,6 +33,8 @@ const (
 	canary = "c4n4ry"
 	// poison ends the values with which a pod never gets ready.
 	poison = "-poison"
+	// canaryTeam is the first wave of a source that has waves.
+	canaryTeam = "team-0"
 )
 
 var (
@@ -64,6 +66,8 @@ type model struct {
 	// writable has all that keyferry may write to, as "resource namespace/name".
 	writable sets.Set[string]
 	refused  sets.Set[string]
+	// withGoodPair has the paths of the targets that have held a certificate with its key.
+	withGoodPair sets.Set[string]
 	// From refusedFrom until knownFrom, keyferry cannot be relied on to read a namespace.
 	refusedFrom, knownFrom map[string]time.Time
 	termBegan              time.Time
@@ -78,6 +82,9 @@ type source struct {
 	newData            func() Map
 	serves             sets.Set[string]
 	exists, isMistyped bool
+	isOrdered          bool
+	// mustStop says that the value makes the canary unready, so that no later wave may get it.
+	mustStop bool
 }
 
 // workload is a Deployment of one pod, with a stand-in for its controller.
@@ -108,6 +115,7 @@ type pod struct {
 func (m *model) setUp(h *harness.Harness) {
 	m.Harness, m.kong, m.refusing = h, kongtest.New(), RefuseIn(&h.Fake.Fake)
 	m.allowed, m.refusedFrom, m.knownFrom = sets.New[sighting](), map[string]time.Time{}, map[string]time.Time{}
+	m.withGoodPair = sets.New[string]()
 	namespaces := slices.Concat([]string{"system", "src"}, teams, tenants)
 	m.Namespaces(namespaces...)
 	if m.hasRoles {

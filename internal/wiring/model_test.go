@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 )
@@ -61,11 +62,20 @@ func (m *model) someOf(from []string) sets.Set[string] {
 func (m *model) step() {
 	s, w := pick(m, m.sources...), pick(m, m.workloads...)
 	step := pick(m, "rotate", "rotate", "rotate", "split", "split", "rotate both", "rotate both", "poison", "select", "select", "select all", "mistype", "delete",
-		"finish", "finish", "finish all", "finish all", "finish all", "tenant", "flap", "new image", "undo", "replace", "leader", "Roles", "Roles")
+		"finish", "finish", "finish all", "finish all", "finish all", "tenant", "flap", "new image", "undo", "replace", "leader", "Roles", "Roles",
+		"order", "poison the canary", "poison the canary", "mismatch")
 	m.T.Log(time.Now().Format(time.TimeOnly), "step:", step, s.Name, w.Namespace)
 	switch step {
 	case "rotate", "poison":
 		m.rotate(s, step == "poison")
+	case "order":
+		s.isOrdered = !s.isOrdered
+		m.write(s)
+	case "poison the canary":
+		m.poisonCanary(s)
+	case "mismatch":
+		m.sources[0].Data["tls.key"] = certtest.NewCA().KeyPEM
+		m.write(m.sources[0])
 	case "split":
 		for i, s := range m.sources {
 			s.serves, s.isMistyped = sets.New(copyTeams[3*i:3*i+3]...).Insert(pullTeams[i]), false
@@ -90,7 +100,7 @@ func (m *model) step() {
 	case "delete":
 		if s.exists {
 			m.Delete(s.Object)
-			s.exists, s.isMistyped = false, false
+			s.exists, s.isMistyped, s.mustStop = false, false, false
 		}
 	case "finish":
 		w.mayFinish = true
@@ -131,6 +141,16 @@ func (m *model) rotate(s *source, isPoison bool) {
 	m.write(s)
 }
 
+// poisonCanary rotates to a value that must stay in the first wave, if that wave is able to show that it is bad.
+func (m *model) poisonCanary(s *source) {
+	s.serves, s.isMistyped, s.isOrdered = sets.New(teams...), false, true
+	m.write(s)
+	m.pass(tick)
+	_, hasCopy := m.Find(s.In(canaryTeam))
+	m.rotate(s, true)
+	s.mustStop = hasCopy && m.isKnown(canaryTeam)
+}
+
 func (m *model) nextValue(isPoison bool) string {
 	m.values++
 	if isPoison {
@@ -145,8 +165,12 @@ func (m *model) write(s *source) {
 		list = "team-.*"
 	}
 	pulling := strings.Join(sets.List(s.serves.Intersection(sets.New(pullTeams...))), ",")
-	m.Must(s.Annotated("keyferry.io/replicate-to", list, "keyferry.io/allow-pull", pulling, "keyferry.io/allow-inject", "/"+webhook.Name).Put(m.T.Context(), m.Client))
-	s.exists = true
+	annotated := s.Annotated("keyferry.io/replicate-to", list, "keyferry.io/allow-pull", pulling, "keyferry.io/allow-inject", "/"+webhook.Name)
+	if s.isOrdered {
+		annotated = annotated.Annotated("keyferry.io/rollout-order", canaryTeam+"; team-[12]", "keyferry.io/rollout-soak", (2 * tick).String())
+	}
+	m.Must(annotated.Put(m.T.Context(), m.Client))
+	s.exists, s.mustStop = true, false
 	for namespace := range s.serves {
 		if s.isServing(namespace) {
 			m.allowed.Insert(sighting{s.Data["k"], namespace})

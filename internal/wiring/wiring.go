@@ -53,6 +53,10 @@ func Functions(env kfsync.Env, config Config) ([]kfsync.Function, error) {
 	owned.Reserve(env.Caches, config.Restart.KeySecret())
 
 	var functions []kfsync.Function
+	if slices.Contains(config.Queues, restart.Queue) {
+		function, tracker := restart.NewWithTracker(env, config.Restart)
+		functions, config.Replication.Restarts = append(functions, function), tracker
+	}
 	for queue, build := range map[string]func() kfsync.Function{
 		replication.Queue:    func() kfsync.Function { return replication.New(env, config.Replication) },
 		propagation.Queue:    func() kfsync.Function { return propagation.New(env) },
@@ -60,7 +64,6 @@ func Functions(env kfsync.Env, config Config) ([]kfsync.Function, error) {
 		cabundle.Queue:       func() kfsync.Function { return cabundle.New(env) },
 		routecert.Queue:      func() kfsync.Function { return routecert.New(env) },
 		serviceaccount.Queue: func() kfsync.Function { return serviceaccount.New(env, config.ServiceAccount) },
-		restart.Queue:        func() kfsync.Function { return restart.New(env, config.Restart) },
 	} {
 		if slices.Contains(config.Queues, queue) {
 			functions = append(functions, build())

@@ -21,6 +21,8 @@ var workloads = []struct {
 }{
 	{"fanout-1000", func(b *bench) { b.compareFanOut(1000) }},
 	{"fanout-10k", func(b *bench) { b.compareFanOut(10_000) }},
+	{"waves", threeWaves},
+	{"verify", verifyManyPods},
 	{"wide", wideSource},
 	{"namespace", newNamespace},
 	{"unrelated", unrelatedSecrets},

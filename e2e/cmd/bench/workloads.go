@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -25,16 +26,23 @@ func idleDeployments(b *bench) {
 	}
 	without := peaks().median()
 	b.parallel(count, func(i int) error {
-		// kubectl's annotation and twenty variables give it about the size of a real one.
+		// kubectl's annotation holds the whole object once more.
 		o := fixture.Named("Deployment", fmt.Sprint(target(i%namespaces), "/app-", i)).Annotated(corev1.LastAppliedConfigAnnotation, randomText(3*kib))
-		d := fixture.NewDeployment(o, fixture.Named("Secret", "app"), fixture.Named("ConfigMap", "app"))
-		for j := range 20 {
-			d.Spec.Template.Spec.Containers[0].Env = append(d.Spec.Template.Spec.Containers[0].Env, corev1.EnvVar{Name: fmt.Sprint("VAR_", j), Value: randomText(40)})
-		}
+		d := newRealisticDeployment(o, fixture.Named("Secret", "app"), fixture.Named("ConfigMap", "app"))
 		_, err := b.cluster.Admin.Client.AppsV1().Deployments(o.Namespace).Create(b.ctx, d, metav1.CreateOptions{})
 		return err
 	})
 	with := peaks()
 	b.report("5000 Deployments that have not opted in, added to the peak", with.median()-without, 16, " MiB",
 		fmt.Sprintf("%.0f to %.0f MiB, against %.0f MiB without them", slices.Min(with), slices.Max(with), without))
+}
+
+// newRealisticDeployment has twenty variables, which give it about the size of a real one.
+func newRealisticDeployment(o fixture.Object, from ...fixture.Object) *appsv1.Deployment {
+	d := fixture.NewDeployment(o, from...)
+	container := &d.Spec.Template.Spec.Containers[0]
+	for i := range 20 {
+		container.Env = append(container.Env, corev1.EnvVar{Name: fmt.Sprint("VAR_", i), Value: randomText(40)})
+	}
+	return d
 }

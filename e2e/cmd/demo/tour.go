@@ -31,12 +31,13 @@ func (t *tour) run(ctx context.Context) error {
 	t.create(ctx, wildcard)
 	t.create(ctx, fixture.Secret("cert-manager/service-ca-root", fixture.Map{"tls.crt": serviceCA.PEM}))
 	t.keyferry(ctx, 1, "create", "status")
+	t.step(func() error { return t.allowRestarts(ctx) })
 	if t.err != nil {
 		return t.err
 	}
 
-	t.say("The daemon starts, with the shipped ServiceAccount's token and --max-deletes=10, and the Secret is copied.")
-	t.daemon, t.err = t.cluster.Keyferry.StartDaemon(ctx, "--max-deletes=10")
+	t.say("The daemon starts, with the shipped ServiceAccount's token, --max-deletes=10 and restarts on, and the Secret is copied.")
+	t.daemon, t.err = t.cluster.Keyferry.StartDaemon(ctx, append(restartFlags, "--max-deletes=10")...)
 	if t.err != nil {
 		return t.err
 	}
@@ -75,6 +76,7 @@ func (t *tour) run(ctx context.Context) error {
 	t.keyferry(ctx, 0, "Total: 1 create, 1 update", "status", "-f", "manifests/examples/replication.yaml")
 
 	t.showBrake(ctx)
+	t.showWaves(ctx)
 
 	t.say("Nothing is left to do, and the queues have counted the work.")
 	t.step(func() error { return t.daemon.Idle(ctx) })

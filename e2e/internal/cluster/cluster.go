@@ -36,6 +36,8 @@ type Options struct {
 	Controllers bool
 	// Workloads adds the controllers of Deployments, ReplicaSets, StatefulSets and DaemonSets. Their pods never start.
 	Workloads bool
+	// Jobs adds the controller of Jobs to those.
+	Jobs bool
 	// AdmissionPlugins are enabled beside the server's default ones.
 	AdmissionPlugins []string
 	// SecretsApart stores Secrets in an etcd of their own.

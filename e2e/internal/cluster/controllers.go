@@ -23,6 +23,9 @@ func (c *Cluster) startControllerManager(ctx context.Context) error {
 	if c.Workloads {
 		enabled += ",deployment-controller,replicaset-controller,statefulset-controller,daemonset-controller"
 	}
+	if c.Jobs {
+		enabled += ",job-controller"
+	}
 	c.controllerManager, err = Spawn(program,
 		"--kubeconfig="+c.Admin.Kubeconfig, "--controllers="+enabled, "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=500",
 		"--secure-port=0", // it listens nowhere

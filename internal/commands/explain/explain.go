@@ -12,18 +12,25 @@ import (
 )
 
 // Explain tells where an object's data comes from and goes to.
-// With a namespace in to, it tells why that one does or does not get the object.
+// An object that holds no data is taken to exist. With a namespace in to, it tells why that one does or does not get the object.
 func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to string, functions []plan.Function) (*Explanation, error) {
 	r := &recorder{records: map[report.QueueKey]record{}}
 	if err := preview.PlanAll(ctx, functions, r.planned); err != nil {
 		return nil, err
 	}
 	for _, function := range functions {
+		if referrer, refers := plan.TermOf(function).(plan.Referrer); refers && !ref.HoldsData() {
+			p := plan.Only(referrer.References(ref)...)
+			for _, note := range p.Findings {
+				p.Sources = append(p.Sources, note.Subject.Ref)
+			}
+			r.planned(report.QueueKey{Queue: function.Queue(), Key: plan.Key{Ref: ref}.Compact()}, p)
+		}
 		if skipper, skips := plan.TermOf(function).(plan.Skipper); skips {
 			r.planned(report.QueueKey{Queue: function.Queue(), Key: plan.Key{}.Compact()}, plan.Only(skipper.Skipped()...))
 		}
 	}
-	exists := objects.Get(ref) != nil
+	exists := !ref.HoldsData() || objects.Get(ref) != nil
 	if to == "" {
 		return r.explain(ref, exists), nil
 	}
@@ -32,4 +39,13 @@ func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to 
 		return r.explainTo(ref, exists, to, []string{err.Error()}), nil
 	}
 	return r.explainTo(ref, exists, to, pusher.ExplainSelection(ref, to)), nil
+}
+
+// Chain returns every link that the object's data takes or should take, each after the one that leads to its source.
+func Chain(ctx context.Context, ref object.Ref, functions []plan.Function) ([]Link, error) {
+	r := &recorder{records: map[report.QueueKey]record{}}
+	if err := preview.PlanAll(ctx, functions, r.planned); err != nil {
+		return nil, err
+	}
+	return walk(ref, r.graph().bySource, targetOf, Link.IsTie), nil
 }

@@ -20,13 +20,14 @@ type recorder struct {
 type record struct {
 	sources []object.Ref
 	items   []report.Item
+	changed time.Time
 }
 
 // planned replaces what is kept for a key.
 func (r *recorder) planned(key report.QueueKey, p plan.Plan) {
 	delete(r.records, key)
 	if items := report.ItemsOf(key.Queue, p); len(items)+len(p.Sources) > 0 {
-		r.records[key] = record{sources: p.Sources, items: items}
+		r.records[key] = record{sources: p.Sources, items: items, changed: p.TargetChanged}
 	}
 }
 
@@ -42,15 +43,22 @@ type Link struct {
 
 	// Since is when the rollout began, if the outcome is rolling.
 	Since time.Time `json:"since,omitzero"`
+	// Changed is when the target last changed, if that is known.
+	Changed time.Time `json:"changed,omitzero"`
 
 	// isTie says that the target has the source's data or asks for it. If not, the source is only kept from that name.
 	isTie bool
 	items []report.Item
 }
 
+// IsTie reports whether the target has the source's data or asks for it.
+func (l Link) IsTie() bool {
+	return l.isTie
+}
+
 // delivers reports whether the target has, or is about to get, the source's present data.
 func (l Link) delivers() bool {
-	return l.Outcome == report.InSync || l.Outcome == report.Rolling || report.Item{Outcome: l.Outcome}.IsPending() && l.Outcome != report.Outcome(plan.Delete)
+	return l.Outcome == report.InSync || l.Outcome == report.Rolling || l.Reason == plan.LaterWave || report.Item{Outcome: l.Outcome}.IsPending() && l.Outcome != report.Outcome(plan.Delete)
 }
 
 // links returns those of a key's plan.
@@ -78,12 +86,18 @@ func (r record) links(key report.QueueKey) []Link {
 	for _, source := range slices.Compact(slices.SortedFunc(slices.Values(r.sources), object.Ref.Compare)) {
 		items := byEnds[ends{source, own}]
 		delete(byEnds, ends{source, own})
-		links = append(links, newLink(key.Queue, source, own, slices.Concat(items, general), true))
+		link := newLink(key.Queue, source, own, slices.Concat(items, general), true)
+		link.Changed = r.changed
+		links = append(links, link)
 	}
 	for e, items := range byEnds {
-		links = append(links, newLink(key.Queue, e.source, e.target, items, slices.ContainsFunc(items, isStep)))
+		links = append(links, newLink(key.Queue, e.source, e.target, items, slices.ContainsFunc(items, isAboutToBeWritten)))
 	}
 	return links
+}
+
+func isAboutToBeWritten(item report.Item) bool {
+	return isStep(item) || item.Reason == plan.LaterWave
 }
 
 func isStep(item report.Item) bool {

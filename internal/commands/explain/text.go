@@ -3,7 +3,9 @@ package explain
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"time"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
@@ -20,6 +22,8 @@ func (e *Explanation) WriteText(w io.Writer) error {
 	}
 	if e.Answer != nil {
 		sections = append(sections, e.answerText())
+	} else if len(e.From) == 0 && !e.Object.HoldsData() {
+		sections = append(sections, fmt.Sprintf("%s gets nothing from keyferry: it asks for nothing, or the queue for its kind is off.\n", e.Object))
 	} else if len(e.From)+len(e.To) == 0 {
 		sections = append(sections, fmt.Sprintf("%s has no source and no target.\n", e.Object))
 	}
@@ -54,7 +58,12 @@ func (e *Explanation) answerText() string {
 func treeText(heading string, links []Link, farEnd func(Link) object.Ref) string {
 	var text strings.Builder
 	table := report.NewTable(&text)
-	fmt.Fprintf(table, "%s\tQUEUE\tSTATE\n", heading)
+	heading += "\tQUEUE\tSTATE"
+	hasTimes := slices.ContainsFunc(links, func(l Link) bool { return !l.Changed.IsZero() })
+	if hasTimes {
+		heading += "\tTARGET CHANGED"
+	}
+	fmt.Fprintln(table, heading)
 	for _, link := range links {
 		state := string(link.Outcome)
 		if link.Outcome == report.Note && !link.isTie {
@@ -62,6 +71,11 @@ func treeText(heading string, links []Link, farEnd func(Link) object.Ref) string
 		}
 		if link.Outcome != report.InSync {
 			state += " (" + string(link.Reason) + ")"
+		}
+		if !link.Changed.IsZero() {
+			state += "\t" + link.Changed.Format(time.RFC3339)
+		} else if hasTimes {
+			state += "\t-"
 		}
 		fmt.Fprintf(table, "%s%s\t%s\t%s\n", strings.Repeat("  ", link.Depth-1), plan.Printable(farEnd(link).String()), link.Queue, state)
 	}

@@ -22,6 +22,9 @@ var keyBlocks = []string{"PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY", "EC
 // ecParameters is the block that openssl ecparam puts before a key.
 const ecParameters = "EC PARAMETERS"
 
+// ErrMismatch is a certificate and a key that can both be read, and do not belong together.
+var ErrMismatch = errors.New("tls.key is not the key of the first certificate in tls.crt")
+
 // Pair is a chain, leaf first, and the leaf's private key, both as clean PEM.
 type Pair struct {
 	Chain            Bundle
@@ -100,15 +103,19 @@ func findKey(leaf *x509.Certificate, keys []*pem.Block) (*pem.Block, error) {
 	if len(keys) > maxKeys {
 		return nil, fmt.Errorf("there are %d private keys, and the limit is %d; keep only that of the certificate", len(keys), maxKeys)
 	}
+	err := errors.New("tls.key is not the key of the first certificate in tls.crt, since it has no private key that can be read")
 	for _, block := range keys {
 		key, label := parseKey(block.Bytes)
+		if key != nil {
+			err = ErrMismatch
+		}
 		signer, canSign := key.(crypto.Signer)
 		public, isKnown := leaf.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
 		if canSign && isKnown && public.Equal(signer.Public()) {
 			return &pem.Block{Type: label, Bytes: block.Bytes}, nil
 		}
 	}
-	return nil, errors.New("tls.key is not the key of the first certificate in tls.crt")
+	return nil, err
 }
 
 // parseKey returns nil if der is in none of the three encodings.

@@ -54,6 +54,7 @@ func decide(s situation) (*decision, error) {
 			return nil, err
 		}
 		d.findings = append(d.findings, result.Findings...)
+		d.findings = append(d.findings, r.unordered(s.target)...)
 		d.expiries.AddAll(result.Expiries)
 		d.changesIn = plan.Sooner(d.changesIn, result.ChangesIn)
 		if r.NamesKeys() {
@@ -65,11 +66,18 @@ func decide(s situation) (*decision, error) {
 		if !maps.Equal(d.content.Data, before) {
 			d.why, d.events = result.Why, append(d.events, result.Events...)
 		}
-		if refusal := checkWritable(s.target, d.content, r, result); refusal != nil {
+		refusal := checkWritable(s.target, d.content, r, result)
+		if refusal == nil && !r.NamesKeys() {
+			var holdsFor time.Duration
+			refusal, holdsFor = source.KeepGoodPair(r.inputs[0].Object, s.target.Ref(), before, d.content.Data, s.now)
+			d.changesIn = plan.Sooner(d.changesIn, holdsFor)
+		}
+		if refusal != nil {
 			d.findings, d.isBlocked = append(d.findings, *refusal), true
 			break
 		}
 	}
+	dialect.CountKeyRemoval(d.content, s.target.Content())
 	d.events = append(d.events, source.FieldConflicts(s.target, d.content.Data)...)
 	return d, nil
 }
@@ -83,6 +91,18 @@ func (r request) ownKeys(content object.Content) object.Data {
 		return content.Data.Without(dialect.PulledKeys(content)...)
 	}
 	return object.Data{}
+}
+
+// unordered returns a note for each source whose waves the target is no part of.
+func (r request) unordered(target *loaded.Object) []plan.Finding {
+	var notes []plan.Finding
+	for _, input := range r.inputs {
+		if input.Object.Rules.Waves != nil {
+			notes = append(notes, plan.About(input.Object).Note(plan.NotOrdered,
+				"the target gets a new value at once, since keyferry.io/rollout-order orders only copies; to put it in a wave, push to its namespace").For(target.Ref()))
+		}
+	}
+	return notes
 }
 
 func (r request) merges() bool {

@@ -111,7 +111,7 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 		return plan.Plan{Recheck: f.memory.Gone(key.Ref)}, nil
 	}
 	fills := f.fillsOf(cached)
-	p := plan.Plan{EventSubject: plan.About(cached), TargetVersion: &cached.ResourceVersion, Sources: fills.Sources()}
+	p := plan.Plan{EventSubject: plan.About(cached), TargetVersion: &cached.ResourceVersion, TargetChanged: cached.Changed(), Sources: fills.Sources()}
 	if err := cached.Rules.Err(f.reported); err != nil {
 		p.Findings = append(p.Findings, p.EventSubject.Invalid(err))
 	}

@@ -39,3 +39,9 @@ type Skipper interface {
 	// Skipped returns a note on a source for each such target.
 	Skipped() []Finding
 }
+
+// Referrer is a function that acts for objects which it never writes, as for a Service. Only explain tells of them.
+type Referrer interface {
+	// References returns a note on each source that the object refers to.
+	References(object.Ref) []Finding
+}

@@ -39,6 +39,8 @@ const (
 	NothingSelected       Reason = "NothingSelected"
 	DeletionHeld          Reason = "DeletionHeld"
 	NamespaceUnavailable  Reason = "NamespaceUnavailable"
+	RolloutHeld           Reason = "RolloutHeld"
+	EmptyWave             Reason = "EmptyWave"
 	RestartsHeld          Reason = "RestartsHeld"
 	RestartBlocked        Reason = "RestartBlocked"
 	RestartUndone         Reason = "RestartUndone"
@@ -60,6 +62,9 @@ const (
 // The reasons that only notes have.
 const (
 	Expired     Reason = "Expired"
+	LaterWave   Reason = "LaterWave"
+	NotOrdered  Reason = "NotOrdered"
+	Wave        Reason = "Wave"
 	OldPodsLeft Reason = "OldPodsLeft"
 	Skipped     Reason = "Skipped"
 	Frozen      Reason = "Frozen"

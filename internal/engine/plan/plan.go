@@ -24,6 +24,11 @@ type Plan struct {
 	// PendingDeletions counts the targets of the key's object that wait for a delay or are held.
 	PendingDeletions int
 
+	// WaitingCopies counts the copies of the key's object that wait for their wave.
+	WaitingCopies int
+	// TargetChanged is when the target last changed, for explain and verify. It is zero if that is not known.
+	TargetChanged time.Time
+
 	// Delay makes the steps wait, except those that are Immediate.
 	Delay Delay
 	// TargetVersion is the resourceVersion of the cached target. After a write, the next

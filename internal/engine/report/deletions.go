@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // A batch of deletions is reported once none has followed for batchPause, or once it has lasted for batchLimit.
@@ -14,10 +13,9 @@ const (
 	batchLimit = 30 * time.Second
 )
 
-// DeletionTracker counts the deletions that are pending, and reports those that were made in one Event per source and batch.
+// DeletionTracker reports the deletions that were made in one Event per source and batch.
 type DeletionTracker struct {
 	mu      sync.Mutex
-	pending map[QueueKey]int
 	batches map[plan.Subject]*batch
 }
 
@@ -28,29 +26,7 @@ type batch struct {
 
 // NewDeletionTracker returns an empty tracker.
 func NewDeletionTracker() *DeletionTracker {
-	return &DeletionTracker{pending: map[QueueKey]int{}, batches: map[plan.Subject]*batch{}}
-}
-
-// SetPending replaces the count of a key.
-func (d *DeletionTracker) SetPending(key QueueKey, count int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if count == 0 {
-		delete(d.pending, key)
-		return
-	}
-	d.pending[key] = count
-}
-
-// PendingDeletions returns how many copies of each source wait for a delay or are held.
-func (d *DeletionTracker) PendingDeletions() map[object.Ref]int {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	bySource := map[object.Ref]int{}
-	for key, count := range d.pending {
-		bySource[key.Key.Key().Ref] += count
-	}
-	return bySource
+	return &DeletionTracker{batches: map[plan.Subject]*batch{}}
 }
 
 // Deleted adds a step that was carried out to the batch of its source.

@@ -28,6 +28,8 @@ type Reporter struct {
 	*WarningTracker
 	*ExpiryTracker
 	*DeletionTracker
+	PendingDeletions, WaitingCopies Counts
+
 	recorder record.EventRecorder
 	outbox   *outbox
 }
@@ -68,7 +70,8 @@ func (r *Reporter) fillOutbox(ctx context.Context) {
 func (r *Reporter) Planned(key QueueKey, p plan.Plan) {
 	r.SetWarnings(key, p.Findings)
 	r.SetExpiries(key, p.Expiries)
-	r.SetPending(key, p.PendingDeletions)
+	r.PendingDeletions.Set(key, p.PendingDeletions)
+	r.WaitingCopies.Set(key, p.WaitingCopies)
 }
 
 // Wrote logs a step that was carried out, and sends its Events.

@@ -66,7 +66,7 @@ func (i Item) IsPending() bool {
 
 // IsPrunable reports whether the item is an unwanted copy that keyferry prune would remove.
 func (i Item) IsPrunable() bool {
-	return (i.Outcome == Held && i.Reason != plan.Waiting || i.Reason == plan.Kept) && i.Target.HoldsData()
+	return (i.Outcome == Held && i.Reason != plan.Waiting && i.Reason != plan.LaterWave || i.Reason == plan.Kept) && i.Target.HoldsData()
 }
 
 func (i Item) touches(namespace string) bool {
@@ -100,9 +100,9 @@ func (s *Status) WriteJSON(w io.Writer) error {
 	return encoder.Encode(s)
 }
 
-// HasProblems reports whether anything is blocked or held.
+// HasProblems reports whether anything is blocked or held, other than a copy that waits for its wave.
 func (s *Status) HasProblems() bool {
-	return slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome == Blocked || i.Outcome == Held })
+	return slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome == Blocked || i.Outcome == Held && i.Reason != plan.LaterWave })
 }
 
 // NextCommands returns the arguments of the commands that look into the first problem, or else the first action.

@@ -96,7 +96,7 @@ func FuzzParse(f *testing.F) {
 		for _, value := range []string{"", "team-*, !team-b", "a=b\r\nc", "configmap:a/b#c", "^((?!a|b).)*$", "^(?!(?:a|b)$).*", "x in (y)", "“a”", "[\\", "1h"} {
 			f.Add(uint8(i), value, uint16(0))
 		}
-		for _, value := range []string{"a", "a,", "*,", "a=b,", "a|", "(?i)[\\x{100}-\\x{10ffff}]", ".{990},", "(", "x,y!=z,", "a/b,"} {
+		for _, value := range []string{"a", "a,", "*,", "a=b,", "a|", "(?i)[\\x{100}-\\x{10ffff}]", ".{990},", "(", "x,y!=z,", "a/b,", "a;", "x=y;"} {
 			f.Add(uint8(i), value, uint16(20))
 			f.Add(uint8(i), value, uint16(math.MaxUint16))
 		}

@@ -20,6 +20,9 @@ const (
 	deletionPolicyKey      = nativePrefix + "deletion-policy"
 	deletionDelayKey       = nativePrefix + "deletion-delay"
 	missingSourceDelayKey  = nativePrefix + "missing-source-delay"
+	validateKey            = nativePrefix + "validate"
+	rolloutOrderKey        = nativePrefix + "rollout-order"
+	rolloutSoakKey         = nativePrefix + "rollout-soak"
 	acceptFromKey          = nativePrefix + "accept-from"
 	pullFromKey            = nativePrefix + "pull-from"
 	pullKeysKey            = nativePrefix + "pull-keys"
@@ -68,6 +71,9 @@ var (
 		deletionPolicyKey:      {Pushing | Retaining, onSources},
 		deletionDelayKey:       {Pushing | Retaining, onSources},
 		missingSourceDelayKey:  {Pushing | Retaining, onSources},
+		validateKey:            {Exporting, onSources},
+		rolloutOrderKey:        {Pushing, onSources},
+		rolloutSoakKey:         {Pushing, onSources},
 		acceptFromKey:          {Pushing, onNamespaces},
 		pullFromKey:            {Pulling, onSources},
 		pullKeysKey:            {Pulling, onSources},

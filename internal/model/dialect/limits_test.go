@@ -34,6 +34,7 @@ func TestEachLimitTakesItsLargestInputAndRefusesTheNext(t *testing.T) {
 		"no name has":                                   {mittwaldTo, "(?i)[a-z]+", `(?i)[\x{100}-\x{10ffff}]`},
 		"the limit is 4096":                             {replicateToKey + "-selector", "a in (" + list(1000, "%d") + ")", "a in (" + list(1100, "%d") + ")"},
 		"sources, and the limit is 100":                 {"keyferry.io/inject-ca-from", list(100, "a/ca-%d"), list(101, "a/ca-%d")},
+		"waves, and the limit is 10":                    {rolloutOrderKey, strings.Repeat("a;", 10), strings.Repeat("a;", 11)},
 		"the limit is 64 KiB":                           {replicateToKey, list(1000, "%d"+strings.Repeat("a", 50)), list(2000, "%d"+strings.Repeat("a", 50))},
 	} {
 		t.Run(says, func(t *testing.T) {

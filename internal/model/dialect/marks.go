@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"cmp"
+	"strconv"
 	"strings"
 
 	"github.com/keyferry/keyferry/internal/model/match"
@@ -24,6 +25,7 @@ const (
 	annotationsMark  = markPrefix + "annotations"
 	mergedKeysMark   = markPrefix + "merged-keys"
 	pulledKeysMark   = markPrefix + "pulled-keys"
+	removalsMark     = markPrefix + "key-removals"
 	filledMark       = markPrefix + "filled"
 	pullSecretsMark  = markPrefix + "pull-secrets"
 	usedDataMark     = markPrefix + "used-data"
@@ -152,7 +154,7 @@ func EraseMarks(content object.Content) {
 	if content.Labels[managedByLabel] == manager {
 		delete(content.Labels, managedByLabel)
 	}
-	for _, key := range []string{sourceMark, placeMark, dialectMark, policyMark, delayMark, missingDelayMark, labelsMark, annotationsMark, mergedKeysMark} {
+	for _, key := range []string{sourceMark, placeMark, dialectMark, policyMark, delayMark, missingDelayMark, labelsMark, annotationsMark, mergedKeysMark, removalsMark} {
 		delete(content.Annotations, key)
 	}
 }
@@ -173,4 +175,18 @@ func PulledKeys(content object.Content) []string {
 // WritePulledKeys records on editable content which of its keys were pulled.
 func WritePulledKeys(content object.Content, keys []string) {
 	content.Annotations[pulledKeysMark] = strings.Join(keys, ",")
+}
+
+// CountKeyRemoval counts, on editable content, a change that does nothing but remove keys. The API
+// server records the time of a write only if it adds or changes a field, and keyferry verify needs that time.
+func CountKeyRemoval(content, before object.Content) {
+	count, _ := strconv.Atoi(before.Annotations[removalsMark]) // Without a readable mark, the count starts again.
+	isRemoval := len(content.Data) < len(before.Data)
+	for key, value := range content.Data {
+		isRemoval = isRemoval && before.Data[key] == value
+	}
+	if isRemoval {
+		count++
+	}
+	setMark(content, removalsMark, strconv.Itoa(count), count != 0)
 }

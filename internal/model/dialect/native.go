@@ -15,7 +15,10 @@ var slashAtLineStart = regexp.MustCompile(`\n\s*/`)
 
 func readNative(r *reader) {
 	r.addFilter(keysKey, match.Keys)
+	validates, isStated := read(r, Exporting, validateKey, parseBool)
+	r.declared.SkipsValidation = isStated && !validates
 	readNativePush(r)
+	readWaves(r)
 	readNativePull(r)
 	readNativeConsent(r)
 	readNativeInjection(r)

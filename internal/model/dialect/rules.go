@@ -18,6 +18,8 @@ type declarations struct {
 	// What the object asks for.
 	pushes    []Push
 	Retention Retention
+	// Waves is nil unless the source orders its copies.
+	Waves *Waves
 	// CopyType is empty unless the source states the type of its copies.
 	CopyType  corev1.SecretType
 	pulls     []Pull // in order of precedence
@@ -34,6 +36,8 @@ type declarations struct {
 	// What may leave it.
 	Filters  []Filter
 	consents []consent
+	// SkipsValidation lets a bad certificate replace a good one.
+	SkipsValidation bool
 
 	// IsOwned says that the Secret is keyferry's own. It has no other declarations then.
 	IsOwned bool
@@ -159,7 +163,12 @@ func (r *Rules) Finalizers() []string {
 
 // HasRules reports whether the object asks to push, consent or be filled. Unlike the accessors above, it counts a copy's rules too.
 func (r *Rules) HasRules() bool {
-	return r.AsksToBeFilled() || len(r.PushesOnceReleased()) > 0 || len(onlyEnabled(r.diagnostics.enabled, r.consents)) > 0
+	return r.AsksToBeFilled() || len(r.PushesOnceReleased()) > 0 || r.HasConsents()
+}
+
+// HasConsents reports whether the object lets any target pull or inject from it.
+func (r *Rules) HasConsents() bool {
+	return len(onlyEnabled(r.diagnostics.enabled, r.consents)) > 0
 }
 
 // AsksToBeFilled narrows HasRules to a pull or an injection. An optional one does not count, since it may never take effect.

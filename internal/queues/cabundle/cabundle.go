@@ -83,7 +83,7 @@ func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 		return plan.Plan{Recheck: i.memory.Gone(key.Ref)}, nil
 	}
 	subject, rules := plan.About(target), target.Rules
-	p := plan.Plan{EventSubject: subject, TargetVersion: &target.ResourceVersion, Findings: subject.Diagnostics(&rules.Diagnostics)}
+	p := plan.Plan{EventSubject: subject, TargetVersion: &target.ResourceVersion, TargetChanged: target.Changed(), Findings: subject.Diagnostics(&rules.Diagnostics)}
 	p.Sources = rules.Fills().Sources()
 	if err := rules.Err(dialect.Injecting); err != nil {
 		p.Findings = append(p.Findings, subject.Invalid(err))

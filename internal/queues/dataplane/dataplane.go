@@ -168,3 +168,17 @@ func (f *feeder) planListing(ctx context.Context) (plan.Plan, error) {
 	}
 	return p, err
 }
+
+// References tells which Secrets an Ingress or a Service has the gateway serve.
+func (f *feeder) References(ref object.Ref) []plan.Finding {
+	var notes []plan.Finding
+	for _, r := range f.referrers.List() {
+		if r.Ref() != ref {
+			continue
+		}
+		for secret := range r.Hosts {
+			notes = append(notes, plan.AboutName(secret).Note(plan.Referenced, "the object asks Kong for this certificate; explain the Secret to see whether Kong has it").For(ref))
+		}
+	}
+	return notes
+}

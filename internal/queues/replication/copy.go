@@ -114,14 +114,33 @@ func copyFrom(s *situation, from *loaded.Object, push dialect.Push, predecessor 
 	lists.Annotations = copySelected(content.Annotations, from.Annotations, push.CopiesAnnotation)
 	lists.Write(content)
 	marks.Write(content, s.target)
+	dialect.CountKeyRemoval(content, s.presentContent())
 
 	d := chooseAction(s, plan.About(from), content, len(p.own) > 0)
+	if d.action != "" && (s.marked == nil || !maps.Equal(content.Data, s.marked.Data)) {
+		d = holdValueBack(s, from, content.Data, d)
+	}
 	d.source, d.content, d.events = plan.About(from), content, p.overwrites
 	if statedType := from.Rules.CopyType; statedType != "" && statedType != content.Type {
 		d = d.with(plan.About(from).Warning(plan.TypeMismatch, "the copy has keys of its own, and so keeps its type; save those and delete it").For(s.target))
 	}
 	d.desiredState = plan.FingerprintOf(string(from.UID), from.ResourceVersion)
 	return d.withConflictWarnings(s, from.Ref())
+}
+
+// holdValueBack keeps a new value from a copy if it is a bad certificate, or if the copy's wave has not come. A missing copy never waits.
+func holdValueBack(s *situation, from *loaded.Object, data object.Data, d decision) decision {
+	if warning, holdsFor := source.KeepGoodPair(from, s.target, s.presentContent().Data, data, s.now); warning != nil {
+		return decision{findings: []plan.Finding{*warning}, recheck: holdsFor}
+	}
+	if isOpen, isOrdered := s.waves[from.Ref()]; isOrdered && !isOpen && s.marked != nil {
+		waves := from.Rules.Waves
+		held := plan.About(from).Note(plan.LaterWave, "the copy keeps its data until it is the turn of %s", waves.Describe(waves.Of(s.namespace.Name, s.namespace.Labels))).For(s.target)
+		held.Held = true
+		d = noAction(held)
+	}
+	d.lacksValue = true
+	return d
 }
 
 // chooseAction finds the write that gives the target this content.

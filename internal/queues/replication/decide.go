@@ -2,6 +2,7 @@ package replication
 
 import (
 	"slices"
+	"time"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -63,8 +64,12 @@ type decision struct {
 	content      object.Content
 	desiredState plan.Fingerprint
 	delay        plan.Delay
-	findings     []plan.Finding
-	events       []plan.Event
+	// recheck is how long until the decision would differ by time alone.
+	recheck time.Duration
+	// lacksValue says that the target is to get the source's data, now or when its wave comes.
+	lacksValue bool
+	findings   []plan.Finding
+	events     []plan.Event
 	// removal is set if the action ends the object's life as a copy of its source.
 	removal plan.Removal
 	// prunableAs is set for an unwanted copy that stays until someone acts, and says why it does.

@@ -5,6 +5,7 @@ package replication
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -32,6 +33,7 @@ const (
 	// These report on an object once, and not once per target.
 	checkSource    plan.Job = "check source"
 	countCopies    plan.Job = "count copies"
+	checkWaves     plan.Job = "check waves"
 	checkNamespace plan.Job = "check namespace"
 )
 
@@ -43,6 +45,8 @@ type Policy struct {
 	DeletionDelay       time.Duration
 	// MaxDeletes is how many unwanted copies a source may have before they are all held. Zero is no limit.
 	MaxDeletes int
+	// Restarts is nil while the queue restart is off. Waves then go by the soak alone.
+	Restarts Restarts
 }
 
 type replicator struct {
@@ -57,6 +61,7 @@ type replicator struct {
 	memory   sourceMemory
 	counters counters
 	warned   warnedTargets
+	rollouts rollouts
 }
 
 // New returns the sync function.
@@ -74,6 +79,7 @@ func New(env kfsync.Env, policy Policy) kfsync.Function {
 			writer:     env.Writer(Queue, metrics.Create, metrics.Update, metrics.Delete),
 			memory:     sourceMemory{sources: map[object.Ref]*lastSeen{}},
 			counters:   counters{bySource: map[object.Ref]*counter{}, changes: map[object.Ref]changes{}},
+			rollouts:   rollouts{bySource: map[object.Ref]*rollout{}},
 			warned:     warnedTargets{byName: map[copyName]sets.Set[string]{}, byNamespace: map[string]sets.Set[copyName]{}},
 		}
 	})
@@ -89,6 +95,8 @@ func (r *replicator) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) 
 		return planNamespace(r.namespaces.Get(key.Ref)), nil
 	case checkSource:
 		return r.planSource(ctx, key.Ref)
+	case checkWaves:
+		return r.planWaves(ctx, key.Ref)
 	case countCopies:
 		return r.planUnwantedCopies(ctx, key.Ref)
 	default:
@@ -109,18 +117,20 @@ func (r *replicator) planTarget(ctx context.Context, target object.Ref) (plan.Pl
 		return plan.Plan{}, err
 	}
 	d := decide(s)
-	p := plan.Plan{Findings: d.findings, EventSubject: d.source, Delay: d.delay, DesiredState: d.desiredState, TargetVersion: new(s.targetVersion())}
+	p := plan.Plan{Findings: d.findings, EventSubject: d.source, Delay: d.delay, Recheck: d.recheck, Next: plan.Work{}, DesiredState: d.desiredState, TargetVersion: new(s.targetVersion())}
 	if d.action != "" {
 		p.Steps = []plan.Step{r.step(s, d)}
 	}
 	if s.marks != nil {
-		p.Sources = s.existing.Rules.Fills().Sources()
+		p.Sources, p.TargetChanged = s.existing.Rules.Fills().Sources(), s.existing.Changed()
+	}
+	for source := range s.waves {
+		addWavesCheck(p.Next, source)
 	}
 	if d.prunableAs != "" {
 		p.Prunable = r.prunable(s, d.prunableAs)
 	}
 	if s.isUnwanted() {
-		p.Next = plan.Work{}
 		addCount(p.Next, s.marks.Source)
 	}
 	p.Incomplete = !r.recordWarnings(s, d)
@@ -133,7 +143,13 @@ func (r *replicator) step(s *situation, d decision) plan.Step {
 	}
 	step := plan.Step{
 		Action: d.action, Source: d.source.Ref, Target: s.target, Why: d.why, Events: d.events,
-		Write: func(ctx context.Context) error { return r.write(ctx, s, d) },
+		Write: func(ctx context.Context) error {
+			err := r.write(ctx, s, d)
+			if errors.Is(err, plan.ErrRefused) {
+				r.rollouts.noteRefusal(d.source.Ref, s.target)
+			}
+			return err
+		},
 	}
 	if d.action != plan.Delete {
 		step.Content = &d.content

@@ -3,6 +3,7 @@ package replication
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/engine/plan"
@@ -40,6 +41,10 @@ type situation struct {
 	// refusals are the findings for those that select it and may not.
 	refusals []plan.Finding
 
+	// waves has the sources with waves whose data could be written, each with whether the target's wave is open.
+	waves map[object.Ref]bool
+	now   time.Time
+
 	// count is for an unwanted copy and the others of its source.
 	// For a free name, it counts the copies of a source that had that name.
 	count copyCount
@@ -68,7 +73,11 @@ func (r *replicator) observe(ctx context.Context, target object.Ref) (*situation
 	if err != nil {
 		return nil, err
 	}
-	return s, r.loadData(ctx, s)
+	if err := r.loadData(ctx, s); err != nil {
+		return nil, err
+	}
+	s.waves, s.now = r.rollouts.wavesFor(s), time.Now()
+	return s, nil
 }
 
 // loadData loads the target, and only those sources whose data could be written to it.

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/throttle"
@@ -20,16 +22,25 @@ func (r *replicator) findTargets(ctx context.Context, ref object.Ref) (plan.Plan
 		if err := throttleCostly(ctx, source); err != nil {
 			return plan.Plan{}, err
 		}
-		for _, push := range source.Rules.Pushes() {
-			for _, namespace := range r.namespacesOpenTo(source, push) {
-				if push.Selects(namespace.Name, namespace.Labels) {
-					work.Add(copyName{ref.Kind, push.Name}.in(namespace.Name), lane)
-				}
-			}
+		for target := range r.selectedBy(source) {
+			work.Add(target, lane)
 		}
 	}
 	plan.AddAll(work, r.copiesOf(ref), lane)
 	return plan.Plan{Next: work}, nil
+}
+
+// selectedBy returns the targets that a source selects.
+func (r *replicator) selectedBy(source *informers.Object) sets.Set[object.Ref] {
+	targets := sets.New[object.Ref]()
+	for _, push := range source.Rules.Pushes() {
+		for _, namespace := range r.namespacesOpenTo(source, push) {
+			if push.Selects(namespace.Name, namespace.Labels) {
+				targets.Insert(copyName{source.Ref().Kind, push.Name}.in(namespace.Name))
+			}
+		}
+	}
+	return targets
 }
 
 // findSources queues the copies that one tenant's costly sources should have in a namespace.

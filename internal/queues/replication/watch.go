@@ -10,7 +10,11 @@ import (
 )
 
 func (r *replicator) Inputs() []plan.Input {
-	return []plan.Input{plan.OnChange(r.namespaces, r.namespaceChanged), plan.OnChange(r.objects.Cache, r.objectChanged)}
+	inputs := []plan.Input{plan.OnChange(r.namespaces, r.namespaceChanged), plan.OnChange(r.objects.Cache, r.objectChanged)}
+	if r.policy.Restarts != nil {
+		inputs = append(inputs, r.policy.Restarts.Input())
+	}
+	return inputs
 }
 
 func (r *replicator) namespaceChanged(change slim.Change[*informers.Namespace], work plan.Work) {
@@ -25,6 +29,9 @@ func (r *replicator) namespaceChanged(change slim.Change[*informers.Namespace], 
 		for _, source := range r.counters.namespacesChanged() {
 			addCount(work, source)
 		}
+	}
+	for _, source := range r.rollouts.sources() {
+		addWavesCheck(work, source)
 	}
 	for _, target := range r.warned.in(ref.Name) {
 		work.Add(target, plan.LaneOf(ref))
@@ -77,6 +84,10 @@ func addCount(work plan.Work, source object.Ref) {
 	work[plan.Key{Ref: source, Job: countCopies}] = plan.LaneOf(object.NamespaceRef(source.Namespace))
 }
 
+func addWavesCheck(work plan.Work, source object.Ref) {
+	work[plan.Key{Ref: source, Job: checkWaves}] = plan.LaneOf(object.NamespaceRef(source.Namespace))
+}
+
 func (r *replicator) objectChanged(change slim.Change[*informers.Object], work plan.Work) {
 	r.memory.record(change)
 	ref := change.Latest().Ref()
@@ -90,6 +101,9 @@ func (r *replicator) objectChanged(change slim.Change[*informers.Object], work p
 		}
 		if needsSourceCheck(o.Rules) {
 			work[plan.Key{Ref: ref, Job: checkSource}] = lane
+		}
+		if o.Rules.Waves != nil {
+			addWavesCheck(work, ref)
 		}
 		r.recount(o, work)
 		if !change.Initial {

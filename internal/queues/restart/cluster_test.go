@@ -11,12 +11,12 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/queues/replication"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 	kfsync "github.com/keyferry/keyferry/sync"
 	"github.com/keyferry/keyferry/sync/injection"
 	"github.com/keyferry/keyferry/sync/propagation"
-	"github.com/keyferry/keyferry/sync/replication"
 )
 
 const (
@@ -48,8 +48,9 @@ func run(t *testing.T, test func(*cluster)) {
 	c := &cluster{maxRestarts: 2}
 	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
 		config := Config{KeyNamespace: "system", Delay: delay, MaxRestarts: c.maxRestarts}
-		policy := replication.Policy{Dialects: c.Dialects, SourceNamespaces: match.All(), DeletionDelay: time.Hour, Reserved: config.KeySecret()}
-		return []kfsync.Function{New(env, config), replication.New(env, policy), propagation.New(env), injection.New(env, "ca", "root")}
+		restarts, tracker := NewWithTracker(env, config)
+		policy := replication.Policy{Dialects: c.Dialects, SourceNamespaces: match.All(), DeletionDelay: time.Hour, Restarts: tracker}
+		return []kfsync.Function{restarts, replication.New(env, policy), propagation.New(env), injection.New(env, "ca", "root")}
 	}, func(h *harness.Harness) {
 		c.Harness = h
 		c.Namespaces("system", "src", "a")

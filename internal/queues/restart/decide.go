@@ -42,7 +42,7 @@ const waitingPeriod = time.Minute
 func decide(s situation) *decision {
 	w := s.workload
 	subject := plan.About(w)
-	d := &decision{findings: subject.Diagnostics(&w.Rules.Diagnostics), notes: notes{objects: s.objects, changedAt: s.changedAt}}
+	d := &decision{findings: subject.Diagnostics(&w.Rules.Diagnostics), notes: notes{objects: s.objects, changedAt: s.changedAt, wasHealthy: s.wasHealthy}}
 	present := s.key.verified(w, s.marks.Rollout)
 	switch err := w.Rules.Err(dialect.Restarting); {
 	case err != nil:
@@ -137,13 +137,13 @@ func (d *decision) decideRestart(s situation, present rollout) {
 	r.rollout.oldTemplates = joinTemplates(present.oldTemplates, s.olderTemplates, []string{pods.Template})
 	isRolling, places := present.holdsPlaces(pods), sets.New(present.places...)
 	for _, from := range s.sources {
-		if s.MaxRestarts == 0 {
-			break
+		// Without a limit, the places are only for waves to go by.
+		if s.MaxRestarts > 0 {
+			r.pools = append(r.pools, poolsFor(from.Ref, from.isServed, from.wasServed)...)
 		}
-		r.pools = append(r.pools, poolsFor(from.Ref, from.isServed, from.wasServed)...)
 		r.isStuckCorrection = r.isStuckCorrection || slices.Contains(present.places, from.nameTag) && d.timeLeft(s) <= 0
 		// If the workload was unhealthy beforehand, an unfinished rollout says nothing about the data.
-		if (isRolling || pods.IsHealthy) && len(places) < 2*dialect.MaxPlaces-1 {
+		if (isRolling || pods.IsHealthy || d.notes.wasHealthy) && len(places) < 2*dialect.MaxPlaces-1 {
 			places.Insert(from.nameTag, cmp.Or(from.dataTag, from.nameTag))
 		}
 	}
@@ -204,7 +204,7 @@ func (s situation) causeOf(r rollout) (cause object.Ref, isKnown bool) {
 func (s situation) nextNotes() notes {
 	var next notes
 	if len(s.data.changed) > 0 {
-		next.changedAt = cmp.Or(s.changedAt, s.now)
+		next.changedAt, next.wasHealthy = cmp.Or(s.changedAt, s.now), s.wasHealthy || s.workload.Pods.IsHealthy
 	}
 	for _, f := range s.followed {
 		isPending := f.object == nil || slices.ContainsFunc(s.data.changed, func(changed followed) bool { return changed.ref == f.ref })

@@ -49,7 +49,8 @@ var errFollowsTooMuch = fmt.Errorf("it uses or follows more than %d Secrets and 
 
 func (r *restarter) observe(ctx context.Context, known record) (situation, error) {
 	s, w := situation{Config: r.Config, record: known, now: time.Now(), key: r.key()}, known.workload
-	if !w.Rules.IsOn() || w.Rules.Err(dialect.Restarting) != nil {
+	isInvalid := w.Rules.Err(dialect.Restarting) != nil
+	if !w.Rules.IsOn() || isInvalid {
 		return s, nil
 	}
 	s.followed = r.findFollowed(w, known.marks.UsedData)
@@ -61,7 +62,8 @@ func (r *restarter) observe(ctx context.Context, known record) (situation, error
 			s.pastLimit = fmt.Errorf("it uses %s, and %w", f.object.Ref(), payload.ErrTooManyFields)
 		}
 	}
-	if s.pastLimit != nil || s.key == (signingKey{}) {
+	isPastLimit := s.pastLimit != nil
+	if isPastLimit || s.key == (signingKey{}) {
 		return s, nil
 	}
 	for i := range s.followed {
@@ -93,16 +95,15 @@ func (r *restarter) observeSources(ctx context.Context, s *situation) (err error
 			s.sources = addSource(s.sources, from)
 		}
 	}
-	if r.MaxRestarts == 0 {
-		return nil
-	}
 	for i := range s.sources {
 		s.sources[i], err = r.withTags(ctx, s.key, s.sources[i])
 		if err != nil {
 			return err
 		}
 	}
-	s.rolling = r.occupancyOf(s.key, s.sources, s.now)
+	if r.MaxRestarts > 0 {
+		s.rolling = r.occupancyOf(s.key, s.sources, s.now)
+	}
 	return nil
 }
 

@@ -73,11 +73,17 @@ type restarter struct {
 
 // New returns the sync function.
 func New(env kfsync.Env, config Config) kfsync.Function {
+	function, _ := NewWithTracker(env, config)
+	return function
+}
+
+// NewWithTracker also returns what waves need to know of the restarts.
+func NewWithTracker(env kfsync.Env, config Config) (kfsync.Function, Tracker) {
 	factory, graph := env.Caches.Factory(), flow.Of(env.Caches)
 	workloads := workload.Watch(factory, env.Caches.Dialects())
 	indexes := newIndexes(workloads, graph.Objects.Cache, env.Caches.Dialects())
 	keySecret := owned.Reserve(env.Caches, config.KeySecret())
-	return plan.NewFunction(Queue, func() plan.Term {
+	newTerm := func() *restarter {
 		return &restarter{
 			Config:    config,
 			scope:     factory.Scope,
@@ -88,7 +94,8 @@ func New(env kfsync.Env, config Config) kfsync.Function {
 			keySecret: keySecret,
 			store:     newStore(),
 		}
-	})
+	}
+	return plan.NewFunction(Queue, func() plan.Term { return newTerm() }), Tracker{newTerm}
 }
 
 func (r *restarter) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
@@ -100,11 +107,12 @@ func (r *restarter) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	}
 	// An object that is not cached is absent only if its namespace was known both before and after the lookup.
 	known := r.store.get(key.Ref)
-	if known.workload == nil || known.isHidden || r.scope.Unknown(key.Namespace) != nil {
+	isUnknown := func() bool { return r.scope.Unknown(key.Namespace) != nil }
+	if known.workload == nil || known.isHidden || isUnknown() {
 		return plan.Plan{}, nil
 	}
 	s, err := r.observe(ctx, known)
-	if err != nil || r.scope.Unknown(key.Namespace) != nil {
+	if err != nil || isUnknown() {
 		return plan.Plan{}, err
 	}
 	d := decide(s)

@@ -30,6 +30,8 @@ type notes struct {
 	objects map[dialect.LocalRef]objectNotes
 	// changedAt is when the pods were first found to lack data. It is zero while they lack none.
 	changedAt time.Time
+	// wasHealthy says that the workload was healthy at that time. The new data may have made it unready since, through a volume.
+	wasHealthy bool
 	// waitsFor is nil unless the restart waits for a place.
 	waitsFor *pool
 }

@@ -70,14 +70,20 @@ func (r *restarter) objectChanged(change slim.Change[*informers.Object], work pl
 	if ref == r.KeySecret() {
 		maps.Copy(work, r.keyCheck())
 	}
-	for _, w := range r.workloadsByObject.Get(ref) {
+	for _, w := range r.mayFollow(ref) {
 		addWorkload(work, w.Ref())
 	}
-	for _, w := range r.workloadsByObject.Get(object.NamespaceRef(ref.Namespace)) {
+}
+
+// mayFollow returns the workloads that use, name or match an object.
+func (i indexes) mayFollow(ref object.Ref) []*workload.Workload {
+	workloads := i.workloadsByObject.Get(ref)
+	for _, w := range i.workloadsByObject.Get(object.NamespaceRef(ref.Namespace)) {
 		if w.Rules.Follows(ref, false, nil) != dialect.NotFollowed {
-			addWorkload(work, w.Ref())
+			workloads = append(workloads, w)
 		}
 	}
+	return workloads
 }
 
 // namespaceChanged queues the workloads of a namespace that keyferry can read again, or no longer.
@@ -109,7 +115,7 @@ func (r *restarter) workloadChanged(change slim.Change[*workload.Workload], work
 			*known = record{history: firstSight(w, change.Before == nil && !change.Initial, now)}
 		default:
 			if w.Pods.RestartedAt.After(known.restartedAt) {
-				known.changedAt = time.Time{}
+				known.changedAt, known.wasHealthy = time.Time{}, false
 			}
 			*known = record{history: known.then(w, now), notes: known.notes}
 		}

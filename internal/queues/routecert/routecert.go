@@ -95,6 +95,7 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	p := plan.Plan{
 		EventSubject:  plan.About(target),
 		TargetVersion: &target.ResourceVersion,
+		TargetChanged: target.Changed(),
 		Findings:      d.findings,
 		Sources:       secretsOf(target),
 		Expiries:      source.Expiries(tlsSecret, destinationSecret),

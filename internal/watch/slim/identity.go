@@ -24,6 +24,8 @@ type Object interface {
 // Identity is what every slim object keeps. The embedded type lets an informer store it.
 type Identity struct {
 	metav1.PartialObjectMetadata
+	// changed is in seconds since 1970.
+	changed int64
 }
 
 // Identify returns the identity of an object that the API server sent.
@@ -34,7 +36,20 @@ func Identify(version schema.GroupVersion, kind object.Kind, raw metav1.Object) 
 	i.Namespace, i.Name = unique.Make(raw.GetNamespace()).Value(), unique.Make(raw.GetName()).Value()
 	i.UID, i.ResourceVersion = raw.GetUID(), raw.GetResourceVersion()
 	i.CreationTimestamp, i.DeletionTimestamp = raw.GetCreationTimestamp(), raw.GetDeletionTimestamp()
+	for _, entry := range raw.GetManagedFields() {
+		if entry.Time != nil && entry.Subresource == "" {
+			i.changed = max(i.changed, entry.Time.Unix(), i.CreationTimestamp.Unix())
+		}
+	}
 	return i
+}
+
+// Changed is the last time at which a write added or changed a field, to the second. It is zero if the managedFields do not tell.
+func (i *Identity) Changed() time.Time {
+	if i.changed == 0 {
+		return time.Time{}
+	}
+	return time.Unix(i.changed, 0).UTC()
 }
 
 // Ref names the object.

@@ -154,3 +154,47 @@ func (p projection) keysUnder(subPath string) (keys []string, isMounted bool) {
 	}
 	return keys, len(keys) > 0
 }
+
+// Reading is how a container gets an object's data.
+type Reading uint8
+
+// The ways of reading. One that reads an object in both ways has AtStart.
+const (
+	// Mounted is a volume, whose files the kubelet refreshes.
+	Mounted Reading = iota + 1
+	// AtStart is the environment or a subPath, which never change.
+	AtStart
+)
+
+// ReadingsOf returns how each container of a pod reads each object, by the container's name.
+func ReadingsOf(spec *corev1.PodSpec) map[string]map[dialect.LocalRef]Reading {
+	volumes := map[string][]projection{}
+	for _, volume := range spec.Volumes {
+		volumes[volume.Name] = projectionsOf(volume)
+	}
+	containers := slices.Concat(spec.InitContainers, spec.Containers)
+	for _, ephemeral := range spec.EphemeralContainers {
+		containers = append(containers, corev1.Container(ephemeral.EphemeralContainerCommon))
+	}
+	all := map[string]map[dialect.LocalRef]Reading{}
+	for _, container := range containers {
+		environment, readings := Uses{}, map[dialect.LocalRef]Reading{}
+		environment.addEnvironment(container)
+		for ref := range environment {
+			readings[ref] = AtStart
+		}
+		for _, mount := range container.VolumeMounts {
+			reading := Mounted
+			if mount.SubPath+mount.SubPathExpr != "" {
+				reading = AtStart
+			}
+			for _, p := range volumes[mount.Name] {
+				if _, isMounted := p.keysUnder(mount.SubPath); isMounted {
+					readings[p.ref] = max(readings[p.ref], reading)
+				}
+			}
+		}
+		all[container.Name] = readings
+	}
+	return all
+}
