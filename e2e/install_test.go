@@ -65,8 +65,8 @@ func TestInstallExamplesAndUninstall(t *testing.T) {
 		return Differ("whether a deletion is pending", strings.Contains(e.scrape(), "keyferry_pending_deletions"), true)
 	})
 	metrics := e.scrape()
-	// This one is there only past a cap.
-	families := []string{"keyferry_omitted_series"}
+	// These are there only in states that other tests bring about.
+	families := []string{"keyferry_omitted_series", "keyferry_waiting_copies"}
 	for _, family := range regexp.MustCompile(`# TYPE ((?:keyferry|workqueue|rest)_\w+)`).FindAllStringSubmatch(metrics, -1) {
 		families = append(families, family[1])
 	}
