@@ -48,7 +48,7 @@ func TestExplainAndAdoptAsAnOperatorUsesThem(t *testing.T) {
 	t.Log("adopt lists without --yes, and has only the caller's rights.")
 	adopt := []string{"secret/tls", "--namespace=platform"}
 	Contains(t, e.command(reader, 0, "adopt", adopt...).Stdout, "Secret team-b/tls   adopt", "Secret team-c/tls   leave", "Nothing was changed")
-	Contains(t, e.command(reader, 1, "adopt", append(adopt, "--yes")...).Stderr, "Cannot adopt Secret team-b/tls: refused by the API server with 403")
+	Contains(t, e.command(reader, 1, "adopt", append(adopt, "--yes", "--max-deletes=10")...).Stderr, "Cannot adopt Secret team-b/tls: refused by the API server with 403")
 	e.ExpectUnchanged(equal)
 	done := e.command(e.Admin, 0, "adopt", append(adopt, "--yes", "-ojson")...)
 	Equal(t, "whether this is JSON: "+done.Stdout, json.Valid([]byte(done.Stdout)), true)

@@ -195,7 +195,7 @@ func (m *model) prune(args ...string) {
 	m.Must(err)
 	expectNoRace(m.T, result.Stderr)
 	for line := range strings.Lines(result.Stderr) {
-		if !strings.HasPrefix(line, "Other sources") {
+		if !strings.HasPrefix(line, "Other sources") && !strings.HasPrefix(line, "Using the flags") {
 			Contains(m.T, line, "changed after it was listed")
 		}
 	}

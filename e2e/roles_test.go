@@ -110,7 +110,7 @@ func TestNamespacesComeAndGoWithRolesAlone(t *testing.T) {
 	e.SetData(local, two)
 	e.ExpectData(local.In("team-late"), two)
 	e.Must(e.daemon.Probe(t.Context(), "/readyz"))
+	e.expectNoRequestOutside(append(e.listed, cluster.Namespace)...)
 	Contains(t, e.command(e.Keyferry, 0, "prune", list, "--yes").Stdout, "Nothing to prune")
 	e.ExpectUnchanged(replica)
-	e.expectNoRequestOutside(append(e.listed, cluster.Namespace)...)
 }

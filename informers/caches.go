@@ -56,16 +56,21 @@ func (c *Caches) Dialects() dialect.Set {
 
 // Secrets returns the cache of Secrets.
 func (c *Caches) Secrets() Objects {
-	secrets := slim.NewResource("secrets", &corev1.Secret{}, c.factory.Client.CoreV1().Secrets, slim.PayloadPageSize)
-	c.objects[object.Secret] = slim.Inform(c.factory, secrets, c.slimSecret)
+	// Once the informers run, they read the map.
+	if c.objects[object.Secret] == nil {
+		secrets := slim.NewResource("secrets", &corev1.Secret{}, c.factory.Client.CoreV1().Secrets, slim.PayloadPageSize)
+		c.objects[object.Secret] = slim.Inform(c.factory, secrets, c.slimSecret)
+	}
 	return Objects{caches: c, Cache: Cache[*Object]{object.Secret: c.objects[object.Secret]}}
 }
 
 // Objects returns the cache of Secrets and ConfigMaps.
 func (c *Caches) Objects() Objects {
-	configMaps := slim.NewResource("configmaps", &corev1.ConfigMap{}, c.factory.Client.CoreV1().ConfigMaps, slim.PayloadPageSize)
 	objects := c.Secrets()
-	c.objects[object.ConfigMap] = slim.Inform(c.factory, configMaps, c.slimConfigMap)
+	if c.objects[object.ConfigMap] == nil {
+		configMaps := slim.NewResource("configmaps", &corev1.ConfigMap{}, c.factory.Client.CoreV1().ConfigMaps, slim.PayloadPageSize)
+		c.objects[object.ConfigMap] = slim.Inform(c.factory, configMaps, c.slimConfigMap)
+	}
 	objects.Cache[object.ConfigMap] = c.objects[object.ConfigMap]
 	return objects
 }
