@@ -41,8 +41,16 @@ type webhook struct {
 }
 
 func (e *env) startWebhook(root *certtest.Certificate) *webhook {
-	w := &webhook{}
+	w := newWebhook()
 	w.reissue(e, root)
+	w.StartTLS()
+	e.T.Cleanup(w.Close)
+	return w
+}
+
+// newWebhook returns one that has no certificate, and is not started.
+func newWebhook() *webhook {
+	w := &webhook{}
 	handler := http.NewServeMux()
 	handler.HandleFunc("/admit", w.admit)
 	handler.HandleFunc("/convert", convert)
@@ -52,14 +60,16 @@ func (e *env) startWebhook(root *certtest.Certificate) *webhook {
 	w.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		return &tls.Config{Certificates: []tls.Certificate{*w.certificate.Load()}, SessionTicketsDisabled: true}, nil
 	}}
-	w.StartTLS()
-	e.T.Cleanup(w.Close)
 	return w
 }
 
 func (w *webhook) reissue(e *env, root *certtest.Certificate) {
 	leaf := root.Issue(certtest.Spec{})
-	pair, err := tls.X509KeyPair([]byte(leaf.PEM), []byte(leaf.KeyPEM))
+	w.load(e, Map{"tls.crt": leaf.PEM, "tls.key": leaf.KeyPEM})
+}
+
+func (w *webhook) load(e *env, files Map) {
+	pair, err := tls.X509KeyPair([]byte(files["tls.crt"]), []byte(files["tls.key"]))
 	e.Must(err)
 	w.certificate.Store(&pair)
 }

@@ -94,6 +94,7 @@ func TestHelmRendersTheManifests(t *testing.T) {
 		"kong":           "kong: {adminURL: 'http://kong', tag: t}",
 		"cabundle":       "queues: {cabundle: true}",
 		"restart":        "queues: {restart: true}",
+		"servingcert":    "queues: {servingcert: true}",
 		"serviceaccount": "attachPullSecrets: [platform/registry]",
 		"monitoring":     "{serviceMonitor: {enabled: true}, prometheusRule: {enabled: true}, dashboard: {enabled: true}}",
 	}) {
@@ -116,6 +117,7 @@ func TestHelmRefusesWrongValuesByName(t *testing.T) {
 		"namespaces: a,b":                             "namespaces",
 		"namespaces: [team-*]":                        "namespaces",
 		"dialects: [reflektor]":                       "dialects",
+		"servingCert: {lifetime: 90d}":                "lifetime",
 		"deletionDelay: 30":                           "deletionDelay needs a unit, such as 30s",
 		"image: {name: keyferry}":                     "name",
 		"kong: {adminURL: 'http://kong'}":             "needs kong.tag",
@@ -248,6 +250,13 @@ func TestHelmGivesEachQueueItsRights(t *testing.T) {
 			s.kubectl("wait", "deployment/web", "--namespace="+s.src, `--for=jsonpath={.metadata.annotations.state\.keyferry\.io/used-data}`, "--timeout="+patience.String())
 			s.SetData(source, two)
 			s.ExpectEvent(w, "Restarted")
+		}},
+		{"--set=serviceCA.create=true,servingCert.lifetime=2160h,clusterDomain=example.org", "delete secrets", func(s *scene, _ Object) {
+			s.Service(s.src+"/web", servingCert, "tls")
+			issued := s.ExpectNew(Named("Secret", s.src+"/tls"), "tls.crt")
+			s.Must(certtest.Connect(s.T.Context(), issued.Data, s.Get(serviceCA).Data["tls.crt"], "web."+s.src+".svc.example.org"))
+			s.command(s.Admin, 0, "rotate-ca", "--yes")
+			s.ExpectNew(issued, "tls.key")
 		}},
 		{"--set=queues.cabundle=true", "update secrets", func(s *scene, source Object) {
 			webhooks := s.CreateWith(Named(validating, s.src).Annotated(injectFrom, source.Path()), neverCalled)

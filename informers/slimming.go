@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keyferry/keyferry/internal/data/certs"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/payload"
@@ -24,9 +25,19 @@ func (c *Caches) secretArrives(secret *corev1.Secret) arrival {
 	raw := payload.Raw{Kind: object.Secret, Type: cmp.Or(secret.Type, corev1.SecretTypeOpaque), Immutable: isTrue(secret.Immutable), Bytes: secret.Data}
 	// No sync function can let out what it never sees. Package owned reads these itself.
 	if c.parser.Owns(secret) {
-		raw.Bytes = nil
+		raw.Bytes = c.publicPartOf(secret)
 	}
 	return newArrival(&secret.ObjectMeta, raw, func() *dialect.Rules { return c.objectParser().ParseSecret(secret) })
+}
+
+// publicPartOf returns the certificates of the service CA, and nothing of any other Secret. A copy cannot be that CA.
+func (c *Caches) publicPartOf(secret *corev1.Secret) map[string][]byte {
+	isServiceCA := secret.Namespace == c.parser.ServiceCA.Namespace && secret.Name == c.parser.ServiceCA.Name
+	if !isServiceCA || c.parser.Parse(object.Secret, &secret.ObjectMeta).IsCopy() {
+		return nil
+	}
+	text := string(secret.Data[corev1.TLSCertKey])
+	return map[string][]byte{corev1.TLSCertKey: []byte(certs.Salvage(text).PEM(text))}
 }
 
 func (c *Caches) configMapArrives(configMap *corev1.ConfigMap) arrival {

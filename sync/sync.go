@@ -52,6 +52,8 @@ func Run(ctx context.Context, env Env, workers int, functions ...Function) {
 	defer withdrawPending()
 	withdrawWaiting := env.Metrics.ExposeWaitingCopies(reporter.WaitingCopies.ByObject)
 	defer withdrawWaiting()
+	withdrawRenewals := env.Metrics.ExposeRenewals(reporter.Renewals.Expiries)
+	defer withdrawRenewals()
 	resign := env.Metrics.Lead()
 	defer resign()
 

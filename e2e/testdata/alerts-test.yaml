@@ -12,6 +12,7 @@ tests:
       - {series: 'keyferry_blocked{namespace="keyferry-system",object_namespace="n",name="s",reason="TargetConflict"}', values: 1x5 stale}
       - {series: 'keyferry_pending_deletions{namespace="keyferry-system",object_namespace="n",name="s"}', values: 3x5 stale}
       - {series: 'keyferry_certificate_expiry_timestamp_seconds{namespace="keyferry-system",object_namespace="n",name="s"}', values: 2592000x120}
+      - {series: 'keyferry_certificate_renewal_timestamp_seconds{namespace="keyferry-system",object_namespace="n",name="s"}', values: 600x12 2592000x108}
     promql_expr_test:
       - {expr: 'max_over_time(ALERTS{alertstate="firing"}[2h])', eval_time: 2h, exp_samples: []}
 
@@ -35,6 +36,7 @@ tests:
       - {series: 'keyferry_blocked{namespace="keyferry-system",object_namespace="n",name="s",reason="TargetConflict"}', values: 1x70}
       - {series: 'keyferry_pending_deletions{namespace="keyferry-system",object_namespace="n",name="s"}', values: 100x70}
       - {series: 'keyferry_certificate_expiry_timestamp_seconds{namespace="keyferry-system",object_namespace="n",name="s"}', values: 86400x70}
+      - {series: 'keyferry_certificate_renewal_timestamp_seconds{namespace="keyferry-system",object_namespace="n",name="s"}', values: 600x70}
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 65m
@@ -43,6 +45,7 @@ tests:
           - {labels: 'ALERTS{alertname="KeyferryObjectBlocked",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s",reason="TargetConflict"}', value: 1}
           - {labels: 'ALERTS{alertname="KeyferryDeletionsPending",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s"}', value: 1}
           - {labels: 'ALERTS{alertname="KeyferryCertificateExpiring",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s"}', value: 1}
+          - {labels: 'ALERTS{alertname="KeyferryRenewalOverdue",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s"}', value: 1}
     alert_rule_test:
       - alertname: KeyferryObjectBlocked
         eval_time: 65m

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"github.com/keyferry/keyferry/internal/queues/replication"
 	"github.com/keyferry/keyferry/internal/queues/restart"
 	"github.com/keyferry/keyferry/internal/queues/serviceaccount"
+	"github.com/keyferry/keyferry/internal/queues/servingcert"
 )
 
 type options struct {
@@ -62,11 +64,12 @@ type policy struct {
 	ingressClass            string
 	attach                  serviceaccount.Config
 	restart                 restart.Config
+	servingCert             servingcert.Config
 }
 
 func (p *policy) flags() *pflag.FlagSet {
 	f := pflag.NewFlagSet("policy", pflag.ContinueOnError)
-	parsed(f, &p.controllers, "controllers", "", "`queues` to run, of "+strings.Join(queues, ",")+"; * is all but the last two (default: *)", parseQueues)
+	parsed(f, &p.controllers, "controllers", "", "`queues` to run, of "+strings.Join(queues, ",")+"; * is all but the last three (default: *)", parseQueues)
 	parsed(f, &p.namespaces, "namespaces", "", "`names` of the only namespaces to watch, so that a Role in each is enough (default: the whole cluster)", parseNamespaces)
 	parsed(f, &p.replication.Dialects, "dialects", dialect.Default().String(), "other `tools` whose annotations are honoured; default and all stand for several", parseDialects)
 	parsed(f, &p.replication.SourceNamespaces, "source-namespaces", "*", "`globs` of the namespaces that may push", match.Namespaces.Selection)
@@ -76,6 +79,11 @@ func (p *policy) flags() *pflag.FlagSet {
 	f.IntVar(&p.replication.MaxDeletes, "max-deletes", 0, "hold a source's unwanted copies while it has more than this `number` (default: no limit)")
 	parsed(f, &p.caNamespace, "ca-namespace", dialect.DefaultServiceCA.Namespace, "`namespace` of the service CA", parseName(match.Namespaces))
 	parsed(f, &p.caSecret, "ca-secret", dialect.DefaultServiceCA.Name, "`name` of the service CA's Secret", parseName(match.Objects))
+	f.BoolVar(&p.servingCert.CreateCA, "create-ca", false, "create the service CA if it does not exist")
+	parsed(f, &p.servingCert.CALifetime, "ca-lifetime", "87600h", "`time` for which a CA that keyferry creates is valid", parseLifetime)
+	parsed(f, &p.servingCert.Lifetime, "serving-cert-lifetime", "8760h", "`time` for which a Service's certificate is valid", parseLifetime)
+	f.BoolVar(&p.servingCert.ShortNames, "serving-cert-short-names", false, "also issue for NAME, NAME.NAMESPACE and the cluster IPs")
+	parsed(f, &p.servingCert.ClusterDomain, "cluster-domain", "cluster.local", "the cluster's DNS `domain`", parseDomain)
 	parsed(f, &p.kongNamespaces, "kong-namespaces", "*", "`globs` of the namespaces that may feed Kong", match.Namespaces.Selection)
 	parsed(f, &p.ingressClass, "ingress-class", "kong", "the `class` of Kong's Ingresses and Gateways", parseName(match.Objects))
 	parsed(f, &p.attach.Sources, "attach-pull-secrets", "", "registry `Secrets`, as namespace/name, to add to ServiceAccounts; turns the serviceaccount queue on", parseSecrets)
@@ -122,10 +130,15 @@ func (o *options) tolerateDaemonFlags(f *pflag.FlagSet) {
 	f.AddFlagSet(hidden)
 }
 
-// addCommandFlags adds those that every command with plans has.
+// addCommandFlags adds those of a command that takes a namespace.
 func (o *options) addCommandFlags(cmd *cobra.Command, namespaceUsage string) {
+	cmd.Flags().VarP(newParsed(&o.namespace, "", optional(parseName(match.Namespaces))), "namespace", "n", namespaceUsage)
+	o.addOutputFlags(cmd)
+}
+
+// addOutputFlags adds those that every command has which reads the cluster.
+func (o *options) addOutputFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.VarP(newParsed(&o.namespace, "", optional(parseName(match.Namespaces))), "namespace", "n", namespaceUsage)
 	f.VarP(newParsed(&o.output, "text", parseFormat(textFormat, jsonFormat, yamlFormat)), "output", "o", "output `format`: text, json or yaml")
 	parsed(f, &o.timeout, "timeout", "5m", "`time` that the API server has for listing the cluster", parseTimeout)
 	formats := []cobra.Completion{string(textFormat), string(jsonFormat), string(yamlFormat)}
@@ -155,6 +168,10 @@ func (o *options) validate() error {
 		return errors.New("the serviceaccount queue needs --attach-pull-secrets")
 	case len(o.policy.namespaces) > 0 && o.policy.runs(cabundle.Queue):
 		return errors.New("the cabundle queue fills objects that are in no namespace, so it cannot run with --namespaces")
+	case o.policy.servingCert.CreateCA && !o.policy.runs(servingcert.Queue):
+		return errors.New("--create-ca needs the servingcert queue; add --controllers=*,servingcert")
+	case len(o.policy.namespaces) > 0 && o.policy.runs(servingcert.Queue) && !slices.Contains(o.policy.namespaces, o.policy.caNamespace):
+		return fmt.Errorf("the servingcert queue needs the service CA's namespace, %s, in --namespaces; add it, or set --ca-namespace", o.policy.caNamespace)
 	case o.kong.AdminURL == "" && (slices.Contains(o.policy.controllers, dataplane.Queue) || o.kong.Tag+o.kong.TokenFile+o.kong.CAFile != ""):
 		return errors.New("the dataplane queue needs --kong-admin-url")
 	}

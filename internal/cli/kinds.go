@@ -25,7 +25,7 @@ var (
 		{name: object.Deployment, group: "apps", plural: "deployments", short: "deploy"},
 		{name: object.StatefulSet, group: "apps", plural: "statefulsets", short: "sts"},
 		{name: object.DaemonSet, group: "apps", plural: "daemonsets", short: "ds"},
-		{name: "Service", plural: "services", short: "svc"},
+		{name: object.Service, plural: "services", short: "svc"},
 		{name: "Ingress", group: "networking.k8s.io", plural: "ingresses", short: "ing"},
 		{name: object.ServiceAccount, plural: "serviceaccounts", short: "sa"},
 		{name: object.Route, group: "route.openshift.io", plural: "routes"},

@@ -36,9 +36,10 @@ func (o *options) startPlannerWithObjects(ctx context.Context) (*planner, error)
 	return o.startPlannerWith(ctx, func(p *planner) { p.objects = p.env.Caches.Objects() })
 }
 
-func (o *options) startPlannerWith(ctx context.Context, addCaches func(*planner)) (*planner, error) {
+// newPlanner chooses the policy, and reads nothing else yet. The note says where the flags come from.
+func (o *options) newPlanner(ctx context.Context) (p *planner, note string, err error) {
 	if err := o.validate(); err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	// Errors are returned; client-go's account of them is for -v.
 	logs := o.Stderr
@@ -48,20 +49,25 @@ func (o *options) startPlannerWith(ctx context.Context, addCaches func(*planner)
 	configureLogging(o.logFormat, o.verbosity, logs)
 	config, ownNamespace, err := o.connection()
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	inTime, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
-	policyNote, err := o.choosePolicy(inTime, config, ownNamespace)
+	note, err = o.choosePolicy(inTime, config, ownNamespace)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-
 	env, functions, err := o.wire(ctx, config, ownNamespace)
+	return &planner{env: env, functions: plan.Functions(functions), namespace: cmp.Or(o.namespace, ownNamespace)}, note, err
+}
+
+func (o *options) startPlannerWith(ctx context.Context, addCaches func(*planner)) (*planner, error) {
+	inTime, cancel := context.WithTimeout(ctx, o.timeout)
+	defer cancel()
+	p, policyNote, err := o.newPlanner(ctx)
 	if err != nil {
 		return nil, err
 	}
-	p := &planner{env: env, functions: plan.Functions(functions), namespace: cmp.Or(o.namespace, ownNamespace)}
 	p.namespaces = p.env.Caches.NamespacesIfPermitted()
 	addCaches(p)
 	p.env.Caches.Start(ctx)

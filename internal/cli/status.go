@@ -10,6 +10,7 @@ import (
 	"github.com/keyferry/keyferry/internal/commands/simulation"
 	"github.com/keyferry/keyferry/internal/engine/preview"
 	"github.com/keyferry/keyferry/internal/queues/restart"
+	"github.com/keyferry/keyferry/internal/queues/servingcert"
 )
 
 type statusOptions struct {
@@ -66,7 +67,11 @@ func (o *statusOptions) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	status, err := preview.Status(ctx, o.namespace, o.all, append(p.functions, restart.NewAdvice(p.env, o.policy.runs(restart.Queue))))
+	functions := append(p.functions, restart.NewAdvice(p.env, o.policy.runs(restart.Queue)))
+	if !o.policy.runs(servingcert.Queue) {
+		functions = append(functions, servingcert.NewAdvice(p.env))
+	}
+	status, err := preview.Status(ctx, o.namespace, o.all, functions)
 	if err != nil {
 		return err
 	}

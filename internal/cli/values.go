@@ -101,3 +101,22 @@ func parseTimeout(text string) (time.Duration, error) {
 	}
 	return timeout, nil
 }
+
+// Certificates count in whole seconds, and a third of the lifetime must be one at least.
+const minLifetime = 3 * time.Second
+
+func parseLifetime(text string) (time.Duration, error) {
+	lifetime, err := time.ParseDuration(strings.TrimSpace(text))
+	if err != nil || lifetime < minLifetime {
+		return 0, fmt.Errorf("give a time of at least %s in s, m or h, such as 2160h for 90 days", minLifetime)
+	}
+	return lifetime, nil
+}
+
+func parseDomain(text string) (string, error) {
+	domain := strings.Trim(strings.ToLower(strings.TrimSpace(text)), ".")
+	if match.Objects.Check(domain) != nil {
+		return "", errors.New("give a DNS name, such as cluster.local")
+	}
+	return domain, nil
+}

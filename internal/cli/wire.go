@@ -24,6 +24,7 @@ import (
 	"github.com/keyferry/keyferry/internal/queues/restart"
 	"github.com/keyferry/keyferry/internal/queues/routecert"
 	"github.com/keyferry/keyferry/internal/queues/serviceaccount"
+	"github.com/keyferry/keyferry/internal/queues/servingcert"
 	"github.com/keyferry/keyferry/internal/wiring"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
@@ -31,7 +32,7 @@ import (
 // defaultQueues is what "*" stands for in --controllers. The last two need rights of their own, and run only if their flags are set too.
 var (
 	defaultQueues = []string{replication.Queue, propagation.Queue, injection.Queue, routecert.Queue, dataplane.Queue, serviceaccount.Queue}
-	queues        = slices.Concat(defaultQueues, []string{cabundle.Queue, restart.Queue})
+	queues        = slices.Concat(defaultQueues, []string{cabundle.Queue, restart.Queue, servingcert.Queue})
 )
 
 // wire returns the sync functions that the flags ask for, on caches that are not started yet.
@@ -61,6 +62,7 @@ func (o *options) wiringConfig(ownNamespace string) wiring.Config {
 		Dataplane:      o.kong,
 		ServiceAccount: p.attach,
 		Restart:        p.restart,
+		ServingCert:    p.servingCert,
 	}
 	config.Dataplane.Namespaces, config.Dataplane.IngressClass = p.kongNamespaces, p.ingressClass
 	config.Dataplane.DeletionDelay, config.Dataplane.MaxDeletes = p.replication.DeletionDelay, p.replication.MaxDeletes

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 )
@@ -218,6 +219,17 @@ func (m *model) checkStatus() {
 		Lacks(m.T, output, fmt.Sprintf("%x", hash[:6]), base64.RawURLEncoding.EncodeToString(hash[:6]))
 	}
 	m.require(len(m.Get(thief).Data) == 0, "keyferry's key never leaves its Secret", "%s is filled", thief)
+	m.require(len(m.Get(caThief).Data) == 0, "keyferry's key never leaves its Secret", "%s is filled", caThief)
+	if m.isKnown(issued.Namespace) {
+		m.checkConnections(m.bundles...)
+	}
+}
+
+func (m *model) checkConnections(bundles ...string) {
+	for _, bundle := range bundles {
+		err := certtest.Connect(m.T.Context(), m.Get(issued).Data, bundle, "web."+issued.Namespace+".svc")
+		m.require(err == nil, "no connection fails during a rotation", "%v", err)
+	}
 }
 
 // checkConvergence expects the last values everywhere, and then silence, also from a new leader.
@@ -232,6 +244,7 @@ func (m *model) checkConvergence() {
 	}
 	m.ExpectData(trust, Map{"ca.crt": one.Data["ca.crt"]})
 	Equal(m.T, "the Route's certificate", m.RouteTLS(webRoute)["certificate"], one.Data["tls.crt"])
+	m.checkConnections(m.Get(serviceTrust).Data["ca.crt"])
 	m.ExpectPullSecrets(defaultAccount, two.Name)
 	Equal(m.T, "certificates in Kong", m.kong.Served(), Map{"web.example.com": one.Data["tls.crt"]})
 	if !m.hasRoles {

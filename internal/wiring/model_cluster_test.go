@@ -19,6 +19,7 @@ import (
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 	"github.com/keyferry/keyferry/internal/testing/kongtest"
+	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 const (
@@ -47,6 +48,9 @@ var (
 	settings       = ConfigMap("team-0/settings", Map{"k": "first"})
 	trust          = ConfigMap("team-7/trust", nil, "keyferry.io/inject-ca-from", "src/one")
 	thief          = Secret("tenant-0/thief", nil, "keyferry.io/pull-from", restartKey.Path())
+	caThief        = Secret("tenant-1/thief", nil, "keyferry.io/pull-from", serviceCA.Path())
+	issued         = Named("Secret", "team-4/web-tls")
+	serviceTrust   = ConfigMap("team-5/service-ca", nil, "keyferry.io/inject-ca", "true")
 	webRoute       = Named("Route", "team-1/web")
 	defaultAccount = Named("ServiceAccount", "team-2/default")
 	webhook        = Named("ValidatingWebhookConfiguration", "webhook").Annotated("keyferry.io/inject-ca-from", "src/one")
@@ -56,6 +60,8 @@ type model struct {
 	*harness.Harness
 	random   *rand.Rand
 	hasRoles bool
+	// env is that of the process that was started last.
+	env      kfsync.Env
 	kong     *kongtest.Server
 	refusing *Refusing
 
@@ -72,6 +78,8 @@ type model struct {
 	refusedFrom, knownFrom map[string]time.Time
 	termBegan              time.Time
 	restarts               int
+	// bundles has the latest that a client of the service CA may have loaded.
+	bundles []string
 }
 
 // sighting is a value in a namespace.
@@ -142,7 +150,9 @@ func (m *model) setUp(h *harness.Harness) {
 	for _, tenant := range tenants {
 		m.Create(one.In(tenant).Holding(Map{"k": m.nextValue(false)}).Annotated("keyferry.io/pull-from", one.Path()))
 	}
-	m.Create(settings, trust, thief)
+	m.Create(settings, trust, thief, caThief, serviceTrust)
+	m.Service(issued.Namespace+"/web", "keyferry.io/serving-cert", issued.Name)
+	m.writable.Insert("secrets "+serviceCA.Path(), "secrets "+issued.Path(), "configmaps "+serviceTrust.Path())
 	m.Route(webRoute.Path(), Map{"termination": "edge"}, "keyferry.io/tls-from", one.Name)
 	m.Ingress("team-3/web", "kong", one.Name, "web.example.com")
 	m.CreateWith(webhook, `"webhooks":[{"name":"a.example.com","clientConfig":{"url":"https://a.example.com"}}]`)

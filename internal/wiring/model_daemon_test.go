@@ -1,8 +1,10 @@
 package wiring
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
+	"time"
 
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/match"
@@ -11,15 +13,29 @@ import (
 	"github.com/keyferry/keyferry/internal/queues/replication"
 	"github.com/keyferry/keyferry/internal/queues/restart"
 	"github.com/keyferry/keyferry/internal/queues/serviceaccount"
+	"github.com/keyferry/keyferry/internal/queues/servingcert"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
+
+var issuing = servingcert.Config{Lifetime: 90 * 24 * time.Hour, ClusterDomain: "cluster.local", CreateCA: true, CALifetime: 900 * 24 * time.Hour}
+
+// rotateCA does what the command does.
+func (m *model) rotateCA() {
+	m.Command(func(ctx context.Context, _ []kfsync.Function) {
+		rotation, err := servingcert.PlanRotation(ctx, m.env, &issuing, issuing.CALifetime, false)
+		m.Must(err)
+		m.Must(rotation.Apply(ctx))
+	})
+}
 
 // functions returns every sync function, as the model test runs them.
 func (m *model) functions(env kfsync.Env) []kfsync.Function {
 	accounts, err := match.Objects.Globs(defaultAccount.Name)
 	m.Must(err)
 	config := Config{
-		Queues:      []string{"replication", "propagation", "injection", "routecert", "dataplane", "serviceaccount", "restart"},
+		Queues:      []string{"replication", "propagation", "injection", "routecert", "dataplane", "serviceaccount", "restart", "servingcert"},
+		ServiceCA:   object.Ref{Kind: object.Secret, Namespace: serviceCA.Namespace, Name: serviceCA.Name},
+		ServingCert: issuing,
 		Namespaces:  m.Listed,
 		Replication: replication.Policy{Dialects: dialect.All(), SourceNamespaces: match.All(), DeletionDelay: deletionDelay, MaxDeletes: maxDeletes},
 		Restart:     restart.Config{KeyNamespace: restartKey.Namespace, Delay: restartDelay, MaxRestarts: maxRestarts},
@@ -33,6 +49,7 @@ func (m *model) functions(env kfsync.Env) []kfsync.Function {
 	if !m.hasRoles {
 		config.Queues = append(config.Queues, "cabundle")
 	}
+	m.env = env
 	functions, err := Functions(env, config)
 	m.Must(err)
 	return functions

@@ -63,7 +63,7 @@ func (m *model) step() {
 	s, w := pick(m, m.sources...), pick(m, m.workloads...)
 	step := pick(m, "rotate", "rotate", "rotate", "split", "split", "rotate both", "rotate both", "poison", "select", "select", "select all", "mistype", "delete",
 		"finish", "finish", "finish all", "finish all", "finish all", "tenant", "flap", "new image", "undo", "replace", "leader", "Roles", "Roles",
-		"order", "poison the canary", "poison the canary", "mismatch")
+		"order", "poison the canary", "poison the canary", "mismatch", "rotate the CA", "lose the certificate")
 	m.T.Log(time.Now().Format(time.TimeOnly), "step:", step, s.Name, w.Namespace)
 	switch step {
 	case "rotate", "poison":
@@ -76,6 +76,13 @@ func (m *model) step() {
 	case "mismatch":
 		m.sources[0].Data["tls.key"] = certtest.NewCA().KeyPEM
 		m.write(m.sources[0])
+	case "rotate the CA":
+		m.bundles = append(m.bundles[max(0, len(m.bundles)-3):], m.Get(serviceCA).Data["tls.crt"])
+		m.rotateCA()
+	case "lose the certificate":
+		if _, exists := m.Find(issued); exists {
+			m.Delete(issued)
+		}
 	case "split":
 		for i, s := range m.sources {
 			s.serves, s.isMistyped = sets.New(copyTeams[3*i:3*i+3]...).Insert(pullTeams[i]), false

@@ -20,6 +20,7 @@ import (
 	"github.com/keyferry/keyferry/internal/queues/restart"
 	"github.com/keyferry/keyferry/internal/queues/routecert"
 	"github.com/keyferry/keyferry/internal/queues/serviceaccount"
+	"github.com/keyferry/keyferry/internal/queues/servingcert"
 	"github.com/keyferry/keyferry/internal/watch/scope"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
@@ -37,6 +38,7 @@ type Config struct {
 	Dataplane      dataplane.Config
 	ServiceAccount serviceaccount.Config
 	Restart        restart.Config
+	ServingCert    servingcert.Config
 }
 
 // NewEnv returns caches that watch nothing yet, and what else the sync functions share.
@@ -64,6 +66,7 @@ func Functions(env kfsync.Env, config Config) ([]kfsync.Function, error) {
 		cabundle.Queue:       func() kfsync.Function { return cabundle.New(env) },
 		routecert.Queue:      func() kfsync.Function { return routecert.New(env) },
 		serviceaccount.Queue: func() kfsync.Function { return serviceaccount.New(env, config.ServiceAccount) },
+		servingcert.Queue:    func() kfsync.Function { return servingcert.New(env, config.ServingCert) },
 	} {
 		if slices.Contains(config.Queues, queue) {
 			functions = append(functions, build())

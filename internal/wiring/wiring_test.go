@@ -91,3 +91,14 @@ func TestRingThroughTheServiceCAIsFoundByBothQueues(t *testing.T) {
 		h.ExpectData(trusting, Map{"ca.crt": newRoot})
 	})
 }
+
+func TestCreatedCAKeepsItsKeyWhileItsQueueIsOff(t *testing.T) {
+	run(t, movingQueues, func(h *harness.Harness) {
+		root := certtest.NewCA()
+		pulling, trusting := Secret("a/pulling", nil, "keyferry.io/pull-from", serviceCA.Path()), ConfigMap("a/trusting", nil, "keyferry.io/inject-ca", "true")
+		h.Create(serviceCA.Holding(pairOf(root)).Annotated("state.keyferry.io/ca", "keyferry", "keyferry.io/allow-pull", "a"), pulling, trusting)
+		h.Start()
+		h.ExpectData(trusting, Map{"ca.crt": root.PEM})
+		h.ExpectData(pulling, nil)
+	})
+}

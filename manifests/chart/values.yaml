@@ -11,7 +11,7 @@ image:
 imagePullSecrets: []
 
 # With names here, keyferry watches only these namespaces, and gets a Role in each and no ClusterRole.
-# They must exist. The release's own namespace is watched only if it is listed.
+# They must exist. The release's own namespace is watched only if it is listed. With the queue servingcert, the CA's is added.
 namespaces: []
 
 # A queue that is off gets none of its rights.
@@ -21,6 +21,8 @@ queues:
   propagation: true
   injection: true
   routecert: true
+  # Issues the certificates of Services. serviceCA.create turns it on too.
+  servingcert: false
   # The rights of each of these two amount to control of the cluster; see docs/security.md.
   cabundle: false
   restart: false
@@ -36,8 +38,19 @@ deletionDelay: null
 # While a source has more unwanted copies than this, they are all held. 0 is no limit.
 maxDeletes: 10
 serviceCA:
+  # Has keyferry create and rotate the CA, and issue certificates from it.
+  create: false
+  # The default is the release's namespace with create, and else cert-manager.
   namespace: null
   secret: null
+  # How long a CA that keyferry creates lasts, such as 43800h.
+  lifetime: null
+servingCert:
+  # How long a Service's certificate lasts, such as 2160h.
+  lifetime: null
+  # Adds NAME, NAME.NAMESPACE and the cluster IPs; see docs/security.md.
+  shortNames: false
+clusterDomain: null
 
 # Registry Secrets, such as [platform/registry], to add to ServiceAccounts wherever they or their copies are.
 attachPullSecrets: []

@@ -29,6 +29,8 @@ var workloads = []struct {
 	{"large", largeCopies},
 	{"injection", caRotation},
 	{"routes", routeRenewal},
+	{"issuing", issuing},
+	{"services", idleServices},
 	{"crds", largeCRDs},
 	{"deployments", idleDeployments},
 	{"copies", manyCopies},

@@ -45,3 +45,18 @@ func largeCopies(b *bench) {
 	}
 	b.reportPeak("5000 copies of a 100 KiB ConfigMap", 128, peaks)
 }
+
+// reportAddedPeak compares the peak over a start with those arguments, before and after some objects are added.
+func (b *bench) reportAddedPeak(workload string, limit float64, args []string, add func()) {
+	peaks := func() (peaks samples) {
+		for range b.runs {
+			b.startDaemon(args...)
+			peaks = append(peaks, b.stopDaemon())
+		}
+		return peaks
+	}
+	without := peaks().median()
+	add()
+	with := peaks()
+	b.report(workload, with.median()-without, limit, " MiB", fmt.Sprintf("%.0f to %.0f MiB, against %.0f MiB without them", slices.Min(with), slices.Max(with), without))
+}

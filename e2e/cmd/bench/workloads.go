@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -17,24 +16,15 @@ func idleDeployments(b *bench) {
 	b.newCluster(namespaces)
 	_, err := b.cluster.Kubectl(b.ctx, "apply", "-f", "manifests/restart/")
 	b.must(err)
-	peaks := func() (peaks samples) {
-		for range b.runs {
-			b.startDaemon("--controllers=*,restart")
-			peaks = append(peaks, b.stopDaemon())
-		}
-		return peaks
-	}
-	without := peaks().median()
-	b.parallel(count, func(i int) error {
-		// kubectl's annotation holds the whole object once more.
-		o := fixture.Named("Deployment", fmt.Sprint(target(i%namespaces), "/app-", i)).Annotated(corev1.LastAppliedConfigAnnotation, randomText(3*kib))
-		d := newRealisticDeployment(o, fixture.Named("Secret", "app"), fixture.Named("ConfigMap", "app"))
-		_, err := b.cluster.Admin.Client.AppsV1().Deployments(o.Namespace).Create(b.ctx, d, metav1.CreateOptions{})
-		return err
+	b.reportAddedPeak("5000 Deployments that have not opted in, added to the peak", 16, []string{"--controllers=*,restart"}, func() {
+		b.parallel(count, func(i int) error {
+			// kubectl's annotation holds the whole object once more.
+			o := fixture.Named("Deployment", fmt.Sprint(target(i%namespaces), "/app-", i)).Annotated(corev1.LastAppliedConfigAnnotation, randomText(3*kib))
+			d := newRealisticDeployment(o, fixture.Named("Secret", "app"), fixture.Named("ConfigMap", "app"))
+			_, err := b.cluster.Admin.Client.AppsV1().Deployments(o.Namespace).Create(b.ctx, d, metav1.CreateOptions{})
+			return err
+		})
 	})
-	with := peaks()
-	b.report("5000 Deployments that have not opted in, added to the peak", with.median()-without, 16, " MiB",
-		fmt.Sprintf("%.0f to %.0f MiB, against %.0f MiB without them", slices.Min(with), slices.Max(with), without))
 }
 
 // newRealisticDeployment has twenty variables, which give it about the size of a real one.

@@ -13,6 +13,8 @@ keyferry:
   deletionDelay: 1m30s
   maxDeletes: 10000000
   serviceCA: {namespace: platform, secret: root}
+  servingCert: {lifetime: 2160h, shortNames: true}
+  clusterDomain: example.org
   workers: 4
   kubeAPIQPS: 50.5
   logFormat: json

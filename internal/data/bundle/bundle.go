@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/keyferry/keyferry/internal/data/authority"
 	"github.com/keyferry/keyferry/internal/data/certs"
 	"github.com/keyferry/keyferry/internal/data/source"
 	"github.com/keyferry/keyferry/internal/engine/plan"
@@ -44,6 +45,7 @@ func (b Bundle) Replacing(present object.Value, now time.Time) Result {
 	if b.overlap {
 		kept := certs.Join(certs.Salvage(present.Reveal())).Without(slices.Concat(b.trust.Trusted, b.trust.Rejected))
 		kept = slices.DeleteFunc(kept, func(c *x509.Certificate) bool { return !now.Before(c.NotAfter) })
+		kept = authority.WithoutRevoked(kept, b.trust.Trusted)
 		if len(kept) > 0 {
 			result.Certificates, result.ChangesIn = slices.Concat(b.trust.Trusted, kept), kept.Expiry().Sub(now)
 		}
@@ -62,7 +64,7 @@ func Build(target object.Ref, inputs []source.Input, overlap bool) Bundle {
 		all = append(all, keys...)
 		for _, key := range keys {
 			trust, _ := key.parse()
-			expiries.Add(input.Source, trust.Trusted.Expiry())
+			expiries.Add(input.Source, authority.ExpiryOf(trust.Trusted))
 		}
 		if input.ReliesOnPull && input.Source.Kind == object.Secret {
 			for _, key := range keys {

@@ -29,6 +29,7 @@ var ErrMismatch = errors.New("tls.key is not the key of the first certificate in
 type Pair struct {
 	Chain            Bundle
 	Certificate, Key object.Value
+	Signer           crypto.Signer
 }
 
 // ParsePair reads tls.crt and tls.key. The key may be in either, beside other keys, and it never ends up in Certificate.
@@ -45,12 +46,13 @@ func ParsePair(data object.Data) (Pair, error) {
 			return Pair{}, fmt.Errorf("%s: %w", corev1.TLSPrivateKeyKey, err)
 		}
 	}
-	key, err := findKey(chain[0], slices.Concat(keyFile.keys, keys))
+	key, signer, err := findKey(chain[0], slices.Concat(keyFile.keys, keys))
 	if err != nil {
 		return Pair{}, err
 	}
 	return Pair{
 		Chain:       chain,
+		Signer:      signer,
 		Certificate: object.NewValue(chain.PEM(chainText)),
 		Key:         object.NewValue(preferOriginal(encode(append(keyFile.parameters, key)), keyText)),
 	}, nil
@@ -99,9 +101,9 @@ func readChainFile(text string) (chain Bundle, keys []*pem.Block, err error) {
 }
 
 // findKey returns the leaf's key, under the label that every program reads.
-func findKey(leaf *x509.Certificate, keys []*pem.Block) (*pem.Block, error) {
+func findKey(leaf *x509.Certificate, keys []*pem.Block) (*pem.Block, crypto.Signer, error) {
 	if len(keys) > maxKeys {
-		return nil, fmt.Errorf("there are %d private keys, and the limit is %d; keep only that of the certificate", len(keys), maxKeys)
+		return nil, nil, fmt.Errorf("there are %d private keys, and the limit is %d; keep only that of the certificate", len(keys), maxKeys)
 	}
 	err := errors.New("tls.key is not the key of the first certificate in tls.crt, since it has no private key that can be read")
 	for _, block := range keys {
@@ -112,10 +114,10 @@ func findKey(leaf *x509.Certificate, keys []*pem.Block) (*pem.Block, error) {
 		signer, canSign := key.(crypto.Signer)
 		public, isKnown := leaf.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
 		if canSign && isKnown && public.Equal(signer.Public()) {
-			return &pem.Block{Type: label, Bytes: block.Bytes}, nil
+			return &pem.Block{Type: label, Bytes: block.Bytes}, signer, nil
 		}
 	}
-	return nil, err
+	return nil, nil, err
 }
 
 // parseKey returns nil if der is in none of the three encodings.

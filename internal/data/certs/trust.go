@@ -16,7 +16,7 @@ import (
 // trustedBlock is OpenSSL's format for a certificate that is followed by what it is trusted and rejected for.
 const trustedBlock = "TRUSTED CERTIFICATE"
 
-// Trust is the certificates of a CA bundle. Each has only its bytes, serial number and dates; see Bundle.Parsed.
+// Trust is the certificates of a CA bundle. Each has only its bytes, raw subject, serial number and dates; see Bundle.Parsed.
 type Trust struct {
 	Trusted Bundle
 	// Rejected are marked as not to be trusted for TLS.
@@ -131,5 +131,7 @@ func parseAnyCertificate(der []byte) (certificate *x509.Certificate, rest []byte
 		return nil, nil, err
 	}
 	validity := c.Signed.Validity
-	return &x509.Certificate{Raw: der[:len(der)-len(rest)], SerialNumber: c.Signed.SerialNumber, NotBefore: validity.NotBefore, NotAfter: validity.NotAfter}, rest, nil
+	return &x509.Certificate{
+		Raw: der[:len(der)-len(rest)], RawSubject: c.Signed.Subject.FullBytes, SerialNumber: c.Signed.SerialNumber, NotBefore: validity.NotBefore, NotAfter: validity.NotAfter,
+	}, rest, nil
 }

@@ -1,12 +1,11 @@
 // Package owned is the only way to the Secrets that hold keyferry's own keys. To every sync function such a
-// Secret has no data and no rules, no grant covers it, and no copy may take its name.
+// Secret has no rules and no data but the service CA's certificates, no grant covers it, and no copy may take its name.
 package owned
 
 import (
 	"context"
 	"errors"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -36,9 +35,13 @@ var ErrForeign = errors.New("the key must not come from another object")
 // Version is a Secret as the API server has it.
 type Version struct {
 	plan.Subject
-	// Data is nil if Err is set.
-	Data object.Data
-	Err  error
+	// Content has no Data if Err is set.
+	object.Content
+	Err             error
+	ResourceVersion string
+
+	meta        metav1.ObjectMeta
+	isImmutable bool
 }
 
 // Read returns nil if the Secret does not exist, or is being deleted.
@@ -52,8 +55,8 @@ func (s Secret) Read(ctx context.Context) (*Version, error) {
 	case live.DeletionTimestamp != nil:
 		return nil, nil
 	}
-	version := &Version{Subject: plan.AboutName(s.Ref)}
-	version.UID = live.UID
+	version := &Version{Subject: plan.AboutName(s.Ref), ResourceVersion: live.ResourceVersion, meta: live.ObjectMeta, isImmutable: live.Immutable != nil && *live.Immutable}
+	version.UID, version.Type, version.Labels, version.Annotations = live.UID, live.Type, live.Labels, live.Annotations
 	if rules := s.caches.Parser().Parse(object.Secret, &live.ObjectMeta); rules.IsCopy() || rules.Clone != nil || rules.AsksToBeFilled() {
 		version.Err = ErrForeign
 		return version, nil
@@ -65,7 +68,11 @@ func (s Secret) Read(ctx context.Context) (*Version, error) {
 	return version, nil
 }
 
-// Create fails if the Secret exists, so two replicas make one key.
-func (s Secret) Create(ctx context.Context, w writer.Writer, data object.Data) error {
-	return w.Create(ctx, s.Ref, object.Content{Type: corev1.SecretTypeOpaque, Labels: map[string]string{"app.kubernetes.io/name": "keyferry"}, Data: data})
+// Write replaces that very version. With nil it fails if the Secret exists, so two replicas make one key.
+func (s Secret) Write(ctx context.Context, w writer.Writer, replaced *Version, content object.Content) error {
+	if replaced != nil {
+		return w.Put(ctx, s.Ref, replaced.meta, content, replaced.isImmutable)
+	}
+	content.Labels = map[string]string{"app.kubernetes.io/name": "keyferry"}
+	return w.Create(ctx, s.Ref, content)
 }

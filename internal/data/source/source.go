@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/keyferry/keyferry/internal/data/authority"
 	"github.com/keyferry/keyferry/internal/data/certs"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
@@ -121,7 +122,7 @@ func FieldConflicts(target *loaded.Object, data object.Data) []plan.Event {
 var expiry = loaded.Memoize(func(o *loaded.Object) (time.Time, error) {
 	for _, key := range []string{corev1.TLSCertKey, object.CAKey, "cert"} {
 		if bundle := certs.Salvage(o.Data[key].Reveal()); len(bundle) > 0 {
-			return bundle.Expiry(), nil
+			return authority.ExpiryOf(bundle), nil
 		}
 	}
 	return time.Time{}, errors.New("no certificate")

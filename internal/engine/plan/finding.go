@@ -39,6 +39,8 @@ const (
 	NothingSelected       Reason = "NothingSelected"
 	DeletionHeld          Reason = "DeletionHeld"
 	NamespaceUnavailable  Reason = "NamespaceUnavailable"
+	CAMissing             Reason = "CAMissing"
+	CAUnusable            Reason = "CAUnusable"
 	RolloutHeld           Reason = "RolloutHeld"
 	EmptyWave             Reason = "EmptyWave"
 	RestartsHeld          Reason = "RestartsHeld"
@@ -53,6 +55,7 @@ const (
 
 // The reasons of Normal Events.
 const (
+	CARotated          Reason = "CARotated"
 	CopiesDeleted      Reason = "CopiesDeleted"
 	PropagatedDataFrom Reason = "PropagatedDataFrom"
 	PropagatedDataTo   Reason = "PropagatedDataTo"

@@ -46,6 +46,8 @@ type Plan struct {
 	Next Work
 
 	Expiries Expiries
+	// Renewals has the time at which an issued certificate, or the CA, is due to be renewed.
+	Renewals Expiries
 }
 
 // Expiries has the sources in use that hold certificates, each with the time at which the first of those expires.

@@ -43,6 +43,9 @@ const (
 	NotRecorded       Reason = "NotRecorded"
 	RolloutFinished   Reason = "RolloutFinished"
 	NoRestartKey      Reason = "NoRestartKey"
+	NoServiceCA       Reason = "NoServiceCA"
+	NotIssued         Reason = "NotIssued"
+	RenewalDue        Reason = "RenewalDue"
 )
 
 // Why says why a step is taken. The log and the status command print it.

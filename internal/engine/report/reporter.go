@@ -29,6 +29,7 @@ type Reporter struct {
 	*ExpiryTracker
 	*DeletionTracker
 	PendingDeletions, WaitingCopies Counts
+	Renewals                        *ExpiryTracker
 
 	recorder record.EventRecorder
 	outbox   *outbox
@@ -37,8 +38,8 @@ type Reporter struct {
 // NewReporter returns a reporter that knows of no plan yet. It must be Run.
 func NewReporter(recorder record.EventRecorder) *Reporter {
 	return &Reporter{
-		WarningTracker:  NewWarningTracker(),
-		ExpiryTracker:   NewExpiryTracker(),
+		WarningTracker: NewWarningTracker(),
+		ExpiryTracker:  NewExpiryTracker(), Renewals: NewExpiryTracker(),
 		DeletionTracker: NewDeletionTracker(),
 		recorder:        recorder,
 		outbox:          newOutbox(recorder),
@@ -70,6 +71,7 @@ func (r *Reporter) fillOutbox(ctx context.Context) {
 func (r *Reporter) Planned(key QueueKey, p plan.Plan) {
 	r.SetWarnings(key, p.Findings)
 	r.SetExpiries(key, p.Expiries)
+	r.Renewals.SetExpiries(key, p.Renewals)
 	r.PendingDeletions.Set(key, p.PendingDeletions)
 	r.WaitingCopies.Set(key, p.WaitingCopies)
 }

@@ -29,12 +29,20 @@ type Writer struct {
 
 // Create makes a Secret or ConfigMap.
 func (w Writer) Create(ctx context.Context, target object.Ref, content object.Content) error {
-	return w.done(metrics.Create, w.draft(target, metav1.ObjectMeta{}, content, false).create(ctx))
+	return w.Put(ctx, target, metav1.ObjectMeta{}, content, false)
 }
 
 // Update gives the object this content, and leaves the rest of it.
 func (w Writer) Update(ctx context.Context, current *loaded.Object, content object.Content) error {
 	return w.done(metrics.Update, w.draft(current.Ref(), current.ObjectMeta, content, current.Immutable).update(ctx))
+}
+
+// Put is Update for the version that the metadata has, and Create if it has none. It also sets the rest of that metadata.
+func (w Writer) Put(ctx context.Context, target object.Ref, meta metav1.ObjectMeta, content object.Content, immutable bool) error {
+	if meta.ResourceVersion == "" {
+		return w.done(metrics.Create, w.draft(target, meta, content, immutable).create(ctx))
+	}
+	return w.done(metrics.Update, w.draft(target, meta, content, immutable).update(ctx))
 }
 
 // RemoveFinalizers drops the named finalizers, and leaves the rest of the object.

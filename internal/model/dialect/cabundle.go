@@ -10,9 +10,12 @@ import (
 )
 
 // otherInjectorKeys ask cert-manager's or OpenShift's injector for the same fields.
-var otherInjectorKeys = []string{
-	"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca",
-	"service.beta.openshift.io/inject-cabundle", "service.alpha.openshift.io/inject-cabundle",
+func (s Set) otherInjectorKeys() []string {
+	keys := []string{"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca"}
+	if s.Has(openShift) {
+		return keys
+	}
+	return append(keys, openShiftInjectKeys...)
 }
 
 // CABundleRules is what keyferry acts on for an object with caBundle fields.
@@ -34,7 +37,7 @@ func (r *CABundleRules) Fills() Fills {
 
 // ParseCABundle reads the rules of a webhook configuration, CRD or APIService. It returns nil for one that keyferry has nothing to do with.
 func (p Parser) ParseCABundle(kind object.Kind, meta *metav1.ObjectMeta) *CABundleRules {
-	if !usesAnyDialect(kind, meta) {
+	if !usesAnyDialect(kind, meta) && !p.Dialects.needsOpenShiftRules(meta) {
 		return nil
 	}
 	r := newReader(kind, meta)
@@ -45,11 +48,14 @@ func (p Parser) ParseCABundle(kind object.Kind, meta *metav1.ObjectMeta) *CABund
 	readNativeInjection(r)
 	r.dialect = certUtils
 	readCertUtilsInjection(r)
+	r.dialect = openShift
+	readOpenShiftInjection(r)
 
 	rules := &CABundleRules{Injection: r.declared.injection.in(p.Dialects), Diagnostics: Diagnostics{messages: r.messages, enabled: p.Dialects}}
 	asks := func(key string) bool { return r.has(key) && !strings.EqualFold(meta.Annotations[key], "false") }
-	if i := slices.IndexFunc(otherInjectorKeys, asks); i >= 0 {
-		rules.OtherInjector = otherInjectorKeys[i]
+	others := p.Dialects.otherInjectorKeys()
+	if i := slices.IndexFunc(others, asks); i >= 0 {
+		rules.OtherInjector = others[i]
 	}
 	return rules
 }

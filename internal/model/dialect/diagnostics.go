@@ -31,6 +31,8 @@ const (
 	Attaching
 	// Restarting is rolling a workload.
 	Restarting
+	// Issuing is giving a Service its certificate.
+	Issuing
 
 	AnyScope = ^Scope(0)
 )

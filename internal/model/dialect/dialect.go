@@ -23,6 +23,7 @@ const (
 	reflector  Name = "reflector"
 	kubed      Name = "kubed"
 	reloader   Name = "reloader"
+	openShift  Name = "openshift"
 )
 
 type dialect struct {
@@ -48,6 +49,8 @@ var dialects = []dialect{
 	{name: kubed, domains: []string{"kubed.appscode.com"}, keys: kubedKeys, read: readKubed, optIn: true},
 	// It has no domains, because its annotations on a source are meant to be copied.
 	{name: reloader, keys: reloaderKeys, read: readReloaderSource, optIn: true},
+	// It has no domains, so that keyferry has nothing to say about the objects of a real OpenShift.
+	{name: openShift, keys: openShiftKeys, read: readOpenShiftInjection, optIn: true},
 }
 
 // Set is the predecessors' dialects that are enabled. It is a flag.Value.
@@ -58,7 +61,7 @@ func Default() Set {
 	return predecessorDialects(false)
 }
 
-// All is every dialect.
+// All is every dialect but openshift, which must be named, since on OpenShift the real operator acts on it.
 func All() Set {
 	return predecessorDialects(true)
 }
@@ -66,7 +69,7 @@ func All() Set {
 func predecessorDialects(withOptIn bool) Set {
 	var set Set
 	for _, d := range dialects {
-		if d.name != native && (withOptIn || !d.optIn) {
+		if d.name != native && d.name != openShift && (withOptIn || !d.optIn) {
 			set = append(set, d.name)
 		}
 	}
@@ -87,10 +90,10 @@ func (s *Set) Set(text string) error {
 			*s = append(*s, All()...)
 		case item == "default":
 			*s = append(*s, Default()...)
-		case All().Has(Name(item)):
+		case All().Has(Name(item)), Name(item) == openShift:
 			*s = append(*s, Name(item))
 		default:
-			return fmt.Errorf("unknown dialect %q; choose from default,all,%s", item, All())
+			return fmt.Errorf("unknown dialect %q; choose from default,all,%s,%s", item, All(), openShift)
 		}
 	}
 	return nil

@@ -119,7 +119,7 @@ func readInjectionKeys(r *reader) {
 	if key == cmp.Or(r.injection().key, object.CAKey) {
 		r.addProblem(Injecting, injectCAPKCS12Key, fmt.Errorf("is %q, which gets the bundle as PEM; choose another key, such as truststore.p12", key))
 	}
-	if !r.has(injectCAKey, injectCAFromKey, certUtilsInjectKey) && r.meta.Labels[synInjectLabel] == "" {
+	if !r.has(injectCAKey, injectCAFromKey, certUtilsInjectKey) && !r.has(openShiftInjectKeys...) && r.meta.Labels[synInjectLabel] == "" {
 		r.addIneffective(injectCAPKCS12Key, "without "+injectCAKey+" or "+injectCAFromKey)
 	}
 }

@@ -40,6 +40,7 @@ const (
 	kongSNIsKey            = nativePrefix + "kong-snis"
 	pullSecretsKey         = nativePrefix + "pull-secrets"
 	restartOnChangeKey     = nativePrefix + "restart-on-change"
+	servingCertKey         = nativePrefix + "serving-cert"
 )
 
 // usage says what an annotation governs, and which kinds of object may have it.
@@ -58,6 +59,7 @@ var (
 	onNamespaces = []object.Kind{object.Namespace}
 	onRoutes     = []object.Kind{object.Route}
 	onAccounts   = []object.Kind{object.ServiceAccount}
+	onServices   = []object.Kind{object.Service}
 	onWorkloads  = []object.Kind{object.Deployment, object.StatefulSet, object.DaemonSet}
 
 	nativeKeys = map[string]usage{
@@ -91,5 +93,6 @@ var (
 		kongSNIsKey:            {Serving, onSecrets},
 		pullSecretsKey:         {Attaching, onAccounts},
 		restartOnChangeKey:     {Restarting, onWorkloads},
+		servingCertKey:         {Issuing, onServices},
 	}
 )

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -20,6 +21,7 @@ type Writer struct {
 // fillsBy has a row for each Writer of Secrets and ConfigMaps. A row returns nil if the object does not ask for it.
 var fillsBy = []func(*Rules) *Fill{
 	(*Rules).fillByCopy,
+	(*Rules).fillByIssuing,
 	(*Rules).fillByPull,
 	(*Rules).fillByInjection,
 }
@@ -109,4 +111,21 @@ func (fills Fills) Writing(key string) Fills {
 // NamesKeys reports whether the annotations say which keys it writes.
 func (f Fill) NamesKeys() bool {
 	return len(f.Keys) > 0
+}
+
+// sharedKeys returns a problem for each key that two Writers name. It freezes the later one.
+func (fills Fills) sharedKeys() []problem {
+	var problems []problem
+	writers := map[string]Writer{}
+	for _, fill := range fills {
+		for _, key := range fill.Keys {
+			if first, isTaken := writers[key]; isTaken && first != fill.Writer {
+				text := fmt.Sprintf("the %s and the %s both write the key %q; give the %[2]s another", first.Name, fill.Writer.Name, key)
+				problems = append(problems, problem{dialect: native, scope: fill.Writer.Scope, text: text})
+				break
+			}
+			writers[key] = fill.Writer
+		}
+	}
+	return problems
 }

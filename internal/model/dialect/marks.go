@@ -26,6 +26,8 @@ const (
 	mergedKeysMark   = markPrefix + "merged-keys"
 	pulledKeysMark   = markPrefix + "pulled-keys"
 	removalsMark     = markPrefix + "key-removals"
+	issuedForMark    = markPrefix + "issued-for"
+	caMark           = markPrefix + "ca"
 	filledMark       = markPrefix + "filled"
 	pullSecretsMark  = markPrefix + "pull-secrets"
 	usedDataMark     = markPrefix + "used-data"

@@ -99,7 +99,7 @@ func misspeltKeyProblem(key string, dialect Name, kind object.Kind) problem {
 		meant.scope |= Pushing
 	}
 	// These queues may be off, or may not look at this kind of object, so the replication queue reports this too.
-	if meant.scope&(Serving|Attaching|Restarting) != 0 || meant.scope == Granting && kind != object.Namespace {
+	if meant.scope&(Serving|Attaching|Restarting|Issuing) != 0 || meant.scope == Granting && kind != object.Namespace {
 		meant.scope |= Pushing
 	}
 	return problem{dialect: dialect, scope: meant.scope, unknownKey: true, text: text}

@@ -24,12 +24,14 @@ type Parser struct {
 	ServiceCA object.Ref
 	// Owned has the names of keyferry's own Secrets, whose annotations have no effect.
 	Owned []object.Ref
+	// Issues says that the queue servingcert is on. Without it, an issued Secret is one like any other.
+	Issues bool
 }
 
 // Parse reads what a Secret or ConfigMap says in every dialect, valid or not.
 // Those that are enabled play no part in that. The accessors of Rules apply them afterwards.
 func (p Parser) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
-	if !usesAnyDialect(kind, meta) && !p.Dialects.needsReloaderRules(meta) {
+	if !usesAnyDialect(kind, meta) && !p.Dialects.needsReloaderRules(meta) && !p.Dialects.needsOpenShiftRules(meta) {
 		return noRules
 	}
 	r := newReader(kind, meta)
@@ -42,6 +44,7 @@ func (p Parser) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
 	r.dialect = native
 	readKong(r)
 	readMarks(r)
+	readIssuedMark(r)
 	r.addOptionsToPushes()
 
 	rules := &Rules{declarations: r.declared, diagnostics: Diagnostics{messages: r.messages, enabled: p.Dialects}}

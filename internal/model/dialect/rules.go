@@ -25,6 +25,7 @@ type declarations struct {
 	pulls     []Pull // in order of precedence
 	PullKeys  *Filter
 	injection *declaredInjection
+	issued    *Issued
 	KongCA    bool
 	// KongCAID is the id in the data of such a Secret. It is empty unless it is a UUID, because any other value must not be shown.
 	KongCAID string
@@ -198,12 +199,12 @@ func (r *Rules) Ineffective() []string {
 
 // OnlyConsents reports whether the object's data is of no use until a target asks for it.
 func (r *Rules) OnlyConsents() bool {
-	return !r.IsCopy() && !r.IsAdoptable() && !r.AsksToBeFilled() && !r.KongCA && len(r.Pushes()) == 0
+	return !r.IsCopy() && !r.IsAdoptable() && !r.AsksToBeFilled() && r.issued == nil && !r.KongCA && len(r.Pushes()) == 0
 }
 
 // NeedsData reports whether plans are likely to read the object's data, so that the cache should keep it.
 func (r *Rules) NeedsData() bool {
-	return r.Copy != nil || r.IsAdoptable() || r.HasRules() && !r.IsCopy() || r.KongCA || len(r.Finalizers()) > 0
+	return r.Copy != nil || r.IsAdoptable() || r.HasRules() && !r.IsCopy() || r.issued != nil || r.KongCA || len(r.Finalizers()) > 0
 }
 
 // Diagnostics returns what there is to say about the object's annotations.
@@ -239,5 +240,5 @@ func (r *Rules) contradictions(hasReplicateTo bool) []problem {
 		text := fmt.Sprintf("the annotations ask for two sources, %s and %s; remove one", pulls[0].Source.Path(), pulls[i].Source.Path())
 		problems = append(problems, problem{dialect: native, scope: Pulling, text: text})
 	}
-	return problems
+	return append(problems, r.Fills().sharedKeys()...)
 }

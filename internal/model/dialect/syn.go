@@ -8,13 +8,10 @@ import (
 
 const (
 	synInjectLabel      = "service.syn.tools/inject-ca-bundle"
-	synCertificateLabel = "service.syn.tools/certificate"
+	synServingCertLabel = "service.syn.tools/serving-cert-secret-name"
 )
 
 func readSyn(r *reader) {
-	if _, issued := r.meta.Labels[synCertificateLabel]; issued {
-		r.addUnsupported("issuing serving certificates ("+synCertificateLabel+")", "cert-manager keeps renewing this one")
-	}
 	text, labelled := r.meta.Labels[synInjectLabel]
 	if !labelled {
 		return

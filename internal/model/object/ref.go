@@ -17,6 +17,7 @@ const (
 	Namespace Kind = "Namespace"
 	Route     Kind = "Route"
 
+	Service        Kind = "Service"
 	ServiceAccount Kind = "ServiceAccount"
 	Deployment     Kind = "Deployment"
 	StatefulSet    Kind = "StatefulSet"

@@ -1,35 +1,32 @@
 package restart
 
 import (
+	"cmp"
 	"context"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/scope"
+	"github.com/keyferry/keyferry/internal/watch/slim"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // adviser is for status alone. The daemon has no rights on what it lists, and so can say nothing about it.
 type adviser struct {
-	client    kubernetes.Interface
-	scope     *scope.Scope
+	factory   *slim.Factory
 	dialects  dialect.Set
 	queueIsOn bool
 }
 
 // NewAdvice returns a function with a note for each object that asks for restarts in vain. It passes over what the caller may not list.
 func NewAdvice(env kfsync.Env, queueIsOn bool) plan.Function {
-	a := &adviser{client: env.Client, scope: env.Caches.Factory().Scope, dialects: env.Caches.Dialects(), queueIsOn: queueIsOn}
+	a := &adviser{factory: env.Caches.Factory(), dialects: env.Caches.Dialects(), queueIsOn: queueIsOn}
 	return plan.NewFunction(Queue, func() plan.Term { return a })
 }
 
@@ -43,34 +40,14 @@ func (a *adviser) Inputs() []plan.Input {
 }
 
 func (a *adviser) Plan(ctx context.Context, _ plan.Key) (plan.Plan, error) {
-	namespaces := []string{metav1.NamespaceAll}
-	if a.scope != nil {
-		namespaces = a.scope.Names()
-	}
 	var p plan.Plan
-	for _, namespace := range namespaces {
-		batch, apps := a.client.BatchV1(), a.client.AppsV1()
-		lists := []pager.ListPageFunc{pagesOf(batch.CronJobs(namespace).List), pagesOf(batch.Jobs(namespace).List)}
-		if !a.queueIsOn {
-			lists = append(lists, pagesOf(apps.Deployments(namespace).List), pagesOf(apps.StatefulSets(namespace).List), pagesOf(apps.DaemonSets(namespace).List))
-		}
-		for _, list := range lists {
-			err := pager.New(list).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-				p.Findings = append(p.Findings, a.notesOn(item)...)
-				return nil
-			})
-			if err != nil && !apierrors.IsForbidden(err) {
-				return plan.Plan{}, err
-			}
-		}
+	visit := func(item runtime.Object) { p.Findings = append(p.Findings, a.notesOn(item)...) }
+	batch, apps := a.factory.Client.BatchV1(), a.factory.Client.AppsV1()
+	err := cmp.Or(slim.ListOnce(ctx, a.factory, batch.CronJobs, visit), slim.ListOnce(ctx, a.factory, batch.Jobs, visit))
+	if err == nil && !a.queueIsOn {
+		err = cmp.Or(slim.ListOnce(ctx, a.factory, apps.Deployments, visit), slim.ListOnce(ctx, a.factory, apps.StatefulSets, visit), slim.ListOnce(ctx, a.factory, apps.DaemonSets, visit))
 	}
-	return p, nil
-}
-
-func pagesOf[List runtime.Object](list func(context.Context, metav1.ListOptions) (List, error)) pager.ListPageFunc {
-	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return list(ctx, options)
-	}
+	return p, err
 }
 
 func (a *adviser) notesOn(item runtime.Object) []plan.Finding {

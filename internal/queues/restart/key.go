@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -116,5 +118,5 @@ func (r *restarter) createKey(ctx context.Context) error {
 	if _, err := rand.Read(random); err != nil {
 		return err
 	}
-	return r.keySecret.Create(ctx, r.writer, object.Data{keyField: object.NewValue(string(random))})
+	return r.keySecret.Write(ctx, r.writer, nil, object.Content{Type: corev1.SecretTypeOpaque, Data: object.Data{keyField: object.NewValue(string(random))}})
 }

@@ -142,8 +142,30 @@ func Handshake(ctx context.Context, route map[string]string, root *Certificate) 
 	if err != nil {
 		return err
 	}
+	return handshake(ctx, served, root.PEM, Host)
+}
+
+// Connect serves a Secret's tls.crt and tls.key, and connects to that name as a client that trusts only the bundle.
+func Connect(ctx context.Context, secret map[string]string, bundle, name string) error {
+	served, err := tls.X509KeyPair([]byte(secret["tls.crt"]), []byte(secret["tls.key"]))
+	if err != nil {
+		return err
+	}
+	return handshake(ctx, served, bundle, name)
+}
+
+// Parse returns the certificates of some PEM.
+func Parse(text string) []*x509.Certificate {
+	var all []*x509.Certificate
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+		all = append(all, must(x509.ParseCertificate(block.Bytes)))
+	}
+	return all
+}
+
+func handshake(ctx context.Context, served tls.Certificate, bundle, name string) error {
 	roots := x509.NewCertPool()
-	roots.AddCert(root.X509)
+	roots.AppendCertsFromPEM([]byte(bundle))
 	near, far := net.Pipe()
 	_ = near.SetDeadline(time.Now().Add(10 * time.Second))
 	server := make(chan error, 1)
@@ -151,6 +173,6 @@ func Handshake(ctx context.Context, route map[string]string, root *Certificate) 
 		defer far.Close()
 		server <- tls.Server(far, &tls.Config{Certificates: []tls.Certificate{served}, SessionTicketsDisabled: true}).HandshakeContext(ctx)
 	}()
-	err = tls.Client(near, &tls.Config{RootCAs: roots, ServerName: Host}).HandshakeContext(ctx)
+	err := tls.Client(near, &tls.Config{RootCAs: roots, ServerName: name}).HandshakeContext(ctx)
 	return errors.Join(err, near.Close(), <-server)
 }

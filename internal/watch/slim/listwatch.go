@@ -123,7 +123,7 @@ func addWatch[Raw runtime.Object, T Object](f *Factory, c *resourceCache, r Reso
 	c.Add(w)
 	c.watches = append(c.watches, source)
 
-	pages := &pager{name: w.Name(), list: w.List, pageSize: r.pageSize}
+	pages := &lister{name: w.Name(), list: w.List, pageSize: r.pageSize}
 	source.ListWatch = &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			available, err := source.discover(ctx, len(w.Informer.GetStore().ListKeys()) > 0)
@@ -152,8 +152,8 @@ func addWatch[Raw runtime.Object, T Object](f *Factory, c *resourceCache, r Reso
 	return w
 }
 
-// pager keeps its page size from one list to the next.
-type pager struct {
+// lister keeps its page size from one list to the next.
+type lister struct {
 	name     string
 	list     cache.ListWithContextFunc
 	pageSize int64
@@ -161,7 +161,7 @@ type pager struct {
 
 // listSlim lists page by page and slims each. Left to itself, client-go holds
 // the whole raw list, and asks for a version at which the server ignores paging.
-func listSlim[Raw runtime.Object, T Object](ctx context.Context, r *pager, slim func(Raw) T) (*metav1.List, error) {
+func listSlim[Raw runtime.Object, T Object](ctx context.Context, r *lister, slim func(Raw) T) (*metav1.List, error) {
 	all := &metav1.List{}
 	options := metav1.ListOptions{Limit: r.pageSize}
 	for {

@@ -58,3 +58,11 @@ spec:
           annotations:
             summary: A certificate in Secret {{ $labels.object_namespace }}/{{ $labels.name }} expires within a week.
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferrycertificateexpiring
+        - alert: KeyferryRenewalOverdue
+          expr: time() - min by (namespace, object_namespace, name) (keyferry_certificate_renewal_timestamp_seconds) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: The serving certificate or service CA in Secret {{ $labels.object_namespace }}/{{ $labels.name }} should have been renewed, and will expire.
+            runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryrenewaloverdue

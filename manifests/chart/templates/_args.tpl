@@ -1,3 +1,26 @@
+{{- /* Not empty if the queue servingcert is on. */ -}}
+{{- define "keyferry.issues" -}}
+  {{- if or .Values.queues.servingcert .Values.serviceCA.create -}}true{{- end -}}
+{{- end -}}
+
+{{- /* Empty for the flag's default. */ -}}
+{{- define "keyferry.caNamespace" -}}
+  {{- if .Values.serviceCA.namespace -}}
+    {{- .Values.serviceCA.namespace -}}
+  {{- else if .Values.serviceCA.create -}}
+    {{- include "keyferry.namespace" . -}}
+  {{- end -}}
+{{- end -}}
+
+{{- /* The namespaces to watch, with commas between them. It is empty for the whole cluster. */ -}}
+{{- define "keyferry.watched" -}}
+  {{- $watched := .Values.namespaces | default list -}}
+  {{- if and $watched (include "keyferry.issues" .) -}}
+    {{- $watched = append $watched (include "keyferry.caNamespace" . | default "cert-manager") -}}
+  {{- end -}}
+  {{- uniq $watched | join "," -}}
+{{- end -}}
+
 {{- /* The queues that are on, with commas between them. */ -}}
 {{- define "keyferry.queues" -}}
   {{- $on := list -}}
@@ -5,6 +28,9 @@
     {{- if $isOn -}}
       {{- $on = append $on $queue -}}
     {{- end -}}
+  {{- end -}}
+  {{- if include "keyferry.issues" . -}}
+    {{- $on = append $on "servingcert" | uniq -}}
   {{- end -}}
   {{- if .Values.kong.adminURL -}}
     {{- $on = append $on "dataplane" -}}
@@ -45,8 +71,14 @@
   "dialects" $v.dialects
   "deletion-delay" $v.deletionDelay
   "max-deletes" $v.maxDeletes
-  "ca-namespace" $v.serviceCA.namespace
+  "namespaces" (include "keyferry.watched" .)
+  "ca-namespace" (include "keyferry.caNamespace" .)
   "ca-secret" $v.serviceCA.secret
+  "create-ca" ($v.serviceCA.create | default "")
+  "ca-lifetime" $v.serviceCA.lifetime
+  "serving-cert-lifetime" $v.servingCert.lifetime
+  "serving-cert-short-names" ($v.servingCert.shortNames | default "")
+  "cluster-domain" $v.clusterDomain
   "kong-admin-url" $v.kong.adminURL
   "kong-tag" $v.kong.tag
   "kong-namespaces" $v.kong.namespaces
@@ -61,9 +93,6 @@
 {{- $queues := include "keyferry.queues" . -}}
 {{- if ne ($queues | trimSuffix ",serviceaccount" | trimSuffix ",dataplane") "injection,propagation,replication,routecert" -}}
   {{- $_ := set $flags "controllers" $queues -}}
-{{- end -}}
-{{- if $v.namespaces -}}
-  {{- $_ := set $flags "namespaces" $v.namespaces -}}
 {{- end -}}
 {{- if $v.attachPullSecrets -}}
   {{- $_ := set $flags "attach-pull-secrets" $v.attachPullSecrets -}}

@@ -70,6 +70,15 @@
   verbs: [list, watch, patch]
 {{- end -}}
 
+{{- define "keyferry.rules.servingcert" -}}
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create, update]
+{{- end -}}
+
 {{- define "keyferry.rules.restart" -}}
 - apiGroups: [apps]
   resources: [deployments, statefulsets, daemonsets]

@@ -1,5 +1,5 @@
 {{- if .Values.rbac.create }}
-{{- $watched := .Values.namespaces }}
+{{- $watched := include "keyferry.watched" . | splitList "," | compact }}
 {{- $own := list (include "keyferry.namespace" .) }}
 {{- include "keyferry.grant" (dict "root" . "role" "" "namespaces" $watched) }}
 {{- include "keyferry.grant" (dict "root" . "role" "leader-election" "namespaces" $own) }}
@@ -12,6 +12,9 @@
 {{- if .Values.queues.restart }}
 {{- include "keyferry.grant" (dict "root" . "role" "restart" "namespaces" $watched) }}
 {{- include "keyferry.grant" (dict "root" . "role" "restart-key" "namespaces" $own) }}
+{{- end }}
+{{- if include "keyferry.issues" . }}
+{{- include "keyferry.grant" (dict "root" . "role" "servingcert" "namespaces" $watched) }}
 {{- end }}
 {{- if .Values.queues.cabundle }}
 {{- include "keyferry.grant" (dict "root" . "role" "cabundle" "namespaces" $watched) }}

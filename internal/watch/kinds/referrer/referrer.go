@@ -13,7 +13,6 @@ import (
 
 const (
 	ingressKind object.Kind = "Ingress"
-	serviceKind object.Kind = "Service"
 	gatewayKind object.Kind = "Gateway"
 )
 
@@ -65,9 +64,9 @@ func WatchAs[T slim.Object](factory *slim.Factory, class string, convert func(*R
 	ingresses := slim.NewResource("ingresses", &networkingv1.Ingress{}, factory.Client.NetworkingV1().Ingresses, slim.PageSize)
 	services := slim.NewResource("services", &corev1.Service{}, factory.Client.CoreV1().Services, slim.PageSize)
 	return slim.Informers[T]{
-		ingressKind: slim.Inform(factory, ingresses, compose(gatewayClass(class).slimIngress, convert)),
-		serviceKind: slim.Inform(factory, services, compose(slimService, convert)),
-		gatewayKind: slim.Inform(factory, factory.OptionalResource(gateways).ConfirmingAbsence(), compose(gatewayClass(class).slimGateway, convert)),
+		ingressKind:    slim.Inform(factory, ingresses, compose(gatewayClass(class).slimIngress, convert)),
+		object.Service: slim.Inform(factory, services, compose(slimService, convert)),
+		gatewayKind:    slim.Inform(factory, factory.OptionalResource(gateways).ConfirmingAbsence(), compose(gatewayClass(class).slimGateway, convert)),
 	}
 }
 
@@ -88,7 +87,7 @@ func (class gatewayClass) slimIngress(ingress *networkingv1.Ingress) *Referrer {
 }
 
 func slimService(service *corev1.Service) *Referrer {
-	referrer := &Referrer{Identity: slim.Identify(corev1.SchemeGroupVersion, serviceKind, service)}
+	referrer := &Referrer{Identity: slim.Identify(corev1.SchemeGroupVersion, object.Service, service)}
 	referrer.refer(dialect.ClientCertificate(service))
 	return referrer
 }

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/internal/testing/certtest"
+	"github.com/keyferry/keyferry/internal/testing/fixture"
+)
+
+var issuingArgs = []string{"--controllers=*,servingcert", "--ca-namespace=source"}
+
+func (b *bench) newIssuingCluster(namespaces int) {
+	b.newCluster(namespaces)
+	_, err := b.cluster.Kubectl(b.ctx, "apply", "-f", "manifests/servingcert/")
+	b.must(err)
+}
+
+func (b *bench) createService(o fixture.Object) error {
+	spec := corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone, Selector: fixture.Map{"app": o.Name}, Ports: []corev1.ServicePort{{Name: "https", Port: 443}}}
+	_, err := b.cluster.Admin.Client.CoreV1().Services(o.Namespace).Create(b.ctx, &corev1.Service{ObjectMeta: o.ObjectMeta, Spec: spec}, metav1.CreateOptions{})
+	return err
+}
+
+// issuing times the certificates of Services that wait for the CA, from the moment at which it is created.
+func issuing(b *bench) {
+	const name = "web-tls"
+	b.newIssuingCluster(referrers)
+	b.parallel(referrers, func(i int) error {
+		return b.createService(fixture.Named("Service", target(i)+"/web").Annotated("keyferry.io/serving-cert", name))
+	})
+	var times, baseline timings
+	var rewrites samples
+	var issued *corev1.SecretList
+	daemon := func() {
+		root := certtest.NewCA()
+		b.startDaemon(issuingArgs...)
+		b.timeDaemon(&times, secretsNamed(name), referrers, func() error {
+			return b.put(fixture.Secret("source/service-ca-root", fixture.Map{"tls.crt": root.PEM, "tls.key": root.KeyPEM}))
+		})
+		b.stopDaemon()
+		b.startDaemon(issuingArgs...)
+		writes, _ := b.requests()
+		rewrites = append(rewrites, writes)
+		b.stopDaemon()
+		var err error
+		issued, err = b.cluster.Admin.Client.CoreV1().Secrets("").List(b.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+		b.must(err)
+		b.eraseSecrets()
+	}
+	bare := func() {
+		b.timeBare(&baseline, secretsNamed(name), referrers, daemonWorkers, func(i int) error {
+			secret := issued.Items[i].DeepCopy()
+			secret.UID, secret.ResourceVersion, secret.ManagedFields = "", "", nil
+			_, err := b.cluster.Keyferry.Client.CoreV1().Secrets(secret.Namespace).Create(b.ctx, secret, metav1.CreateOptions{})
+			return err
+		})
+		b.eraseSecrets()
+	}
+	for run := range b.runs {
+		inTurn(run, daemon, bare)
+	}
+	b.reportAgainstBare("Certificates for 1000 Services", 1.5, times, baseline)
+	b.report("A new leader over those: writes", slices.Max(rewrites), 0, "", "the worst run")
+	b.reportRenewals(name)
+}
+
+// reportRenewals finds the busiest hour among the renewals of certificates that were issued together.
+func (b *bench) reportRenewals(name string) {
+	b.startDaemon(append(issuingArgs, "--create-ca")...)
+	b.expectSum(`keyferry_writes_total\{queue="servingcert"`, referrers+1)
+	metrics, err := b.daemon.Metrics(b.ctx)
+	b.must(err)
+	perHour := map[int]float64{}
+	for _, series := range regexp.MustCompile(`(?m)^keyferry_certificate_renewal_timestamp_seconds\{name="`+name+`".* (\S+)$`).FindAllStringSubmatch(metrics, -1) {
+		due, err := strconv.ParseFloat(series[1], 64)
+		b.must(err)
+		perHour[int(due/3600)]++
+	}
+	b.report("Most of those that are renewed in one hour", slices.Max(slices.Collect(maps.Values(perHour))), referrers/20, "", fmt.Sprintf("they are spread over %d hours", len(perHour)))
+}
+
+// idleServices compares the peak of the servingcert queue over a start, with and without Services that ask for nothing.
+func idleServices(b *bench) {
+	const count, namespaces = 5000, 100
+	b.newIssuingCluster(namespaces)
+	b.reportAddedPeak("5000 Services that ask for nothing, added to the peak", 8, append(issuingArgs, "--create-ca"), func() {
+		b.parallel(count, func(i int) error {
+			return b.createService(fixture.Named("Service", fmt.Sprint(target(i%namespaces), "/app-", i)).Annotated(corev1.LastAppliedConfigAnnotation, randomText(kib/2)))
+		})
+	})
+}

@@ -1,0 +1,80 @@
+package servingcert
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keyferry/keyferry/internal/data/authority"
+	"github.com/keyferry/keyferry/internal/data/owned"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/metrics"
+	kfsync "github.com/keyferry/keyferry/sync"
+)
+
+// Rotation is what keyferry rotate-ca does. docs/serving-certificates.md describes its JSON.
+type Rotation struct {
+	CA object.Ref `json:"ca"`
+	// Overlaps says that the old root stays trusted, and signs the new one.
+	Overlaps bool     `json:"overlaps"`
+	Effects  []string `json:"effects"`
+
+	apply func(context.Context) error
+}
+
+// PlanRotation reads the CA, and writes nothing. The config is nil if the flags have the queue off.
+func PlanRotation(ctx context.Context, env kfsync.Env, config *Config, lifetime time.Duration, isCompromised bool) (*Rotation, error) {
+	secret := owned.Reserve(env.Caches, env.Caches.Parser().ServiceCA)
+	ca, err := readCA(ctx, secret)
+	profile := authority.Profile{Lifetime: lifetime}
+	switch {
+	case err != nil:
+		return nil, err
+	case ca.version != nil && !ca.isOwn():
+		return nil, fmt.Errorf("keyferry did not create %s, and never writes it; replace it where it comes from, or delete it first", secret.Ref)
+	case config != nil:
+		profile = config.profile()
+	case ca.authority != nil:
+		profile.Domains = ca.authority.Domains()
+	default:
+		return nil, fmt.Errorf("%s has no CA to rotate, and the queue servingcert is off; pass the daemon's flags, with --controllers=*,servingcert", secret.Ref)
+	}
+	profile.Revokes = isCompromised
+	r := &Rotation{CA: secret.Ref, Overlaps: !isCompromised && ca.faultAt(time.Now()) == nil}
+	r.Effects = r.describe(ca, profile)
+	r.apply = func(ctx context.Context) error {
+		return ca.replace(ctx, env.Writer(Queue, metrics.Create, metrics.Update), secret, profile)
+	}
+	return r, nil
+}
+
+func (r *Rotation) describe(ca serviceCA, profile authority.Profile) []string {
+	effects := []string{fmt.Sprintf("%s gets a new root and key, which last %s.", r.CA, profile.Lifetime), "The daemon then issues every serving certificate again."}
+	switch {
+	case profile.Revokes:
+		return append(effects, "The earlier roots are dropped at once, also from the bundles that have overlap.",
+			"Connections fail until both their server and their client have loaded the new files.")
+	case !r.Overlaps:
+		return append(effects, fmt.Sprintf("The old CA cannot sign the new root, since %v.", ca.faultAt(time.Now())),
+			"Connections fail until both their server and their client have loaded the new files.")
+	}
+	effects = append(effects, fmt.Sprintf("The old root signs the new one, and stays trusted until it expires at %s.", ca.authority.Expiry().UTC().Format(time.RFC3339)))
+	if old := ca.authority.Domains(); len(old) > 0 && !slices.Equal(old, profile.Domains) {
+		return append(effects, "The new certificates have names that the old root rules out, so a client refuses them until it has loaded the new bundle.")
+	}
+	return append(effects, "No connection fails, in whatever order servers and clients load their new files.")
+}
+
+// WriteText prints one effect on each line.
+func (r *Rotation) WriteText(w io.Writer) error {
+	_, err := fmt.Fprintln(w, strings.Join(r.Effects, "\n"))
+	return err
+}
+
+// Apply fails if the CA has changed since PlanRotation.
+func (r *Rotation) Apply(ctx context.Context) error {
+	return r.apply(ctx)
+}
