@@ -52,7 +52,8 @@ func NewRoot(profile Profile, previous *Authority, now time.Time) (object.Data, 
 	}
 	var crossSigned certs.Bundle
 	if previous != nil && !profile.Revokes && now.Before(previous.Expiry()) {
-		template.NotAfter = previous.Expiry()
+		// Java 17 throws an exception for a chain in which two certificates exclude both IPv4 and IPv6. The old root excludes them anyway.
+		template.NotAfter, template.ExcludedIPRanges = previous.Expiry(), nil
 		crossSigned, err = sign(template, previous.path[0], key.Public(), previous.key)
 		roots, crossSigned = append(roots, unexpired(previous.published, now)...), append(crossSigned, unexpired(previous.crossSigned, now)...)
 	}

@@ -42,7 +42,7 @@ func slimSecret(raw *corev1.Secret) *Identity {
 
 func TestListIsPagedAndSlimmed(t *testing.T) {
 	var asked []metav1.ListOptions
-	pages := pager{pageSize: 2, list: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	pages := lister{pageSize: 2, list: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		asked = append(asked, options)
 		page := &corev1.SecretList{ListMeta: metav1.ListMeta{ResourceVersion: "7"}, Items: make([]corev1.Secret, 2)}
 		if options.Continue == "" {
@@ -148,7 +148,7 @@ func TestAbsenceMustLastBeforeItEmptiesACache(t *testing.T) {
 
 func TestListThatExpiresStartsAgainWithLargerPages(t *testing.T) {
 	var limits []int64
-	pages := pager{pageSize: 2, list: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	pages := lister{pageSize: 2, list: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		limits = append(limits, options.Limit)
 		switch {
 		case options.Continue != "":
