@@ -107,8 +107,9 @@ soak: build-race ## Run both model tests long, from a new seed
 	go test ./internal/wiring -run='^TestModel' -timeout=0 -model.seed=$$(date +%s) -model.runs=100 -model.steps=200 $(ARGS)
 	$(E2E) -tags=e2e -run='^TestModel' -timeout=0 -v -model.seed=$$(date +%s) -model.runs=24 -model.rounds=40 $(ARGS)
 
-fuzz: ## Fuzz the annotation parsers, the reading of files and the PEM handling, for FUZZ_TIME each
+fuzz: ## Fuzz the annotation parsers, templates, the reading of files and the PEM handling, for FUZZ_TIME each
 	$(FUZZ) -fuzz=FuzzParse ./internal/model/dialect
+	$(FUZZ) -fuzz=FuzzTemplate ./internal/model/template
 	$(FUZZ) -fuzz=FuzzErrors ./internal/commands/manifest
 	$(FUZZ) -fuzz=FuzzPEM ./internal/data/certs
 

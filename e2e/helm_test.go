@@ -3,10 +3,13 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -196,4 +199,39 @@ func TestHelmConflictIsForetoldAndHasAWayOut(t *testing.T) {
 		e.helm(append(args, "--set=placeholders=false")...)
 		expectFilled()
 	}
+}
+
+func TestHelmRecipeForASessionKey(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	e.start()
+	folder := t.TempDir()
+	e.Must(os.CopyFS(folder, fstest.MapFS{
+		"Chart.yaml":            {Data: []byte("{apiVersion: v2, name: shop, version: 1.0.0}")},
+		"templates/secret.yaml": {Data: []byte(e.exampleUnder("recipes.md", "A session key that survives helm upgrade"))},
+	}))
+	for name, program := range map[string]func(context.Context, ...string) (string, error){"helm3": e.Helm3, "helm4": e.Helm} {
+		e.Namespaces(name)
+		secret := Named("Secret", name+"/shop-session")
+		values := e.watchValues(secret, "session-key")
+		expectAfter := func(want int, args ...string) {
+			t.Helper()
+			_, err := program(t.Context(), append(args, "--namespace="+name)...)
+			e.Must(err)
+			e.settle()
+			Equal(t, fmt.Sprint("number of values after ", name, args), len(values()), want)
+		}
+		expectAfter(1, "install", "shop", folder)
+		expectAfter(1, "upgrade", "shop", folder)
+		expectAfter(1, "rollback", "shop")
+		expectAfter(2, "upgrade", "shop", folder, "--set=sessionGeneration=2")
+		expectAfter(2, "upgrade", "shop", folder, "--set=sessionGeneration=2,other=value")
+		expectAfter(2, "upgrade", "shop", folder, "--reset-values")
+		Equal(t, "the value at the end", e.Get(secret).Data["session-key"], values()[1])
+		e.ExpectNoWarning(secret)
+	}
+
+	t.Log("--force replaces the Secret, and no value is made in silence.")
+	_, err := e.Helm3(t.Context(), "upgrade", "shop", folder, "--force", "--namespace=helm3")
+	e.Must(err)
+	e.ExpectWarning(Named("Secret", "helm3/shop-session"), "GeneratedValueLost")
 }

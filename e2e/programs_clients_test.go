@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
+	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
@@ -78,4 +79,69 @@ func TestProgramsAcceptAnIssuedChainForItsNamesAlone(t *testing.T) {
 	w.rotateCA(0, "--compromised", "--yes")
 	clean := w.ExpectNew(last, "tls.key")
 	w.expectOfEveryClient(first.Data, attempt{last.Data["ca.crt"], "web.default.svc", true}, attempt{clean.Data["ca.crt"], "web.default.svc", false})
+}
+
+// expectJavaToServe connects to a Java server that has the keystore.
+func (w workshop) expectJavaToServe(store, password, bundle, name string) {
+	w.T.Helper()
+	address := cluster.FreeAddress()
+	_, port, _ := net.SplitHostPort(address)
+	server, err := cluster.Spawn("java", "-Djavax.net.ssl.keyStore="+w.write("keystore.p12", store), "-Djavax.net.ssl.keyStorePassword="+password, "e2e/testdata/Server.java", port)
+	w.Must(err)
+	defer server.Kill()
+	w.Must(server.Await(w.T.Context(), patience, func() error {
+		connection, err := (&tls.Dialer{Config: &tls.Config{RootCAs: poolOf(bundle), ServerName: name}}).DialContext(w.T.Context(), "tcp", address)
+		if err == nil {
+			w.T.Cleanup(func() { _ = connection.Close() }) // The server has gone by then.
+		}
+		return err
+	}))
+	Equal(w.T, "the server's exit code after\n"+server.Output(0), server.Wait(), 0)
+}
+
+func TestProgramsRecipeForAJavaKeystore(t *testing.T) {
+	w := workshop{newIssuingEnv(t, cluster.Options{}), t.TempDir()}
+	w.Namespaces("shop")
+	w.start(issuingArgs...)
+	w.pipe(w.exampleUnder("recipes.md", "A Java keystore"), "apply", "-f", "-")
+	issued := w.ExpectNew(Named("Secret", "shop/shop-tls"), "tls.crt")
+	w.shell(0, w.blocksUnder("recipes.md", "A Java keystore", "sh")[0], nil)
+	secret := w.ExpectNew(issued, "keystore.p12")
+	w.expectJavaToServe(secret.Data["keystore.p12"], secret.Data["password"], secret.Data["ca.crt"], "shop.shop.svc")
+	w.expectSilentRestart(issuingArgs...)
+
+	t.Log("The keystore follows a rotation of the CA, and an old client accepts it.")
+	w.rotateCA(0, "--yes")
+	renewed := w.ExpectNew(secret, "keystore.p12")
+	w.expectJavaToServe(renewed.Data["keystore.p12"], secret.Data["password"], secret.Data["ca.crt"], "shop.shop.svc")
+}
+
+func TestProgramsKeytoolReadsEveryProfile(t *testing.T) {
+	w := workshop{newEnv(t, cluster.Options{}), t.TempDir()}
+	w.start()
+	root := certtest.NewCA()
+	w.Create(Secret("default/root", Map{"ca.crt": root.PEM}, allowInject, "default"))
+	expectListed := func(store Object, key, entry, cipher string, password ...string) {
+		t.Helper()
+		w.Create(store)
+		file := w.write(key, w.ExpectNew(store, key).Data[key])
+		Contains(t, w.run("keytool", append([]string{"-J-Duser.language=en", "-list", "-keystore", file}, password...)...), "contains 1 entry", entry)
+		if cipher != "" {
+			Contains(t, w.run("openssl", "pkcs12", "-info", "-noout", "-in", file, "-passin", "pass:changeit"), cipher)
+		}
+	}
+	trust := func(name string) Object {
+		return Secret("default/"+name, nil, injectFrom, "root", "keyferry.io/inject-ca-pkcs12", "trust.p12")
+	}
+	keys := func(name string, kind certtest.KeyKind) Object {
+		leaf := root.Issue(certtest.Spec{Key: kind})
+		return Secret("default/"+name, Map{"tls.crt": leaf.PEM, "tls.key": leaf.KeyPEM}, keystoreKey, "keys.p12")
+	}
+	const profile, legacy, modern = "keyferry.io/pkcs12-profile", "TripleDES", "AES-256"
+	expectListed(trust("default-trust"), "trust.p12", "trustedCertEntry", legacy, "-storepass", "changeit")
+	expectListed(trust("modern-trust").Annotated(profile, "modern"), "trust.p12", "trustedCertEntry", modern, "-storepass", "changeit")
+	expectListed(trust("open-trust").Annotated(profile, "passwordless"), "trust.p12", "trustedCertEntry", "", "-protected")
+	expectListed(keys("default-keys", certtest.RSAPKCS1), "keys.p12", "PrivateKeyEntry", modern, "-storepass", "changeit")
+	expectListed(keys("legacy-keys", certtest.ECDSASEC1).Annotated(profile, "legacy"), "keys.p12", "PrivateKeyEntry", legacy, "-storepass", "changeit")
+	w.expectSilentRestart()
 }

@@ -7,12 +7,18 @@ import (
 	"crypto/x509"
 	"debug/elf"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
@@ -108,4 +114,42 @@ keyferry.yaml: OK
 	source := ConfigMap("default/check", one, to, "kube-public")
 	e.Create(source)
 	e.ExpectData(source.In("kube-public"), one)
+}
+
+// Each of the two registries is Debian's behind a proxy that asks for its own password.
+func TestReleaseToolsLogInWithTheRecipesPullSecret(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	e.Namespaces("platform", "team-a")
+	e.start()
+	registry := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: e.startRegistry()})
+	var addresses []string
+	for _, name := range []string{"internal-registry", "vendor-registry"} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if _, password, _ := r.BasicAuth(); password != canary+name {
+				w.Header().Set("WWW-Authenticate", `Basic realm="registry"`)
+				w.WriteHeader(http.StatusUnauthorized)
+				return
+			}
+			registry.ServeHTTP(w, r)
+		}))
+		t.Cleanup(server.Close)
+		addresses = append(addresses, server.Listener.Addr().String())
+		e.kubectl("create", "secret", "docker-registry", name, "--namespace=platform", "--docker-server="+server.Listener.Addr().String(), "--docker-username=app", "--docker-password="+canary+name)
+	}
+	e.pipe(e.exampleUnder("recipes.md", "One pull secret for two registries"), "apply", "-f", "-")
+	e.shell(0, e.blocksUnder("recipes.md", "One pull secret for two registries", "sh")[0], nil)
+	merged := e.ExpectNew(Named("Secret", "team-a/registries"), corev1.DockerConfigJsonKey)
+	Equal(t, "type", merged.Type, corev1.SecretTypeDockerConfigJson)
+
+	folder := t.TempDir()
+	catalog := func(config, address string) error {
+		e.Must(os.WriteFile(filepath.Join(folder, "config.json"), []byte(config), 0o600))
+		cmd := exec.CommandContext(t.Context(), "go", "-C", "hack/tools", "tool", "crane", "catalog", address)
+		cmd.Env = append(os.Environ(), "DOCKER_CONFIG="+folder)
+		return cmd.Run()
+	}
+	for _, address := range addresses {
+		e.Must(catalog(merged.Data[corev1.DockerConfigJsonKey], address))
+	}
+	Equal(t, "whether it gets in without the Secret", catalog("{}", addresses[0]) == nil, false)
 }

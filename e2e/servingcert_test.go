@@ -271,7 +271,10 @@ func TestIssuedSecretWorksWithTheOtherFeatures(t *testing.T) {
 	t.Log("Every way to the CA's key is tried.")
 	e.EditNamespace(cluster.Namespace, func(n *corev1.Namespace) { n.Annotations = Map{"keyferry.io/grant-pull": "*=*"} })
 	e.Annotate(serviceCA, to, "team-*", allowPull, "*", allowInject, "*")
-	thieves := []Object{Secret("team-b/pulling", nil, pullFrom, serviceCA.Path()), Secret("team-b/injecting", nil, injectFrom, serviceCA.Path()+"#tls.key")}
+	thieves := []Object{
+		Secret("team-b/pulling", nil, pullFrom, serviceCA.Path()), Secret("team-b/injecting", nil, injectFrom, serviceCA.Path()+"#tls.key"),
+		Secret("team-b/building", nil, pullFrom, "ca="+serviceCA.Path(), templateKey, "k: $(ca.tls.key)"),
+	}
 	e.Create(thieves...)
 	thievingRoute := e.Route(cluster.Namespace+"/web", edge, tlsFrom, serviceCA.Name)
 

@@ -465,3 +465,25 @@ func kongCase(e *env, kong *kongtest.Server) upgradeCase {
 		afterRollback: rotate,
 	}
 }
+
+func TestUpgradeKeepsWhatWasBuiltThroughARollback(t *testing.T) {
+	e := newIssuingEnv(t, cluster.Options{})
+	e.Namespaces("team-a")
+	e.start(issuingArgs...)
+	e.Service("default/web", servingCert, "tls")
+	source := Secret("default/s", nil, generate, "k", templateKey, "url: x://$(self.k|url)@y", to, "team-a", rolloutOrder, "team-a")
+	e.Create(source)
+	written := []Object{e.ExpectNew(source.In("team-a"), "url"), e.Get(source), e.ExpectNew(Named("Secret", "default/tls"), "tls.key"), e.Get(serviceCA)}
+	e.stop()
+
+	binaries := releasedBinaries(t)
+	e.daemon = e.startAs(e.Keyferry.WithBinary(binaries[len(binaries)-1]))
+	e.ExpectWarning(source, "InvalidAnnotation")
+	e.settle()
+	e.stop()
+	e.start(issuingArgs...)
+	e.settle()
+	for _, o := range written {
+		e.ExpectUnchanged(o)
+	}
+}

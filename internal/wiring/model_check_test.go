@@ -220,6 +220,9 @@ func (m *model) checkStatus() {
 	}
 	m.require(len(m.Get(thief).Data) == 0, "keyferry's key never leaves its Secret", "%s is filled", thief)
 	m.require(len(m.Get(caThief).Data) == 0, "keyferry's key never leaves its Secret", "%s is filled", caThief)
+	m.generated.Insert(m.Get(session.In("team-1")).Data["k"])
+	m.require(len(m.generated) <= 1+m.generation && !m.generated.Has(""), "a generated password is replaced only if someone asks", "%d values", len(m.generated))
+	Lacks(m.T, output, m.generated.UnsortedList()...)
 	if m.isKnown(issued.Namespace) {
 		m.checkConnections(m.bundles...)
 	}
@@ -245,6 +248,7 @@ func (m *model) checkConvergence() {
 	m.ExpectData(trust, Map{"ca.crt": one.Data["ca.crt"]})
 	Equal(m.T, "the Route's certificate", m.RouteTLS(webRoute)["certificate"], one.Data["tls.crt"])
 	m.checkConnections(m.Get(serviceTrust).Data["ca.crt"])
+	m.ExpectData(built, Map{"k": m.Get(session.In("team-1")).Data["k"] + " " + one.Data["k"]})
 	m.ExpectPullSecrets(defaultAccount, two.Name)
 	Equal(m.T, "certificates in Kong", m.kong.Served(), Map{"web.example.com": one.Data["tls.crt"]})
 	if !m.hasRoles {

@@ -51,6 +51,8 @@ var (
 	caThief        = Secret("tenant-1/thief", nil, "keyferry.io/pull-from", serviceCA.Path())
 	issued         = Named("Secret", "team-4/web-tls")
 	serviceTrust   = ConfigMap("team-5/service-ca", nil, "keyferry.io/inject-ca", "true")
+	session        = Secret("src/session", nil, "keyferry.io/generate", "k", "keyferry.io/replicate-to", "team-1", "keyferry.io/allow-pull", "team-7")
+	built          = Secret("team-7/built", nil, "keyferry.io/pull-from", "session=src/session, one=src/one", "keyferry.io/template", "k: $(session.k) $(one.k)")
 	webRoute       = Named("Route", "team-1/web")
 	defaultAccount = Named("ServiceAccount", "team-2/default")
 	webhook        = Named("ValidatingWebhookConfiguration", "webhook").Annotated("keyferry.io/inject-ca-from", "src/one")
@@ -78,6 +80,9 @@ type model struct {
 	refusedFrom, knownFrom map[string]time.Time
 	termBegan              time.Time
 	restarts               int
+	// generation counts the requests for a new value, and generated has the values that were seen.
+	generation int
+	generated  sets.Set[string]
 	// bundles has the latest that a client of the service CA may have loaded.
 	bundles []string
 }
@@ -123,7 +128,7 @@ type pod struct {
 func (m *model) setUp(h *harness.Harness) {
 	m.Harness, m.kong, m.refusing = h, kongtest.New(), RefuseIn(&h.Fake.Fake)
 	m.allowed, m.refusedFrom, m.knownFrom = sets.New[sighting](), map[string]time.Time{}, map[string]time.Time{}
-	m.withGoodPair = sets.New[string]()
+	m.withGoodPair, m.generated = sets.New[string](), sets.New[string]()
 	namespaces := slices.Concat([]string{"system", "src"}, teams, tenants)
 	m.Namespaces(namespaces...)
 	if m.hasRoles {
@@ -150,7 +155,8 @@ func (m *model) setUp(h *harness.Harness) {
 	for _, tenant := range tenants {
 		m.Create(one.In(tenant).Holding(Map{"k": m.nextValue(false)}).Annotated("keyferry.io/pull-from", one.Path()))
 	}
-	m.Create(settings, trust, thief, caThief, serviceTrust)
+	m.Create(settings, trust, thief, caThief, serviceTrust, session, built)
+	m.writable.Insert("secrets "+session.Path(), "secrets "+session.In("team-1").Path(), "secrets "+built.Path())
 	m.Service(issued.Namespace+"/web", "keyferry.io/serving-cert", issued.Name)
 	m.writable.Insert("secrets "+serviceCA.Path(), "secrets "+issued.Path(), "configmaps "+serviceTrust.Path())
 	m.Route(webRoute.Path(), Map{"termination": "edge"}, "keyferry.io/tls-from", one.Name)

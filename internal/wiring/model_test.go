@@ -63,7 +63,7 @@ func (m *model) step() {
 	s, w := pick(m, m.sources...), pick(m, m.workloads...)
 	step := pick(m, "rotate", "rotate", "rotate", "split", "split", "rotate both", "rotate both", "poison", "select", "select", "select all", "mistype", "delete",
 		"finish", "finish", "finish all", "finish all", "finish all", "tenant", "flap", "new image", "undo", "replace", "leader", "Roles", "Roles",
-		"order", "poison the canary", "poison the canary", "mismatch", "rotate the CA", "lose the certificate")
+		"order", "poison the canary", "poison the canary", "mismatch", "rotate the CA", "lose the certificate", "new generation", "lose the password")
 	m.T.Log(time.Now().Format(time.TimeOnly), "step:", step, s.Name, w.Namespace)
 	switch step {
 	case "rotate", "poison":
@@ -83,6 +83,11 @@ func (m *model) step() {
 		if _, exists := m.Find(issued); exists {
 			m.Delete(issued)
 		}
+	case "new generation":
+		m.askForANewValue()
+	case "lose the password":
+		m.Delete(session)
+		m.Create(session.Annotated("keyferry.io/generation", fmt.Sprint(m.generation)))
 	case "split":
 		for i, s := range m.sources {
 			s.serves, s.isMistyped = sets.New(copyTeams[3*i:3*i+3]...).Insert(pullTeams[i]), false
@@ -146,6 +151,11 @@ func (m *model) rotate(s *source, isPoison bool) {
 	s.Data = s.newData()
 	s.Data["k"] = m.nextValue(isPoison)
 	m.write(s)
+}
+
+func (m *model) askForANewValue() {
+	m.generation++
+	m.Annotate(session, "keyferry.io/generation", fmt.Sprint(m.generation))
 }
 
 // poisonCanary rotates to a value that must stay in the first wave, if that wave is able to show that it is bad.
@@ -227,6 +237,7 @@ func (m *model) repair() {
 	}
 	m.SetData(settings, Map{"k": m.nextValue(false)})
 	m.pass(longestBackOff)
+	m.askForANewValue()
 	for range 2 * len(m.workloads) {
 		for _, w := range m.workloads {
 			w.mayFinish = true

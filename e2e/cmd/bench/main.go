@@ -31,6 +31,7 @@ var workloads = []struct {
 	{"routes", routeRenewal},
 	{"issuing", issuing},
 	{"services", idleServices},
+	{"templates", templatesAgainstPulls},
 	{"crds", largeCRDs},
 	{"deployments", idleDeployments},
 	{"copies", manyCopies},

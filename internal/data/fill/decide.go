@@ -1,6 +1,7 @@
 package fill
 
 import (
+	"io"
 	"maps"
 	"slices"
 	"time"
@@ -19,7 +20,7 @@ import (
 type situation struct {
 	target   *loaded.Object
 	requests []request
-	recalled object.Data
+	recalled Recalled
 	now      time.Time
 }
 
@@ -32,9 +33,9 @@ type request struct {
 
 // decision is what becomes of a target. It is written whole or not at all.
 type decision struct {
-	// content counts only if the target is not blocked.
-	content   object.Content
-	isBlocked bool
+	// content has only other marks if the target is blocked.
+	content             object.Content
+	isBlocked, isRandom bool
 	// produced is the keys that the Producers own.
 	produced  object.Data
 	why       string
@@ -44,42 +45,74 @@ type decision struct {
 	changesIn time.Duration
 }
 
-// decide is pure.
-func decide(s situation) (*decision, error) {
-	d := &decision{content: s.target.Content().Editable(), expiries: plan.Expiries{}, why: "the mark that lists the pulled keys is not current"}
+const marksDiffer = "the marks that say what keyferry has written are not current"
+
+// decide is pure, but for what it reads from random.
+func decide(s situation, random io.Reader) (*decision, error) {
+	d := &decision{content: s.target.Content().Editable(), expiries: plan.Expiries{}, why: marksDiffer}
+	for _, r := range s.requests {
+		if r.producer.Drops != nil {
+			d.content.Data = d.content.Data.Without(r.producer.Drops(s.target)...)
+		}
+	}
+	if len(d.content.Data) < len(s.target.Data) {
+		d.why = "the target has keys that it is no longer to get"
+	}
 	for _, r := range s.requests {
 		before, own := d.content.Data, r.ownKeys(d.content)
-		result, err := r.producer.Produce(Request{Target: s.target, Inputs: r.inputs, Previous: before.Without(own.Keys()...).With(s.recalled), Now: s.now})
+		result, err := r.producer.Produce(Request{
+			Target: s.target, Inputs: r.inputs, Data: before, Previous: before.Without(own.Keys()...), Recalled: s.recalled, Now: s.now, Random: random,
+		})
 		if err != nil {
 			return nil, err
 		}
-		d.findings = append(d.findings, result.Findings...)
-		d.findings = append(d.findings, r.unordered(s.target)...)
+		d.findings = slices.Concat(d.findings, result.Findings, r.unordered(s.target))
 		d.expiries.AddAll(result.Expiries)
 		d.changesIn = plan.Sooner(d.changesIn, result.ChangesIn)
-		if r.NamesKeys() {
-			d.content.Data = own.With(result.Data)
-		} else {
-			result = d.mergeUnnamed(s.target, r, own, result)
+		if result.Refusal != nil {
+			return d.blocked(s.target, *result.Refusal, result.Mark), nil
 		}
-		d.produced = d.produced.With(result.Data)
-		if !maps.Equal(d.content.Data, before) {
-			d.why, d.events = result.Why, append(d.events, result.Events...)
-		}
-		refusal := checkWritable(s.target, d.content, r, result)
-		if refusal == nil && !r.NamesKeys() {
-			var holdsFor time.Duration
-			refusal, holdsFor = source.KeepGoodPair(r.inputs[0].Object, s.target.Ref(), before, d.content.Data, s.now)
-			d.changesIn = plan.Sooner(d.changesIn, holdsFor)
-		}
-		if refusal != nil {
-			d.findings, d.isBlocked = append(d.findings, *refusal), true
-			break
+		if refusal := d.add(s, r, own, result); refusal != nil {
+			return d.blocked(s.target, *refusal, nil), nil
 		}
 	}
 	dialect.CountKeyRemoval(d.content, s.target.Content())
 	d.events = append(d.events, source.FieldConflicts(s.target, d.content.Data)...)
 	return d, nil
+}
+
+// add puts a result into the content, and says why the target must not have it, or returns nil.
+func (d *decision) add(s situation, r request, own object.Data, result Result) *plan.Finding {
+	before := d.content.Data
+	result.Data = result.Data.For(s.target.Ref().Kind)
+	if r.NamesKeys() {
+		d.content.Data = own.With(result.Data)
+	} else {
+		result = d.mergeUnnamed(s.target, r, own, result)
+	}
+	if result.Mark != nil {
+		result.Mark(d.content)
+	}
+	d.produced, d.isRandom = d.produced.With(result.Data), d.isRandom || result.IsRandom
+	if !maps.Equal(d.content.Data, before) {
+		d.why, d.events = result.Why, append(d.events, result.Events...)
+	}
+	if refusal := checkWritable(s.target, d.content, r, result); refusal != nil || result.PairFrom == nil {
+		return refusal
+	}
+	refusal, holdsFor := source.KeepGoodPair(result.PairFrom, s.target.Ref(), s.target.Data, d.content.Data, s.now)
+	d.changesIn = plan.Sooner(d.changesIn, holdsFor)
+	return refusal
+}
+
+// blocked takes back all that the Producers have made.
+func (d *decision) blocked(target *loaded.Object, refusal plan.Finding, mark func(object.Content)) *decision {
+	d.findings, d.isBlocked, d.isRandom = append(d.findings, refusal), true, false
+	d.content, d.why, d.events = target.Content().Editable(), marksDiffer, nil
+	if mark != nil {
+		mark(d.content)
+	}
+	return d
 }
 
 // ownKeys returns the data that the request leaves in the target.

@@ -3,6 +3,8 @@
 package fill
 
 import (
+	"context"
+	"io"
 	"time"
 
 	"github.com/keyferry/keyferry/internal/data/source"
@@ -15,7 +17,10 @@ import (
 // Producer makes the data of one dialect.Writer. Its functions are pure.
 type Producer struct {
 	Writer dialect.Writer
-	Check  source.Check
+	// Check may be nil for a Writer that has no sources.
+	Check source.Check
+	// Drops returns the keys that it once wrote, and that are to go before any Producer runs. It may be nil.
+	Drops func(target *loaded.Object) []string
 	// Produce is called once every source has consented and passed Check.
 	Produce func(Request) (Result, error)
 }
@@ -24,14 +29,25 @@ type Producer struct {
 type Request struct {
 	Target *loaded.Object
 	Inputs []source.Input
-	// Previous is what the Producer last wrote to the target, as far as that is known.
-	Previous object.Data
-	Now      time.Time
+	// Data is what the target has, with what the Producers before this one have made. Previous is the part that this one last wrote.
+	Data, Previous object.Data
+	Recalled       Recalled
+	Now            time.Time
+	// Random gives only zeros while a plan is made. The Producers run once more for the write.
+	Random io.Reader
 }
 
 // Result is what a Producer wants the target to have.
 type Result struct {
 	Data object.Data
+	// Refusal says why the target stays as it is.
+	Refusal *plan.Finding
+	// Mark sets the Producer's marks on editable content, also beside a Refusal. It may be nil.
+	Mark func(object.Content)
+	// PairFrom answers for the certificate and key in the Data, which must not replace good ones if they are bad. It may be nil.
+	PairFrom *loaded.Object
+	// IsRandom says that the Data is made from Request.Random.
+	IsRandom bool
 	// Name is what messages call the Data, such as "the bundle".
 	Name string
 	// Why is the reason for a write, and Events are sent after one.
@@ -47,14 +63,21 @@ type Result struct {
 // Memory keeps what a target would lose when someone replaces it. It lasts for one term.
 type Memory interface {
 	Saw(target *loaded.Object)
-	// Recall returns the keys that the target should count as still having.
-	Recall(target *loaded.Object) object.Data
+	Recall(ctx context.Context, target *loaded.Object) (Recalled, error)
 	// Gone is told that an object is no longer a target. It returns how soon to tell it again, or zero.
 	Gone(target object.Ref) time.Duration
 }
 
+// Recalled is what a target has had.
+type Recalled struct {
+	// Data has the keys, with their values if those are kept.
+	Data object.Data
+	// Unknown has the namespaces that may know of more, and that keyferry cannot read.
+	Unknown []string
+}
+
 type noMemory struct{}
 
-func (noMemory) Saw(*loaded.Object)                {}
-func (noMemory) Recall(*loaded.Object) object.Data { return nil }
-func (noMemory) Gone(object.Ref) time.Duration     { return 0 }
+func (noMemory) Saw(*loaded.Object)                                       {}
+func (noMemory) Recall(context.Context, *loaded.Object) (Recalled, error) { return Recalled{}, nil }
+func (noMemory) Gone(object.Ref) time.Duration                            { return 0 }

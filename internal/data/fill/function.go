@@ -2,6 +2,8 @@ package fill
 
 import (
 	"context"
+	"crypto/rand"
+	"fmt"
 	"slices"
 	"time"
 
@@ -168,18 +170,49 @@ func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills 
 	if s.target.Cached() != cached {
 		f.memory.Saw(s.target)
 	}
-	s.recalled = f.memory.Recall(s.target)
-	d, err := decide(s)
+	s.recalled, err = f.memory.Recall(ctx, s.target)
+	if err != nil {
+		return err
+	}
+	d, err := decide(s, zeros{})
 	if err != nil {
 		return err
 	}
 	p.Findings, p.Recheck = append(p.Findings, d.findings...), d.changesIn
 	p.Expiries.AddAll(d.expiries)
+	from := fills.FirstSource(cached.Ref())
 	if !d.isBlocked {
-		p.DesiredState = plan.FingerprintOfData(d.produced)
-		p.Steps = []plan.Step{f.step(fills.FirstSource(cached.Ref()), s.target, d)}
+		p.DesiredState, p.Steps = plan.FingerprintOfData(d.produced), []plan.Step{plan.InSyncStep(from, cached.Ref())}
+	}
+	if !d.content.Equal(s.target.Content()) {
+		p.Steps = []plan.Step{{
+			Action: plan.Update, Source: from, Target: cached.Ref(), Why: plan.Because(plan.OutOfDate, "%s", d.why), Content: &d.content, Events: d.events,
+			Write: func(ctx context.Context) error { return f.write(ctx, s, d) },
+		}}
 	}
 	return nil
+}
+
+// zeros stands in for random bytes, so that a plan has values of the right shape, and no preview draws any.
+type zeros struct{}
+
+func (zeros) Read(buffer []byte) (int, error) {
+	clear(buffer)
+	return len(buffer), nil
+}
+
+// write carries the resourceVersion that was planned on, so of all who draw a value only one can store it.
+func (f *filler) write(ctx context.Context, s situation, d *decision) (err error) {
+	if d.isRandom {
+		d, err = decide(s, rand.Reader)
+		if err != nil {
+			return err
+		}
+		if d.isBlocked {
+			return fmt.Errorf("%w, since %s", plan.ErrRefused, d.findings[len(d.findings)-1].Message)
+		}
+	}
+	return f.writer.Update(ctx, s.target, d.content)
 }
 
 func (f *filler) readInputs(ctx context.Context, target *informers.Object, fill dialect.Fill, check source.Check) (source.Inputs, error) {
@@ -193,14 +226,4 @@ func (f *filler) readInputs(ctx context.Context, target *informers.Object, fill 
 		return source.Inputs{Refusals: []plan.Finding{subject.PastLimit(pastLimit)}}, nil
 	}
 	return source.Load(ctx, f.graph.Objects, subject, edges, check)
-}
-
-func (f *filler) step(from object.Ref, target *loaded.Object, d *decision) plan.Step {
-	if d.content.Equal(target.Content()) {
-		return plan.InSyncStep(from, target.Ref())
-	}
-	return plan.Step{
-		Action: plan.Update, Source: from, Target: target.Ref(), Why: plan.Because(plan.OutOfDate, "%s", d.why), Content: &d.content, Events: d.events,
-		Write: func(ctx context.Context) error { return f.writer.Update(ctx, target, d.content) },
-	}
 }

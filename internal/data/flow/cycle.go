@@ -74,6 +74,12 @@ func (g Graph) inputs(n node) []node {
 		for _, link := range fill.Links {
 			inputs = append(inputs, g.readBy(n, fill, link)...)
 		}
+		// A node for all the keys has these among them.
+		for _, key := range fill.Reads {
+			if n.key != dialect.AllKeys {
+				inputs = append(inputs, node{n.object, key})
+			}
+		}
 	}
 	return inputs
 }

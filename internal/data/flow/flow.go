@@ -32,7 +32,7 @@ func Of(caches *informers.Caches) Graph {
 		scope:           caches.Factory().Scope,
 		targetsBySource: slim.NewIndex(objects.Cache, "targetsBySource", sourcesOf),
 		targetsByNamespace: slim.NewIndex(objects.Cache, "targetsByNamespace", func(o *informers.Object) []object.Ref {
-			if len(sourcesOf(o)) == 0 && !o.Rules.HasOwnError(dialect.AnyScope) {
+			if (o.Rules.IsCopy() || len(o.Rules.Fills()) == 0) && !o.Rules.HasOwnError(dialect.AnyScope) {
 				return nil
 			}
 			return []object.Ref{object.NamespaceRef(o.Namespace)}

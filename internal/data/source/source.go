@@ -21,15 +21,15 @@ import (
 // ErrBlank is a TLS Secret without its certificate, as while one is being reissued.
 var ErrBlank = errors.New("its tls.crt is empty; fill it, or leave it out with a key filter")
 
-// ErrUnfilled is a pull target that has no data yet, or that was emptied.
-var ErrUnfilled = errors.New("it is a pull target, and has not been filled yet")
+// ErrUnfilled is a target that does not have all its data yet, or that was emptied.
+var ErrUnfilled = errors.New("it is itself a target, and has not been filled yet")
 
 // Export returns the data that passes the object's key filters.
 var Export = loaded.Memoize(func(o *loaded.Object) (object.Data, error) {
 	if err := o.Rules.Err(dialect.Exporting); err != nil {
 		return nil, err
 	}
-	if isUnfilled(o) {
+	if isUnfilled(o) || !o.Rules.IsBuilt(o.Content()) {
 		return nil, ErrUnfilled
 	}
 	// Filtering with a stand-in shows where the certificate would go, under any name.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/model/template"
 	"github.com/keyferry/keyferry/internal/watch/payload"
 )
 
@@ -39,6 +40,8 @@ const (
 	NothingSelected       Reason = "NothingSelected"
 	DeletionHeld          Reason = "DeletionHeld"
 	NamespaceUnavailable  Reason = "NamespaceUnavailable"
+	TemplateFailed        Reason = "TemplateFailed"
+	GeneratedValueLost    Reason = "GeneratedValueLost"
 	CAMissing             Reason = "CAMissing"
 	CAUnusable            Reason = "CAUnusable"
 	RolloutHeld           Reason = "RolloutHeld"
@@ -55,6 +58,7 @@ const (
 
 // The reasons of Normal Events.
 const (
+	Generated          Reason = "Generated"
 	CARotated          Reason = "CARotated"
 	CopiesDeleted      Reason = "CopiesDeleted"
 	PropagatedDataFrom Reason = "PropagatedDataFrom"
@@ -64,20 +68,21 @@ const (
 
 // The reasons that only notes have.
 const (
-	Expired     Reason = "Expired"
-	LaterWave   Reason = "LaterWave"
-	NotOrdered  Reason = "NotOrdered"
-	Wave        Reason = "Wave"
-	OldPodsLeft Reason = "OldPodsLeft"
-	Skipped     Reason = "Skipped"
-	Frozen      Reason = "Frozen"
-	Kept        Reason = "Kept"
-	KeyMissing  Reason = "KeyMissing"
-	NoEffect    Reason = "NoEffect"
-	WideConsent Reason = "WideConsent"
-	NotFollowed Reason = "NotFollowed"
-	Orphaned    Reason = "Orphaned"
-	Waiting     Reason = "Waiting"
+	UnescapedValue Reason = "UnescapedValue"
+	Expired        Reason = "Expired"
+	LaterWave      Reason = "LaterWave"
+	NotOrdered     Reason = "NotOrdered"
+	Wave           Reason = "Wave"
+	OldPodsLeft    Reason = "OldPodsLeft"
+	Skipped        Reason = "Skipped"
+	Frozen         Reason = "Frozen"
+	Kept           Reason = "Kept"
+	KeyMissing     Reason = "KeyMissing"
+	NoEffect       Reason = "NoEffect"
+	WideConsent    Reason = "WideConsent"
+	NotFollowed    Reason = "NotFollowed"
+	Orphaned       Reason = "Orphaned"
+	Waiting        Reason = "Waiting"
 )
 
 // maxMessage is in characters. An object can hold a quarter of a megabyte of bad annotations.
@@ -173,6 +178,15 @@ func (s Subject) TooLarge(err error) Finding {
 // Immutable returns the Warning for a target that cannot be filled.
 func (s Subject) Immutable() Finding {
 	return s.Warning(ImmutableTarget, "the object is immutable and cannot follow its source; create it again without immutable")
+}
+
+// Unescaped returns a note for each value that would break a URL if it had a sign such as "@".
+func (s Subject) Unescaped(t *template.Template) []Finding {
+	var notes []Finding
+	for _, reference := range t.Unescaped() {
+		notes = append(notes, s.Note(UnescapedValue, `%s is a URL's user name or password, which breaks at a sign such as "@" or "/"; add the filter |url`, reference))
+	}
+	return notes
 }
 
 // Diagnostics returns the findings for annotations that are valid and have no effect.

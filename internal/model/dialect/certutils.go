@@ -26,7 +26,7 @@ func readCertUtils(r *reader) {
 		r.addIneffective(key, "except on a Route")
 	}
 	for _, feature := range []struct{ suffix, instead string }{
-		{"generate-java-keystores", "cert-manager can write keystores"},
+		{"generate-java-keystores", "use " + keystoreKey},
 		{"generate-java-truststore", "use " + injectCAPKCS12Key},
 		{"generate-cert-info", "use openssl x509 -text"},
 		{"generate-cert-expiry-alert", "alert on keyferry_certificate_expiry_timestamp_seconds"},

@@ -33,6 +33,8 @@ const (
 	Restarting
 	// Issuing is giving a Service its certificate.
 	Issuing
+	// Building is filling a target from a template, a generator or a keystore.
+	Building
 
 	AnyScope = ^Scope(0)
 )

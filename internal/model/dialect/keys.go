@@ -26,6 +26,12 @@ const (
 	acceptFromKey          = nativePrefix + "accept-from"
 	pullFromKey            = nativePrefix + "pull-from"
 	pullKeysKey            = nativePrefix + "pull-keys"
+	templateKey            = nativePrefix + "template"
+	generateKey            = nativePrefix + "generate"
+	generationKey          = nativePrefix + "generation"
+	keystoreKey            = nativePrefix + "keystore-pkcs12"
+	keystorePasswordKey    = nativePrefix + "keystore-password-key"
+	pkcs12ProfileKey       = nativePrefix + "pkcs12-profile"
 	allowPullKey           = nativePrefix + "allow-pull"
 	allowInjectKey         = nativePrefix + "allow-inject"
 	grantPullKey           = nativePrefix + "grant-pull"
@@ -79,6 +85,12 @@ var (
 		acceptFromKey:          {Pushing, onNamespaces},
 		pullFromKey:            {Pulling, onSources},
 		pullKeysKey:            {Pulling, onSources},
+		templateKey:            {Building, onSources},
+		generateKey:            {Building, onSecrets},
+		generationKey:          {Building, onSecrets},
+		keystoreKey:            {Building, onSecrets},
+		keystorePasswordKey:    {Building, onSecrets},
+		pkcs12ProfileKey:       {Building | Injecting, onSources},
 		allowPullKey:           {Consenting, onSources},
 		allowInjectKey:         {Consenting, onSources},
 		grantPullKey:           {Granting, onNamespaces},

@@ -14,6 +14,10 @@ const (
 	maxSelectorLength = 4096
 	// maxCASources bounds the objects that one bundle depends on.
 	maxCASources = 100
+	// maxPullSources does the same for a pull or a template.
+	maxPullSources = 20
+	// maxGenerated is for the keys of one Secret.
+	maxGenerated = 100
 	// costlyRulesSize is the size from which matching many namespaces against the rules is heavy work.
 	costlyRulesSize = 4 << 10
 )
@@ -36,6 +40,10 @@ func sizeOf[T any](parsed T, text string) int {
 		return sizeOfSelector(value) + len(text)
 	case []CASource:
 		return sizeOfCASources(value)
+	case []Pull:
+		return caSourceSize*len(value) + 3*len(text)
+	case []Generated:
+		return valueSize*len(value) + len(text)
 	case []string:
 		return hostSize*len(value) + len(text)
 	}

@@ -34,6 +34,7 @@ func TestEachLimitTakesItsLargestInputAndRefusesTheNext(t *testing.T) {
 		"no name has":                                   {mittwaldTo, "(?i)[a-z]+", `(?i)[\x{100}-\x{10ffff}]`},
 		"the limit is 4096":                             {replicateToKey + "-selector", "a in (" + list(1000, "%d") + ")", "a in (" + list(1100, "%d") + ")"},
 		"sources, and the limit is 100":                 {"keyferry.io/inject-ca-from", list(100, "a/ca-%d"), list(101, "a/ca-%d")},
+		"sources, and the limit is 20":                  {pullFromKey, list(20, "a/s-%d"), list(21, "a/s-%d")},
 		"waves, and the limit is 10":                    {rolloutOrderKey, strings.Repeat("a;", 10), strings.Repeat("a;", 11)},
 		"the limit is 64 KiB":                           {replicateToKey, list(1000, "%d"+strings.Repeat("a", 50)), list(2000, "%d"+strings.Repeat("a", 50))},
 	} {
@@ -49,7 +50,7 @@ func TestRulesHoldNoMoreThanTheLimitOnTheirSize(t *testing.T) {
 		replikatorPrefix+"replicate-to", replikatorPrefix+"replicate-keys", kubedSync, sourceMark, labelsMark)
 	for _, value := range []string{
 		"a", list(10_000, "%d"), list(5000, "%dabcdefgh"), list(100, "%d*[a-z]*[a-z]*"), list(30, "[ab]+%d(c|d)"), "(.?){240}",
-		list(200, "a%d=b%d"), list(500, "k%d"), list(100, "a/ca-%d"), list(1000, "h%d.example.com"), list(20_000, "!%d"),
+		list(200, "a%d=b%d"), list(500, "k%d"), list(100, "a/ca-%d"), list(1000, "h%d.example.com"), list(20_000, "!%d"), "k: " + strings.Repeat("$(self.a|url)", 200),
 	} {
 		kept := make([]*Rules, 0, len(keys))
 		total := fixture.HeapGrowth(func() {

@@ -18,16 +18,19 @@ type Writer struct {
 	Scope Scope
 }
 
-// fillsBy has a row for each Writer of Secrets and ConfigMaps. A row returns nil if the object does not ask for it.
+// fillsBy has a row for each Writer of Secrets and ConfigMaps, each after those whose keys it may read. A row returns nil if the object does not ask for it.
 var fillsBy = []func(*Rules) *Fill{
 	(*Rules).fillByCopy,
 	(*Rules).fillByIssuing,
 	(*Rules).fillByPull,
+	(*Rules).fillByGenerating,
 	(*Rules).fillByInjection,
+	(*Rules).fillByTemplate,
+	(*Rules).fillByKeystore,
 }
 
 // Filling is the scopes of the Writers that an object can ask for.
-const Filling = Pulling | Injecting
+const Filling = Pulling | Injecting | Building
 
 // Fill is what one Writer puts into an object.
 type Fill struct {
@@ -35,6 +38,8 @@ type Fill struct {
 	// Keys are those that its annotations name. With none, it writes the keys that its sources have, less those that another Fill names.
 	Keys  []string
 	Links []Link
+	// Reads has the keys of the object itself that it is made from.
+	Reads []string
 }
 
 // AllKeys stands for every key of a source that the Writer can use.
@@ -43,6 +48,8 @@ const AllKeys = "*"
 // Link is one source of a Fill.
 type Link struct {
 	Source object.Ref
+	// Name is what a template calls the source.
+	Name string
 	// Key is the key that is read, or AllKeys.
 	Key string
 	// Filter is the target's own. It may be nil.
@@ -113,7 +120,7 @@ func (f Fill) NamesKeys() bool {
 	return len(f.Keys) > 0
 }
 
-// sharedKeys returns a problem for each key that two Writers name. It freezes the later one.
+// sharedKeys returns a problem for each key that two Writers name. It freezes both, but never the renewal of a certificate.
 func (fills Fills) sharedKeys() []problem {
 	var problems []problem
 	writers := map[string]Writer{}
@@ -121,7 +128,7 @@ func (fills Fills) sharedKeys() []problem {
 		for _, key := range fill.Keys {
 			if first, isTaken := writers[key]; isTaken && first != fill.Writer {
 				text := fmt.Sprintf("the %s and the %s both write the key %q; give the %[2]s another", first.Name, fill.Writer.Name, key)
-				problems = append(problems, problem{dialect: native, scope: fill.Writer.Scope, text: text})
+				problems = append(problems, problem{dialect: native, scope: (first.Scope | fill.Writer.Scope) &^ Issuing, text: text})
 				break
 			}
 			writers[key] = fill.Writer

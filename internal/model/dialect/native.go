@@ -23,6 +23,9 @@ func readNative(r *reader) {
 	readNativeConsent(r)
 	readNativeInjection(r)
 	readInjectionKeys(r)
+	readTemplate(r)
+	readGenerated(r)
+	readKeystore(r)
 }
 
 func readNativePush(r *reader) {
@@ -68,8 +71,9 @@ func parseAnnotationKeys(text string) (match.List, error) {
 }
 
 func readNativePull(r *reader) {
-	if source, ok := read(r, Pulling, pullFromKey, parsePath(r.self.Kind, r.self.Namespace)); ok {
-		r.addPull(Pull{Source: source, Merge: true})
+	pulls, _ := read(r, Pulling, pullFromKey, nonEmpty(r.parsePulls))
+	for _, pull := range pulls {
+		r.addPull(pull)
 	}
 	if keys, ok := read(r, Pulling, pullKeysKey, match.Keys); ok {
 		r.declared.PullKeys = &Filter{annotation: pullKeysKey, keys: keys}

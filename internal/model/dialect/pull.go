@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/model/template"
 )
 
 // Pull asks for another object's data.
@@ -17,6 +19,8 @@ type Pull struct {
 	// Merge lets the target keep its own keys.
 	Merge bool
 
+	// name is set for a source that only feeds the template.
+	name    string
 	dialect Name
 	// forInjection says that only certificates are taken.
 	forInjection bool
@@ -29,15 +33,65 @@ func (p Pull) writtenIn() Name { return p.dialect }
 // PullWriter takes the keys of another object as they are.
 var PullWriter = Writer{Name: "pull", Scope: Pulling}
 
+// fillByPull has one link for each source, however many dialects ask for it.
 func (r *Rules) fillByPull() *Fill {
-	pulls := r.Pulls()
-	if len(pulls) == 0 {
+	var links []Link
+	for _, pull := range r.Pulls() {
+		switch i := slices.IndexFunc(links, func(link Link) bool { return link.Source == pull.Source }); {
+		case pull.name != "":
+		case i >= 0:
+			links[i].Pulls = append(links[i].Pulls, pull)
+		// A dialect that names another source makes the object invalid.
+		case len(links) == 0 || pull.dialect == native:
+			links = append(links, Link{Source: pull.Source, Key: AllKeys, Filter: r.PullKeys, Pulls: []Pull{pull}})
+		}
+	}
+	if len(links) == 0 {
 		return nil
 	}
-	// Dialects that name different sources make the object invalid.
-	source := pulls[0].Source
-	pulls = slices.DeleteFunc(slices.Clone(pulls), func(p Pull) bool { return p.Source != source })
-	return &Fill{Writer: PullWriter, Links: []Link{{Source: source, Key: AllKeys, Filter: r.PullKeys, Pulls: pulls}}}
+	return &Fill{Writer: PullWriter, Links: links}
+}
+
+// parsePulls reads items of the form [name=][configmap:][namespace/]object.
+func (r *reader) parsePulls(text string) ([]Pull, error) {
+	items := match.Items(match.Tighten(text, "/", "=", ":"))
+	if len(items) > maxPullSources {
+		return nil, fmt.Errorf("has %d sources, and the limit is %d; merge some in a target of their own", len(items), maxPullSources)
+	}
+	var pulls []Pull
+	for _, item := range items {
+		pull, err := r.parsePull(item)
+		if err != nil {
+			return nil, err
+		}
+		if pull.name != "" && slices.ContainsFunc(pulls, func(other Pull) bool { return other.name == pull.name }) {
+			return nil, fmt.Errorf("has the name %q twice; give each source its own", pull.name)
+		}
+		pulls = append(pulls, pull)
+	}
+	return pulls, nil
+}
+
+func (r *reader) parsePull(item string) (pull Pull, err error) {
+	pull.Merge = true
+	if name, rest, isNamed := strings.Cut(item, "="); isNamed {
+		if !template.IsName(name) || name == template.Self {
+			return pull, fmt.Errorf("gives a source the name %.80q; use letters, digits, '-' and '_', and not %s", name, template.Self)
+		}
+		pull.name, item = strings.Clone(name), rest
+	}
+	kind := r.self.Kind
+	if strings.Contains(item, ":") {
+		kind, item, err = cutKind(item, "namespace/name")
+	}
+	switch {
+	case err != nil:
+		return pull, err
+	case kind == object.Secret && r.self.Kind == object.ConfigMap:
+		return pull, errors.New("names a Secret, whose data never goes into a ConfigMap; make the target a Secret")
+	}
+	pull.Source, err = parsePath(kind, r.self.Namespace)(item)
+	return pull, err
 }
 
 // ConsentFor returns the annotations with which the source, or a grant, would allow the target this pull.

@@ -26,7 +26,9 @@ type declarations struct {
 	PullKeys  *Filter
 	injection *declaredInjection
 	issued    *Issued
-	KongCA    bool
+	// parts is nil unless the object asks for a template, generated values or a keystore.
+	parts  *Parts
+	KongCA bool
 	// KongCAID is the id in the data of such a Secret. It is empty unless it is a UUID, because any other value must not be shown.
 	KongCAID string
 	KongSNIs []string
@@ -125,7 +127,7 @@ func (r *Rules) DisabledPushes() []Push {
 	return slices.DeleteFunc(slices.Clone(r.pushes), func(push Push) bool { return r.diagnostics.enabled.Has(push.Dialect) })
 }
 
-// Pulls returns the pulls that are in effect, in order of precedence. Unless Err says otherwise, they name one source.
+// Pulls returns the pulls that are in effect, in order of precedence.
 func (r *Rules) Pulls() []Pull {
 	return inEffect(r, r.pulls)
 }
@@ -172,10 +174,10 @@ func (r *Rules) HasConsents() bool {
 	return len(onlyEnabled(r.diagnostics.enabled, r.consents)) > 0
 }
 
-// AsksToBeFilled narrows HasRules to a pull or an injection. An optional one does not count, since it may never take effect.
+// AsksToBeFilled narrows HasRules to the Writers of the object's own data. An optional injection does not count, since it may never take effect.
 func (r *Rules) AsksToBeFilled() bool {
 	injection := r.injection.in(r.diagnostics.enabled)
-	return len(onlyEnabled(r.diagnostics.enabled, r.pulls)) > 0 || injection != nil && !injection.Optional
+	return len(onlyEnabled(r.diagnostics.enabled, r.pulls)) > 0 || r.parts != nil || injection != nil && !injection.Optional
 }
 
 // HasIgnoredRules reports whether the object is a copy with rules, valid or not, that a copy cannot have.
@@ -236,7 +238,7 @@ func (r *Rules) contradictions(hasReplicateTo bool) []problem {
 		problems = append(problems, problem{dialect: native, scope: Pushing, text: replicateToKey + " " + match.ErrOnlyExclusions.Error()})
 	}
 	pulls := onlyEnabled(r.diagnostics.enabled, r.pulls)
-	if i := slices.IndexFunc(pulls, func(p Pull) bool { return p.Source != pulls[0].Source }); i >= 0 {
+	if i := slices.IndexFunc(pulls, func(p Pull) bool { return p.Source != pulls[0].Source }); i >= 0 && pulls[len(pulls)-1].dialect != native {
 		text := fmt.Sprintf("the annotations ask for two sources, %s and %s; remove one", pulls[0].Source.Path(), pulls[i].Source.Path())
 		problems = append(problems, problem{dialect: native, scope: Pulling, text: text})
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"unicode/utf8"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
@@ -76,6 +77,16 @@ func (d Data) With(other Data) Data {
 	maps.Copy(merged, d)
 	maps.Copy(merged, other)
 	return merged
+}
+
+// For returns the data as an object of that kind holds it. A Secret has no binaryData, and a ConfigMap must have there all that is not UTF-8.
+func (d Data) For(kind Kind) Data {
+	fitted := make(Data, len(d))
+	for key, value := range d {
+		value.Binary = kind == ConfigMap && (value.Binary || !utf8.ValidString(value.Reveal()))
+		fitted[key] = value
+	}
+	return fitted
 }
 
 // WithTLSKeys adds, as empty values, the keys that a TLS Secret must have.

@@ -21,7 +21,7 @@ var javaExtensions = []string{".jks", ".p12", ".pfx"}
 func produceBundle(r fill.Request) (fill.Result, error) {
 	injection := r.Target.Rules.Injection()
 	offered := bundle.Build(r.Target.Ref(), r.Inputs, injection.Overlap)
-	next := offered.Replacing(r.Previous[injection.Key], r.Now)
+	next := offered.Replacing(r.Recalled.Data[injection.Key], r.Now)
 	result := fill.Result{
 		Data:      object.Data{injection.Key: next.PEM},
 		Name:      "the bundle",
@@ -46,9 +46,9 @@ func produceBundle(r fill.Request) (fill.Result, error) {
 		}
 		readable = append(readable, certificate)
 	}
-	store, err := readable.Truststore()
+	store, err := readable.Truststore(injection.TruststoreProfile)
 	value := object.NewValue(store)
-	value.Binary = r.Target.Ref().Kind == object.ConfigMap
+	value.Binary = true
 	result.Data[injection.TruststoreKey] = value
 	return result, err
 }

@@ -2,6 +2,8 @@
 package injection
 
 import (
+	"context"
+
 	"github.com/keyferry/keyferry/internal/data/bundle"
 	"github.com/keyferry/keyferry/internal/data/fill"
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -31,7 +33,7 @@ func (m overlapMemory) Saw(target *loaded.Object) {
 	}
 }
 
-func (m overlapMemory) Recall(target *loaded.Object) object.Data {
+func (m overlapMemory) Recall(_ context.Context, target *loaded.Object) (fill.Recalled, error) {
 	key := target.Rules.Injection().Key
-	return object.Data{key: m.OrLast(target.Ref(), target.Data[key])}
+	return fill.Recalled{Data: object.Data{key: m.OrLast(target.Ref(), target.Data[key])}}, nil
 }

@@ -14,16 +14,12 @@ import (
 	"github.com/keyferry/keyferry/internal/watch/loaded"
 )
 
-// pull takes the keys of another object as they are.
-var pull = fill.Producer{Writer: dialect.PullWriter, Check: checkPull, Produce: producePull}
+// pull takes the keys of other objects as they are.
+var pull = fill.Producer{Writer: dialect.PullWriter, Check: checkExport, Produce: producePull}
 
-func checkPull(target plan.Subject, input source.Input) *plan.Finding {
-	exported, err := source.Export(input.Object)
-	if err != nil {
+func checkExport(target plan.Subject, input source.Input) *plan.Finding {
+	if _, err := source.Export(input.Object); err != nil {
 		return new(target.Warning(plan.SourceUnusable, "the data stays as it is until %s is fixed: %v", input.Source, err).AsNote(errors.Is(err, source.ErrUnfilled)))
-	}
-	if _, err := filtered(exported, input.Filter); err != nil {
-		return new(target.Invalid(err))
 	}
 	return nil
 }
@@ -39,28 +35,46 @@ func filtered(data object.Data, filter *dialect.Filter) (object.Data, error) {
 }
 
 func producePull(r fill.Request) (fill.Result, error) {
-	input, target := r.Inputs[0], plan.About(r.Target)
-	exported, _ := source.Export(input.Object)
-	data, _ := filtered(exported, input.Filter)
-	result := fill.Result{
-		Data: source.KeepBundle(input.Object, input.Filter, data, r.Previous),
-		Name: "the data of " + input.Source.String(),
-		Why:  "the target's data differs from the source's",
-		Events: []plan.Event{
-			target.Event(plan.NormalEvent, plan.PropagatedDataFrom, "Filled from %s", input.Source),
-			plan.About(input.Object).Event(plan.NormalEvent, plan.PropagatedDataTo, "Filled %s", target.Ref),
-		},
+	target, filter := plan.About(r.Target), r.Inputs[0].Filter
+	merged, conflict := merge(r.Inputs, filter)
+	if conflict != nil {
+		return fill.Result{Refusal: new(target.Warning(plan.KeyConflict, "the data stays as it is, since %v", conflict))}, nil
 	}
-	if input.Filter != nil {
-		if missing := input.Filter.DescribeMissing(exported); missing != "" {
+	data, mistake := filtered(merged, filter)
+	if mistake != nil {
+		return fill.Result{Refusal: new(target.Invalid(mistake))}, nil
+	}
+	result := fill.Result{
+		Name: "the data of " + r.Inputs[0].Source.String(), Why: "the target's data differs from the source's",
+		Events: propagated(target, r.Inputs), PairFrom: r.Inputs[0].Object,
+	}
+	for _, input := range r.Inputs {
+		data = source.KeepBundle(input.Object, filter, data, r.Previous)
+		if exported, _ := source.Export(input.Object); !exported[corev1.TLSCertKey].Empty() {
+			result.PairFrom = input.Object
+		}
+	}
+	result.Data = data
+	if filter != nil {
+		if missing := filter.DescribeMissing(merged); missing != "" {
 			result.Findings = append(result.Findings, target.Note(plan.KeyMissing, "%s", missing))
 		}
 	}
-	if sourceType := input.Object.Type; losesType(r.Target, sourceType) && result.Data.Fits(sourceType) == nil {
+	if sourceType := r.Inputs[0].Object.Type; losesType(r.Target, sourceType) && data.Fits(sourceType) == nil {
 		result.Findings = append(result.Findings, target.Note(plan.TypeMismatch,
 			"the target is Opaque, so whatever needs a Secret of type %s cannot use it; create it again with that type, or push it on with keyferry.io/replicate-type", sourceType))
 	}
 	return result, nil
+}
+
+// propagated returns the Events by which both sides learn that data has moved.
+func propagated(target plan.Subject, inputs []source.Input) []plan.Event {
+	var events []plan.Event
+	for _, input := range inputs {
+		events = append(events, target.Event(plan.NormalEvent, plan.PropagatedDataFrom, "Filled from %s", input.Source),
+			plan.About(input.Object).Event(plan.NormalEvent, plan.PropagatedDataTo, "Filled %s", target.Ref))
+	}
+	return events
 }
 
 func losesType(target *loaded.Object, sourceType corev1.SecretType) bool {

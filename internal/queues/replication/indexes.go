@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/data/flow"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -101,12 +102,7 @@ func newIndexes(objects informers.Cache[*informers.Object], mayPush match.List) 
 			}
 			return names
 		}),
-		copiesBySource: slim.NewIndex(objects, "copiesBySource", func(o *informers.Object) []object.Ref {
-			if o.Rules.Copy == nil {
-				return nil
-			}
-			return []object.Ref{o.Rules.Copy.Source}
-		}),
+		copiesBySource: flow.Copies(objects),
 		unadoptedByName: slim.NewIndex(objects, "unadoptedByName", func(o *informers.Object) []copyName {
 			if o.Rules.Copy != nil || !o.Rules.IsCopy() {
 				return nil

@@ -3,11 +3,10 @@ package replication
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
+	"github.com/keyferry/keyferry/internal/data/flow"
 	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/loaded"
 )
@@ -103,7 +102,10 @@ func (r *replicator) survey(ctx context.Context, o *loaded.Object, known rollout
 	if err := r.surveyRestarts(ctx, o.Ref(), waves); err != nil {
 		return nil, err
 	}
-	r.surveyUnknown(o, waves)
+	for _, name := range flow.UnknownFor(o.Cached(), r.scope) {
+		w := &waves[order.Of(name, nil)]
+		w.unknown = append(w.unknown, object.NamespaceRef(name))
+	}
 	if latest := r.objects.Get(o.Ref()); latest == nil || latest.ResourceVersion != version || r.scope.CountUnknown() != unknownBefore {
 		return nil, fmt.Errorf("%w: %s or its namespaces have changed", plan.ErrOutdated, o.Ref())
 	}
@@ -122,16 +124,4 @@ func (r *replicator) surveyRestarts(ctx context.Context, source object.Ref, wave
 		}
 	}
 	return nil
-}
-
-func (r *replicator) surveyUnknown(o *loaded.Object, waves []wave) {
-	if r.scope == nil {
-		return
-	}
-	for _, name := range r.scope.Names() {
-		if r.scope.Unknown(name) != nil && slices.ContainsFunc(o.Rules.Pushes(), func(push dialect.Push) bool { return push.Selects(name, nil) }) {
-			w := &waves[o.Rules.Waves.Of(name, nil)]
-			w.unknown = append(w.unknown, object.NamespaceRef(name))
-		}
-	}
 }

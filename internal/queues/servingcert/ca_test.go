@@ -201,11 +201,16 @@ func TestNothingLetsTheKeyOutOrTakesItsPlace(t *testing.T) {
 		t.Log("The key is in tls.crt too, as in a combined file.")
 		c.Create(caSecret.Holding(Map{"tls.crt": root.PEM + root.KeyPEM, "tls.key": root.KeyPEM}))
 		c.EditNamespace(caSecret.Namespace, func(n *corev1.Namespace) { n.Annotations = Map{"keyferry.io/grant-pull": "*=*"} })
-		thieves := []Object{Secret("a/pulling", nil, "keyferry.io/pull-from", caSecret.Path()), Secret("a/injecting", nil, "keyferry.io/inject-ca-from", caSecret.Path()+"#*")}
+		thieves := []Object{
+			Secret("a/pulling", nil, "keyferry.io/pull-from", caSecret.Path()), Secret("a/injecting", nil, "keyferry.io/inject-ca-from", caSecret.Path()+"#*"),
+			Secret("a/building", nil, "keyferry.io/pull-from", "ca="+caSecret.Path(), "keyferry.io/template", "k: $(ca.tls.key)"),
+		}
 		c.Create(thieves...)
 		route := c.Route(caSecret.Namespace+"/web", Map{"termination": "edge"}, "keyferry.io/tls-from", caSecret.Name)
 		c.Annotate(caSecret, "keyferry.io/replicate-to", "b", "keyferry.io/allow-pull", "*")
+		c.Annotate(caSecret, "keyferry.io/template", "stolen: $(self.tls.key)", "keyferry.io/keystore-pkcs12", "stolen.p12")
 		c.ExpectWarning(caSecret, "InvalidAnnotation", "service CA")
+		Equal(t, "keys of the CA", len(c.Get(caSecret).Data), 2)
 		for _, thief := range thieves {
 			c.ExpectData(thief, nil)
 		}
