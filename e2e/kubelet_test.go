@@ -61,13 +61,14 @@ func (e *env) startKubelet() *kubelet {
 
 // usedBy returns the one object that the pod's container has in its environment, or as a volume.
 func usedBy(pod *corev1.Pod) Object {
-	for _, from := range pod.Spec.Containers[0].EnvFrom {
-		if from.SecretRef == nil {
-			return Named("ConfigMap", pod.Namespace+"/"+from.ConfigMapRef.Name)
-		}
-		return Named("Secret", pod.Namespace+"/"+from.SecretRef.Name)
+	switch from := pod.Spec.Containers[0].EnvFrom; {
+	case len(from) == 0:
+		return Named("Secret", pod.Namespace+"/"+pod.Spec.Volumes[0].Secret.SecretName)
+	case from[0].SecretRef == nil:
+		return Named("ConfigMap", pod.Namespace+"/"+from[0].ConfigMapRef.Name)
+	default:
+		return Named("Secret", pod.Namespace+"/"+from[0].SecretRef.Name)
 	}
-	return Named("Secret", pod.Namespace+"/"+pod.Spec.Volumes[0].Secret.SecretName)
 }
 
 // awaitData waits for the object, as a container does.

@@ -79,10 +79,12 @@ func TestWebhookIsSetUpByTwoAnnotations(t *testing.T) {
 	t.Log("No admission fails during a rotation.")
 	ctx, stopTrying := context.WithCancel(t.Context())
 	expectNoFailure := e.keepTrying(func(inner context.Context) error {
-		if ctx.Err() != nil {
+		select {
+		case <-ctx.Done():
 			return nil
+		default:
+			return admit(inner)
 		}
-		return admit(inner)
 	})
 	e.rotateCA(0, "--yes")
 	e.ExpectCABundles(target, slices.Repeat([]string{e.Get(serviceCA).Data["tls.crt"]}, 2)...)

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -67,7 +68,7 @@ func (o *statusOptions) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	functions := append(p.functions, restart.NewAdvice(p.env, o.policy.runs(restart.Queue)))
+	functions := append(slices.Clone(p.functions), restart.NewAdvice(p.env, o.policy.runs(restart.Queue)))
 	if !o.policy.runs(servingcert.Queue) {
 		functions = append(functions, servingcert.NewAdvice(p.env))
 	}

@@ -20,11 +20,12 @@ func (e *Explanation) WriteText(w io.Writer) error {
 	if !e.Exists {
 		sections = append(sections, fmt.Sprintf("%s does not exist.\n", e.Object))
 	}
-	if e.Answer != nil {
+	switch {
+	case e.Answer != nil:
 		sections = append(sections, e.answerText())
-	} else if len(e.From) == 0 && !e.Object.HoldsData() {
+	case len(e.From) == 0 && !e.Object.HoldsData():
 		sections = append(sections, fmt.Sprintf("%s gets nothing from keyferry: it asks for nothing, or the queue for its kind is off.\n", e.Object))
-	} else if len(e.From)+len(e.To) == 0 {
+	case len(e.From)+len(e.To) == 0:
 		sections = append(sections, fmt.Sprintf("%s has no source and no target.\n", e.Object))
 	}
 	if len(e.From) > 0 {

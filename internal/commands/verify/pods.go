@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/pager"
-	"k8s.io/client-go/util/workqueue"
+	kubeworkqueue "k8s.io/client-go/util/workqueue"
 
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/match"
@@ -32,7 +32,7 @@ const (
 func (v Verifier) verifyPods(ctx context.Context, c chain) ([]Item, error) {
 	namespaces := slices.Collect(maps.Keys(c.inNamespace))
 	items, errs := make([][]Item, len(namespaces)), make([]error, len(namespaces))
-	workqueue.ParallelizeUntil(ctx, podReaders, len(namespaces), func(i int) {
+	kubeworkqueue.ParallelizeUntil(ctx, podReaders, len(namespaces), func(i int) {
 		items[i], errs[i] = v.verifyPodsIn(ctx, namespaces[i], c.inNamespace[namespaces[i]])
 	})
 	return slices.Concat(items...), cmp.Or(ctx.Err(), cmp.Or(errs...))

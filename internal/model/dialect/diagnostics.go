@@ -92,6 +92,11 @@ func (d *Diagnostics) Err(scope Scope) error {
 	return errors.New(strings.ReplaceAll(strings.Join(texts, "; "), "?; ", "? "))
 }
 
+// Freezes reports whether Err would return a problem.
+func (d *Diagnostics) Freezes(scope Scope) bool {
+	return d.Err(scope) != nil
+}
+
 // HasOwnError reports whether an annotation that belongs to the scope is invalid.
 // The queue for that scope reports the problem, even if the object has no valid rule for it.
 func (d *Diagnostics) HasOwnError(scope Scope) bool {

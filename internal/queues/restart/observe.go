@@ -47,10 +47,13 @@ type followed struct {
 var errFollowsTooMuch = fmt.Errorf("it uses or follows more than %d Secrets and ConfigMaps, or single keys whose names have more than %d KiB together, which are the limits",
 	dialect.MaxFollowed, workload.MaxKeysSize>>10)
 
+func (s situation) canCompare() bool {
+	return s.pastLimit == nil && s.key != signingKey{}
+}
+
 func (r *restarter) observe(ctx context.Context, known record) (situation, error) {
 	s, w := situation{Config: r.Config, record: known, now: time.Now(), key: r.key()}, known.workload
-	isInvalid := w.Rules.Err(dialect.Restarting) != nil
-	if !w.Rules.IsOn() || isInvalid {
+	if !w.Rules.IsOn() || w.Rules.Freezes(dialect.Restarting) {
 		return s, nil
 	}
 	s.followed = r.findFollowed(w, known.marks.UsedData)
@@ -62,8 +65,7 @@ func (r *restarter) observe(ctx context.Context, known record) (situation, error
 			s.pastLimit = fmt.Errorf("it uses %s, and %w", f.object.Ref(), payload.ErrTooManyFields)
 		}
 	}
-	isPastLimit := s.pastLimit != nil
-	if isPastLimit || s.key == (signingKey{}) {
+	if !s.canCompare() {
 		return s, nil
 	}
 	for i := range s.followed {
