@@ -184,7 +184,7 @@ func (r *runner) carryOut(ctx context.Context, key plan.CompactKey, p plan.Plan,
 			}
 			continue
 		}
-		r.recentWrites.Wrote(key, p.TargetVersion)
+		r.recentWrites.Wrote(key, p.TargetVersion, step.Action)
 		r.contention.Reached(key, p.DesiredState, true)
 		r.reporter.Wrote(ctx, p.EventSubject, step)
 	}

@@ -1,6 +1,7 @@
 package pacing
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -17,8 +18,9 @@ type RecentWrites struct {
 }
 
 type write struct {
-	replacedVersion string
-	at              time.Time
+	// staleVersions are those that the cache may show before the result.
+	staleVersions []string
+	at            time.Time
 }
 
 // NewRecentWrites returns a RecentWrites that knows of none.
@@ -26,14 +28,19 @@ func NewRecentWrites() *RecentWrites {
 	return &RecentWrites{writes: map[plan.CompactKey]write{}}
 }
 
-// Wrote records that a write has replaced that version of the target.
-func (r *RecentWrites) Wrote(key plan.CompactKey, version *string) {
+// Wrote records a write to that version of the target.
+func (r *RecentWrites) Wrote(key plan.CompactKey, version *string, action plan.Action) {
 	if version == nil {
 		return
 	}
+	stale := []string{*version}
+	// The cache shows the deletion first.
+	if action == plan.Replace {
+		stale = append(stale, "")
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.writes[key] = write{replacedVersion: *version, at: time.Now()}
+	r.writes[key] = write{staleVersions: stale, at: time.Now()}
 }
 
 // Observe forgets a write that the cache has caught up with. Until then it returns how long the next write must wait.
@@ -42,7 +49,7 @@ func (r *RecentWrites) Observe(key plan.CompactKey, version *string) time.Durati
 	defer r.mu.Unlock()
 	last, found := r.writes[key]
 	left := time.Until(last.at.Add(cacheTimeout))
-	if found && version != nil && *version == last.replacedVersion && left > 0 {
+	if found && version != nil && slices.Contains(last.staleVersions, *version) && left > 0 {
 		return left
 	}
 	delete(r.writes, key)

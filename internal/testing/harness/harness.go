@@ -285,6 +285,10 @@ func (h *Harness) Refuse(verb, resource string, refusal func(clienttesting.Actio
 		err := refusal(action)
 		return err != nil, nil, err
 	}
-	h.Fake.PrependReactor(verb, resource, reaction)
-	h.FakeDynamic.PrependReactor(verb, resource, reaction)
+	for _, client := range []*clienttesting.Fake{&h.Fake.Fake, &h.FakeDynamic.Fake} {
+		// keyferry may be running.
+		client.Lock()
+		client.PrependReactor(verb, resource, reaction)
+		client.Unlock()
+	}
 }
