@@ -111,6 +111,7 @@ fuzz: ## Fuzz the annotation parsers, templates, the reading of files and the PE
 	$(FUZZ) -fuzz=FuzzParse ./internal/model/dialect
 	$(FUZZ) -fuzz=FuzzTemplate ./internal/model/template
 	$(FUZZ) -fuzz=FuzzErrors ./internal/commands/manifest
+	$(FUZZ) -fuzz=FuzzAnyFile ./internal/commands/lint
 	$(FUZZ) -fuzz=FuzzPEM ./internal/data/certs
 
 bench: build ## Measure speed and memory against a bare client (Linux, over an hour)

@@ -235,3 +235,21 @@ func TestHelmRecipeForASessionKey(t *testing.T) {
 	e.Must(err)
 	e.ExpectWarning(Named("Secret", "helm3/shop-session"), "GeneratedValueLost")
 }
+
+func TestHelmDoesWhatThePreviewSays(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	reader := e.reader("secrets,configmaps,namespaces")
+	e.start()
+	for name, program := range map[string]func(context.Context, ...string) (string, error){"helm3": e.Helm3, "helm4": e.Helm} {
+		e.takeThroughEdits(name, func(namespace, text string) []string {
+			folder := t.TempDir()
+			e.Must(os.CopyFS(folder, fstest.MapFS{"Chart.yaml": {Data: []byte("{apiVersion: v2, name: app, version: 1.0.0}")}, "templates/all.yaml": {Data: []byte(text)}}))
+			rendered, err := program(t.Context(), "template", "app", folder, "--namespace="+namespace)
+			e.Must(err)
+			return e.deployAsPreviewed(reader, rendered, func(string) {
+				_, err := program(t.Context(), "upgrade", "--install", "app", folder, "--namespace="+namespace)
+				e.Must(err)
+			}, "--namespace="+namespace)
+		}, false)
+	}
+}

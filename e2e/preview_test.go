@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -63,9 +64,19 @@ func (p preview) requests() []string {
 // applyAsPreviewed holds the daemon's writes after kubectl apply to those that status -f has predicted, and returns these.
 func (e *env) applyAsPreviewed(reader cluster.Access, text string, applyArgs []string, args ...string) []string {
 	e.T.Helper()
+	return e.deployAsPreviewed(reader, text, func(file string) { e.kubectl(append([]string{"apply", "-f", file}, applyArgs...)...) }, args...)
+}
+
+// deployAsPreviewed is applyAsPreviewed for any tool.
+func (e *env) deployAsPreviewed(reader cluster.Access, text string, deploy func(file string), args ...string) []string {
+	e.T.Helper()
 	file, before := e.manifestFile(text), len(e.writes())
-	predicted := e.previewFile(reader, file, args...).requests()
-	e.kubectl(append([]string{"apply", "-f", file}, applyArgs...)...)
+	preview := e.previewFile(reader, file, args...)
+	for _, item := range preview.Items {
+		Lacks(e.T, item.Reason, "UnknownMerge")
+	}
+	predicted := preview.requests()
+	deploy(file)
 	asPredicted := func() error {
 		return Differ("writes after applying\n"+text, sets.List(sets.New(e.writes()[before:]...)), predicted)
 	}
@@ -140,7 +151,13 @@ func TestPreviewOfFiles(t *testing.T) {
 	mistyped := e.manifestFile(origin(two) + strings.Replace(relay, "team-*", "team-.*", 1))
 	Contains(t, e.status(reader, 1, "-f", mistyped), "blocked  Secret platform/relay ("+mistyped+":18)", `did you mean "team-*"?`, "update   Secret db/origin -> Secret platform/relay")
 	Contains(t, e.status(reader, 2, "-f", e.manifestFile(secret("db/s", "a: b", "data: {k: "+canary+"}"))), "app.yaml:9: the value is not base64")
-	Contains(t, e.status(reader, 2, "-f", e.manifestFile(secret("absent/s", "a: b", ""))), "app.yaml:6: namespace absent does not exist")
+
+	t.Log("A namespace that does not exist is about to be created, also beside another in -n.")
+	elsewhere := e.manifestFile(secret("team-new/s", "a: b", ""))
+	Contains(t, e.status(reader, 0, "-n", "db", "-f", elsewhere), "Namespace team-new   created", "create   Secret platform/relay -> Secret team-new/relay")
+	e.status(reader, 0, "-f", elsewhere, "--fail-on=delete")
+	e.status(reader, 1, "-f", elsewhere, "--fail-on=Create, delete")
+	Contains(t, e.status(reader, 2, "-f", elsewhere, "--fail-on=remove"), `"remove" is no outcome`)
 
 	t.Log("A correction shows what it resolves.")
 	Contains(t, e.status(reader, 0, "-f", e.manifestFile(secret("db/unrelated", to+": team-a", ""))),
@@ -159,4 +176,128 @@ func TestPreviewOfFiles(t *testing.T) {
 	e.Must(err)
 	Contains(t, e.status(reader, 0, "-f", e.manifestFile(secret("platform/tls", to+": team-a", "stringData: "+string(pair)))),
 		"update   Secret team-a/tls -> Route team-a/web", "blocked  Route team-a/web")
+}
+
+// tool deploys the text of a file to a namespace, and returns the writes that were predicted and made.
+type tool func(namespace, text string) []string
+
+// takeThroughEdits has a tool deploy one edit after another, while others write to the same objects.
+// Only a tool that sends stringData as data removes a key that leaves it.
+func (e *env) takeThroughEdits(name string, deploy tool, removesPlainKeys bool) {
+	e.T.Helper()
+	e.T.Log(name)
+	a, b := name+"-a", name+"-b"
+	e.Namespaces(name)
+	namespaces := fmt.Sprintf("---\n{apiVersion: v1, kind: Namespace, metadata: {name: %s}}\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: %s}}\n", a, b)
+	expect := func(annotations, data string, want ...string) {
+		e.T.Helper()
+		text := fmt.Sprintf("%s---\n{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: %s, %s}, %s}\n", namespaces, name, annotations, data)
+		Equal(e.T, name+": writes for\n"+text, deploy(name, text), append([]string{}, want...))
+	}
+	copyIn := func(verb, namespace string) string { return verb + " secrets " + namespace + "/s" }
+	toA := "annotations: {" + to + ": " + a + "}"
+	const both = "data: {k: eA==, other: eA==}, stringData: {plain: text}"
+	expect(toA, both, copyIn("create", a))
+
+	// Someone else labels a Namespace, by which it gets another source's copy, and adds a key.
+	e.Create(Secret(name+"/selecting", one, "keyferry.io/replicate-to-selector", "for="+name))
+	labelled := fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {for: %s, a: a, b: b, c: c, d: d, e: e, f: f, g: g, h: h, i: i, j: j, k: k, l: l}}}", b, name)
+	e.kubectl("apply", "--server-side", "--field-manager=labeller", "-f", e.manifestFile(labelled))
+	e.kubectl("patch", "secret/s", "--namespace="+name, `--patch={"stringData":{"theirs":"text"}}`)
+	e.ExpectData(Named("Secret", b+"/selecting"), one)
+	e.ExpectData(Named("Secret", a+"/s"), Map{"k": "x", "other": "x", "plain": "text", "theirs": "text"})
+	e.settle()
+	expect(toA, both)
+
+	expect(toA, "data: {k: eA==}, stringData: {plain: text}", copyIn("update", a))
+	if removesPlainKeys {
+		expect(toA, "data: {k: eA==}", copyIn("update", a))
+	} else {
+		expect(toA, "data: {k: eA==}")
+	}
+	expect("annotations: {"+to+": "+b+"}", "data: {k: eA==}", copyIn("create", b), copyIn("delete", a))
+	expect("", "data: {k: eA==}", copyIn("delete", b))
+	e.ExpectData(Named("Secret", b+"/selecting"), one)
+}
+
+// kubectl stands in for Flux, with its field manager, its labels and its way with stringData.
+func TestPreviewMatchesKubectlAndFlux(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	reader := e.reader("secrets,configmaps,namespaces")
+	e.start()
+	for name, args := range map[string][]string{"client": nil, "server": {"--server-side"}} {
+		e.takeThroughEdits(name, func(_, text string) []string { return e.applyAsPreviewed(reader, text, args) }, false)
+	}
+	e.Create(Secret("default/by-flux", one, "keyferry.io/replicate-to-selector", "kustomize.toolkit.fluxcd.io/name=apps"))
+	asFlux := strings.NewReplacer("metadata: {", "metadata: {labels: {kustomize.toolkit.fluxcd.io/name: apps}, ", "}, stringData: {plain: text}", ", plain: dGV4dA==}")
+	apply := func(text string) {
+		e.kubectl("apply", "--server-side", "--force-conflicts", "--field-manager=kustomize-controller", "-f", e.manifestFile(asFlux.Replace(text)))
+	}
+	// A preview cannot know who will apply an object for the first time.
+	for _, name := range []string{"flux-a", "flux-b"} {
+		apply("{apiVersion: v1, kind: Namespace, metadata: {name: " + name + "}}")
+		e.ExpectData(Named("Secret", name+"/by-flux"), one)
+	}
+	e.settle()
+	e.takeThroughEdits("flux", func(_, text string) []string { return e.deployAsPreviewed(reader, text, func(string) { apply(text) }) }, true)
+}
+
+func TestPreviewOfEveryKind(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	e.Must(e.InstallRoutes(t.Context()))
+	e.kubectl("apply", "-f", "manifests/serviceaccount/", "-f", "manifests/cabundle/", "-f", "manifests/restart/", "-f", "manifests/servingcert/")
+	e.Namespaces("app", "team-a")
+	e.Create(RegistrySecret("app/registry"), Secret("app/tls", certtest.NewCA().TLSData(), allowInject, "/*"))
+	flags := []string{"--controllers=*,cabundle,restart,servingcert", "--attach-pull-secrets=app/registry", "--attach-to=", "--create-ca", "--ca-namespace=app", "--leader-election-namespace=" + cluster.Namespace}
+	e.start(flags...)
+	e.settle()
+	files := string(e.read("e2e/testdata/every-kind.yaml"))
+	status := func(wantCode int, text string) string {
+		t.Helper()
+		return e.status(e.Admin, wantCode, append(flags, "-n", "app", "-f", e.manifestFile(text))...)
+	}
+
+	t.Log("A typo on each kind is an error with its line, whether or not its queue is on.")
+	mistyped := strings.ReplaceAll(files, "keyferry.io/", "keyferry.io/x")
+	Contains(t, status(1, mistyped), "Total: 7 blocked", "blocked  Deployment app/web (", "app.yaml:6)", "blocked  Secret app/wildcard (")
+	Contains(t, e.status(e.Admin, 1, "--dialects=default", "-n", "app", "-f", e.manifestFile(mistyped)), "Total: 7 blocked")
+
+	t.Log("Each kind has its preview.")
+	Contains(t, status(0, files), "-> ServiceAccount app/web", "-> Secret app/web-tls", "-> Route app/web", "-> ValidatingWebhookConfiguration web",
+		"create   Secret app/wildcard -> Secret team-a/wildcard", "create   Secret app/token -> Secret team-a/token")
+
+	t.Log("Once they are applied, in either way, the same files change nothing.")
+	builtIn, _, _ := strings.Cut(files, "---\napiVersion: cert-manager.io")
+	for _, way := range []string{"--server-side=false", "--server-side=true"} {
+		e.kubectl("apply", way, "--namespace=app", "-f", e.manifestFile(builtIn))
+		e.settle()
+		Contains(t, status(0, builtIn), "0 changed, 5 unchanged", "Total: nothing for keyferry to do")
+		Contains(t, status(0, regexp.MustCompile(`(?m)^ +keyferry.io/.*\n`).ReplaceAllString(builtIn, "")), "5 changed", "-> ServiceAccount app/web", "-> Route app/web")
+		e.kubectl("delete", "--namespace=app", "-f", e.manifestFile(builtIn))
+	}
+}
+
+func TestRecipeForPullRequests(t *testing.T) {
+	e := newEnv(t, cluster.Options{}).scene(t)
+	var workflow struct {
+		Jobs map[string]struct{ Steps []struct{ Run string } }
+	}
+	e.Must(yaml.Unmarshal([]byte(e.exampleUnder("recipes.md", "A check for pull requests")), &workflow))
+	steps := workflow.Jobs["lint"].Steps
+	good := string(e.read("e2e/testdata/every-kind.yaml"))
+	bad := strings.Replace(good, "restart-on-change", "restart-on-chnage", 1)
+	Contains(t, e.shell(0, steps[len(steps)-1].Run, Map{"app.yaml": good, "values.yaml": "replicas: 1"}), "Checked 7 objects in 1 file, and skipped 1 other file: 0 errors, 0 notes")
+	Contains(t, e.shell(1, steps[len(steps)-1].Run, Map{"app.yaml": bad}), "::error file=app.yaml,line=6,title=InvalidAnnotation::")
+
+	var hooks []struct{ ID, Entry string }
+	e.Must(yaml.Unmarshal(e.read(".pre-commit-hooks.yaml"), &hooks))
+	Contains(t, e.blocksUnder("recipes.md", "A check for pull requests", "yaml")[1], "id: "+hooks[0].ID+"\n")
+	for _, hook := range hooks {
+		Contains(t, e.shell(1, "KUBECONFIG=absent "+hook.Entry+" values.yaml app.yaml", Map{"app.yaml": bad, "values.yaml": ""}), "app.yaml:6: error: InvalidAnnotation: ")
+	}
+	Contains(t, e.shell(2, "keyferry lint -f absent.yaml", nil), "no such file")
+	Contains(t, e.shell(2, "true | keyferry lint -f -", nil), "no objects")
+	examples, err := filepath.Abs("manifests/examples")
+	e.Must(err)
+	Contains(t, e.shell(0, "keyferry lint -R -o json -f "+examples, nil), `"items": [`, `"errors": 0`)
 }

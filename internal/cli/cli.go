@@ -76,7 +76,10 @@ Without a command it runs the daemon, except as a kubectl plugin, or at a termin
   # Has the new value reached every Pod?
   keyferry verify secret/db -n platform
 
-  # What would applying these files do?
+  # Are the annotations in these files right?
+  keyferry lint -R -f deploy/
+
+  # What would applying them do?
   keyferry status -f deploy/`,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: o.program()},
 		SilenceErrors: true,
@@ -105,7 +108,7 @@ Without a command it runs the daemon, except as a kubectl plugin, or at a termin
 		Use: "version", Short: "Print the version", Example: "  keyferry version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) { fmt.Fprint(o.Stdout, version) },
 	}
-	for _, cmd := range []*cobra.Command{newStatusCommand(o), newExplainCommand(o), newVerifyCommand(o), newPruneCommand(o), newAdoptCommand(o), newRotateCACommand(o), printVersion} {
+	for _, cmd := range []*cobra.Command{newStatusCommand(o), newLintCommand(o), newExplainCommand(o), newVerifyCommand(o), newPruneCommand(o), newAdoptCommand(o), newRotateCACommand(o), printVersion} {
 		o.tolerateDaemonFlags(cmd.Flags())
 		root.AddCommand(cmd)
 	}

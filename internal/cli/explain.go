@@ -66,13 +66,13 @@ func (o *options) startPlannerToExplain(ctx context.Context, args []string) (p *
 	if err != nil {
 		return nil, ref, err
 	}
-	ref = object.Ref{Kind: k.name, Name: name}
-	if !k.isClusterScoped {
+	ref = object.Ref{Kind: k.Kind, Name: name}
+	if !k.IsClusterScoped {
 		ref.Namespace = p.namespace
 	}
 	if !ref.HoldsData() {
 		// The queues' rights have no get.
-		list, err := p.env.Dynamic.Resource(k.resource()).Namespace(ref.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+		list, err := p.env.Dynamic.Resource(k.API()).Namespace(ref.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
 		if err != nil {
 			return nil, ref, fmt.Errorf("cannot look for %s: %w", ref, err)
 		}

@@ -138,10 +138,16 @@ func (o *options) addCommandFlags(cmd *cobra.Command, namespaceUsage string) {
 
 // addOutputFlags adds those that every command has which reads the cluster.
 func (o *options) addOutputFlags(cmd *cobra.Command) {
-	f := cmd.Flags()
-	f.VarP(newParsed(&o.output, "text", parseFormat(textFormat, jsonFormat, yamlFormat)), "output", "o", "output `format`: text, json or yaml")
-	parsed(f, &o.timeout, "timeout", "5m", "`time` that the API server has for listing the cluster", parseTimeout)
-	formats := []cobra.Completion{string(textFormat), string(jsonFormat), string(yamlFormat)}
+	o.addFormatFlag(cmd, textFormat, jsonFormat, yamlFormat)
+	parsed(cmd.Flags(), &o.timeout, "timeout", "5m", "`time` that the API server has for listing the cluster", parseTimeout)
+}
+
+func (o *options) addFormatFlag(cmd *cobra.Command, choices ...format) {
+	var formats []cobra.Completion
+	for _, choice := range choices {
+		formats = append(formats, string(choice))
+	}
+	cmd.Flags().VarP(newParsed(&o.output, "text", parseFormat(choices...)), "output", "o", "output `format`: "+strings.Join(formats, ", "))
 	utilruntime.Must(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)))
 }
 

@@ -16,6 +16,8 @@ const (
 	textFormat format = "text"
 	jsonFormat format = "json"
 	yamlFormat format = "yaml"
+	// githubFormat is for lint alone.
+	githubFormat format = "github"
 )
 
 func parseFormat(choices ...format) func(string) (format, error) {
@@ -27,12 +29,12 @@ func parseFormat(choices ...format) func(string) (format, error) {
 	}
 }
 
-// report is what a command prints. Its fields are its JSON and YAML.
-type report interface {
+// printable is what a command prints. Its fields are its JSON and YAML.
+type printable interface {
 	WriteText(io.Writer) error
 }
 
-func (o *options) print(r report) error {
+func (o *options) print(r printable) error {
 	switch o.output {
 	case jsonFormat:
 		encoder := json.NewEncoder(o.Stdout)

@@ -90,11 +90,15 @@ func (p *planner) checkNamespace(name string) error {
 	if err := p.env.Caches.Factory().Scope.Unknown(name); err != nil {
 		return err
 	}
-	// The cache is empty for a caller who may not list Namespaces.
-	if p.namespaces.Get(object.NamespaceRef(name)) == nil && len(p.namespaces.List()) > 0 {
+	if p.lacksNamespace(name) {
 		return fmt.Errorf("namespace %s does not exist", name)
 	}
 	return nil
+}
+
+func (p *planner) lacksNamespace(name string) bool {
+	// The cache is empty for a caller who may not list Namespaces.
+	return p.namespaces.Get(object.NamespaceRef(name)) == nil && len(p.namespaces.List()) > 0
 }
 
 // startPlannerFor is startPlanner for a command whose arguments name a Secret or ConfigMap.
@@ -107,7 +111,7 @@ func (o *options) startPlannerFor(ctx context.Context, args []string) (*planner,
 	if err != nil {
 		return nil, object.Ref{}, err
 	}
-	return p, object.Ref{Kind: k.name, Namespace: p.namespace, Name: name}, nil
+	return p, object.Ref{Kind: k.Kind, Namespace: p.namespace, Name: name}, nil
 }
 
 // checkNamespaceFlag keeps an unset shell variable from widening a command that writes, or from sending it elsewhere.

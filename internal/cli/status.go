@@ -2,23 +2,28 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyferry/keyferry/internal/commands/lint"
 	"github.com/keyferry/keyferry/internal/commands/manifest"
 	"github.com/keyferry/keyferry/internal/commands/simulation"
 	"github.com/keyferry/keyferry/internal/engine/preview"
+	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/queues/restart"
 	"github.com/keyferry/keyferry/internal/queues/servingcert"
 )
 
 type statusOptions struct {
 	*options
-	all       bool
-	files     []string
-	recursive bool
+	fileOptions
+	all    bool
+	failOn []report.Outcome
 }
 
 func newStatusCommand(shared *options) *cobra.Command {
@@ -28,16 +33,16 @@ func newStatusCommand(shared *options) *cobra.Command {
 		Short: "Show what the daemon would do, now or after some files are applied",
 		Long: `Show what the daemon would do and why, and what is blocked. It writes nothing, and prints no value.
 
-It exits with 1 if anything is pending, rolling, held or blocked. With -f it shows only what applying the files would
-change, and exits with 1 if that blocks or holds anything.`,
+It exits with 1 if anything is pending, rolling, held or blocked. With -f it checks the files as lint does, shows only
+what applying them would change, and exits with 1 on an error, or if that blocks or holds anything.`,
 		Example: `  # Everything that comes from or goes to one namespace, in sync or not
   keyferry status -n team-a --all
 
   # Before a migration
   keyferry status --dialects=default,reflector
 
-  # The check for a pull request
-  kustomize build overlays/prod | keyferry status -f -`,
+  # Before a deployment, which must delete no copy
+  kustomize build overlays/prod | keyferry status -f - --fail-on=delete`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return fmt.Errorf("unexpected argument %q; for one object use explain, and put -f before each file", args[0])
@@ -48,6 +53,9 @@ change, and exits with 1 if that blocks or holds anything.`,
 			if len(o.files) > 0 {
 				return o.runOnFiles(cmd.Context())
 			}
+			if len(o.failOn) > 0 {
+				return errors.New("--fail-on needs -f; without it, every pending write exits with 1")
+			}
 			return o.run(cmd.Context())
 		},
 	}
@@ -55,8 +63,8 @@ change, and exits with 1 if that blocks or holds anything.`,
 	f := cmd.Flags()
 	f.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "report on all namespaces, as without -n")
 	f.BoolVar(&o.all, "all", false, "print every target, also those that are in sync")
-	f.StringArrayVarP(&o.files, "filename", "f", nil, "a `file` or folder of manifests, or - for standard input; it may be repeated")
-	f.BoolVarP(&o.recursive, "recursive", "R", false, "also read the folders inside those of -f")
+	o.addFileFlags(cmd)
+	parsed(f, &o.failOn, "fail-on", "", "with -f, also exit with 1 on these `outcomes`, such as create,delete", parseOutcomes)
 	return cmd
 }
 
@@ -94,17 +102,20 @@ func (o *statusOptions) runOnFiles(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := files.CheckNamespace(o.namespace); err != nil {
+	// A broken file needs no cluster to be found.
+	if err := files.Err(); err != nil {
 		return err
 	}
 	p, err := o.startPlannerWithObjects(ctx)
 	if err != nil {
 		return err
 	}
-	cluster := manifest.Cluster{Client: p.env.Client, Scope: p.env.Caches.Factory().Scope, DefaultNamespace: p.namespace, CheckNamespace: p.checkNamespace}
+	factory := p.env.Caches.Factory()
 	inTime, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
-	applied, err := files.LayOver(inTime, cluster)
+	applied, err := files.LayOver(inTime, manifest.Cluster{
+		Client: p.env.Client, Dynamic: p.env.Dynamic, Scope: factory.Scope, DefaultNamespace: p.namespace, Watches: factory.Watches, LacksNamespace: p.lacksNamespace,
+	})
 	if err != nil {
 		return err
 	}
@@ -112,8 +123,22 @@ func (o *statusOptions) runOnFiles(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := o.print(status); err != nil || !status.HasProblems() {
+	status.Include(lint.Gather(slices.Concat(lint.CheckEach(files, o.lintConfig(p.namespace)), applied.Notes)))
+	isUnwanted := func(outcome report.Outcome) bool { return status.Totals[outcome] > 0 }
+	if err := o.print(status); err != nil || !status.HasProblems() && !slices.ContainsFunc(o.failOn, isUnwanted) {
 		return err
 	}
 	return errUnsettled
+}
+
+func parseOutcomes(text string) ([]report.Outcome, error) {
+	choices := slices.DeleteFunc(slices.Clone(report.Outcomes), func(o report.Outcome) bool { return o == report.InSync })
+	var outcomes []report.Outcome
+	for _, item := range match.Items(strings.ToLower(text)) {
+		if !slices.Contains(choices, report.Outcome(item)) {
+			return nil, fmt.Errorf("%q is no outcome; choose from %s", item, choices)
+		}
+		outcomes = append(outcomes, report.Outcome(item))
+	}
+	return outcomes, nil
 }

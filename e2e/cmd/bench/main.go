@@ -32,6 +32,7 @@ var workloads = []struct {
 	{"issuing", issuing},
 	{"services", idleServices},
 	{"templates", templatesAgainstPulls},
+	{"lint", lintManyManifests},
 	{"crds", largeCRDs},
 	{"deployments", idleDeployments},
 	{"copies", manyCopies},

@@ -1,33 +1,18 @@
 package manifest
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"strings"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubelabels "k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes"
-	kubeworkqueue "k8s.io/client-go/util/workqueue"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/scope"
 )
-
-const parallelReads = 8
-
-// Cluster is what the files are laid over. It is only read.
-type Cluster struct {
-	Client           kubernetes.Interface
-	Scope            *scope.Scope
-	DefaultNamespace string
-	// CheckNamespace fails for a namespace that does not exist.
-	CheckNamespace func(name string) error
-}
 
 // Change is kubectl's word for what applying an object does.
 type Change string
@@ -45,83 +30,35 @@ type Applied struct {
 	Change Change     `json:"change"`
 	Location
 	Raw Raw `json:"-"`
+	// HasStandIns says that some of its values are not known, and are made up.
+	HasStandIns bool `json:"-"`
 
-	declared *declared
-}
-
-// Result is what applying the files would do.
-type Result struct {
-	Objects []*Applied `json:"objects"`
-	// Ignored counts the objects of other kinds, and those that keyferry cannot read with --namespaces.
-	Ignored int `json:"ignored"`
+	declared *Declared
+	live     Raw
+	notes    []*Finding
 }
 
 // LineAbout returns the line of the annotation that a message names first, or else the object's.
 func (a *Applied) LineAbout(message string) Location {
-	first, named := len(message), ""
-	for key := range a.Raw.GetAnnotations() {
-		if i := strings.Index(message, key); i >= 0 && strings.Contains(key, "/") && (i < first || i == first && len(key) > len(named)) {
-			first, named = i, key
-		}
-	}
-	if named == "" {
-		return a.Location
-	}
-	return a.declared.at("metadata", "annotations", named)
+	return a.declared.LineAbout(message)
 }
 
-// LayOver applies the files, in memory, to the objects that the cluster has.
-func (f *Files) LayOver(ctx context.Context, cluster Cluster) (*Result, error) {
-	result := &Result{Objects: []*Applied{}, Ignored: f.others}
-	// One object may be in several files.
-	versions := map[object.Ref][]*declared{}
-	for _, d := range f.objects {
-		ref := d.ref
-		if ref.Kind != object.Namespace {
-			ref.Namespace = cmp.Or(ref.Namespace, cluster.DefaultNamespace)
-		}
-		if !cluster.Scope.Lists(ref.Namespace) {
-			result.Ignored++
-			continue
-		}
-		if versions[ref] == nil {
-			result.Objects = append(result.Objects, &Applied{Ref: ref})
-		}
-		versions[ref] = append(versions[ref], d)
-	}
-
-	errs := make([]error, len(result.Objects))
-	kubeworkqueue.ParallelizeUntil(ctx, parallelReads, len(errs), func(i int) {
-		a := result.Objects[i]
-		if a.Ref.Kind != object.Namespace && versions[object.NamespaceRef(a.Ref.Namespace)] == nil {
-			if err := cluster.CheckNamespace(a.Ref.Namespace); err != nil {
-				errs[i] = versions[a.Ref][0].at("metadata", "namespace").errorf("%w", err)
-				return
-			}
-		}
-		errs[i] = a.layOver(ctx, cluster.Client, versions[a.Ref])
-	})
-	return result, cmp.Or(ctx.Err(), cmp.Or(errs...))
-}
-
-func (a *Applied) layOver(ctx context.Context, client kubernetes.Interface, versions []*declared) error {
-	live, err := get(ctx, client, a.Ref)
-	if err != nil {
-		return fmt.Errorf("cannot read %s: %w", a.Ref, err)
-	}
-	a.Raw = live
+// apply takes the declarations of one object in turn.
+func (a *Applied) apply(ctx context.Context, versions []*Declared, releases *releases) error {
+	a.Raw = a.live
 	for _, d := range versions {
-		a.Raw, err = d.applyTo(a.Raw)
-		if err != nil {
+		a.declared, a.Location = d, d.at()
+		if d.maker != nil {
+			a.applyMaker()
+		} else if err := a.applyManifest(ctx, releases); err != nil {
 			return err
 		}
 		a.Raw.SetNamespace(a.Ref.Namespace)
-		a.declared, a.Location = d, d.at()
 	}
 	switch {
-	case live == nil:
+	case a.live == nil:
 		a.Change = Created
-	case isSame(live, a.Raw):
+	case isSame(a.live, a.Raw):
 		a.Change = Unchanged
 	default:
 		a.Change = Configured
@@ -129,25 +66,87 @@ func (a *Applied) layOver(ctx context.Context, client kubernetes.Interface, vers
 	return nil
 }
 
-// get returns nil for an object that does not exist.
-func get(ctx context.Context, client kubernetes.Interface, ref object.Ref) (live Raw, err error) {
-	switch core := client.CoreV1(); ref.Kind {
-	case object.Secret:
-		live, err = core.Secrets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
-	case object.ConfigMap:
-		live, err = core.ConfigMaps(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
-	default:
-		// keyferry's role may list Namespaces, and not get one.
-		list, err := core.Namespaces().List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + ref.Name})
-		if err != nil || len(list.Items) == 0 {
+func (a *Applied) note(reason plan.Reason, format string, args ...any) {
+	note := a.Says(Note, reason, format, args...)
+	note.Object = a.Ref
+	a.notes = append(a.notes, note)
+}
+
+func (a *Applied) applyMaker() {
+	before := a.Raw
+	a.Raw, a.HasStandIns = a.declared.makeSecret(before), a.HasStandIns || before == nil
+	setAsTheServerDoes(a.Raw, before)
+}
+
+func (a *Applied) applyManifest(ctx context.Context, releases *releases) error {
+	d, before := a.declared, a.Raw
+	file := fieldsOf(d.json)
+	delete(file, "status")
+	// The items of a list may leave these out.
+	file["apiVersion"], file["kind"] = kindOf(a.Ref.Kind).ToAPIVersionAndKind()
+	present, _ := contentOf(before)
+	if d.Ref.HoldsData() && d.fillUnknownValues(file, present.Data) {
+		a.HasStandIns = slices.ContainsFunc(d.Keys, func(key string) bool { return present.Data[key].Empty() })
+		if before != nil && d.hasRules() {
+			a.note(plan.UnknownData, "its values are encrypted or are placeholders, and are taken as unchanged; to preview a change to them, pipe in the file with its real values")
+		}
+	}
+	appliers := []applier{newcomer}
+	if before != nil {
+		all, err := appliersOf(ctx, before, a.Ref, releases)
+		if err != nil {
+			return err
+		}
+		appliers = d.likelyAppliers(all, file)
+	}
+	var err error
+	a.Raw, err = a.applyByAny(appliers, file.json(), before)
+	if err != nil || a.HasStandIns {
+		return err
+	}
+	if err := checkAsTheServerDoes(a.Raw, before); err != nil {
+		return d.at().invalid("the API server would refuse the object, since %v", err).Err()
+	}
+	return nil
+}
+
+// applyByAny removes nothing, and says so, unless all the appliers would leave the same object.
+func (a *Applied) applyByAny(appliers []applier, file []byte, live Raw) (Raw, error) {
+	const consequence = "so the preview removes nothing that has left the file"
+	var result Raw
+	for _, tool := range appliers {
+		if tool.applied == nil {
+			a.note(plan.UnknownMerge, "what %s has applied last cannot be read, %s", tool, consequence)
+			return a.applyBy(newcomer, file, live)
+		}
+		other, err := a.applyBy(tool, file, live)
+		if err != nil {
 			return nil, err
 		}
-		return &list.Items[0], nil
+		if result != nil && !isSame(result, other) {
+			a.note(plan.UnknownMerge, "the result depends on whether %s or %s applies the file, %s", appliers[0], tool, consequence)
+			return a.applyBy(newcomer, file, live)
+		}
+		result = other
 	}
-	if apierrors.IsNotFound(err) {
-		return nil, nil
+	return result, nil
+}
+
+func (a *Applied) applyBy(tool applier, file []byte, live Raw) (Raw, error) {
+	result, merged := newObject(a.Ref.Kind), file
+	var err error
+	if live != nil {
+		merged, err = tool.merge(fieldsOf(file), live)
 	}
-	return live, err
+	// These errors can quote either object.
+	if err != nil || utiljson.Unmarshal(merged, result) != nil {
+		return nil, a.declared.at().invalid("the %s cannot be applied; look for a field that it does not have, or that has the wrong type", a.Ref.Kind).Err()
+	}
+	if !tool.isServerSide && !tool.isHelm() {
+		result.SetAnnotations(kubelabels.Merge(result.GetAnnotations(), kubelabels.Set{corev1.LastAppliedConfigAnnotation: string(file)}))
+	}
+	setAsTheServerDoes(result, live)
+	return result, nil
 }
 
 // isSame leaves out kubectl's own annotation, which changes with the spelling of a file.
@@ -155,7 +154,9 @@ func isSame(a, b Raw) bool {
 	bare := func(raw Raw) Raw {
 		raw = raw.DeepCopyObject().(Raw)
 		raw.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-		delete(raw.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+		rest := kubelabels.Merge(raw.GetAnnotations(), nil)
+		delete(rest, corev1.LastAppliedConfigAnnotation)
+		raw.SetAnnotations(rest)
 		return raw
 	}
 	return equality.Semantic.DeepEqual(bare(a), bare(b))

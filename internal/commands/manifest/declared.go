@@ -1,181 +1,160 @@
 package manifest
 
 import (
-	"encoding/base64"
+	"cmp"
 	"encoding/json"
-	"errors"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	serializerjson "k8s.io/apimachinery/pkg/runtime/serializer/json"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
 )
 
-// declared is a Secret, ConfigMap or Namespace as a file has it.
-type declared struct {
+// Declared is an object as a file has it.
+type Declared struct {
 	document
-	// ref has no namespace if the file names none.
-	ref object.Ref
+	// Kind is the one in the file.
+	Kind object.Kind
+	// Ref is the object that gets the Metadata, which for a Certificate is its Secret. It has no namespace if the file names none.
+	Ref      object.Ref
+	Metadata Metadata
+	// Elsewhere has the other metadata in the document, such as a pod template's.
+	Elsewhere []Metadata
+	// IsRead is false for a kind of Kubernetes' own that keyferry does not read.
+	IsRead bool
+
+	// The fields below are for a Secret or ConfigMap.
+	Type corev1.SecretType
+	// Keys is nil unless the file tells all that the object has of its own.
+	Keys []string
+	// maker is nil unless another controller makes the Secret.
+	maker *maker
 }
 
-// Raw is a Secret, ConfigMap or Namespace in the API's form.
-type Raw interface {
-	metav1.Object
-	runtime.Object
+// HasName reports whether the file tells which object this is. A namespace may still be missing.
+func (d *Declared) HasName() bool {
+	return match.Objects.Check(d.Ref.Name) == nil && (d.Ref.Namespace == "" || match.Namespaces.Check(d.Ref.Namespace) == nil)
 }
 
-var newRaw = map[object.Kind]func() Raw{
-	object.Secret:    func() Raw { return &corev1.Secret{} },
-	object.ConfigMap: func() Raw { return &corev1.ConfigMap{} },
-	object.Namespace: func() Raw { return &corev1.Namespace{} },
+// Equal reports whether the two differ only in their place and layout.
+func (d *Declared) Equal(other *Declared) bool {
+	return slices.Equal(d.json, other.json)
 }
 
-var strictJSON = serializerjson.NewSerializerWithOptions(serializerjson.DefaultMetaFactory, scheme.Scheme, scheme.Scheme, serializerjson.SerializerOptions{Strict: true})
+// At returns the line of the field at that path, or of the nearest one above it.
+func (d *Declared) At(path ...string) Location {
+	return d.at(path...)
+}
 
 type header struct {
-	APIVersion string            `json:"apiVersion"`
-	Kind       object.Kind       `json:"kind"`
-	Items      []json.RawMessage `json:"items"`
+	APIVersion string
+	Kind       object.Kind
 }
 
-func (f *Files) add(d document) error {
-	return f.addAs(d, header{})
+func (h header) group() string {
+	return schema.FromAPIVersionAndKind(h.APIVersion, "").Group
 }
 
-// addAs takes the kind from defaults if the document has none, as the items of a SecretList do not.
-func (f *Files) addAs(d document, defaults header) error {
+// isBuiltIn is true of Kubernetes' own kinds, whose annotations no controller passes on to a Secret or workload.
+func (h header) isBuiltIn() bool {
+	group := h.group()
+	return h.APIVersion == "v1" || slices.Contains([]string{"apps", "batch", "policy", "autoscaling"}, group) || strings.HasSuffix(group, ".k8s.io")
+}
+
+// add takes the kind from defaults if the document has none, as the items of a SecretList do not.
+func (t *parsedText) add(d document, defaults header) {
 	if string(d.json) == "null" {
-		return nil
+		return
 	}
-	h := defaults
-	if utiljson.Unmarshal(d.json, &h) != nil || h.APIVersion == "" || h.Kind == "" {
-		return d.at().errorf("this is not a Kubernetes object, which needs apiVersion and kind")
+	whole, h := fieldsOf(d.json), defaults
+	if whole.has("apiVersion") || whole.has("kind") {
+		h = header{cmp.Or(whole.text("apiVersion"), defaults.APIVersion), object.Kind(whole.text("kind"))}
 	}
-	if itemKind, isList := strings.CutSuffix(string(h.Kind), "List"); isList && h.Items != nil {
-		for i, item := range h.Items {
-			if err := f.addAs(document{item, d.item(i)}, header{APIVersion: h.APIVersion, Kind: object.Kind(itemKind)}); err != nil {
-				return err
-			}
+	isNamed := whole.has("metadata", "name")
+	switch itemKind, isList := strings.CutSuffix(string(h.Kind), "List"); {
+	case isEncrypted(h.APIVersion) || whole.has("$patch"):
+		// SOPS has encrypted every field, or it is an instruction to kustomize.
+	case h.APIVersion == "" || h.Kind == "":
+		t.hasManifest = t.hasManifest || isNamed && h != header{}
+		t.Findings = append(t.Findings, d.at().invalid("this is not a Kubernetes object, which needs apiVersion and kind"))
+	case isList && whole.has("items"):
+		t.hasManifest = true
+		t.addItems(d, header{h.APIVersion, object.Kind(itemKind)})
+	default:
+		t.hasManifest = t.hasManifest || whole.has("metadata")
+		t.All++
+		switch declared, broken := declare(d, h, whole); {
+		case broken != nil:
+			t.Findings = append(t.Findings, broken)
+		case declared != nil:
+			t.Objects = append(t.Objects, declared)
 		}
-		return nil
 	}
-	if err := checkKind(d, h); err != nil {
-		return err
+}
+
+func (t *parsedText) addItems(d document, defaults header) {
+	var list struct {
+		Items []json.RawMessage `json:"items"`
 	}
-	if h.APIVersion != "v1" || newRaw[h.Kind] == nil {
-		f.others++
-		return nil
+	if utiljson.Unmarshal(d.json, &list) != nil {
+		t.Findings = append(t.Findings, d.at("items").invalid("this field takes a list of objects"))
 	}
-	parsed, err := parse(d, h.Kind)
-	f.objects = append(f.objects, parsed)
-	return err
+	for i, item := range list.Items {
+		// A list inside a list would be parsed once for each level.
+		if inner := fieldsOf(item); inner.has("items") && strings.HasSuffix(inner.text("kind"), "List") {
+			t.Findings = append(t.Findings, d.item(i).at().invalid("a list cannot hold another list; move its items up"))
+			continue
+		}
+		t.add(document{item, d.item(i)}, defaults)
+	}
+}
+
+// podTemplates has the paths of the metadata that a kind hands down to its Jobs and Pods.
+var podTemplates = [][]string{{"spec", "template", "metadata"}, {"spec", "jobTemplate", "metadata"}, {"spec", "jobTemplate", "spec", "template", "metadata"}}
+
+// declare returns neither for a kind of another project, whose controller may well pass its annotations on.
+func declare(text document, h header, whole fields) (*Declared, *Finding) {
+	if broken := checkKind(text, h); broken != nil {
+		return nil, broken
+	}
+	d := &Declared{document: text, Kind: h.Kind, Ref: object.Ref{Kind: h.Kind, Namespace: whole.text("metadata", "namespace"), Name: whole.text("metadata", "name")}}
+	resource := h.Kind.Resource()
+	d.IsRead = resource.Kind != "" && h.APIVersion == resource.API().GroupVersion().String()
+	if resource.IsClusterScoped {
+		d.Ref.Namespace = ""
+	}
+	if m := makerOf(h); m != nil {
+		return d, m.declare(d, whole)
+	}
+	// A controller has copied the metadata of an object with an owner from there.
+	if !d.IsRead && (!h.isBuiltIn() || whole.has("metadata", "ownerReferences")) {
+		return nil, nil
+	}
+	if d.IsRead && newRaw[h.Kind] != nil {
+		if broken := d.readStrictly(whole); broken != nil {
+			return nil, broken
+		}
+	}
+	return d, d.readMetadata(whole, []string{"metadata"}, podTemplates...)
 }
 
 var kindName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
 
 // checkKind keeps a mistyped Secret from passing as an object of another kind.
-func checkKind(d document, h header) error {
-	if !kindName.MatchString(string(h.Kind)) {
-		return d.at("kind").errorf("a kind has only ASCII letters and digits")
+func checkKind(d document, h header) *Finding {
+	if !kindName.MatchString(string(h.Kind)) && !reference.MatchString(string(h.Kind)) {
+		return d.at("kind").invalid("a kind has only ASCII letters and digits")
 	}
 	for kind := range newRaw {
 		isNear := match.WithinEdits(strings.ToLower(string(h.Kind)), strings.ToLower(string(kind)), 1)
 		if isNear && !strings.Contains(h.APIVersion, ".") && (h.Kind != kind || h.APIVersion != "v1") {
-			return d.at("kind").errorf("the API server knows no such kind; did you mean apiVersion: v1 and kind: %s?", kind)
+			return d.at("kind").invalid("the API server knows no such kind; did you mean apiVersion: v1 and kind: %s?", kind)
 		}
 	}
 	return nil
-}
-
-var unknownField = regexp.MustCompile(`unknown field "([^"]*)"`)
-
-func parse(d document, kind object.Kind) (*declared, error) {
-	if err := checkStringMaps(d, kind); err != nil {
-		return nil, err
-	}
-	raw := newRaw[kind]()
-	if _, _, err := strictJSON.Decode(d.json, nil, raw); err != nil {
-		if parts := unknownField.FindStringSubmatch(err.Error()); parts != nil {
-			return nil, d.at(strings.Split(parts[1], ".")...).errorf("a %s has no such field here; check its spelling and its indentation", kind)
-		}
-		var path []string
-		if mismatch, found := errors.AsType[*json.UnmarshalTypeError](err); found {
-			path = slices.DeleteFunc(strings.Split(mismatch.Field, "."), func(name string) bool { return name == "ObjectMeta" })
-		}
-		return nil, d.at(path...).errorf("a field of the %s has the wrong type; a name that looks like a number needs quotes", kind)
-	}
-
-	parsed, names := &declared{d, object.Ref{Kind: kind, Namespace: raw.GetNamespace(), Name: raw.GetName()}}, match.Objects
-	if kind == object.Namespace {
-		parsed.ref.Namespace, names = "", match.Namespaces
-	}
-	if names.Check(parsed.ref.Name) != nil {
-		return nil, d.at("metadata", "name").errorf("the %s needs a name of lower-case letters, digits and hyphens", kind)
-	}
-	if parsed.ref.Namespace != "" && match.Namespaces.Check(parsed.ref.Namespace) != nil {
-		return nil, d.at("metadata", "namespace").errorf("this is not a legal namespace name")
-	}
-	return parsed, nil
-}
-
-// stringMap is a field whose values must be strings.
-type stringMap struct {
-	path     []string
-	keys     match.Names
-	isBase64 bool
-}
-
-func stringMapsOf(kind object.Kind) []stringMap {
-	return []stringMap{
-		{path: []string{"metadata", "annotations"}, keys: match.AnnotationKeys},
-		{path: []string{"metadata", "labels"}, keys: match.LabelKeys},
-		{path: []string{"data"}, keys: match.DataKeys, isBase64: kind == object.Secret},
-		{path: []string{"binaryData"}, keys: match.DataKeys, isBase64: true},
-		{path: []string{"stringData"}, keys: match.DataKeys},
-	}
-}
-
-// checkStringMaps finds the usual mistakes, for which the decoder would not name the key.
-func checkStringMaps(d document, kind object.Kind) error {
-	var whole unstructured.Unstructured
-	if err := utiljson.Unmarshal(d.json, &whole.Object); err != nil {
-		return d.at().errorf("a number in the %s is too large; put it in quotes", kind)
-	}
-	for _, field := range stringMapsOf(kind) {
-		found, _, _ := unstructured.NestedFieldNoCopy(whole.Object, field.path...)
-		values, isMap := found.(map[string]any)
-		if found != nil && !isMap {
-			return d.at(field.path...).errorf(`this field takes lines of the form "key: value"`)
-		}
-		for _, key := range slices.Sorted(maps.Keys(values)) {
-			if problem := field.problemWith(key, values[key]); problem != "" {
-				return d.at(append(field.path, key)...).errorf("%s", problem)
-			}
-		}
-	}
-	return nil
-}
-
-func (m stringMap) problemWith(key string, value any) string {
-	text, isString := value.(string)
-	switch {
-	case m.keys.Check(key) != nil:
-		return "this is not a legal key"
-	case value != nil && !isString:
-		return "the value must be a string; put it in quotes"
-	}
-	if _, err := base64.StdEncoding.DecodeString(text); err != nil && m.isBase64 {
-		return "the value is not base64; in a Secret, plain text goes under stringData"
-	}
-	return ""
 }

@@ -10,8 +10,11 @@ import (
 	xunicode "golang.org/x/text/encoding/unicode"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	dynamicfake "k8s.io/client-go/dynamic/fake"
 	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
@@ -27,9 +30,10 @@ func layOver(t *testing.T, text string, live ...runtime.Object) (*Result, error)
 	if err != nil {
 		return nil, err
 	}
-	return files.LayOver(t.Context(), Cluster{Client: fake.NewSimpleClientset(live...), DefaultNamespace: "a", CheckNamespace: func(name string) error {
-		return fixture.Differ("namespace", name, "a")
-	}})
+	return files.LayOver(t.Context(), Cluster{
+		Client: fake.NewSimpleClientset(live...), Dynamic: dynamicfake.NewSimpleDynamicClient(scheme.Scheme), DefaultNamespace: "a",
+		Watches: func(kind object.Kind) bool { return newRaw[kind] != nil }, LacksNamespace: func(name string) bool { return name != "a" },
+	})
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -83,7 +87,6 @@ func TestErrorsNameTheLineAndNeverAValue(t *testing.T) {
 		"  annotations:\n    a.io/b: yes\n":       "stdin:8: the value must be a string",
 		"immutable: hunter2\n":                    "stdin:7: a field of the Secret has the wrong type",
 		"  namespace: hunter2!\n":                 "stdin:7: this is not a legal namespace name",
-		"  namespace: b\n":                        "stdin:7: namespace",
 		"type: kubernetes.io/tls\n":               "stdin:3: the API server would refuse the object, since a Secret of type kubernetes.io/tls needs",
 		"type: a\r---\rkind: Secret":              "stdin:7: the lines end in CR alone",
 		"---\napiVersion: v1\nkind: Ｓecret\n":     "stdin:9: a kind has only ASCII",
@@ -134,12 +137,11 @@ func TestMergeRemovesOnlyWhatLeftTheFile(t *testing.T) {
 func TestFoldersAreReadAsKubectlReadsThem(t *testing.T) {
 	folder := t.TempDir()
 	fixture.Equal(t, "error", os.CopyFS(folder, fstest.MapFS{
-		"a.yml": {Data: []byte(secret)}, "README.md": {Data: []byte("text")}, "inner/b.json": {Data: []byte(`{"apiVersion":"v1","kind":"Service"}`)},
+		"a.yml": {Data: []byte(secret)}, "README.md": {Data: []byte("text")}, "inner/b.json": {Data: []byte(`{"apiVersion":"v1","kind":"Service","metadata":{}}`)},
 	}), nil)
 	for recursive, others := range map[bool]int{false: 0, true: 1} {
 		files, err := Read([]string{folder}, recursive, nil)
 		fixture.Equal(t, "error", err, nil)
-		fixture.Equal(t, "objects and others", []int{len(files.objects), files.others}, []int{1, others})
-		fixture.Contains(t, fmt.Sprint(files.CheckNamespace("b")), "a.yml:5: the object is in namespace a, but -n is b")
+		fixture.Equal(t, "objects", []int{len(files.Objects), files.All}, []int{1 + others, 1 + others})
 	}
 }

@@ -1,21 +1,20 @@
-// Package manifest reads files as kubectl does, and works out what applying them would leave in the cluster.
-// A file may hold Secrets, so no error quotes one: an error names the file and the line.
+// Package manifest reads the files of a repository, and works out what applying them would leave in the cluster.
+// A file may hold Secrets, so no finding quotes one: it names the file and the line.
 package manifest
 
 import (
-	"cmp"
+	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strconv"
-	"strings"
-	"unicode"
 
 	xunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/keyferry/keyferry/internal/engine/plan"
 )
 
 // maxFileSize is far above the largest chart's output. Parsing takes many times a file's size in memory.
@@ -24,38 +23,31 @@ const maxFileSize = 64 << 20
 // extensions are those that kubectl reads in a folder.
 var extensions = []string{".json", ".yaml", ".yml"}
 
-// Location is a place in a file.
-type Location struct {
-	File string `json:"file"`
-	Line int    `json:"line"`
-}
-
-func (l Location) String() string {
-	name := l.File
-	if strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		name = strconv.Quote(name)
-	}
-	return fmt.Sprintf("%s:%d", name, l.Line)
-}
-
-func (l Location) errorf(format string, args ...any) error {
-	return fmt.Errorf("%s: %w", l, fmt.Errorf(format, args...))
-}
-
-// Files is the Secrets, ConfigMaps and Namespaces of some files, in order.
+// Files is what some files declare, in order.
 type Files struct {
-	objects []*declared
-	// others counts the objects of other kinds.
-	others int
+	// Objects leaves out those of other projects' kinds.
+	Objects []*Declared
+	// Findings are about what could not be read.
+	Findings []*Finding
+	Counts
 }
 
-// Read reads files, folders and "-".
+// Counts says how much was read.
+type Counts struct {
+	// Read counts the files. Skipped is those of them that are no manifests, or must be rendered first.
+	Read    int `json:"files"`
+	Skipped int `json:"skippedFiles"`
+	// All counts the objects of any kind.
+	All int `json:"objects"`
+}
+
+// Read reads files, folders and "-". It fails only if one cannot be opened, or if there is nothing to check.
 func Read(paths []string, recursive bool, stdin io.Reader) (*Files, error) {
 	files := &Files{}
 	for _, path := range paths {
 		var err error
 		if path == "-" {
-			err = files.read("stdin", stdin)
+			err = files.readPipe(stdin)
 		} else {
 			err = files.walk(path, recursive)
 		}
@@ -63,11 +55,18 @@ func Read(paths []string, recursive bool, stdin io.Reader) (*Files, error) {
 			return nil, err
 		}
 	}
-	// Otherwise a check whose input was never rendered would pass.
-	if len(files.objects)+files.others == 0 {
-		return nil, errors.New("the files have no objects; in a folder, only .yaml, .yml and .json files are read, and its subfolders only with -R")
+	if files.Read == 0 {
+		return nil, errors.New("there are no files to read; in a folder, only .yaml, .yml and .json files are read, and its subfolders only with -R")
 	}
 	return files, nil
+}
+
+// Err returns the first finding that is an error, or nil.
+func (f *Files) Err() error {
+	if i := slices.IndexFunc(f.Findings, func(finding *Finding) bool { return finding.Severity == Error }); i >= 0 {
+		return f.Findings[i].Err()
+	}
+	return nil
 }
 
 func (f *Files) walk(path string, recursive bool) error {
@@ -80,43 +79,106 @@ func (f *Files) walk(path string, recursive bool) error {
 		case err != nil:
 		case entry.IsDir() && recursive:
 			err = f.walk(inner, recursive)
-		case !entry.IsDir() && slices.Contains(extensions, filepath.Ext(inner)):
+		case slices.Contains(extensions, filepath.Ext(inner)) && isRegular(inner):
 			err = f.open(inner)
 		}
 	}
 	return err
 }
 
+// isRegular follows a symbolic link, and is false for one that leads nowhere.
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
 func (f *Files) open(path string) error {
+	f.Read++
+	if note := renderingNote(path); note != nil {
+		f.Skipped++
+		f.Findings = append(f.Findings, note)
+		return nil
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.read(path, file), file.Close())
+	text, err := readText(file)
+	if err == nil {
+		f.addFile(path, text)
+	}
+	return errors.Join(err, file.Close())
 }
 
-func (f *Files) read(name string, from io.Reader) error {
-	utf8 := transform.NewReader(from, xunicode.BOMOverride(xunicode.UTF8.NewDecoder()))
-	text, err := io.ReadAll(io.LimitReader(utf8, maxFileSize+1))
+// readPipe takes all that arrives for rendered manifests.
+func (f *Files) readPipe(stdin io.Reader) error {
+	text, err := readText(stdin)
 	if err != nil {
 		return err
 	}
-	if len(text) > maxFileSize {
-		return fmt.Errorf("%q is larger than %d MiB, which is the limit; split it", name, maxFileSize>>20)
+	piped := parseText("stdin", text)
+	// Otherwise a check would pass when the command before it has failed.
+	if piped.All+len(piped.Findings) == 0 {
+		return errors.New("standard input has no objects")
 	}
-	documents, err := split(name, text)
-	for _, d := range documents {
-		err = cmp.Or(err, f.add(d))
-	}
-	return err
+	f.Read++
+	f.include(piped.Files)
+	return nil
 }
 
-// CheckNamespace fails, as kubectl does, if an object names another namespace than -n.
-func (f *Files) CheckNamespace(flag string) error {
-	for _, d := range f.objects {
-		if flag != "" && d.ref.Namespace != "" && d.ref.Namespace != flag {
-			return d.at("metadata", "namespace").errorf("the object is in namespace %s, but -n is %s", d.ref.Namespace, flag)
+func readText(from io.Reader) ([]byte, error) {
+	utf8 := transform.NewReader(from, xunicode.BOMOverride(xunicode.UTF8.NewDecoder()))
+	return io.ReadAll(io.LimitReader(utf8, maxFileSize+1))
+}
+
+// startsObject finds the first field of an object in a file that does not parse.
+var startsObject = regexp.MustCompile(`(?m)(^|\r|^\{\s*"?|^\s*")apiVersion"?\s*:`)
+
+// addFile skips what a repository has beside its manifests, such as a chart's values or another tool's settings.
+func (f *Files) addFile(name string, text []byte) {
+	if !bytes.Contains(text, []byte("apiVersion")) && !bytes.Contains(text, []byte("metadata")) {
+		f.Skipped++
+		return
+	}
+	file := parseText(name, text)
+	if !file.hasManifest && (file.unparsed == nil || !startsObject.Match(text)) {
+		f.Skipped++
+		return
+	}
+	if file.unparsed != nil && hasTemplateSigns(text) {
+		f.Skipped++
+		f.Findings = append(f.Findings, file.unparsed.Says(Note, plan.NotRendered, "the file seems to be a template, and is not checked; render it, and pipe the result to -f -"))
+		return
+	}
+	f.include(file.Files)
+}
+
+func (f *Files) include(other Files) {
+	f.Objects = append(f.Objects, other.Objects...)
+	f.Findings = append(f.Findings, other.Findings...)
+	f.All += other.All
+}
+
+// parsedText is one file, which may be no manifest.
+type parsedText struct {
+	Files
+	// hasManifest says that a document looks like an object, even if it is broken.
+	hasManifest bool
+	// unparsed is the first place that is not YAML, or nil.
+	unparsed *Location
+}
+
+func parseText(name string, text []byte) *parsedText {
+	file := &parsedText{}
+	for d, broken := range split(name, text) {
+		if broken == nil {
+			file.add(d, header{})
+			continue
+		}
+		file.Findings = append(file.Findings, broken)
+		if file.unparsed == nil {
+			file.unparsed = &broken.Location
 		}
 	}
-	return nil
+	return file
 }

@@ -68,6 +68,9 @@ func Compare(ctx context.Context, caches *informers.Caches, functions []plan.Fun
 	}
 
 	added := itemsOf(with.Difference(without))
+	if slices.ContainsFunc(applied.Objects, func(a *manifest.Applied) bool { return a.HasStandIns }) {
+		s.doubtData(added, applied)
+	}
 	status := report.NewStatus(added, unabridged)
 	status.Applied, status.Resolved = applied, resolved(without, with)
 	for i, item := range status.Items {
@@ -76,6 +79,26 @@ func Compare(ctx context.Context, caches *informers.Caches, functions []plan.Fun
 		}
 	}
 	return status, nil
+}
+
+// dataReasons are those of the Warnings that a made-up value can cause.
+var dataReasons = []plan.Reason{plan.SourceUnusable, plan.InvalidCertificate, plan.TemplateFailed, plan.TypeMismatch, plan.KeyConflict, plan.CAMismatch, plan.CAUnusable}
+
+// doubtData lowers those Warnings to notes, except on an object whose own data is known and is all that it has.
+func (s simulation) doubtData(items []report.Item, applied *manifest.Result) {
+	isCertain := map[object.Ref]bool{}
+	for _, a := range applied.Objects {
+		if a.Ref.HoldsData() && !a.HasStandIns {
+			cached := s.objects.Get(a.Ref)
+			isCertain[a.Ref] = cached != nil && !cached.Rules.AsksToBeFilled()
+		}
+	}
+	for i, item := range items {
+		if item.Outcome == report.Blocked && slices.Contains(dataReasons, item.Reason) && !isCertain[item.Object] {
+			items[i].Outcome, items[i].Reason = report.Note, plan.UnknownData
+			items[i].Message = "it may depend on values that the files do not have, so the preview cannot tell what becomes of it"
+		}
+	}
 }
 
 func itemsOf(outcomes sets.Set[outcome]) []report.Item {

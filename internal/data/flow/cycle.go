@@ -103,16 +103,11 @@ func (g Graph) readBy(n node, fill dialect.Fill, link dialect.Link) []node {
 
 // exportedAs returns the keys of the source that leave it under any of these names.
 func exportedAs(source *informers.Object, names []string) []node {
-	for _, filter := range slices.Backward(source.Rules.Filters) {
-		var inputs []string
-		for _, name := range names {
-			inputs = append(inputs, filter.InputsOf(name)...)
+	var nodes []node
+	for _, name := range names {
+		for _, key := range dialect.InputsOf(name, source.Rules.Filters...) {
+			nodes = append(nodes, node{source, key})
 		}
-		names = inputs
-	}
-	nodes := make([]node, len(names))
-	for i, key := range names {
-		nodes[i] = node{source, key}
 	}
 	return nodes
 }

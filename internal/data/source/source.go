@@ -39,15 +39,9 @@ var Export = loaded.Memoize(func(o *loaded.Object) (object.Data, error) {
 	if blank {
 		data = data.With(object.Data{corev1.TLSCertKey: standIn})
 	}
-	for _, filter := range o.Rules.Filters {
-		err := filter.Check(o.Data)
-		if err != nil {
-			return nil, err
-		}
-		data, err = filter.Apply(data)
-		if err != nil {
-			return nil, err
-		}
+	data, err := dialect.ApplyFilters(o.Data, data, o.Rules.Filters...)
+	if err != nil {
+		return nil, err
 	}
 	if blank && (slices.Contains(slices.Collect(maps.Values(data)), standIn) || data.IsBlank()) {
 		return nil, ErrBlank

@@ -30,10 +30,12 @@ func TestSecondWriteWaitsUntilTheCacheShowsTheFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		writes := NewRecentWrites()
 		fixture.Equal(t, "the first wait", writes.Observe(key, new("1")), 0)
-		writes.Wrote(key, new("1"))
+		writes.Wrote(key, new("1"), plan.Update)
 		fixture.Equal(t, "the wait on the same version", writes.Observe(key, new("1")), cacheTimeout)
 		fixture.Equal(t, "the wait on the next version", writes.Observe(key, new("2")), 0)
 		fixture.Equal(t, "writes that are remembered", len(writes.writes), 0)
+		writes.Wrote(key, new("2"), plan.Replace)
+		fixture.Equal(t, "the wait while a replaced target seems gone", writes.Observe(key, new("")), cacheTimeout)
 	})
 }
 

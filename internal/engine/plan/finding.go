@@ -85,6 +85,16 @@ const (
 	Waiting        Reason = "Waiting"
 )
 
+// The reasons that are about files, for lint and status -f.
+const (
+	InvalidManifest     Reason = "InvalidManifest"
+	MisplacedAnnotation Reason = "MisplacedAnnotation"
+	NotRendered         Reason = "NotRendered"
+	UnknownData         Reason = "UnknownData"
+	UnknownMerge        Reason = "UnknownMerge"
+	LeftOutOfRelease    Reason = "LeftOutOfRelease"
+)
+
 // maxMessage is in characters. An object can hold a quarter of a megabyte of bad annotations.
 const maxMessage = 2000
 

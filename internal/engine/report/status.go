@@ -27,8 +27,8 @@ const (
 	Note    Outcome = "note"
 )
 
-// outcomes is in the order of the report.
-var outcomes = []Outcome{
+// Outcomes is in the order of the report.
+var Outcomes = []Outcome{
 	Outcome(plan.Create), Outcome(plan.Update), Outcome(plan.Adopt), Outcome(plan.Replace), Outcome(plan.Delete), Outcome(plan.Restart), Rolling, Held, Blocked, Note, InSync,
 }
 
@@ -37,7 +37,7 @@ type Item struct {
 	Queue   string  `json:"queue"`
 	Outcome Outcome `json:"outcome"`
 	// Object is the source of a step, or what a finding is addressed to.
-	Object       object.Ref `json:"object"`
+	Object       object.Ref `json:"object,omitzero"`
 	Target       object.Ref `json:"target,omitzero"`
 	DelaySeconds float64    `json:"delaySeconds,omitempty"`
 	// Since is when a rollout began, in UTC.
@@ -78,7 +78,7 @@ func (i Item) touches(namespace string) bool {
 func (i Item) compareGroup(other Item) int {
 	return cmp.Or(
 		strings.Compare(i.Queue, other.Queue),
-		slices.Index(outcomes, i.Outcome)-slices.Index(outcomes, other.Outcome),
+		slices.Index(Outcomes, i.Outcome)-slices.Index(Outcomes, other.Outcome),
 		cmp.Compare(i.Reason, other.Reason),
 		strings.Compare(i.Message, other.Message),
 		strings.Compare(i.Object.Name, other.Object.Name),
@@ -151,11 +151,37 @@ func NewStatus(items []Item, unabridged bool) *Status {
 		items = []Item{} // The JSON has a list, and not null.
 	}
 	status := &Status{Items: items, Totals: map[Outcome]int{}, unabridged: unabridged}
-	for _, outcome := range outcomes {
+	for _, outcome := range Outcomes {
 		status.Totals[outcome] = 0
 	}
 	for _, item := range items {
 		status.Totals[item.Outcome]++
 	}
 	return status
+}
+
+// filesQueue heads what is found in the files, and by no queue.
+const filesQueue = "files"
+
+// Include adds what is found in the files, unless a queue reports the same of that object.
+func (s *Status) Include(findings []*manifest.Finding) {
+	type topic struct {
+		object object.Ref
+		reason plan.Reason
+	}
+	reported := sets.New[topic]()
+	for _, item := range s.Items {
+		reported.Insert(topic{item.Object, item.Reason})
+	}
+	for _, finding := range findings {
+		item := Item{Queue: filesQueue, Outcome: Note, Object: finding.Object, Reason: finding.Reason, Message: finding.Message, Location: &finding.Location}
+		if finding.Severity == manifest.Error {
+			item.Outcome = Blocked
+		}
+		if !reported.Has(topic{item.Object, item.Reason}) {
+			s.Items = append(s.Items, item)
+			s.Totals[item.Outcome]++
+		}
+	}
+	sortItems(s.Items)
 }

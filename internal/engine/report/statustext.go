@@ -30,7 +30,7 @@ func (s *Status) WriteText(w io.Writer) error {
 	}
 
 	var totals []string
-	for _, outcome := range outcomes {
+	for _, outcome := range Outcomes {
 		if count := s.Totals[outcome]; count > 0 || outcome == InSync && s.Applied == nil {
 			totals = append(totals, fmt.Sprintf("%d %s", count, outcome))
 		}
@@ -115,6 +115,9 @@ func writeGroup(text *strings.Builder, group []Item, unabridged bool) {
 			return strings.Join(names, ",\n"+indent+"  ")
 		}
 		return abridge(names, ", ")
+	}
+	if first.Object == (object.Ref{}) {
+		objects = []string{"a file"}
 	}
 	fmt.Fprintf(text, "  %-8s %s", first.Outcome, list(objects))
 	if !first.aboutItself() {

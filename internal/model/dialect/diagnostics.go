@@ -77,14 +77,20 @@ type Diagnostics struct {
 	enabled Set
 }
 
-// Err returns the problems that freeze any activity of the scope, or nil.
-func (d *Diagnostics) Err(scope Scope) error {
+// Problems describes those that freeze any activity of the scope.
+func (d *Diagnostics) Problems(scope Scope) []string {
 	var texts []string
 	for _, p := range onlyEnabled(d.enabled, d.problems) {
 		if p.scope&scope != 0 || p.unknownKey && scope != 0 {
 			texts = append(texts, p.text)
 		}
 	}
+	return texts
+}
+
+// Err returns the Problems as one error, or nil.
+func (d *Diagnostics) Err(scope Scope) error {
+	texts := d.Problems(scope)
 	if len(texts) == 0 {
 		return nil
 	}
@@ -94,7 +100,7 @@ func (d *Diagnostics) Err(scope Scope) error {
 
 // Freezes reports whether Err would return a problem.
 func (d *Diagnostics) Freezes(scope Scope) bool {
-	return d.Err(scope) != nil
+	return len(d.Problems(scope)) > 0
 }
 
 // HasOwnError reports whether an annotation that belongs to the scope is invalid.

@@ -26,7 +26,10 @@ type Admission struct {
 
 // ParseNamespace reads a Namespace's annotations.
 func ParseNamespace(meta *metav1.ObjectMeta) (Admission, Grants) {
-	r := newReader(object.Namespace, meta)
+	return readNamespace(newReader(object.Namespace, meta))
+}
+
+func readNamespace(r *reader) (Admission, Grants) {
 	r.checkKeys()
 	grants := readGrants(r)
 	return readAdmission(r), grants

@@ -163,6 +163,33 @@ func (f Filter) DescribeMissing(data object.Data) string {
 	return fmt.Sprintf("%s names keys that the source lacks: %s", f.annotation, strings.Join(missing, ", "))
 }
 
+// ApplyFilters returns what passes the filters, one after the other. It fails if one seems to mistype a key of whole, which is the data's object.
+func ApplyFilters(whole, data object.Data, filters ...Filter) (_ object.Data, err error) {
+	for _, filter := range filters {
+		if err := filter.Check(whole); err != nil {
+			return nil, err
+		}
+		data, err = filter.Apply(data)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return data, nil
+}
+
+// InputsOf returns the keys that pass the filters under that name.
+func InputsOf(name string, filters ...Filter) []string {
+	names := []string{name}
+	for _, filter := range slices.Backward(filters) {
+		var inputs []string
+		for _, name := range names {
+			inputs = append(inputs, filter.keys.InputsOf(name)...)
+		}
+		names = inputs
+	}
+	return names
+}
+
 // OutputsOf returns the names under which a key passes the filters, one after the other.
 func OutputsOf(key string, filters ...Filter) []string {
 	names := []string{key}

@@ -114,6 +114,11 @@ func (r *Rules) Pushes() []Push {
 	return inEffect(r, r.pushes)
 }
 
+// PushesAcrossNamespaces reports whether a push can reach another namespace than the source's own.
+func (r *Rules) PushesAcrossNamespaces() bool {
+	return slices.ContainsFunc(r.Pushes(), func(push Push) bool { return !push.HasOnlyDot() })
+}
+
 // PushesOnceReleased returns the pushes that a copy would have in effect without its marks.
 func (r *Rules) PushesOnceReleased() []Push {
 	return onlyEnabled(r.diagnostics.enabled, r.pushes)

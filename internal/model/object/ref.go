@@ -10,12 +10,14 @@ import (
 // Kind names a type of object in the cluster or in the gateway.
 type Kind string
 
-// The kinds that keyferry's annotations are written on. Other kinds are declared where they are watched.
+// The kinds that keyferry reads in the cluster.
 const (
 	Secret    Kind = "Secret"
 	ConfigMap Kind = "ConfigMap"
 	Namespace Kind = "Namespace"
 	Route     Kind = "Route"
+	Ingress   Kind = "Ingress"
+	Gateway   Kind = "Gateway"
 
 	Service        Kind = "Service"
 	ServiceAccount Kind = "ServiceAccount"

@@ -28,10 +28,7 @@ func filtered(data object.Data, filter *dialect.Filter) (object.Data, error) {
 	if filter == nil {
 		return data, nil
 	}
-	if err := filter.Check(data); err != nil {
-		return nil, err
-	}
-	return filter.Apply(data)
+	return dialect.ApplyFilters(data, data, *filter)
 }
 
 func producePull(r fill.Request) (fill.Result, error) {

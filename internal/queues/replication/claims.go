@@ -83,7 +83,7 @@ type refusal struct {
 func (p *Policy) refusal(from string, to *informers.Namespace) *refusal {
 	switch admission := to.Admission; {
 	case !p.SourceNamespaces.Matches(from):
-		return &refusal{message: mayNotPush(from), byFlag: true}
+		return &refusal{message: MayNotPush(from), byFlag: true}
 	case admission.Stated && !admission.Accepts(from):
 		return &refusal{message: fmt.Sprintf("the namespace does not accept copies from %s; to allow them, %s", from, admission.Remedy(to.Name, from))}
 	case !admission.Stated && p.ProtectedNamespaces.Matches(to.Name):
@@ -92,6 +92,7 @@ func (p *Policy) refusal(from string, to *informers.Namespace) *refusal {
 	return nil
 }
 
-func mayNotPush(namespace string) string {
+// MayNotPush is the message for a source that --source-namespaces leaves out.
+func MayNotPush(namespace string) string {
 	return fmt.Sprintf("namespace %s may not push; add it to --source-namespaces", namespace)
 }

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
@@ -38,6 +39,8 @@ const Moment = 600 * time.Millisecond
 func init() {
 	// client-go paces its error logs by the real clock, and would sleep for years on a fake one.
 	utilruntime.ErrorHandlers = nil
+	// A fake watch panics once its reader is that many events behind.
+	watch.DefaultChanSize = 2000
 }
 
 // Harness is a fake cluster with a keyferry that can be started and stopped.

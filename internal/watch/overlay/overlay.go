@@ -3,7 +3,6 @@ package overlay
 
 import (
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -26,7 +25,7 @@ func New(factory *slim.Factory) *Overlay {
 	return &Overlay{caches: factory.Freeze(), raw: factory.Overlaid}
 }
 
-// Put caches an object of the core API group as if the API server had sent it.
+// Put caches an object as if the API server had sent it.
 func (o *Overlay) Put(ref object.Ref, raw runtime.Object) {
 	o.raw[ref] = raw
 	for _, c := range o.cachesOf(ref.Kind) {
@@ -34,7 +33,7 @@ func (o *Overlay) Put(ref object.Ref, raw runtime.Object) {
 	}
 }
 
-// Delete takes such an object out of the caches.
+// Delete takes an object out of the caches.
 func (o *Overlay) Delete(ref object.Ref) {
 	for _, c := range o.cachesOf(ref.Kind) {
 		o.replace(c.Store, ref, nil)
@@ -51,7 +50,7 @@ func (o *Overlay) Reset() {
 }
 
 func (o *Overlay) cachesOf(kind object.Kind) []slim.Frozen {
-	resource := strings.ToLower(string(kind)) + "s"
+	resource := kind.Resource().Plural
 	return slices.DeleteFunc(slices.Clone(o.caches), func(c slim.Frozen) bool { return c.Resource != resource })
 }
 

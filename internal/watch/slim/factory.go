@@ -157,6 +157,11 @@ func (f *Factory) Health() []*health.Cache {
 	return caches
 }
 
+// Watches reports whether any informer has been asked for the kind.
+func (f *Factory) Watches(kind object.Kind) bool {
+	return slices.ContainsFunc(f.caches, func(c *resourceCache) bool { return c.Name == kind.Resource().Plural })
+}
+
 // Frozen is a cache that no longer follows the API server.
 type Frozen struct {
 	Resource string

@@ -2,6 +2,7 @@ package slim
 
 import (
 	"context"
+	"encoding/json"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -66,7 +67,7 @@ func NewClusterResource[Raw, List runtime.Object](name string, example Raw, clie
 // Inform returns the shared informer that caches what slim makes of each object of the resource.
 func Inform[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim func(Raw) T) cache.TypedSharedIndexInformer[T] {
 	shared := sharedCache[T](f, r.name, func(c *resourceCache) {
-		c.slim = func(raw runtime.Object) runtime.Object { return slim(raw.(Raw)) }
+		c.slim = func(raw runtime.Object) runtime.Object { return slim(convert(raw, r.example)) }
 		if f.Scope == nil {
 			c.Informer = addWatch(f, c, r, metav1.NamespaceAll, slim).Informer
 			return
@@ -89,6 +90,18 @@ func Inform[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim func
 		}
 	}
 	return shared
+}
+
+// convert takes an object in typed or unstructured form, which must fit the example's type.
+func convert[Raw runtime.Object](raw runtime.Object, example Raw) Raw {
+	if same, isSame := raw.(Raw); isSame {
+		return same
+	}
+	converted := example.DeepCopyObject().(Raw)
+	text, err := json.Marshal(raw)
+	utilruntime.Must(err)
+	utilruntime.Must(json.Unmarshal(text, converted))
+	return converted
 }
 
 // InformOfScope is Inform for Namespaces in a factory with a Scope.

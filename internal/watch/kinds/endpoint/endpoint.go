@@ -37,7 +37,6 @@ type Field struct {
 
 // adapter is what differs between the kinds.
 type adapter struct {
-	resource schema.GroupVersionResource
 	pageSize int64
 	fields   func(raw *unstructured.Unstructured) (fields []Field, obstacle string)
 }
@@ -46,29 +45,26 @@ type adapter struct {
 const crdPageSize = 2
 
 var adapters = map[object.Kind]adapter{
-	object.ValidatingWebhookConfiguration: {v1("admissionregistration.k8s.io", "validatingwebhookconfigurations"), slim.PageSize, webhookFields},
-	object.MutatingWebhookConfiguration:   {v1("admissionregistration.k8s.io", "mutatingwebhookconfigurations"), slim.PageSize, webhookFields},
-	object.CustomResourceDefinition:       {v1("apiextensions.k8s.io", "customresourcedefinitions"), crdPageSize, conversionFields},
-	object.APIService:                     {v1("apiregistration.k8s.io", "apiservices"), slim.PageSize, apiServiceFields},
-}
-
-func v1(group, resource string) schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}
+	object.ValidatingWebhookConfiguration: {slim.PageSize, webhookFields},
+	object.MutatingWebhookConfiguration:   {slim.PageSize, webhookFields},
+	object.CustomResourceDefinition:       {crdPageSize, conversionFields},
+	object.APIService:                     {slim.PageSize, apiServiceFields},
 }
 
 // Resource is the API that the object belongs to.
 func (e *Endpoint) Resource() schema.GroupVersionResource {
-	return adapters[e.Ref().Kind].resource
+	return e.Ref().Kind.Resource().API()
 }
 
 // Watch returns the cache of all four kinds.
 func Watch(factory *slim.Factory, parser *dialect.Parser) slim.Informers[*Endpoint] {
 	informers := slim.Informers[*Endpoint]{}
 	for kind, a := range adapters {
-		resource := slim.NewClusterResource(a.resource.Resource, &unstructured.Unstructured{}, factory.Dynamic.Resource(a.resource), a.pageSize)
+		api := kind.Resource().API()
+		resource := slim.NewClusterResource(api.Resource, &unstructured.Unstructured{}, factory.Dynamic.Resource(api), a.pageSize)
 		informers[kind] = slim.Inform(factory, resource, func(raw *unstructured.Unstructured) *Endpoint {
 			e := &Endpoint{
-				Identity: slim.Identify(a.resource.GroupVersion(), kind, raw),
+				Identity: slim.Identify(api.GroupVersion(), kind, raw),
 				Rules:    parser.ParseCABundle(kind, &metav1.ObjectMeta{Name: raw.GetName(), Annotations: raw.GetAnnotations()}),
 			}
 			if e.Rules != nil {

@@ -45,7 +45,7 @@ func (ref certificateRef) isSecretIn(namespace string) bool {
 }
 
 func (class gatewayClass) slimGateway(raw *unstructured.Unstructured) *Referrer {
-	referrer := &Referrer{Identity: slim.Identify(gateways.GroupVersion(), gatewayKind, raw)}
+	referrer := &Referrer{Identity: slim.Identify(gateways.GroupVersion(), object.Gateway, raw)}
 	var g gateway
 	// The API's schema has checked these types.
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, &g) != nil || g.Spec.Class != class {

@@ -4,19 +4,13 @@ package referrer
 import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/slim"
 )
 
-const (
-	ingressKind object.Kind = "Ingress"
-	gatewayKind object.Kind = "Gateway"
-)
-
-var gateways = schema.GroupVersionResource{Group: "gateway.networking.k8s.io", Version: "v1", Resource: "gateways"}
+var gateways = object.Gateway.Resource().API()
 
 // Referrer is an Ingress, Service or Gateway, reduced to the Secrets that it names.
 type Referrer struct {
@@ -64,9 +58,9 @@ func WatchAs[T slim.Object](factory *slim.Factory, class string, convert func(*R
 	ingresses := slim.NewResource("ingresses", &networkingv1.Ingress{}, factory.Client.NetworkingV1().Ingresses, slim.PageSize)
 	services := slim.NewResource("services", &corev1.Service{}, factory.Client.CoreV1().Services, slim.PageSize)
 	return slim.Informers[T]{
-		ingressKind:    slim.Inform(factory, ingresses, compose(gatewayClass(class).slimIngress, convert)),
+		object.Ingress: slim.Inform(factory, ingresses, compose(gatewayClass(class).slimIngress, convert)),
 		object.Service: slim.Inform(factory, services, compose(slimService, convert)),
-		gatewayKind:    slim.Inform(factory, factory.OptionalResource(gateways).ConfirmingAbsence(), compose(gatewayClass(class).slimGateway, convert)),
+		object.Gateway: slim.Inform(factory, factory.OptionalResource(gateways).ConfirmingAbsence(), compose(gatewayClass(class).slimGateway, convert)),
 	}
 }
 
@@ -77,7 +71,7 @@ func compose[Raw, T any](toReferrer func(Raw) *Referrer, convert func(*Referrer)
 type gatewayClass string
 
 func (class gatewayClass) slimIngress(ingress *networkingv1.Ingress) *Referrer {
-	referrer := &Referrer{Identity: slim.Identify(networkingv1.SchemeGroupVersion, ingressKind, ingress)}
+	referrer := &Referrer{Identity: slim.Identify(networkingv1.SchemeGroupVersion, object.Ingress, ingress)}
 	if dialect.IngressClass(ingress) == string(class) {
 		for _, tls := range ingress.Spec.TLS {
 			referrer.refer(tls.SecretName, tls.Hosts...)

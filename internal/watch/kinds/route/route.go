@@ -6,7 +6,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -14,7 +13,7 @@ import (
 )
 
 // Resource is the Route API.
-var Resource = schema.GroupVersionResource{Group: "route.openshift.io", Version: "v1", Resource: "routes"}
+var Resource = object.Route.Resource().API()
 
 // Route is an OpenShift Route.
 type Route struct {

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
+
+	"github.com/keyferry/keyferry/internal/testing/fixture"
+)
+
+// lintManyManifests gives each tenant a file with a Namespace, a source, a template that reads it, a Certificate and a workload.
+func lintManyManifests(b *bench) {
+	const manifests, perFile = 10_000, 5
+	folder, err := os.MkdirTemp("", "manifests")
+	b.must(err)
+	defer func() { b.must(os.RemoveAll(folder)) }()
+	var paths []string
+	for i := range manifests / perFile {
+		deployment := newRealisticDeployment(fixture.Named("Deployment", target(i)+"/app").Annotated("keyferry.io/restart-on-change", "true"))
+		deployment.APIVersion, deployment.Kind = "apps/v1", "Deployment"
+		text, err := yaml.Marshal(deployment)
+		b.must(err)
+		paths = append(paths, filepath.Join(folder, target(i)+".yaml"))
+		b.must(os.WriteFile(paths[i], fmt.Appendf(text, tenantManifests, target(i), randomText(1000)), 0o600))
+	}
+
+	var linting, decoding, peaks samples
+	for run := range b.runs {
+		inTurn(run, func() {
+			start, lint := time.Now(), exec.CommandContext(b.ctx, cmp.Or(b.binary, "bin/keyferry"), "lint", "-f", folder)
+			output, err := lint.CombinedOutput()
+			linting = append(linting, time.Since(start).Seconds())
+			if err != nil || !strings.HasPrefix(string(output), fmt.Sprint("Checked ", manifests, " objects")) {
+				b.fail(fmt.Sprintf("lint does not pass the manifests: %.2000s", output))
+			}
+			peaks = append(peaks, float64(lint.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
+		}, func() {
+			start := time.Now()
+			for _, path := range paths {
+				b.must(decodeFile(path))
+			}
+			decoding = append(decoding, time.Since(start).Seconds())
+		})
+	}
+	ratios := linting.over(decoding)
+	b.report("lint over 10,000 manifests", ratios.median(), 3, "×",
+		fmt.Sprintf("%.3g s; decoding %.3g s; ratios %.2f to %.2f", linting.median(), decoding.median(), slices.Min(ratios), slices.Max(ratios)))
+	b.reportPeak("The same: memory", memoryLimit, peaks)
+}
+
+// decodeFile reads the objects as kubectl does, and keeps none.
+func decodeFile(path string) error {
+	text, err := os.ReadFile(path)
+	for decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), len(text)); err == nil; {
+		err = decoder.Decode(&unstructured.Unstructured{})
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+const tenantManifests = `---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: %[1]s
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: db
+  namespace: %[1]s
+  annotations:
+    keyferry.io/allow-pull: %[1]s
+stringData:
+  password: %[2]q
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: url
+  namespace: %[1]s
+  annotations:
+    keyferry.io/pull-from: db=db
+    keyferry.io/template: |
+      url: postgres://app:$(db.password|url)@db/app
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: web
+  namespace: %[1]s
+spec:
+  secretName: web-tls
+  dnsNames: [%[1]s.example.com]
+  secretTemplate:
+    annotations:
+      keyferry.io/replicate-to: gateway
+`

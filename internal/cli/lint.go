@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keyferry/keyferry/internal/commands/lint"
+	"github.com/keyferry/keyferry/internal/commands/manifest"
+	"github.com/keyferry/keyferry/internal/model/match"
+)
+
+// fileOptions name the files to read.
+type fileOptions struct {
+	files     []string
+	recursive bool
+}
+
+func (o *fileOptions) addFileFlags(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVarP(&o.files, "filename", "f", nil, "a `file` or folder of manifests, or - for standard input; it may be repeated")
+	cmd.Flags().BoolVarP(&o.recursive, "recursive", "R", false, "also read the folders inside those of -f")
+}
+
+func newLintCommand(o *options) *cobra.Command {
+	var input fileOptions
+	cmd := &cobra.Command{
+		Use:   "lint [-f] FILE...",
+		Short: "Check the annotations in some files, without a cluster",
+		Long: `Check the annotations in some files with the daemon's own parser. It needs no cluster, and prints no value.
+
+It exits with 1 if it finds an error, with 0 on notes alone, and with 2 if it cannot check.`,
+		Example: `  # A repository as it is
+  keyferry lint -R -f .
+
+  # What would be applied, with the daemon's flags
+  kustomize build overlays/prod | keyferry lint -f - --dialects=default,reflector`,
+		RunE: func(_ *cobra.Command, args []string) error {
+			input.files = slices.Concat(input.files, args)
+			return o.runLint(input)
+		},
+	}
+	input.addFileFlags(cmd)
+	cmd.Flags().VarP(newParsed(&o.namespace, "", optional(parseName(match.Namespaces))), "namespace", "n", "`namespace` of the objects that name none (default: unknown)")
+	o.addFormatFlag(cmd, textFormat, jsonFormat, yamlFormat, githubFormat)
+	return cmd
+}
+
+func (o *options) runLint(input fileOptions) error {
+	if len(input.files) == 0 {
+		return errors.New("name a file or folder with -f, or -f - for standard input")
+	}
+	files, err := manifest.Read(input.files, input.recursive, o.Stdin)
+	if err != nil {
+		return err
+	}
+	result := lint.Check(files, o.lintConfig(o.namespace))
+	if o.output == githubFormat {
+		err = result.WriteGitHub(o.Stdout)
+	} else {
+		err = o.print(result)
+	}
+	if err != nil || result.Summary.Errors == 0 {
+		return err
+	}
+	return errUnsettled
+}
+
+func (o *options) lintConfig(defaultNamespace string) lint.Config {
+	config := o.wiringConfig("")
+	return lint.Config{
+		Dialects: config.Replication.Dialects, SourceNamespaces: config.Replication.SourceNamespaces,
+		ServiceCA: config.ServiceCA, Namespaces: config.Namespaces, DefaultNamespace: defaultNamespace,
+	}
+}

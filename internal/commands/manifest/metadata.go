@@ -1,0 +1,102 @@
+package manifest
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/match"
+)
+
+const (
+	annotations = "annotations"
+	labels      = "labels"
+)
+
+// Metadata is the labels and annotations at one place in a document.
+type Metadata struct {
+	Path                []string
+	Labels, Annotations map[string]string
+}
+
+// PathOf returns the path of "labels" or "annotations", or of a key in one of them.
+func (m Metadata) PathOf(below ...string) []string {
+	return slices.Concat(m.Path, below)
+}
+
+// readMetadata reads the Metadata at own, and Elsewhere at the other paths.
+func (d *Declared) readMetadata(whole fields, own []string, others ...[]string) (broken *Finding) {
+	d.Metadata, broken = d.metadataAt(whole, own)
+	for _, path := range others {
+		if broken == nil && whole.has(path...) {
+			var m Metadata
+			m, broken = d.metadataAt(whole, path)
+			d.Elsewhere = append(d.Elsewhere, m)
+		}
+	}
+	return broken
+}
+
+// metadataAt finds fault only with what bears on keyferry's annotations.
+func (d *Declared) metadataAt(whole fields, path []string) (Metadata, *Finding) {
+	m := Metadata{Path: path, Labels: map[string]string{}, Annotations: map[string]string{}}
+	meta := whole.under(path...)
+	for _, name := range meta.names() {
+		isMisspelt := name != annotations && match.WithinEdits(strings.ToLower(name), annotations, 2) && slices.ContainsFunc(meta.under(name).names(), dialect.IsRule)
+		if isMisspelt || dialect.IsRule(name) {
+			return m, d.at(m.PathOf(name)...).invalid("metadata has no such field; annotations go under the field annotations, one level further in")
+		}
+	}
+	for field, into := range map[string]map[string]string{labels: m.Labels, annotations: m.Annotations} {
+		for key, value := range meta.under(field) {
+			text, isString := value.(string)
+			if !isString && value != nil && dialect.IsRule(key) {
+				return m, d.at(m.PathOf(field, key)...).invalid("the value must be a string; put it in quotes")
+			}
+			into[key] = text
+		}
+	}
+	return m, nil
+}
+
+// AnnotationAbout returns the annotation that a message names first, or "".
+func (d *Declared) AnnotationAbout(message string) string {
+	first, named := len(message), ""
+	for key := range d.Metadata.Annotations {
+		if i := strings.Index(message, key); i >= 0 && strings.Contains(key, "/") && (i < first || i == first && len(key) > len(named)) {
+			first, named = i, key
+		}
+	}
+	return named
+}
+
+// LineAbout returns the line of the annotation that a message names first, or else the object's.
+func (d *Declared) LineAbout(message string) Location {
+	if key := d.AnnotationAbout(message); key != "" {
+		return d.at(d.Metadata.PathOf(annotations, key)...)
+	}
+	for _, m := range d.Elsewhere {
+		for key := range m.Annotations {
+			if strings.HasPrefix(message, key+" ") {
+				return d.at(m.PathOf(annotations, key)...)
+			}
+		}
+	}
+	return d.at()
+}
+
+// IsPlaceholder reports whether another tool will replace the annotation's value.
+func (d *Declared) IsPlaceholder(key string) bool {
+	value := d.Metadata.Annotations[key]
+	return placeholder.MatchString(value) || d.maker != nil && d.maker.rendersMetadata && hasTemplateSigns([]byte(value))
+}
+
+// HasPlaceholders reports whether that is so for any of keyferry's annotations.
+func (d *Declared) HasPlaceholders() bool {
+	for key := range d.Metadata.Annotations {
+		if dialect.IsRule(key) && d.IsPlaceholder(key) {
+			return true
+		}
+	}
+	return false
+}
