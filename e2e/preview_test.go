@@ -27,7 +27,7 @@ type preview struct {
 	Items, Resolved []struct {
 		Outcome, Reason, File string
 		Line                  int
-		Target                struct{ Kind, Namespace, Name string }
+		Object, Target        struct{ Kind, Namespace, Name string }
 	}
 }
 
@@ -73,7 +73,10 @@ func (e *env) deployAsPreviewed(reader cluster.Access, text string, deploy func(
 	file, before := e.manifestFile(text), len(e.writes())
 	preview := e.previewFile(reader, file, args...)
 	for _, item := range preview.Items {
-		Lacks(e.T, item.Reason, "UnknownMerge")
+		// A server-side apply that sets no field of a Namespace leaves no trace there.
+		if item.Object.Kind != "Namespace" {
+			Lacks(e.T, item.Reason, "UnknownMerge")
+		}
 	}
 	predicted := preview.requests()
 	deploy(file)

@@ -100,8 +100,8 @@ func (m *model) createWithAnyAnnotations(name string, keys []string) Object {
 	var err error
 	switch ctx, options := m.T.Context(), (metav1.CreateOptions{}); kind {
 	case "Secret", "ConfigMap":
-		// What a filter makes of a target's data depends on its source, which is not there.
-		if len(dialect.Parser{Dialects: m.Dialects}.Parse(object.Kind(kind), &o.ObjectMeta).Fills().Sources()) > 0 {
+		// What a filter makes of a target's data depends on what it is filled with, which is not there.
+		if len(dialect.Parser{Dialects: m.Dialects}.Parse(object.Kind(kind), &o.ObjectMeta).Fills()) > 0 {
 			delete(o.Annotations, "keyferry.io/keys")
 		}
 		o = o.Holding(Map{"password": canary})

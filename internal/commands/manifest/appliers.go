@@ -120,13 +120,13 @@ func (d *Declared) likelyAppliers(all []applier, file fields) []applier {
 		return all[i : i+1]
 	}
 	likely := slices.DeleteFunc(slices.Clone(all), func(a applier) bool { return !a.isDeploymentTool() && !sharesField(a.applied, file) })
-	switch {
-	case len(likely) > 0:
-		return likely
-	case len(all) == 1 && all[0].manager == kubectlManager:
-		return all
+	if len(likely) == 0 {
+		likely = slices.DeleteFunc(slices.Clone(all), func(a applier) bool { return a.manager != kubectlManager })
 	}
-	return append(all, newcomer)
+	if len(likely) == 0 {
+		return append(all, newcomer)
+	}
+	return likely
 }
 
 func sharesField(applied, file fields) bool {

@@ -124,7 +124,7 @@ func declare(text document, h header, whole fields) (*Declared, *Finding) {
 	}
 	d := &Declared{document: text, Kind: h.Kind, Ref: object.Ref{Kind: h.Kind, Namespace: whole.text("metadata", "namespace"), Name: whole.text("metadata", "name")}}
 	resource := h.Kind.Resource()
-	d.IsRead = resource.Kind != "" && h.APIVersion == resource.API().GroupVersion().String()
+	d.IsRead = resource.Kind != "" && h.group() == resource.Group && (resource.Group != "" || h.APIVersion == "v1")
 	if resource.IsClusterScoped {
 		d.Ref.Namespace = ""
 	}
@@ -145,15 +145,17 @@ func declare(text document, h header, whole fields) (*Declared, *Finding) {
 
 var kindName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
 
-// checkKind keeps a mistyped Secret from passing as an object of another kind.
+// checkKind keeps a mistyped kind from passing as one that keyferry does not read.
 func checkKind(d document, h header) *Finding {
 	if !kindName.MatchString(string(h.Kind)) && !reference.MatchString(string(h.Kind)) {
 		return d.at("kind").invalid("a kind has only ASCII letters and digits")
 	}
-	for kind := range newRaw {
-		isNear := match.WithinEdits(strings.ToLower(string(h.Kind)), strings.ToLower(string(kind)), 1)
-		if isNear && !strings.Contains(h.APIVersion, ".") && (h.Kind != kind || h.APIVersion != "v1") {
-			return d.at("kind").invalid("the API server knows no such kind; did you mean apiVersion: v1 and kind: %s?", kind)
+	for _, r := range object.Resources {
+		isNear := match.WithinEdits(strings.ToLower(string(h.Kind)), strings.ToLower(string(r.Kind)), 1)
+		// Another project's group has a dot in its name.
+		hasWrongVersion := r.Group == "" && h.APIVersion != "v1" && !strings.Contains(h.APIVersion, ".")
+		if isNear && (h.Kind != r.Kind && h.group() == r.Group || hasWrongVersion) {
+			return d.at("kind").invalid("the API server knows no such kind; did you mean apiVersion: %s and kind: %s?", r.API().GroupVersion(), r.Kind)
 		}
 	}
 	return nil
