@@ -23,7 +23,9 @@ type identity = slim.Identity
 type Caches struct {
 	factory  *slim.Factory
 	parser   dialect.Parser
-	payloads *payload.Store
+	payloads *payload.Store[shared]
+	// changed says that payloads may have content that no object has any more.
+	changed chan struct{}
 	// objects has the informers that have been asked for.
 	objects Cache[*Object]
 }
@@ -33,7 +35,8 @@ func New(client kubernetes.Interface, dynamicClient dynamic.Interface, dialects 
 	return &Caches{
 		factory:  slim.NewFactory(client, dynamicClient),
 		parser:   dialect.Parser{Dialects: dialects, ServiceCA: dialect.DefaultServiceCA},
-		payloads: payload.NewStore(payload.DefaultBudget()),
+		payloads: payload.NewStore[shared](payload.DefaultBudget()),
+		changed:  make(chan struct{}, 1),
 		objects:  Cache[*Object]{},
 	}
 }
@@ -78,6 +81,7 @@ func (c *Caches) Objects() Objects {
 // Start runs the watches until ctx ends.
 func (c *Caches) Start(ctx context.Context) {
 	c.factory.Start(ctx)
+	go c.sweep(ctx)
 }
 
 // WaitForSync waits for every cache to be filled, and gives up at the first list that fails.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 	"unsafe"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +19,7 @@ import (
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/watch/payload"
 )
 
 func TestUnrelatedObjectKeepsOnlyItsIdentity(t *testing.T) {
@@ -41,6 +44,31 @@ func TestEqualPayloadsAreHeldOnceAndNeverPrint(t *testing.T) {
 	fixture.Equal(t, "whether data is shared", shared(first.Data["k"].Reveal(), second.Data["k"].Reveal()), true)
 	fixture.Equal(t, "whether annotations are shared", shared(first.Annotations["large"], second.Annotations["large"]), true)
 	fixture.Lacks(t, fmt.Sprintf("%v %+[1]v %#[1]v", first.Data), "hunter2")
+}
+
+func TestContentGoesSoonAfterItsObject(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		changed, deleted, same := fixture.Secret("a/changed", fixture.Map{"k": "1"}, "keyferry.io/replicate-to", "*"), fixture.Secret("a/deleted", fixture.Map{"k": "2"}, "keyferry.io/replicate-to", "*"), fixture.Secret("a/same", nil, "keyferry.io/replicate-to", "*")
+		client := fake.NewSimpleClientset(changed.AsSecret(), deleted.AsSecret(), same.AsSecret())
+		caches := New(client, nil, nil)
+		secrets := caches.Secrets()
+		caches.Start(t.Context())
+		time.Sleep(time.Minute)
+		digests := map[string]payload.Digest{}
+		for _, o := range secrets.List() {
+			digests[o.Name] = o.digest
+		}
+		held := func() []bool {
+			time.Sleep(3 * sweepDelay)
+			has := func(name string) bool { return caches.payloads.Get(digests[name]) != nil }
+			return []bool{has("changed"), has("deleted"), has("same")}
+		}
+		fixture.Equal(t, "what is held", held(), []bool{true, true, true})
+		fixture.Equal(t, "error", changed.Holding(fixture.Map{"k": "3"}).Put(t.Context(), client), nil)
+		fixture.Equal(t, "what is held after a change", held(), []bool{false, true, true})
+		fixture.Equal(t, "error", client.CoreV1().Secrets("a").Delete(t.Context(), deleted.Name, metav1.DeleteOptions{}), nil)
+		fixture.Equal(t, "what is held after a deletion", held(), []bool{false, false, true})
+	})
 }
 
 func TestReleasedCachesAndIndexesWork(t *testing.T) {

@@ -2,7 +2,6 @@ package informers
 
 import (
 	"context"
-	"weak"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,17 +34,21 @@ func (s Objects) WithBody(ctx context.Context, cached *Object) (*Object, error) 
 	extras := cached.needExtras()
 	extras.loading.Lock()
 	defer extras.loading.Unlock()
-	if o := extras.loaded.Value(); o != nil {
-		return o, nil
+	entry := s.caches.payloads.Get(cached.digest)
+	if entry == nil {
+		return s.fetch(ctx, cached.Ref(), cached.UID)
 	}
-	o, err := s.restore(ctx, cached)
-	if o != nil && isSameVersion(o, cached) {
-		extras.loaded, extras.handle = weak.Make(o), o.handle
-		if o.handle.Whole() != nil {
-			extras.loadedKept = o
-		}
+	if last := entry.Shared.loaded.Load(); last != nil && last.Ref() == cached.Ref() && isSameVersion(last, cached) {
+		return last, nil
 	}
-	return o, err
+	o := &Object{
+		identity: cached.identity, Rules: cached.Rules, digest: cached.digest, size: cached.size,
+		hasControlledType: cached.hasControlledType, isImmutable: cached.isImmutable, hasPlaceStamp: cached.hasPlaceStamp,
+	}
+	o.needExtras().timeStamp, o.needExtras().applied = extras.timeStamp, extras.applied
+	o.fill(&entry.Content)
+	entry.Shared.loaded.Store(o)
+	return o, nil
 }
 
 // awaitTurn returns when the object's data may be used.
@@ -80,22 +83,6 @@ func (s Objects) Peek(ctx context.Context, cached *Object) (data object.Data, is
 	return a.summary.Data(), true, nil
 }
 
-// restore takes the content from the store if it is there, as it is when another object has the same.
-func (s Objects) restore(ctx context.Context, cached *Object) (*Object, error) {
-	content, handle := s.caches.payloads.Get(cached.digest)
-	if content == nil {
-		return s.fetch(ctx, cached.Ref(), cached.UID)
-	}
-	o := &Object{
-		identity: cached.identity, Rules: cached.Rules, digest: cached.digest, handle: handle, size: cached.size,
-		hasControlledType: cached.hasControlledType, isImmutable: cached.isImmutable, hasPlaceStamp: cached.hasPlaceStamp,
-	}
-	extras := o.needExtras()
-	extras.timeStamp, extras.applied = cached.stamps().Time, cached.AppliedKeys()
-	o.fill(content)
-	return o, nil
-}
-
 // Read is Load that always asks the API server.
 func (s Objects) Read(ctx context.Context, ref object.Ref) (*Object, error) {
 	o, err := s.fetch(ctx, ref, "")
@@ -113,9 +100,11 @@ func (s Objects) fetch(ctx context.Context, ref object.Ref, uid types.UID) (*Obj
 	case a.hasTooManyFields:
 		return nil, &payload.ReadError{Ref: ref, UID: a.UID, Err: payload.ErrTooManyFields}
 	}
-	content, handle := s.caches.payloads.Add(a.summary)
-	a.Rules, a.handle = a.parse(), handle
-	a.fill(content)
+	entry := s.caches.payloads.Add(a.summary)
+	s.caches.noteChange()
+	a.Rules = a.parse()
+	a.fill(&entry.Content)
+	entry.Shared.loaded.Store(a.Object)
 	return a.Object, nil
 }
 

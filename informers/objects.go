@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"weak"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -28,7 +27,6 @@ type Object struct {
 
 	// There is an Object for every copy in the cluster, so whatever few of them need is in extras.
 	digest payload.Digest
-	handle payload.Handle
 	extras atomic.Pointer[extras]
 	size   int32
 	// hasControlledType is known without the Body, so that a grant can be refused without a read.
@@ -43,12 +41,8 @@ type extras struct {
 	applied   *slim.Applied
 	memos     sync.Map
 
-	// loading guards the result of Load, which is kept only if its content is kept.
-	loading    sync.Mutex
-	loaded     weak.Pointer[Object]
-	loadedKept *Object
-	// handle keeps the rest of an object whose large values are only among those used recently.
-	handle payload.Handle
+	// loading lets one caller read the content for all who miss it.
+	loading sync.Mutex
 }
 
 func (o *Object) needExtras() *extras {

@@ -85,6 +85,7 @@ func (c *Caches) slimConfigMap(configMap *corev1.ConfigMap) *Object {
 }
 
 func (c *Caches) slim(a arrival) *Object {
+	c.noteChange()
 	if cached := c.cached(a.Ref()); cached != nil && isSameVersion(cached, a.Object) {
 		// So a second list of the cluster takes no second cache.
 		return cached
@@ -93,12 +94,14 @@ func (c *Caches) slim(a arrival) *Object {
 	if !a.Rules.NeedsData() || a.hasTooManyFields || a.Rules.OnlyConsents() && !c.payloads.CanKeep(a.summary) {
 		return a.Object
 	}
-	_, a.handle = c.payloads.Add(a.summary)
-	if content := a.handle.Whole(); content != nil {
-		a.fill(content)
+	entry := c.payloads.Add(a.summary)
+	if entry.IsKept {
+		a.fill(&entry.Content)
 	}
-	if shared := a.handle.ShareRules(a.Rules); reflect.DeepEqual(shared, a.Rules) {
-		a.Rules = shared
+	// Rules can depend on the object's name, so equal content does not prove them equal.
+	entry.Shared.rules.CompareAndSwap(nil, a.Rules)
+	if first := entry.Shared.rules.Load(); reflect.DeepEqual(first, a.Rules) {
+		a.Rules = first
 	}
 	return a.Object
 }
@@ -114,13 +117,6 @@ func (c *Caches) cached(ref object.Ref) *Object {
 func isSameVersion(a, b *Object) bool {
 	return a.UID == b.UID && a.ResourceVersion == b.ResourceVersion && a.Deleting() == b.Deleting() &&
 		a.digest == b.digest && a.hasPlaceStamp == b.hasPlaceStamp
-}
-
-func (o *Object) fill(content *payload.Content) {
-	o.Body = (*Body)(&content.Body)
-	meta := &content.Meta
-	o.GenerateName, o.Finalizers, o.OwnerReferences = meta.GenerateName, meta.Finalizers, meta.OwnerReferences
-	o.Labels, o.Annotations = meta.Labels, meta.Annotations
 }
 
 func isTrue(flag *bool) bool {

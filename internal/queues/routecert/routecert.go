@@ -82,11 +82,11 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	if target == nil || target.Rules == nil || target.Deleting() {
 		return plan.Plan{}, nil
 	}
-	tlsSecret, err := loaded.Get(ctx, f.secrets, secretOf(target, target.Rules.TLSFrom()))
+	tlsSecret, err := loaded.Of(ctx, f.secrets, f.secrets.Alive(secretOf(target, target.Rules.TLSFrom())))
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	destinationSecret, err := loaded.Get(ctx, f.secrets, secretOf(target, target.Rules.DestinationCAFrom()))
+	destinationSecret, err := loaded.Of(ctx, f.secrets, f.secrets.Alive(secretOf(target, target.Rules.DestinationCAFrom())))
 	if err != nil {
 		return plan.Plan{}, err
 	}

@@ -15,12 +15,6 @@ import (
 // Object is a Secret or ConfigMap whose Body is never nil.
 type Object informers.Object
 
-// Get returns the object with its data, or nil if it is gone or being deleted.
-func Get(ctx context.Context, objects informers.Objects, ref object.Ref) (*Object, error) {
-	o, err := objects.Load(ctx, ref)
-	return (*Object)(o), err
-}
-
 // FromCache returns a cached object if the cache has kept its data.
 func FromCache(cached *informers.Object) (o *Object, hasData bool) {
 	if cached.Body == nil {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
@@ -23,7 +24,7 @@ func distinct(i, size int) *Summary {
 }
 
 func TestEveryDifferenceChangesTheDigest(t *testing.T) {
-	long := strings.Repeat("a", separateValue)
+	long := strings.Repeat("a", largeValue)
 	digests := map[Digest]int{}
 	for i, raw := range []Raw{
 		{}, {Kind: object.Secret}, {Type: "a"}, {Immutable: true},
@@ -42,56 +43,54 @@ func TestEveryDifferenceChangesTheDigest(t *testing.T) {
 	}
 }
 
-func TestEqualContentIsHeldOnce(t *testing.T) {
-	store := NewStore(DefaultBudget())
-	first, handle := store.Add(distinct(0, 4*kib))
-	cost := store.keptCost.Load()
-	second, _ := store.Add(distinct(0, 4*kib))
-	fixture.Equal(t, "whether both are the kept content", first == second && first == handle.Whole(), true)
-	fixture.Equal(t, "cost after the second", store.keptCost.Load(), cost)
+func TestEqualContentAndEqualValuesAreCountedOnce(t *testing.T) {
+	store := NewStore[struct{}](DefaultBudget())
+	first := store.Add(distinct(0, 100*kib))
+	size := store.kept.size
+	fixture.Equal(t, "whether both are one kept entry", first == store.Add(distinct(0, 100*kib)) && first.IsKept, true)
+	fixture.Equal(t, "size after the second", store.kept.size, size)
+
+	labelled := distinct(0, 100*kib).raw
+	labelled.Meta.Labels = fixture.Map{"a": "b"}
+	store.Add(NewSummary(labelled))
+	fixture.AtMost(t, "size with the same value in other content", store.kept.size, size+2*kib)
 }
 
 func TestLargeValuesStayWithinTheBudget(t *testing.T) {
-	store := NewStore(Budget{Kept: 1024 * kib, Recent: 1024 * kib})
-	var handles []Handle
+	store := NewStore[struct{}](Budget{Kept: 1024 * kib, Recent: 1024 * kib})
 	held := fixture.HeapGrowth(func() {
 		for i := range 300 {
-			content, handle := store.Add(distinct(i, 100*kib))
-			fixture.Equal(t, "length of the value", len(content.Data["k"].Reveal()), 100*kib)
-			handles = append(handles, handle)
+			fixture.Equal(t, "length of the value", len(store.Add(distinct(i, 100*kib)).Data["k"].Reveal()), 100*kib)
+			store.Get(distinct(1, 100*kib).Digest)
 		}
 	})
 	fixture.AtMost(t, "bytes held", held, 2048*kib)
-	oldest, _ := store.Get(distinct(0, 100*kib).Digest)
-	newest, _ := store.Get(distinct(299, 100*kib).Digest)
-	fixture.Equal(t, "which of the oldest and the newest are there", []bool{oldest != nil, newest != nil}, []bool{false, true})
-	_, small := store.Add(distinct(0, 10))
-	fixture.Equal(t, "whether a small object is still kept", small.Whole() != nil, true)
-	runtime.KeepAlive(handles)
+	has := func(i int) bool { return store.Get(distinct(i, 100*kib).Digest) != nil }
+	fixture.Equal(t, "which of the oldest, one in use and the newest are there", []bool{has(0), has(1), has(299)}, []bool{false, true, true})
+	fixture.Equal(t, "whether a small object is still kept", store.Add(distinct(0, 10)).IsKept, true)
 }
 
 func TestSmallObjectsStayWithinTheBudget(t *testing.T) {
-	store, handles := NewStore(Budget{Kept: 1024 * kib, Recent: 1024 * kib}), make([]Handle, 20_000)
+	store := NewStore[struct{}](Budget{Kept: 1024 * kib, Recent: 1024 * kib})
 	held := fixture.HeapGrowth(func() {
-		for i := range handles {
-			_, handles[i] = store.Add(distinct(i, 200))
+		for i := range 20_000 {
+			store.Add(distinct(i, 200))
 		}
 	})
-	// The rest is the table of digests, which keeps its largest size.
-	fixture.AtMost(t, "bytes held", held, 3072*kib)
-	runtime.KeepAlive(handles)
+	fixture.AtMost(t, "bytes held", held, 2048*kib)
+	runtime.KeepAlive(store)
 }
 
-func TestRoomComesBackWhenItsObjectsHaveGone(t *testing.T) {
-	store := NewStore(DefaultBudget())
+func TestSweepDropsWhatNoObjectHas(t *testing.T) {
+	store := NewStore[struct{}](Budget{Kept: 1024 * kib, Recent: 1024 * kib})
 	for i := range 100 {
 		store.Add(distinct(i, 4*kib))
 	}
-	for range 1000 {
-		if store.keptCost.Load() == 0 {
-			return
-		}
-		runtime.GC()
-	}
-	t.Fatalf("%d bytes are still counted", store.keptCost.Load())
+	inUse := sets.New(distinct(0, 4*kib).Digest)
+	fixture.Equal(t, "whether new content is left", store.Sweep(inUse), true)
+	fixture.Equal(t, "entries", len(store.entries), 100)
+	fixture.Equal(t, "whether any is left the second time", store.Sweep(inUse), false)
+	fixture.Equal(t, "entries", len(store.entries), 1)
+	store.Sweep(nil)
+	fixture.Equal(t, "what is still counted", []int{store.kept.size, store.recent.size, len(store.kept.users), len(store.recent.users), store.order.Len()}, make([]int, 5))
 }

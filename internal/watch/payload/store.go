@@ -4,31 +4,31 @@ package payload
 
 import (
 	"container/list"
-	"maps"
 	"math"
 	"runtime/debug"
 	"sync"
-	"sync/atomic"
-	"weak"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // Budget is in bytes.
 type Budget struct {
 	// Kept is for content that stays for as long as its object does, and Recent for the rest.
-	Kept, Recent int64
+	Kept, Recent int
 }
+
+// keepShare limits one entry to this fraction of the room that is left, so that large entries cannot crowd out small ones.
+const keepShare = 128
 
 // DefaultBudget suits a container of 256 MiB, and grows with a higher GOMEMLIMIT.
 func DefaultBudget() Budget {
-	limit := int64(256 << 20)
+	limit := 256 << 20
 	if stated := debug.SetMemoryLimit(-1); stated != math.MaxInt64 {
-		limit = max(limit, stated)
+		limit = max(limit, int(stated))
 	}
 	return Budget{Kept: limit / 8, Recent: limit / 16}
 }
@@ -46,157 +46,109 @@ type Body struct {
 	Immutable bool
 }
 
-// base is an object less the values that it could not keep.
-type base struct {
+// Entry is some content, with what the caller shares among the objects that have it.
+type Entry[T any] struct {
 	Content
-	evictable map[string]valueRef
-	// keptValues and annotations hold what the base shares with others.
-	keptValues  []*entry
-	annotations []object.Value
-	rules       atomic.Pointer[dialect.Rules]
-}
+	Shared T
+	// IsKept says that the entry stays until no object has it, so an object may hold on to it.
+	IsKept bool
 
-type valueRef struct {
+	cost
 	digest Digest
-	binary bool
-}
-
-// Handle keeps an object's content in the store, except for the values that are too large. The zero Handle keeps nothing.
-type Handle struct {
-	entry *entry
-}
-
-// Whole returns the content if all of it is kept, and else nil.
-func (h Handle) Whole() *Content {
-	if h.entry == nil || len(h.entry.base.evictable) > 0 {
-		return nil
-	}
-	return &h.entry.base.Content
-}
-
-// ShareRules returns the rules that the first object with this content had.
-func (h Handle) ShareRules(rules *dialect.Rules) *dialect.Rules {
-	if h.entry == nil {
-		return rules
-	}
-	h.entry.base.rules.CompareAndSwap(nil, rules)
-	return h.entry.base.rules.Load()
+	// recent is its place in the order of use, unless it is kept.
+	recent *list.Element
+	// isNew says that it has been added since the last Sweep, so its object may not be cached yet.
+	isNew bool
 }
 
 // Store is safe for concurrent use.
-type Store struct {
-	budget   Budget
-	keptCost atomic.Int64
+type Store[T any] struct {
+	budget Budget
 
-	mu         sync.Mutex
-	entries    map[Digest]weak.Pointer[entry]
-	recent     list.List
-	recentCost int64
+	mu           sync.Mutex
+	entries      map[Digest]*Entry[T]
+	kept, recent ledger
+	order        list.List
 }
 
 // NewStore returns an empty store.
-func NewStore(budget Budget) *Store {
-	return &Store{budget: budget, entries: map[Digest]weak.Pointer[entry]{}}
+func NewStore[T any](budget Budget) *Store[T] {
+	return &Store[T]{budget: budget, entries: map[Digest]*Entry[T]{}, kept: newLedger(), recent: newLedger()}
 }
 
 // CanKeep reports whether there is room to keep the whole object, even if it shares nothing with others.
-func (s *Store) CanKeep(summary *Summary) bool {
+func (s *Store[T]) CanKeep(summary *Summary) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return s.hasRoomToKeep(summary.Size)
 }
 
-// Add stores an object, and returns its whole content.
-func (s *Store) Add(summary *Summary) (*Content, Handle) {
+func (s *Store[T]) hasRoomToKeep(size int) bool {
+	return size <= (s.budget.Kept-s.kept.size)/keepShare
+}
+
+// Add returns the entry for an object, which it stores unless it has an equal one.
+func (s *Store[T]) Add(summary *Summary) *Entry[T] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := s.find(summary.Digest)
-	if e == nil {
-		e = s.register(summary.Digest, &entry{cost: summary.baseCost})
-		e.base = s.newBase(summary, s.keep(e))
-	}
-	content := s.complete(e.base, func(key string, digest Digest) *entry { return s.addValue(summary, key, digest) })
-	return content, s.keepOrTouch(e)
-}
-
-func (s *Store) keepOrTouch(e *entry) Handle {
-	if s.keep(e) {
-		return Handle{e}
-	}
-	s.touch(e)
-	return Handle{}
-}
-
-// Get returns the whole content with that digest, or nil if any of it has been dropped.
-func (s *Store) Get(digest Digest) (*Content, Handle) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	e := s.find(digest)
-	if e == nil {
-		return nil, Handle{}
-	}
-	return s.complete(e.base, func(_ string, digest Digest) *entry { return s.find(digest) }), s.keepOrTouch(e)
-}
-
-// complete adds the evictable values to a base. It returns nil if one of them cannot be found.
-func (s *Store) complete(o *base, find func(key string, digest Digest) *entry) *Content {
-	if len(o.evictable) == 0 {
-		return &o.Content
-	}
-	content := o.Content
-	content.Data = maps.Clone(o.Data)
-	for key, ref := range o.evictable {
-		e := find(key, ref.digest)
-		if e == nil {
-			return nil
-		}
-		// Another object may have kept it, and may go at any time.
-		s.touch(e)
-		content.Data[key] = withBinary(e.value, ref.binary)
-	}
-	return &content
-}
-
-func (s *Store) newBase(summary *Summary, keepsValues bool) *base {
-	raw := summary.raw
-	o := &base{Content: Content{Meta: raw.Meta, Body: Body{Type: raw.Type, Immutable: raw.Immutable, Data: object.Data{}}}}
-	o.Meta.Annotations = make(map[string]string, len(raw.Meta.Annotations))
-	for key, text := range raw.Meta.Annotations {
-		if len(text) >= separateValue {
-			shared := object.NewValue(text)
-			o.annotations = append(o.annotations, shared)
-			text = shared.Reveal()
-		}
-		o.Meta.Annotations[key] = text
-	}
-	for _, key := range append(sortedKeys(raw.Text), sortedKeys(raw.Bytes)...) {
-		digest, isSeparate := summary.separate[key]
-		if !isSeparate {
-			o.Data[key] = withBinary(summary.value(key), summary.isBinary(key))
-			continue
-		}
-		e := s.addValue(summary, key, digest)
-		if keepsValues && s.keep(e) {
-			o.keptValues = append(o.keptValues, e)
-			o.Data[key] = withBinary(e.value, summary.isBinary(key))
-			continue
-		}
-		s.touch(e)
-		if o.evictable == nil {
-			o.evictable = map[string]valueRef{}
-		}
-		o.evictable[key] = valueRef{digest, summary.isBinary(key)}
-	}
-	return o
-}
-
-func (s *Store) addValue(summary *Summary, key string, digest Digest) *entry {
-	if e := s.find(digest); e != nil {
+	if e := s.use(summary.Digest); e != nil {
+		e.isNew = true
 		return e
 	}
-	value := summary.value(key)
-	return s.register(digest, &entry{cost: 2*fieldOverhead + len(value.Reveal()), value: value})
+	e := &Entry[T]{digest: summary.Digest, isNew: true}
+	e.Content, e.cost = summary.content()
+	e.IsKept = s.hasRoomToKeep(s.kept.growthBy(e.cost))
+	s.entries[e.digest] = e
+	if e.IsKept {
+		s.kept.add(e.cost)
+		return e
+	}
+	e.recent = s.order.PushFront(e)
+	s.recent.add(e.cost)
+	for s.recent.size > s.budget.Recent {
+		s.remove(s.order.Back().Value.(*Entry[T]))
+	}
+	return e
 }
 
-func withBinary(value object.Value, binary bool) object.Value {
-	value.Binary = binary
-	return value
+// Get returns the entry with that digest, or nil if it has been dropped.
+func (s *Store[T]) Get(digest Digest) *Entry[T] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.use(digest)
+}
+
+func (s *Store[T]) use(digest Digest) *Entry[T] {
+	e := s.entries[digest]
+	if e != nil && !e.IsKept {
+		s.order.MoveToFront(e.recent)
+	}
+	return e
+}
+
+// Sweep drops the content that no object has. It reports whether any of that was too new to go, and needs another Sweep.
+func (s *Store[T]) Sweep(inUse sets.Set[Digest]) (hasLeftAny bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for digest, e := range s.entries {
+		switch {
+		case inUse.Has(digest):
+		case e.isNew:
+			hasLeftAny = true
+		default:
+			s.remove(e)
+		}
+		e.isNew = false
+	}
+	return hasLeftAny
+}
+
+func (s *Store[T]) remove(e *Entry[T]) {
+	delete(s.entries, e.digest)
+	if e.IsKept {
+		s.kept.remove(e.cost)
+		return
+	}
+	s.order.Remove(e.recent)
+	s.recent.remove(e.cost)
 }

@@ -27,9 +27,6 @@ const (
 	fieldOverhead = 200
 )
 
-// separateValue is the size from which a value is an entry of its own, and so is counted once however many objects have it.
-const separateValue = 256
-
 // Raw is a Secret or ConfigMap as the API server sent it, less all that differs between equal copies.
 type Raw struct {
 	Kind object.Kind
@@ -49,10 +46,7 @@ type Summary struct {
 	// HasTooManyFields says that it is past MaxFields. Such an object has no digest, and cannot be stored.
 	HasTooManyFields bool
 
-	raw      Raw
-	baseCost int
-	// separate has the digests of the values that are entries of their own.
-	separate map[string]Digest
+	raw Raw
 }
 
 // DigestOf identifies a text.
@@ -65,17 +59,17 @@ func DigestOf(text string) Digest {
 // NewSummary reads the object once.
 func NewSummary(raw Raw) *Summary {
 	meta := &raw.Meta
-	s := &Summary{raw: raw, baseCost: baseOverhead, separate: map[string]Digest{}}
+	s := &Summary{raw: raw, Size: baseOverhead}
 	if len(raw.Text)+len(raw.Bytes)+len(meta.Labels)+len(meta.Annotations)+len(meta.Finalizers)+len(meta.OwnerReferences) > MaxFields {
 		s.HasTooManyFields = true
 		return s
 	}
 	whole := newDigester()
 	add := func(fields ...string) {
-		s.baseCost += fieldOverhead
+		s.Size += fieldOverhead
 		whole.addLength(len(fields))
 		for _, field := range fields {
-			s.baseCost += len(field)
+			s.Size += len(field)
 			whole.add(field)
 		}
 	}
@@ -91,49 +85,53 @@ func NewSummary(raw Raw) *Summary {
 		add("annotation", key, meta.Annotations[key])
 	}
 	for _, key := range sortedKeys(raw.Text) {
-		add("text", key, standIn(s, key, raw.Text[key], func(d digester) { d.add(raw.Text[key]) }))
+		add("text", key, raw.Text[key])
 	}
 	for _, key := range sortedKeys(raw.Bytes) {
-		add("bytes", key, standIn(s, key, raw.Bytes[key], func(d digester) { d.addBytes(raw.Bytes[key]) }))
+		add("bytes", key)
+		whole.addBytes(raw.Bytes[key])
+		s.Size += len(raw.Bytes[key])
 	}
 	s.Digest = whole.sum()
-	s.Size += s.baseCost
 	return s
 }
 
-// standIn returns what the object's digest takes of a value: a small one itself, and else its digest.
-func standIn[V string | []byte](s *Summary, key string, value V, addTo func(digester)) string {
-	if len(value) < separateValue {
-		return "=" + string(value)
-	}
-	d := newDigester()
-	addTo(d)
-	digest := d.sum()
-	s.separate[key] = digest
-	s.Size += len(value)
-	return "#" + string(digest[:])
-}
-
-// Data copies all the values out of the raw object, for a caller that does not store it.
+// Data copies the values out of the raw object.
 func (s *Summary) Data() object.Data {
-	data := object.Data{}
-	for _, key := range append(sortedKeys(s.raw.Text), sortedKeys(s.raw.Bytes)...) {
-		data[key] = withBinary(s.value(key), s.isBinary(key))
+	data := make(object.Data, len(s.raw.Text)+len(s.raw.Bytes))
+	for key, text := range s.raw.Text {
+		data[key] = object.NewValue(text)
+	}
+	for key, bytes := range s.raw.Bytes {
+		value := object.NewValue(string(bytes))
+		value.Binary = s.raw.Kind == object.ConfigMap
+		data[key] = value
 	}
 	return data
 }
 
-// value copies one value out of the raw object.
-func (s *Summary) value(key string) object.Value {
-	if text, isText := s.raw.Text[key]; isText {
-		return object.NewValue(text)
+// content shares large annotations as it does values.
+func (s *Summary) content() (Content, cost) {
+	content := Content{Meta: s.raw.Meta, Body: Body{Type: s.raw.Type, Immutable: s.raw.Immutable, Data: s.Data()}}
+	c := cost{own: s.Size}
+	count := func(value object.Value) {
+		if size := len(value.Reveal()); size >= largeValue {
+			c.own, c.large = c.own-size, append(c.large, value)
+		}
 	}
-	return object.NewValue(string(s.raw.Bytes[key]))
-}
-
-func (s *Summary) isBinary(key string) bool {
-	_, inBytes := s.raw.Bytes[key]
-	return inBytes && s.raw.Kind == object.ConfigMap
+	for _, value := range content.Data {
+		count(value)
+	}
+	content.Meta.Annotations = make(map[string]string, len(s.raw.Meta.Annotations))
+	for key, text := range s.raw.Meta.Annotations {
+		if len(text) >= largeValue {
+			shared := object.NewValue(text)
+			count(shared)
+			text = shared.Reveal()
+		}
+		content.Meta.Annotations[key] = text
+	}
+	return content, c
 }
 
 func sortedKeys[V any](m map[string]V) []string {

@@ -1,0 +1,71 @@
+package informers
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/watch/health"
+	"github.com/keyferry/keyferry/internal/watch/payload"
+	"github.com/keyferry/keyferry/internal/watch/slim"
+)
+
+// sweepDelay gathers changes, since a sweep looks at every cached object.
+const sweepDelay = 5 * time.Second
+
+// shared is what objects with equal content have in common besides that.
+type shared struct {
+	// rules are those of the first such object.
+	rules atomic.Pointer[dialect.Rules]
+	// loaded is the one that was loaded last, so that what is derived from it lasts as long as the content.
+	loaded atomic.Pointer[Object]
+}
+
+func (o *Object) fill(content *payload.Content) {
+	o.Body = (*Body)(&content.Body)
+	meta := &content.Meta
+	o.GenerateName, o.Finalizers, o.OwnerReferences = meta.GenerateName, meta.Finalizers, meta.OwnerReferences
+	o.Labels, o.Annotations = meta.Labels, meta.Annotations
+}
+
+func (c *Caches) noteChange() {
+	select {
+	case c.changed <- struct{}{}:
+	default:
+	}
+}
+
+// sweep drops the content of objects that have changed or gone, until ctx ends.
+func (c *Caches) sweep(ctx context.Context) {
+	for await(ctx, c.changed) && await(ctx, time.After(sweepDelay)) {
+		// While a list is under way, the objects that it has brought are not in the cache yet.
+		if !c.areObjectsCurrent() || c.payloads.Sweep(c.digestsInUse()) {
+			c.noteChange()
+		}
+	}
+}
+
+func await[T any](ctx context.Context, signal <-chan T) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-signal:
+		return true
+	}
+}
+
+func (c *Caches) areObjectsCurrent() bool {
+	return !slices.ContainsFunc(slim.Health(c.objects), func(cache *health.Cache) bool { return cache.Ready() != nil })
+}
+
+func (c *Caches) digestsInUse() sets.Set[payload.Digest] {
+	digests := sets.New[payload.Digest]()
+	for _, o := range c.objects.List() {
+		digests.Insert(o.digest)
+	}
+	return digests
+}
