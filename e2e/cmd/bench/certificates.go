@@ -16,8 +16,8 @@ const referrers = 1000
 // compareRenewal times the daemon after a change of source, and bare writing the same. Every
 // start of the daemon first undoes the bare client's writes, which is not timed.
 func (b *bench) compareRenewal(workload string, t targets, source func() fixture.Object, bare func(fixture.Map) (write func(i int) error)) {
-	var times, baseline timings
-	for run := range b.runs {
+	var times, baseline samples
+	for run := range b.shortRuns() {
 		inTurn(run, func() {
 			b.startDaemon()
 			renewed := source()
@@ -25,7 +25,7 @@ func (b *bench) compareRenewal(workload string, t targets, source func() fixture
 			b.stopDaemon()
 		}, func() { b.timeBare(&baseline, t, referrers, daemonWorkers, bare(source().Data)) })
 	}
-	b.reportAgainstBare(workload, 1.5, times, baseline)
+	b.reportRatio(workload, 1.5, times, baseline)
 }
 
 func caRotation(b *bench) {

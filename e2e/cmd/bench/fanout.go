@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,37 +16,45 @@ import (
 const daemonWorkers = 16
 
 type fanOutTimings struct {
-	create, rotate timings
+	create, rotate samples
 }
 
-// bareClient writes copies with the daemon's token, and watches nothing.
-type bareClient struct {
-	writers   int
-	setsMarks bool
-}
-
-func (b *bench) compareFanOut(n int) {
+// compareFanOut also times the bare client beside a watch, which is the least that any controller adds to the writes.
+func (b *bench) compareFanOut(n, runs int) {
 	b.newCluster(n)
 	writers := b.fastestWriters(min(n, 1000))
-	var daemon, bare, plain fanOutTimings
+	var daemon, bare, watching fanOutTimings
 	var requests samples
-	for run := range b.runs {
+	for run := range runs {
 		inTurn(run, func() {
 			requests = append(requests, b.daemonFanOut(n, &daemon))
 			b.stopDaemon()
 			b.eraseSecrets()
-		}, func() {
-			b.bareFanOut(n, bareClient{writers: writers, setsMarks: true}, &bare)
-			b.bareFanOut(n, bareClient{writers: writers}, &plain)
-		})
+		}, func() { b.bareFanOut(n, writers, &bare) })
+		stop := b.watchSecrets()
+		b.bareFanOut(n, writers, &watching)
+		stop()
 	}
-	compare := func(change string, daemon, bare, plain timings) {
-		b.reportAgainstBare(fmt.Sprintf("4 KiB Secret to %d namespaces: %s", n, change), 1.15, daemon, bare,
-			fmt.Sprintf("%d writers; %.2f× without marks", writers, daemon.seconds.over(plain.seconds).median()))
+	compare := func(change string, daemon, bare, watching samples) {
+		floor := watching.over(bare)
+		b.reportRatio(fmt.Sprintf("4 KiB Secret to %d namespaces: %s", n, change), 1.15, daemon, bare,
+			fmt.Sprintf("%d writers; with a watch they take %.2f× (%s)", writers, floor.median(), floor.spread()))
 	}
-	compare("create", daemon.create, bare.create, plain.create)
-	compare("rotate", daemon.rotate, bare.rotate, plain.rotate)
+	compare("create", daemon.create, bare.create, watching.create)
+	compare("rotate", daemon.rotate, bare.rotate, watching.rotate)
 	b.reportRequests(n, requests)
+}
+
+// watchSecrets receives every Secret that is written, and does nothing with it.
+func (b *bench) watchSecrets() (stop func()) {
+	stream, err := b.cluster.Keyferry.Client.CoreV1().Secrets("").Watch(b.ctx, metav1.ListOptions{})
+	b.must(err)
+	go func() {
+		for event := range stream.ResultChan() {
+			runtime.KeepAlive(event)
+		}
+	}()
+	return stream.Stop
 }
 
 func (b *bench) reportRequests(n int, perCopy samples) {
@@ -60,8 +69,8 @@ func (b *bench) fastestWriters(n int) int {
 	for range 3 {
 		for _, writers := range candidates {
 			var t fanOutTimings
-			b.bareFanOut(n, bareClient{writers: writers, setsMarks: true}, &t)
-			seconds[writers] = append(seconds[writers], t.create.seconds[0]+t.rotate.seconds[0])
+			b.bareFanOut(n, writers, &t)
+			seconds[writers] = append(seconds[writers], t.create[0]+t.rotate[0])
 		}
 	}
 	return slices.MinFunc(candidates, func(a, b int) int { return cmp.Compare(seconds[a].median(), seconds[b].median()) })
@@ -77,18 +86,16 @@ func (b *bench) daemonFanOut(n int, into *fanOutTimings) float64 {
 	return (writes + reads - readsBefore) / float64(2*n)
 }
 
-func (b *bench) bareFanOut(n int, client bareClient, into *fanOutTimings) {
+// bareFanOut writes the copies with the daemon's token, and watches nothing.
+func (b *bench) bareFanOut(n, writers int, into *fanOutTimings) {
 	core, copies, data := b.cluster.Keyferry.Client.CoreV1(), make([]*corev1.Secret, n), payload(4*kib)
-	b.timeBare(&into.create, secretsNamed(wideName), n, client.writers, func(i int) (err error) {
-		replica := fixture.Secret(target(i)+"/"+wideName, data)
-		if client.setsMarks {
-			replica = withMarks(replica)
-		}
+	b.timeBare(&into.create, secretsNamed(wideName), n, writers, func(i int) (err error) {
+		replica := withMarks(fixture.Secret(target(i)+"/"+wideName, data))
 		copies[i], err = core.Secrets(target(i)).Create(b.ctx, replica.AsSecret(), metav1.CreateOptions{})
 		return err
 	})
 	rotated := []byte(randomText(4 * kib))
-	b.timeBare(&into.rotate, secretsNamed(wideName), n, client.writers, func(i int) error {
+	b.timeBare(&into.rotate, secretsNamed(wideName), n, writers, func(i int) error {
 		copies[i].Data["value"], copies[i].ManagedFields = rotated, nil
 		_, err := core.Secrets(target(i)).Update(b.ctx, copies[i], metav1.UpdateOptions{})
 		return err

@@ -35,7 +35,7 @@ func issuing(b *bench) {
 	b.parallel(referrers, func(i int) error {
 		return b.createService(fixture.Named("Service", target(i)+"/web").Annotated("keyferry.io/serving-cert", name))
 	})
-	var times, baseline timings
+	var times, baseline samples
 	var rewrites samples
 	var issued *corev1.SecretList
 	daemon := func() {
@@ -63,10 +63,10 @@ func issuing(b *bench) {
 		})
 		b.eraseSecrets()
 	}
-	for run := range b.runs {
+	for run := range b.shortRuns() {
 		inTurn(run, daemon, bare)
 	}
-	b.reportAgainstBare("Certificates for 1000 Services", 1.5, times, baseline)
+	b.reportRatio("Certificates for 1000 Services", 1.5, times, baseline)
 	b.report("A new leader over those: writes", slices.Max(rewrites), 0, "", "the worst run")
 	b.reportRenewals(name)
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -55,9 +54,7 @@ func lintManyManifests(b *bench) {
 			decoding = append(decoding, time.Since(start).Seconds())
 		})
 	}
-	ratios := linting.over(decoding)
-	b.report("lint over 10,000 manifests", ratios.median(), 3, "×",
-		fmt.Sprintf("%.3g s; decoding %.3g s; ratios %.2f to %.2f", linting.median(), decoding.median(), slices.Min(ratios), slices.Max(ratios)))
+	b.reportRatio("lint over 10,000 manifests", 3, linting, decoding)
 	b.reportPeak("The same: memory", memoryLimit, peaks)
 }
 

@@ -19,8 +19,8 @@ var workloads = []struct {
 	name string
 	run  func(*bench)
 }{
-	{"fanout-1000", func(b *bench) { b.compareFanOut(1000) }},
-	{"fanout-10k", func(b *bench) { b.compareFanOut(10_000) }},
+	{"fanout-1000", func(b *bench) { b.compareFanOut(1000, b.shortRuns()) }},
+	{"fanout-10k", func(b *bench) { b.compareFanOut(10_000, b.runs) }},
 	{"waves", threeWaves},
 	{"verify", verifyManyPods},
 	{"wide", wideSource},
@@ -36,6 +36,7 @@ var workloads = []struct {
 	{"crds", largeCRDs},
 	{"deployments", idleDeployments},
 	{"copies", manyCopies},
+	{"everything", everyQueue},
 	{"pulls", largePulls},
 	{"annotations", costlyAnnotations},
 	{"webhook", hangingWebhook},

@@ -51,8 +51,8 @@ func wideSource(b *bench) {
 		fmt.Sprintf("%.2g s; the rotation %.3g s", large.other.median(), large.otherRotation.median()))
 	b.report("Restart over 5000 copies: writes and reads", slices.Max(large.restartRequests), 0, "", "the worst run")
 	// Linear is tenfold, and time gets a quarter more for noise.
-	b.report("From 500 to 5000 namespaces: time to rotate", growth(small.rotate.seconds, large.rotate.seconds), 12.5, "×",
-		fmt.Sprintf("%.3g s to %.3g s", small.rotate.seconds.median(), large.rotate.seconds.median()))
+	b.report("From 500 to 5000 namespaces: time to rotate", growth(small.rotate, large.rotate), 12.5, "×",
+		fmt.Sprintf("%.3g s to %.3g s", small.rotate.median(), large.rotate.median()))
 	b.report("From 500 to 5000 namespaces: peak RSS", growth(small.peak, large.peak), 10, "×",
 		fmt.Sprintf("%.0f MiB to %.0f MiB", small.peak.median(), large.peak.median()))
 }

@@ -24,7 +24,7 @@ func threeWaves(b *bench) {
 	b.newCluster(rotated)
 	b.startDaemon()
 	b.awaitWrites(secretsNamed(wideName), rotated, b.changeWideSource)
-	rotate := func(into *timings, annotations ...string) (perCopy float64) {
+	rotate := func(into *samples, annotations ...string) (perCopy float64) {
 		writesBefore, readsBefore := b.requests()
 		b.timeDaemon(into, secretsNamed(wideName), rotated, func() error {
 			return b.put(fixture.Secret("source/"+wideName, payload(4*kib), replicateTo, "target-*").Annotated(annotations...))
@@ -32,7 +32,7 @@ func threeWaves(b *bench) {
 		writes, reads := b.requests()
 		return (writes - writesBefore + reads - readsBefore) / rotated
 	}
-	var ordered, plain timings
+	var ordered, plain samples
 	var orderedRequests, plainRequests samples
 	for run := range b.runs {
 		inTurn(run,
@@ -42,7 +42,7 @@ func threeWaves(b *bench) {
 			func() { plainRequests = append(plainRequests, rotate(&plain)) })
 	}
 	b.report("Three waves to 1000 namespaces: requests per copy", slices.Max(orderedRequests), slices.Min(plainRequests), "",
-		fmt.Sprintf("the worst run, against the best without waves; it takes %.2f× their time", ordered.seconds.over(plain.seconds).median()))
+		fmt.Sprintf("the worst run, against the best without waves; it takes %.2f× their time", ordered.over(plain).median()))
 }
 
 func verifyManyPods(b *bench) {
@@ -67,9 +67,7 @@ func verifyManyPods(b *bench) {
 			}
 		}, func() { listing = append(listing, b.timeLists("namespaces", "secrets", "configmaps", "pods")) })
 	}
-	ratios := verifying.over(listing)
-	b.report("verify over 1000 namespaces and 20,000 Pods", ratios.median(), 3, "×",
-		fmt.Sprintf("%.3g s; listing %.3g s; ratios %.2f to %.2f", verifying.median(), listing.median(), slices.Min(ratios), slices.Max(ratios)))
+	b.reportRatio("verify over 1000 namespaces and 20,000 Pods", 3, verifying, listing)
 	b.reportPeak("The same: memory", memoryLimit, peaks)
 }
 

@@ -2,8 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/keyferry/keyferry/internal/testing/fixture"
@@ -18,7 +16,7 @@ func templatesAgainstPulls(b *bench) {
 			b.put(fixture.Secret(target(i)+"/built", nil, pullFrom, "db=source/built", "keyferry.io/template", "value: postgres://app:$(db.value|url)@db/"+target(i))))
 	})
 	b.startDaemon()
-	rotate := func(into *timings, name string) {
+	rotate := func(into *samples, name string) {
 		b.timeDaemon(into, secretsNamed(name), referrers, func() error {
 			return b.put(fixture.Secret("source/"+name, payload(64), "keyferry.io/allow-pull", "target-*"))
 		})
@@ -31,13 +29,11 @@ func templatesAgainstPulls(b *bench) {
 			last = writes
 		}
 	}
-	var built, pulled, warmUp timings
+	var built, pulled, warmUp samples
 	rotate(&warmUp, "built")
 	rotate(&warmUp, "pulled")
-	for run := range b.runs {
+	for run := range b.shortRuns() {
 		inTurn(run, func() { rotate(&built, "built") }, func() { rotate(&pulled, "pulled") })
 	}
-	ratios := built.seconds.over(pulled.seconds)
-	b.report("Rotation to 1000 templates, against 1000 pulls", ratios.median(), 1.2, "×",
-		fmt.Sprintf("%.3g s; pulls %.3g s; ratios %.2f to %.2f", built.seconds.median(), pulled.seconds.median(), slices.Min(ratios), slices.Max(ratios)))
+	b.reportRatio("Rotation to 1000 templates, against 1000 pulls", 1.2, built, pulled)
 }

@@ -115,7 +115,7 @@ func hangingWebhook(b *bench) {
 	stuck := fixture.Secret("source/stuck", payload(4*kib), replicateTo, "hanging-*")
 	b.startDaemon()
 	b.awaitWrites(secretsNamed(wideName), copies, b.changeWideSource)
-	var usual, disturbed timings
+	var usual, disturbed samples
 	for range b.runs {
 		b.timeDaemon(&usual, secretsNamed(wideName), copies, b.changeWideSource)
 		b.must(b.put(stuck))
@@ -126,6 +126,6 @@ func hangingWebhook(b *bench) {
 		// Copies of the stuck source would be deleted now.
 		b.expectSum("keyferry_pending_deletions", 0)
 	}
-	b.report("A rotation of 1000 beside 100 targets whose webhook hangs", disturbed.seconds.over(usual.seconds).median(), 2, "×",
-		fmt.Sprintf("%.3g s; usually %.3g s", disturbed.seconds.median(), usual.seconds.median()))
+	b.report("A rotation of 1000 beside 100 targets whose webhook hangs", disturbed.over(usual).median(), 2, "×",
+		fmt.Sprintf("%.3g s; usually %.3g s", disturbed.median(), usual.median()))
 }

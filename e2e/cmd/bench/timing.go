@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -24,10 +25,16 @@ func (s samples) over(other samples) samples {
 	return ratios
 }
 
-// timings is how long the same writes took in each run. etcd does the same work
-// whoever makes them, so its processor time tells how fast the machine was just then.
-type timings struct {
-	seconds, etcdCPU samples
+// spread says where the true median lies with 95% confidence, whatever the distribution. For under nine samples that is their whole range.
+func (s samples) spread() string {
+	sorted, n := slices.Sorted(slices.Values(s)), float64(len(s))
+	outside := max(0, int(math.Round(n/2-0.98*math.Sqrt(n)))-1)
+	return fmt.Sprintf("%.2f to %.2f", sorted[outside], sorted[len(s)-1-outside])
+}
+
+// shortRuns is for a workload of about a second, whose single times vary by more than a budget's margin.
+func (b *bench) shortRuns() int {
+	return 5 * b.runs
 }
 
 // growth is how many times the median of large is that of small.
@@ -35,33 +42,28 @@ func growth(small, large samples) float64 {
 	return large.median() / small.median()
 }
 
-func (b *bench) reportAgainstBare(workload string, limit float64, daemon, bare timings, remarks ...string) {
-	ratios := daemon.seconds.over(bare.seconds)
-	detail := fmt.Sprintf("%.3g s; bare client %.3g s; ratios %.2f to %.2f; at equal machine speed %.2f",
-		daemon.seconds.median(), bare.seconds.median(), slices.Min(ratios), slices.Max(ratios), ratios.over(daemon.etcdCPU.over(bare.etcdCPU)).median())
+// reportRatio takes the seconds of runs that alternated.
+func (b *bench) reportRatio(workload string, limit float64, keyferry, other samples, remarks ...string) {
+	ratios := keyferry.over(other)
+	detail := fmt.Sprintf("%s over %d pairs; %.3g s against %.3g s", ratios.spread(), len(ratios), keyferry.median(), other.median())
 	b.report(workload, ratios.median(), limit, "×", strings.Join(append([]string{detail}, remarks...), "; "))
 }
 
 // measure first has the API server collect its garbage. Otherwise a collection
 // that one side has earned falls into the other's time.
-func (b *bench) measure(into *timings, t targets, n int, change func() error) {
+func (b *bench) measure(into *samples, t targets, n int, change func() error) {
 	arrivals := b.watchFor(t)
 	defer arrivals.stop()
 	b.must(b.cluster.Admin.Client.Discovery().RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").Do(b.ctx).Error())
 	time.Sleep(250 * time.Millisecond)
-	before, err := b.cluster.EtcdCPU()
-	b.must(err)
-	into.seconds = append(into.seconds, arrivals.time(n, change))
-	after, err := b.cluster.EtcdCPU()
-	b.must(err)
-	into.etcdCPU = append(into.etcdCPU, after-before)
+	*into = append(*into, arrivals.time(n, change))
 }
 
-func (b *bench) timeBare(into *timings, t targets, n, writers int, write func(i int) error) {
+func (b *bench) timeBare(into *samples, t targets, n, writers int, write func(i int) error) {
 	b.measure(into, t, n, func() error { return cluster.ParallelOn(b.ctx, writers, n, write) })
 }
 
-func (b *bench) timeDaemon(into *timings, t targets, n int, change func() error) {
+func (b *bench) timeDaemon(into *samples, t targets, n int, change func() error) {
 	b.must(b.daemon.Idle(b.ctx))
 	b.measure(into, t, n, change)
 }

@@ -30,6 +30,8 @@ type Access struct {
 
 	// binary is the keyferry that StartDaemon and Run start.
 	binary string
+	// env is nil for the environment of this process.
+	env []string
 }
 
 // ServiceAccount returns the access that a pod in that namespace would have.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
@@ -29,6 +30,12 @@ func (a Access) WithBinary(path string) Access {
 	return a
 }
 
+// WithEnv returns the same access for a daemon that also has this variable, given as NAME=value.
+func (a Access) WithEnv(variable string) Access {
+	a.env = append(os.Environ(), variable)
+	return a
+}
+
 // StartDaemon runs keyferry with this access, and waits until it is ready.
 func (a Access) StartDaemon(ctx context.Context, args ...string) (*Daemon, error) {
 	d, err := a.SpawnDaemon(args...)
@@ -45,7 +52,7 @@ func (a Access) StartDaemon(ctx context.Context, args ...string) (*Daemon, error
 // SpawnDaemon is StartDaemon without the wait.
 func (a Access) SpawnDaemon(args ...string) (d *Daemon, err error) {
 	d = &Daemon{MetricsAddress: FreeAddress(), ProbeAddress: FreeAddress()}
-	d.Process, err = Spawn(a.binary, append([]string{
+	d.Process, err = spawn(a.env, a.binary, append([]string{
 		"--kubeconfig=" + a.Kubeconfig, "--metrics-bind-address=" + d.MetricsAddress, "--health-probe-bind-address=" + d.ProbeAddress,
 	}, args...)...)
 	return d, err

@@ -31,11 +31,6 @@ func (c *Cluster) spawnEtcd(directory, address, peerAddress string) (*Process, e
 		"--listen-peer-urls="+peerAddress, "--initial-advertise-peer-urls="+peerAddress, "--initial-cluster=default="+peerAddress)
 }
 
-// EtcdCPU is the processor time that etcd has used, in seconds. It needs Linux.
-func (c *Cluster) EtcdCPU() (float64, error) {
-	return c.etcd.CPUSeconds()
-}
-
 // BackUpEtcd copies etcd's data for RestoreEtcd.
 func (c *Cluster) BackUpEtcd() error {
 	if err := c.etcd.Pause(); err != nil {

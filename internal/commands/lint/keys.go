@@ -55,7 +55,8 @@ func (s subject) checkFilters() []*manifest.Finding {
 func (s subject) checkKeysOf(source subject, link dialect.Link, links int) []*manifest.Finding {
 	exported, err := source.exported()
 	if err != nil {
-		return nil //nolint:nilerr // checkFilters reports it on the source.
+		// checkFilters reports it on the source.
+		return nil
 	}
 	if link.Filter != nil && exported != nil && links == 1 {
 		if _, err := dialect.ApplyFilters(exported, exported, *link.Filter); err != nil {

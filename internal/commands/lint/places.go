@@ -27,7 +27,7 @@ func (c Config) checkPlaces(s subject) []*manifest.Finding {
 		}
 	}
 	unlessRight := func(where string) func(string, dialect.Usage) string {
-		return func(key string, usage dialect.Usage) string {
+		return func(key string, _ dialect.Usage) string {
 			if _, isAlsoRight := s.Metadata.Annotations[key]; isAlsoRight {
 				return ""
 			}
