@@ -36,8 +36,6 @@ linters:
             - github.com/spf13/pflag
             # client-go links it anyway. It decodes files as kubectl does.
             - golang.org/x/text
-            # client-go links this too. It merges a custom resource as kubectl does.
-            - gopkg.in/evanphx/json-patch.v4
             - k8s.io/api
             - k8s.io/client-go
             - k8s.io/klog/v2

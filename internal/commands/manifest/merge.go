@@ -4,11 +4,9 @@ import (
 	"encoding/json"
 	"sync"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/applyconfigurations"
@@ -30,16 +28,9 @@ func (a applier) merge(file fields, live Raw) ([]byte, error) {
 
 // mergeThreeWays is what kubectl and Helm 3 do. What was applied last and has left the file is removed, and what others wrote stays.
 func mergeThreeWays(original, modified, current []byte, live Raw) ([]byte, error) {
-	if _, isCustom := live.(*unstructured.Unstructured); isCustom {
-		patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(original, modified, current)
-		if err != nil {
-			return nil, err
-		}
-		return jsonpatch.MergePatch(current, patch)
-	}
-	strategies, err := strategicpatch.NewPatchMetaFromStruct(live)
-	if err != nil {
-		return nil, err
+	var strategies strategicpatch.LookupPatchMeta = noStrategies{}
+	if _, isCustom := live.(*unstructured.Unstructured); !isCustom {
+		strategies = strategicpatch.PatchMetaFromStruct{T: strategicpatch.GetTagStructTypeOrDie(live)}
 	}
 	patch, err := strategicpatch.CreateThreeWayMergePatch(original, modified, current, strategies, true)
 	if err != nil {
@@ -47,6 +38,19 @@ func mergeThreeWays(original, modified, current []byte, live Raw) ([]byte, error
 	}
 	return strategicpatch.StrategicMergePatchUsingLookupPatchMeta(current, patch, strategies)
 }
+
+// noStrategies merges maps and replaces lists, as kubectl does for a custom resource.
+type noStrategies struct{}
+
+func (n noStrategies) LookupPatchMetadataForStruct(string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
+	return n, strategicpatch.PatchMeta{}, nil
+}
+
+func (n noStrategies) LookupPatchMetadataForSlice(key string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
+	return n.LookupPatchMetadataForStruct(key)
+}
+
+func (noStrategies) Name() string { return "custom resource" }
 
 var builtInSchemas = sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })
 
