@@ -72,6 +72,9 @@ func readOldReplikator(r *reader, prefix string, enabled bool) {
 	r.addFilter(prefix+replikatorFilter, match.PlainKeys)
 	oldKeys := slices.DeleteFunc([]string{prefix + replikatorEnabled, prefix + replikatorTo, prefix + replikatorFilter},
 		func(key string) bool { return !r.has(key) })
+	if len(oldKeys) == 0 {
+		return
+	}
 	rename := fmt.Sprintf("change the prefix of %s to %s", strings.Join(oldKeys, " and "), replikatorPrefix)
 
 	switch {
