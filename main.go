@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -31,7 +32,19 @@ const unreleased = "v0.1.0-dev"
 // gcPercent lets the heap grow by half between two collections. At Go's default, which is double, 100,000 copies take 250 MiB.
 const gcPercent = 50
 
+// codeSize is a little more than the program itself takes in memory.
+const codeSize = 40 << 20
+
+// heapLimit leaves room for the program. The manifests set GOMEMLIMIT to the container's limit, but Go counts only what it allocates.
+func heapLimit(containerLimit int64) int64 {
+	if containerLimit == math.MaxInt64 {
+		return containerLimit
+	}
+	return max(containerLimit-codeSize, containerLimit/2)
+}
+
 func main() {
+	debug.SetMemoryLimit(heapLimit(debug.SetMemoryLimit(-1)))
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}

@@ -24,7 +24,7 @@ type Budget struct {
 // keepShare limits one entry to this fraction of the room that is left, so that large entries cannot crowd out small ones.
 const keepShare = 128
 
-// DefaultBudget suits a container of 256 MiB, and grows with a higher GOMEMLIMIT.
+// DefaultBudget suits a container of 256 MiB, and grows with a higher limit on the heap.
 func DefaultBudget() Budget {
 	limit := 256 << 20
 	if stated := debug.SetMemoryLimit(-1); stated != math.MaxInt64 {
