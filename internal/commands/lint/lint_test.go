@@ -3,6 +3,7 @@ package lint
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -220,6 +221,15 @@ func TestAliasesPastTheLimit(t *testing.T) {
 		expect(t, allDialects(), []string{"apiVersion: v1\nkind: ConfigMap\n" + bomb, secret("a/s", typo, "")}, "stdin:1: error: LimitExceeded", "error: InvalidAnnotation")
 	}
 	expect(t, allDialects(), []string{"apiVersion: v1\nkind: Secret\nmetadata:\n  name: &name s\n  labels: {app: *name}"})
+}
+
+func TestObjectThatIsFullOfMistakes(t *testing.T) {
+	var many []string
+	for i := range 5000 {
+		many = append(many, fmt.Sprint("keyferry.io/k", i, ": a"))
+	}
+	expect(t, allDialects(), []string{of("batch/v1", "CronJob", "a/j", strings.Join(many, ", "), "")}, slices.Repeat([]string{"MisplacedAnnotation"}, maxMisplaced)...)
+	expect(t, allDialects(), []string{of("apps/v1", "Deployment", "a/d", "keyferry.io/"+strings.Repeat("x", 400)+": a", "")}, "InvalidManifest: this is not a legal key")
 }
 
 func TestWorkflowCommandsStayText(t *testing.T) {

@@ -11,11 +11,17 @@ import (
 	"github.com/keyferry/keyferry/internal/model/dialect"
 )
 
+// maxMisplaced bounds the work, and the output, for an object that is full of them.
+const maxMisplaced = 20
+
 // checkPlaces finds the annotations that are where keyferry never looks. One that is also in the right place does no harm.
 func (c Config) checkPlaces(s subject) []*manifest.Finding {
 	var findings []*manifest.Finding
 	check := func(place manifest.Metadata, field string, values map[string]string, describe func(string, dialect.Usage) string) {
 		for _, key := range slices.Sorted(maps.Keys(values)) {
+			if len(findings) == maxMisplaced {
+				return
+			}
 			usage, isKnown := c.Dialects.UsageOf(key)
 			if !isKnown {
 				continue

@@ -13,6 +13,9 @@ const (
 	labels      = "labels"
 )
 
+// maxKeyLength is the API server's limit for a prefix, a slash and a name.
+const maxKeyLength = 253 + 1 + 63
+
 // Metadata is the labels and annotations at one place in a document.
 type Metadata struct {
 	Path                []string
@@ -49,6 +52,9 @@ func (d *Declared) metadataAt(whole fields, path []string) (Metadata, *Finding) 
 	}
 	for field, into := range map[string]map[string]string{labels: m.Labels, annotations: m.Annotations} {
 		for key, value := range meta.under(field) {
+			if len(key) > maxKeyLength {
+				return m, d.at(m.PathOf(field, key)...).invalid("this is not a legal key")
+			}
 			text, isString := value.(string)
 			if !isString && value != nil && dialect.IsRule(key) {
 				return m, d.at(m.PathOf(field, key)...).invalid("the value must be a string; put it in quotes")
