@@ -3,11 +3,16 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
+	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
@@ -73,4 +78,27 @@ func TestWritesPlannedOnAnOlderVersionFail(t *testing.T) {
 	s.ExpectUnchanged(first)
 	s.ExpectUnchanged(second)
 	s.ExpectRoute(route, nil)
+}
+
+// Plans and previews must know beforehand what a type of Secret needs. This keeps that knowledge equal to the API server's.
+func TestDataFitsATypeExactlyIfTheServerTakesIt(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	types := []corev1.SecretType{
+		corev1.SecretTypeOpaque, corev1.SecretTypeTLS, corev1.SecretTypeDockerConfigJson, corev1.SecretTypeDockercfg,
+		corev1.SecretTypeBasicAuth, corev1.SecretTypeSSHAuth, "example.com/custom",
+	}
+	keyLists := []string{"", "other", "tls.crt", "tls.key", "tls.crt tls.key", ".dockerconfigjson", ".dockercfg", "username", "password", "ssh-privatekey"}
+	for _, keys := range keyLists {
+		for _, value := range []string{"", "text", "{}", "[]", "null", `{"a":1} x`} {
+			texts, data := Map{}, object.Data{}
+			for key := range strings.FieldsSeq(keys) {
+				texts[key], data[key] = value, object.NewValue(value)
+			}
+			for _, secretType := range types {
+				secret := Secret("default/s", texts).Typed(secretType).AsSecret()
+				_, err := e.Admin.Client.CoreV1().Secrets("default").Create(t.Context(), secret, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+				Equal(t, fmt.Sprintf("whether %v fits %s", texts, secretType), data.Fits(secretType) == nil, err == nil)
+			}
+		}
+	}
 }

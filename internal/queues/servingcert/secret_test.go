@@ -1,6 +1,7 @@
 package servingcert
 
 import (
+	"crypto/ecdsa"
 	"crypto/x509"
 	"fmt"
 	"maps"
@@ -48,6 +49,8 @@ func TestNamesOfACertificate(t *testing.T) {
 				Equal(t, "type", secret.Type, corev1.SecretTypeTLS)
 				Equal(t, "uses", leaf.ExtKeyUsage, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth})
 				Equal(t, "whether it is a CA", leaf.IsCA, false)
+				Equal(t, "curve", leaf.PublicKey.(*ecdsa.PublicKey).Params().Name, "P-256")
+				Equal(t, "whether it starts in the past", leaf.NotBefore.Before(time.Now().Add(-time.Minute)), true)
 				c.ExpectSilence()
 				c.Start()
 				c.ExpectUnchanged(secret)
@@ -217,6 +220,7 @@ func TestDialectsOfSynAndOpenShift(t *testing.T) {
 		c.Create(bundle)
 		webhook := c.CreateWith(Named("ValidatingWebhookConfiguration", "policy").Annotated(prefix+"inject-cabundle", "true"),
 			`"webhooks":[{"name":"a.example.com","clientConfig":{"url":"https://a.example.com"}}]`)
+		c.Must(c.Dialects.Set("all"))
 		c.Start()
 		c.ExpectNew(Named("Secret", "a/syn-tls"), "tls.crt")
 		c.ExpectAbsent(webSecret)
