@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/cli"
+	"github.com/keyferry/keyferry/internal/engine/heap"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
 	"github.com/keyferry/keyferry/workqueue"
@@ -29,25 +29,8 @@ var release string
 // unreleased is the version of a build that neither make nor Go has stamped.
 const unreleased = "v0.1.0-dev"
 
-// gcPercent lets the heap grow by half between two collections. At Go's default, which is double, 100,000 copies take 250 MiB.
-const gcPercent = 50
-
-// codeSize is a little more than the program itself takes in memory.
-const codeSize = 40 << 20
-
-// heapLimit leaves room for the program. The manifests set GOMEMLIMIT to the container's limit, but Go counts only what it allocates.
-func heapLimit(containerLimit int64) int64 {
-	if containerLimit == math.MaxInt64 {
-		return containerLimit
-	}
-	return max(containerLimit-codeSize, containerLimit/2)
-}
-
 func main() {
-	debug.SetMemoryLimit(heapLimit(debug.SetMemoryLimit(-1)))
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
+	heap.Tune()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	process := cli.Process{
 		Args: os.Args, Version: version(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, AtTerminal: atTerminal(), RunDaemon: runDaemon,

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -170,10 +169,4 @@ func TestNullDeviceIsNoTerminal(t *testing.T) {
 	output, code := keyferry(t, "")
 	fixture.Equal(t, "exit code", code, 2)
 	fixture.Contains(t, output, "no cluster to talk to")
-}
-
-func TestHeapLimitLeavesRoomForTheProgram(t *testing.T) {
-	for limit, want := range map[int64]int64{256 << 20: 216 << 20, 32 << 20: 16 << 20, math.MaxInt64: math.MaxInt64} {
-		fixture.Equal(t, "the limit on the heap", heapLimit(limit), want)
-	}
 }

@@ -84,3 +84,25 @@ func TestReleasedCachesAndIndexesWork(t *testing.T) {
 	secret := object.Ref{Kind: object.Secret, Namespace: "a", Name: "tls"}
 	fixture.Equal(t, "referrers, dependents and Routes", []int{len(bySecret.Referrers(secret)), len(bySecret.Dependents(secret)), len(routes.List())}, []int{1, 1, 0})
 }
+
+func TestNamespaceThatComesAgainUnchangedIsNoChange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		raw := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: fixture.Map{"keyferry.io/accept-from": "b-*"}}}
+		client := fake.NewSimpleClientset(raw)
+		caches := New(client, nil, nil)
+		namespaces := caches.Namespaces()
+		caches.Start(t.Context())
+		time.Sleep(time.Second)
+		isReused := func() bool {
+			before := namespaces.Get(object.NamespaceRef("a"))
+			_, err := client.CoreV1().Namespaces().Update(t.Context(), raw, metav1.UpdateOptions{})
+			fixture.Equal(t, "error", err, nil)
+			time.Sleep(time.Second)
+			return before != nil && namespaces.Get(object.NamespaceRef("a")) == before
+		}
+		fixture.Equal(t, "whether it is reused", isReused(), true)
+		// A restored etcd can give other content the same resourceVersion.
+		raw.Annotations["keyferry.io/accept-from"] = "c-*"
+		fixture.Equal(t, "whether it is reused after an edit", isReused(), false)
+	})
+}

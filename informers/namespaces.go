@@ -1,6 +1,8 @@
 package informers
 
 import (
+	"reflect"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keyferry/keyferry/internal/model/dialect"
@@ -35,7 +37,16 @@ func (c *Caches) informOfNamespaces(resource slim.Resource[*corev1.Namespace]) C
 	if c.factory.Scope != nil {
 		return Cache[*Namespace]{object.Namespace: slim.InformOfScope(c.factory, unreadNamespace)}
 	}
-	return Cache[*Namespace]{object.Namespace: slim.Inform(c.factory, resource, slimNamespace)}
+	namespaces := Cache[*Namespace]{}
+	namespaces[object.Namespace] = slim.Inform(c.factory, resource, func(raw *corev1.Namespace) *Namespace {
+		namespace := slimNamespace(raw)
+		// A second list would otherwise count as a change to every namespace, and have every copy planned again.
+		if cached := namespaces.Get(namespace.Ref()); reflect.DeepEqual(cached, namespace) {
+			return cached
+		}
+		return namespace
+	})
+	return namespaces
 }
 
 func unreadNamespace(raw *corev1.Namespace) *Namespace {

@@ -18,7 +18,7 @@ const (
 )
 
 type copiesResult struct {
-	peak, cpu, statusPeak samples
+	peak, cpu, bareCPU, statusPeak samples
 }
 
 func manyCopies(b *bench) {
@@ -26,7 +26,8 @@ func manyCopies(b *bench) {
 	b.reportPeak("100,000 copies, over a start and an API server restart", memoryLimit, large.peak)
 	b.reportPeak("The same for status", memoryLimit, large.statusPeak)
 	b.report("From 10,000 to 100,000 copies: processor time", growth(small.cpu, large.cpu), 10, "×",
-		fmt.Sprintf("%.3g s to %.3g s", small.cpu.median(), large.cpu.median()))
+		fmt.Sprintf("%s; %.3g s to %.3g s; a bare informer grows %.3g× (%s), from %.3g s", large.cpu.over(small.cpu).spread(), small.cpu.median(), large.cpu.median(),
+			growth(small.bareCPU, large.bareCPU), large.bareCPU.over(small.bareCPU).spread(), small.bareCPU.median()))
 	b.report("From 10,000 to 100,000 copies: peak RSS", growth(small.peak, large.peak), 10, "×",
 		fmt.Sprintf("%.0f MiB to %.0f MiB", small.peak.median(), large.peak.median()))
 }
@@ -43,6 +44,7 @@ func (b *bench) convergedCopies(namespaces int) (r copiesResult) {
 		b.expectSum("keyferry_writes_total", 1)
 		r.cpu = append(r.cpu, b.daemonCPU())
 		r.peak = append(r.peak, b.stopDaemon())
+		r.bareCPU = append(r.bareCPU, b.bareInformerCPU())
 
 		status, err := b.cluster.Keyferry.SpawnCommand("status")
 		b.must(err)

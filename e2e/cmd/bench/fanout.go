@@ -2,9 +2,11 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"runtime"
+	"os"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,48 +15,50 @@ import (
 )
 
 // daemonWorkers is the default of --workers.
-const daemonWorkers = 16
+const daemonWorkers = 32
 
 type fanOutTimings struct {
 	create, rotate samples
 }
 
-// compareFanOut also times the bare client beside a watch, which is the least that any controller adds to the writes.
+// compareFanOut also times the bare controller, which shows how much of keyferry's ratio any controller would have.
 func (b *bench) compareFanOut(n, runs int) {
 	b.newCluster(n)
 	writers := b.fastestWriters(min(n, 1000))
-	var daemon, bare, watching fanOutTimings
+	var daemon, bare, controller fanOutTimings
 	var requests samples
 	for run := range runs {
 		inTurn(run, func() {
 			requests = append(requests, b.daemonFanOut(n, &daemon))
 			b.stopDaemon()
 			b.eraseSecrets()
-		}, func() { b.bareFanOut(n, writers, &bare) })
-		stop := b.watchSecrets()
-		b.bareFanOut(n, writers, &watching)
-		stop()
+		}, func() { b.bareFanOut(n, writers, &bare) }, func() { b.bareControllerFanOut(n, &controller) })
 	}
-	compare := func(change string, daemon, bare, watching samples) {
-		floor := watching.over(bare)
+	compare := func(change string, daemon, bare, controller samples) {
+		floor := controller.over(bare)
 		b.reportRatio(fmt.Sprintf("4 KiB Secret to %d namespaces: %s", n, change), 1.15, daemon, bare,
-			fmt.Sprintf("%d writers; with a watch they take %.2f× (%s)", writers, floor.median(), floor.spread()))
+			fmt.Sprintf("%d writers; a bare controller takes %.2f× (%s)", writers, floor.median(), floor.spread()))
 	}
-	compare("create", daemon.create, bare.create, watching.create)
-	compare("rotate", daemon.rotate, bare.rotate, watching.rotate)
+	compare("create", daemon.create, bare.create, controller.create)
+	compare("rotate", daemon.rotate, bare.rotate, controller.rotate)
 	b.reportRequests(n, requests)
 }
 
-// watchSecrets receives every Secret that is written, and does nothing with it.
-func (b *bench) watchSecrets() (stop func()) {
-	stream, err := b.cluster.Keyferry.Client.CoreV1().Secrets("").Watch(b.ctx, metav1.ListOptions{})
+func (b *bench) bareControllerFanOut(n int, into *fanOutTimings) {
+	self, err := os.Executable()
 	b.must(err)
-	go func() {
-		for event := range stream.ResultChan() {
-			runtime.KeepAlive(event)
+	controller, err := b.cluster.Keyferry.WithBinary(self).SpawnCommand(bareControllerCommand, fmt.Sprint("--targets=", n))
+	b.must(err)
+	b.must(controller.Await(b.ctx, patience, func() error {
+		if !strings.Contains(controller.Output(0), bareControllerIsReady) {
+			return errors.New("the bare controller is not ready")
 		}
-	}()
-	return stream.Stop
+		return nil
+	}))
+	b.measure(&into.create, secretsNamed(wideName), n, b.changeWideSource)
+	b.measure(&into.rotate, secretsNamed(wideName), n, b.changeWideSource)
+	controller.Kill()
+	b.eraseSecrets()
 }
 
 func (b *bench) reportRequests(n int, perCopy samples) {

@@ -44,6 +44,9 @@ var workloads = []struct {
 }
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == bareControllerCommand {
+		runBareController(os.Args[2:])
+	}
 	runs := flag.Int("runs", 5, "how many runs each median is of")
 	binary := flag.String("binary", "", "the keyferry to measure (default: bin/keyferry)")
 	var names []string

@@ -68,11 +68,9 @@ func (b *bench) timeDaemon(into *samples, t targets, n int, change func() error)
 	b.measure(into, t, n, change)
 }
 
-// inTurn runs the two in an order that alternates, so that neither always has the fresher server.
-func inTurn(run int, first, second func()) {
-	if run%2 == 1 {
-		first, second = second, first
+// inTurn starts each run with another side, so that none always has the fresher server.
+func inTurn(run int, sides ...func()) {
+	for i := range sides {
+		sides[(run+i)%len(sides)]()
 	}
-	first()
-	second()
 }

@@ -41,6 +41,9 @@ func listKnownKeys() []knownKey {
 // misspeltIn returns the dialect in which the key is wrong on that kind of object, or "".
 // Every annotation in the cluster passes through it.
 func misspeltIn(key string, kind object.Kind) Name {
+	if strings.HasPrefix(key, markPrefix) {
+		return ""
+	}
 	lowerCase := strings.ToLower(key)
 	if strings.HasPrefix(lowerCase, nativePrefix) {
 		if slices.Contains(nativeKeys[key].kinds, kind) {

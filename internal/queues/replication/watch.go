@@ -96,7 +96,7 @@ func (r *replicator) objectChanged(change slim.Change[*informers.Object], work p
 		addCount(work, ref)
 	}
 	for _, o := range change.Versions() {
-		if o.Rules.IsCopy() || !change.Initial && len(r.sourcesFor(ref)) > 0 {
+		if r.needsOwnKey(o, change.Initial) {
 			work.Add(ref, laneOfTarget(o))
 		}
 		if needsSourceCheck(o.Rules) {
@@ -113,6 +113,19 @@ func (r *replicator) objectChanged(change slim.Change[*informers.Object], work p
 	if len(change.Latest().Rules.Pushes()) > 0 || !change.Initial && len(r.copiesOf(ref)) > 0 {
 		work[plan.Key{Ref: ref, Job: findTargets}] = lane
 	}
+}
+
+// needsOwnKey reports whether the object is to be planned as a target.
+func (r *replicator) needsOwnKey(o *informers.Object, isInitial bool) bool {
+	if !isInitial {
+		return o.Rules.IsCopy() || len(r.sourcesFor(o.Ref())) > 0
+	}
+	// At the start, a source that pushes has a job that queues its copies. They would otherwise be planned twice.
+	if marks := o.Rules.Copy; marks != nil {
+		source := r.objects.Get(marks.Source)
+		return source == nil || len(source.Rules.Pushes()) == 0
+	}
+	return o.Rules.IsCopy()
 }
 
 // addNamesakes adds the targets that depend on every source of their name.
