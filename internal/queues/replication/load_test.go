@@ -186,3 +186,16 @@ func TestDeletedSourceIsReadOnceForAllItsCopies(t *testing.T) {
 		Equal(t, "reads and deletes", []int{countOf(requests, "get"), countOf(requests, "delete")}, []int{1, 51})
 	})
 }
+
+func TestStartPlansEachCopyOnce(t *testing.T) {
+	run(t, func(c *cluster) {
+		const copies = 100
+		c.manyNamespaces(copies)
+		c.Create(Secret("src/s", one, to, "n-*"))
+		c.Start()
+		c.Stop()
+		c.Start()
+		// The source has two keys of its own, to check its rules and to find its targets.
+		Contains(t, c.Metrics(), fmt.Sprintf("workqueue_work_duration_seconds_count{name=\"replication\"} %d\n", copies+2))
+	})
+}
