@@ -1,12 +1,13 @@
 package informers
 
 import (
-	"reflect"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/watch/payload"
 	"github.com/keyferry/keyferry/internal/watch/slim"
 )
 
@@ -16,6 +17,9 @@ type Namespace struct {
 	Admission   dialect.Admission
 	Grants      dialect.Grants
 	Terminating bool
+
+	// version covers the content too, because an etcd that was restored gives out its revisions a second time.
+	version payload.Digest
 }
 
 // Namespaces returns the cache of Namespaces.
@@ -41,7 +45,7 @@ func (c *Caches) informOfNamespaces(resource slim.Resource[*corev1.Namespace]) C
 	namespaces[object.Namespace] = slim.Inform(c.factory, resource, func(raw *corev1.Namespace) *Namespace {
 		namespace := slimNamespace(raw)
 		// A second list would otherwise count as a change to every namespace, and have every copy planned again.
-		if cached := namespaces.Get(namespace.Ref()); reflect.DeepEqual(cached, namespace) {
+		if cached := namespaces.Get(namespace.Ref()); cached != nil && cached.version == namespace.version {
 			return cached
 		}
 		return namespace
@@ -60,5 +64,6 @@ func slimNamespace(raw *corev1.Namespace) *Namespace {
 	namespace.Admission, namespace.Grants = dialect.ParseNamespace(&raw.ObjectMeta)
 	namespace.Labels = raw.Labels
 	namespace.Terminating = namespace.Deleting() || raw.Status.Phase == corev1.NamespaceTerminating
+	namespace.version = payload.DigestOf(fmt.Sprintf("%q %q %q %q %t", raw.UID, raw.ResourceVersion, raw.Labels, raw.Annotations, namespace.Terminating))
 	return namespace
 }
