@@ -8,6 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
@@ -545,6 +547,25 @@ func TestPruneLeavesACopyThatIsWantedAgainAfterItWasListed(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestPruneAsksTheServerForASourceThatItsWatchHasNotShown(t *testing.T) {
+	run(t, func(c *cluster) {
+		source := Secret("src/s", one, to, "app-*")
+		copies := c.fanOut(5, source)
+		c.Stop()
+		c.Delete(source)
+		c.Fake.PrependWatchReactor("secrets", clienttesting.DefaultWatchReactor(watch.NewRaceFreeFake(), nil))
+		c.Command(func(ctx context.Context, functions []kfsync.Function) {
+			list, err := kfsync.PlanPruning(ctx, functions...)
+			c.Must(err)
+			c.Create(source)
+			var said strings.Builder
+			list.Apply(ctx, c.Client, &said)
+			Contains(t, said.String(), copies[0].String(), "changed after it was listed")
+		})
+		c.ExpectUnchanged(copies[0])
+	})
 }
 
 func TestHoldWithinTheMissingSourceDelayAdvisesNothingDestructive(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keyferry/keyferry/internal/engine/report"
 	"github.com/keyferry/keyferry/internal/model/object"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/watch/kinds/workload"
@@ -40,11 +41,13 @@ func TestRotationIsRollingUntilTheOldPodsAreGone(t *testing.T) {
 				c.Pass(time.Hour)
 				c.Start()
 				Contains(t, c.Status(), fmt.Sprintf("rolling  Secret a/s -> Deployment a/web (since %s)", began.UTC().Format(time.RFC3339)))
+				Equal(t, "items in sync", c.Preview().Totals[report.InSync], 0)
 				c.expectSettled(false)
 
 				c.setStatus(appsv1.DeploymentStatus{Replicas: 1, UpdatedReplicas: 1, AvailableReplicas: 1, TerminatingReplicas: new(int32(1))}, []Object{w})
 				c.expectSettled(false)
 				c.finish(w)
+				Equal(t, "items in sync", c.Preview().Totals[report.InSync], 1)
 				c.expectSettled(true)
 			})
 		})
