@@ -549,17 +549,17 @@ func TestPruneLeavesACopyThatIsWantedAgainAfterItWasListed(t *testing.T) {
 	}
 }
 
-func TestPruneAsksTheServerForASourceThatItsWatchHasNotShown(t *testing.T) {
+func TestPruneAsksTheServerForACorrectionThatItsWatchHasNotShown(t *testing.T) {
 	run(t, func(c *cluster) {
 		source := Secret("src/s", one, to, "app-*")
 		copies := c.fanOut(5, source)
 		c.Stop()
-		c.Delete(source)
+		c.Annotate(source, to, "ap-*")
 		c.Fake.PrependWatchReactor("secrets", clienttesting.DefaultWatchReactor(watch.NewRaceFreeFake(), nil))
 		c.Command(func(ctx context.Context, functions []kfsync.Function) {
 			list, err := kfsync.PlanPruning(ctx, functions...)
 			c.Must(err)
-			c.Create(source)
+			c.Annotate(source, to, "app-*")
 			var said strings.Builder
 			list.Apply(ctx, c.Client, &said)
 			Contains(t, said.String(), copies[0].String(), "changed after it was listed")
