@@ -15,7 +15,7 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/util/workqueue"
+	kubeworkqueue "k8s.io/client-go/util/workqueue"
 
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
@@ -31,7 +31,7 @@ const (
 type bareController struct {
 	client     kubernetes.Interface
 	secrets    corelisters.SecretLister
-	namespaces *workqueue.Typed[string]
+	namespaces *kubeworkqueue.Typed[string]
 }
 
 // runBareController runs until the process is killed. Any error ends it.
@@ -45,7 +45,7 @@ func runBareController(args []string) {
 
 	ctx, client := context.Background(), kubernetes.NewForConfigOrDie(config)
 	informer := coreinformers.NewSecretInformer(client, metav1.NamespaceAll, 0, nil)
-	c := bareController{client, corelisters.NewSecretLister(informer.GetIndexer()), workqueue.NewTyped[string]()}
+	c := bareController{client, corelisters.NewSecretLister(informer.GetIndexer()), kubeworkqueue.NewTyped[string]()}
 	changed := func(item any) { c.enqueue(item.(*corev1.Secret), *targets) }
 	_, err = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: changed, UpdateFunc: func(_, item any) { changed(item) }})
 	exitOn(err)
