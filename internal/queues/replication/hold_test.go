@@ -522,11 +522,17 @@ func TestFewUnwantedCopiesGoThoughANamespaceIsUnknown(t *testing.T) {
 }
 
 func TestPruneLeavesACopyThatIsWantedAgainAfterItWasListed(t *testing.T) {
-	for name, correct := range map[string]func(*cluster, Object){
-		"by its source": func(c *cluster, source Object) { c.Annotate(source, selector, "env") },
-		"by its namespace": func(c *cluster, _ Object) {
-			c.EditNamespace("app-0", func(n *corev1.Namespace) { n.Labels = Map{"env": "dev"} })
-		},
+	correctSource := func(c *cluster, source Object) { c.Annotate(source, selector, "env") }
+	correctNamespace := func(c *cluster, _ Object) {
+		c.EditNamespace("app-0", func(n *corev1.Namespace) { n.Labels = Map{"env": "dev"} })
+	}
+	for name, test := range map[string]struct {
+		correct       func(*cluster, Object)
+		isWatchBehind bool
+	}{
+		"by its source":    {correct: correctSource},
+		"by its namespace": {correct: correctNamespace},
+		"by its source, before the watch shows it": {correct: correctSource, isWatchBehind: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(c *cluster) {
@@ -534,10 +540,13 @@ func TestPruneLeavesACopyThatIsWantedAgainAfterItWasListed(t *testing.T) {
 				copies := c.fanOut(5, source)
 				c.Stop()
 				c.Annotate(source, selector, "env=dev")
+				if test.isWatchBehind {
+					c.Fake.PrependWatchReactor("secrets", clienttesting.DefaultWatchReactor(watch.NewRaceFreeFake(), nil))
+				}
 				c.Command(func(ctx context.Context, functions []kfsync.Function) {
 					list, err := kfsync.PlanPruning(ctx, functions...)
 					c.Must(err)
-					correct(c, source)
+					test.correct(c, source)
 					c.Pass(time.Second)
 					var said strings.Builder
 					list.Apply(ctx, c.Client, &said)
@@ -547,25 +556,6 @@ func TestPruneLeavesACopyThatIsWantedAgainAfterItWasListed(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestPruneAsksTheServerForACorrectionThatItsWatchHasNotShown(t *testing.T) {
-	run(t, func(c *cluster) {
-		source := Secret("src/s", one, to, "app-*")
-		copies := c.fanOut(5, source)
-		c.Stop()
-		c.Annotate(source, to, "ap-*")
-		c.Fake.PrependWatchReactor("secrets", clienttesting.DefaultWatchReactor(watch.NewRaceFreeFake(), nil))
-		c.Command(func(ctx context.Context, functions []kfsync.Function) {
-			list, err := kfsync.PlanPruning(ctx, functions...)
-			c.Must(err)
-			c.Annotate(source, to, "app-*")
-			var said strings.Builder
-			list.Apply(ctx, c.Client, &said)
-			Contains(t, said.String(), copies[0].String(), "changed after it was listed")
-		})
-		c.ExpectUnchanged(copies[0])
-	})
 }
 
 func TestHoldWithinTheMissingSourceDelayAdvisesNothingDestructive(t *testing.T) {
