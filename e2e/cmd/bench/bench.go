@@ -42,11 +42,13 @@ type bench struct {
 	rows    []row
 	cluster *cluster.Cluster
 	daemon  *cluster.Daemon
+	// twin holds the other cluster of a workload that compares two. It reports nothing.
+	twin *bench
 }
 
 // guard runs a workload and stops what it has started.
 func (b *bench) guard(workload func(*bench)) {
-	defer b.tearDown()
+	defer b.onBoth((*bench).tearDown)
 	workload(b)
 }
 
@@ -61,7 +63,7 @@ func (b *bench) tearDown() {
 }
 
 func (b *bench) fail(cause string) {
-	b.tearDown()
+	b.onBoth((*bench).tearDown)
 	fmt.Fprintln(os.Stderr, "bench:", cause)
 	os.Exit(1)
 }
@@ -165,6 +167,7 @@ func (b *bench) stopDaemon() float64 {
 	peak, err := b.daemon.PeakMiB()
 	b.must(err)
 	b.must(b.daemon.Stop())
+	b.daemon = nil
 	return peak
 }
 
@@ -174,6 +177,14 @@ func (b *bench) requests() (writes, reads float64) {
 	writes, err := b.daemon.Sum(b.ctx, `rest_client_requests_total\{.*method="(?:POST|PUT|PATCH|DELETE)"`)
 	b.must(err)
 	return writes, b.reads()
+}
+
+// requestsDuring counts the writes and the reads together.
+func (b *bench) requestsDuring(work func()) float64 {
+	writesBefore, readsBefore := b.requests()
+	work()
+	writes, reads := b.requests()
+	return writes - writesBefore + reads - readsBefore
 }
 
 func (b *bench) reads() float64 {

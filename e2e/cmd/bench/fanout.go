@@ -1,12 +1,9 @@
 package main
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"os"
+	"math"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,48 +14,42 @@ import (
 // daemonWorkers is the default of --workers.
 const daemonWorkers = 32
 
-type fanOutTimings struct {
-	create, rotate samples
+// fanOut is a way to create copies of one Secret and then to rotate them.
+type fanOut struct {
+	create, rotate func() side
 }
 
-// compareFanOut also times the bare controller, which shows how much of keyferry's ratio any controller would have.
+// fanOutComparison holds the seconds of two fanOuts.
+type fanOutComparison struct {
+	create, rotate comparison
+}
+
+func (c *fanOutComparison) takeTurns(first, second fanOut) {
+	c.create.takeTurns(first.create(), second.create())
+	c.rotate.takeTurns(first.rotate(), second.rotate())
+}
+
+// ratios has those of both changes.
+func (c *fanOutComparison) ratios() ratios {
+	return slices.Concat(c.create.ratios(), c.rotate.ratios())
+}
+
 func (b *bench) compareFanOut(n, runs int) {
-	b.newCluster(n)
+	b.onBoth(func(b *bench) { b.newCluster(n) })
 	writers := b.fastestWriters(min(n, 1000))
-	var daemon, bare, controller fanOutTimings
+	var times fanOutComparison
 	var requests samples
 	for run := range runs {
-		inTurn(run, func() {
-			requests = append(requests, b.daemonFanOut(n, &daemon))
-			b.stopDaemon()
-			b.eraseSecrets()
-		}, func() { b.bareFanOut(n, writers, &bare) }, func() { b.bareControllerFanOut(n, &controller) })
+		daemon, bare := b.swapped(run)
+		daemon.startDaemon()
+		requests = append(requests, daemon.requestsDuring(func() { times.takeTurns(daemon.daemonFanOut(n), bare.bareFanOut(n, writers)) })/float64(2*n))
+		daemon.stopDaemon()
+		b.onBoth((*bench).eraseSecrets)
 	}
-	compare := func(change string, daemon, bare, controller samples) {
-		floor := controller.over(bare)
-		b.reportRatio(fmt.Sprintf("4 KiB Secret to %d namespaces: %s", n, change), 1.15, daemon, bare,
-			fmt.Sprintf("%d writers; a bare controller takes %.2f× (%s)", writers, floor.median(), floor.spread()))
-	}
-	compare("create", daemon.create, bare.create, controller.create)
-	compare("rotate", daemon.rotate, bare.rotate, controller.rotate)
+	workload := fmt.Sprintf("4 KiB Secret to %d namespaces, against %d bare writers", n, writers)
+	b.reportRatio(workload+": create", 1.15, times.create)
+	b.reportRatio(workload+": rotate", 1.15, times.rotate)
 	b.reportRequests(n, requests)
-}
-
-func (b *bench) bareControllerFanOut(n int, into *fanOutTimings) {
-	self, err := os.Executable()
-	b.must(err)
-	controller, err := b.cluster.Keyferry.WithBinary(self).SpawnCommand(bareControllerCommand, fmt.Sprint("--targets=", n))
-	b.must(err)
-	b.must(controller.Await(b.ctx, patience, func() error {
-		if !strings.Contains(controller.Output(0), bareControllerIsReady) {
-			return errors.New("the bare controller is not ready")
-		}
-		return nil
-	}))
-	b.measure(&into.create, secretsNamed(wideName), n, b.changeWideSource)
-	b.measure(&into.rotate, secretsNamed(wideName), n, b.changeWideSource)
-	controller.Kill()
-	b.eraseSecrets()
 }
 
 func (b *bench) reportRequests(n int, perCopy samples) {
@@ -66,45 +57,69 @@ func (b *bench) reportRequests(n int, perCopy samples) {
 	b.report(fmt.Sprintf("Requests per copy and change, at %d", n), worst, 1, "", fmt.Sprintf("%.0f in the worst run", worst*float64(2*n)))
 }
 
-// fastestWriters also warms the API server up, which is slower when it has just started.
-func (b *bench) fastestWriters(n int) int {
-	candidates := []int{8, 16, 32}
-	seconds := map[int]samples{}
-	for range 3 {
-		for _, writers := range candidates {
-			var t fanOutTimings
-			b.bareFanOut(n, writers, &t)
-			seconds[writers] = append(seconds[writers], t.create[0]+t.rotate[0])
+// calibration shows that the method finds a known ratio: that of two bare clients, of which one writes more copies.
+func calibration(b *bench) {
+	const fewer = 1000
+	b.onBoth(func(b *bench) { b.newCluster(2 * fewer) })
+	writers := b.fastestWriters(fewer)
+	for _, more := range []int{1150, 1300} {
+		var times fanOutComparison
+		for run := range 2 * b.runs {
+			first, second := b.swapped(run)
+			times.takeTurns(first.bareFanOut(more, writers), second.bareFanOut(fewer, writers))
+			b.onBoth((*bench).eraseSecrets)
 		}
+		found, known := times.ratios(), float64(more)/fewer
+		// An error of half the way from one known ratio to the other would confuse them.
+		b.report(fmt.Sprintf("The method's error for a known ratio of %g", known), math.Abs(found.mean()-known), 0.075, "",
+			fmt.Sprintf("it finds %.2f×; %s", found.mean(), found.spread()))
 	}
-	return slices.MinFunc(candidates, func(a, b int) int { return cmp.Compare(seconds[a].median(), seconds[b].median()) })
 }
 
-// daemonFanOut leaves the daemon running, and returns its requests per copy and change.
-func (b *bench) daemonFanOut(n int, into *fanOutTimings) float64 {
-	b.startDaemon()
-	readsBefore := b.reads()
-	b.timeDaemon(&into.create, secretsNamed(wideName), n, b.changeWideSource)
-	b.timeDaemon(&into.rotate, secretsNamed(wideName), n, b.changeWideSource)
-	writes, reads := b.requests()
-	return (writes + reads - readsBefore) / float64(2*n)
+// fastestWriters also warms the API servers up, which are slower when they have just started.
+func (b *bench) fastestWriters(n int) int {
+	fastest := 8
+	for _, writers := range []int{16, 32} {
+		var times fanOutComparison
+		for run := range 4 {
+			first, second := b.swapped(run)
+			times.takeTurns(first.bareFanOut(n, writers), second.bareFanOut(n, fastest))
+			b.onBoth((*bench).eraseSecrets)
+		}
+		if times.ratios().mean() < 1 {
+			fastest = writers
+		}
+	}
+	return fastest
+}
+
+// daemonFanOut needs a running daemon.
+func (b *bench) daemonFanOut(n int) fanOut {
+	change := func() side {
+		b.must(b.daemon.Idle(b.ctx))
+		return b.writing(secretsNamed(wideName), n, b.changeWideSource)
+	}
+	return fanOut{create: change, rotate: change}
 }
 
 // bareFanOut writes the copies with the daemon's token, and watches nothing.
-func (b *bench) bareFanOut(n, writers int, into *fanOutTimings) {
-	core, copies, data := b.cluster.Keyferry.Client.CoreV1(), make([]*corev1.Secret, n), payload(4*kib)
-	b.timeBare(&into.create, secretsNamed(wideName), n, writers, func(i int) (err error) {
+func (b *bench) bareFanOut(n, writers int) fanOut {
+	core, copies := b.cluster.Keyferry.Client.CoreV1(), make([]*corev1.Secret, n)
+	data, rotated := payload(4*kib), []byte(randomText(4*kib))
+	create := func(i int) (err error) {
 		replica := withMarks(fixture.Secret(target(i)+"/"+wideName, data))
 		copies[i], err = core.Secrets(target(i)).Create(b.ctx, replica.AsSecret(), metav1.CreateOptions{})
 		return err
-	})
-	rotated := []byte(randomText(4 * kib))
-	b.timeBare(&into.rotate, secretsNamed(wideName), n, writers, func(i int) error {
+	}
+	rotate := func(i int) error {
 		copies[i].Data["value"], copies[i].ManagedFields = rotated, nil
 		_, err := core.Secrets(target(i)).Update(b.ctx, copies[i], metav1.UpdateOptions{})
 		return err
-	})
-	b.eraseSecrets()
+	}
+	return fanOut{
+		create: func() side { return b.writingBare(secretsNamed(wideName), n, writers, create) },
+		rotate: func() side { return b.writingBare(secretsNamed(wideName), n, writers, rotate) },
+	}
 }
 
 // withMarks returns the object as keyferry's copy of its namesake in the namespace "source".

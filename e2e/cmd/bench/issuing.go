@@ -31,44 +31,49 @@ func (b *bench) createService(o fixture.Object) error {
 // issuing times the certificates of Services that wait for the CA, from the moment at which it is created.
 func issuing(b *bench) {
 	const name = "web-tls"
-	b.newIssuingCluster(referrers)
-	b.parallel(referrers, func(i int) error {
-		return b.createService(fixture.Named("Service", target(i)+"/web").Annotated("keyferry.io/serving-cert", name))
-	})
-	var times, baseline samples
-	var rewrites samples
 	var issued *corev1.SecretList
-	daemon := func() {
-		root := certtest.NewCA()
-		b.startDaemon(issuingArgs...)
-		b.timeDaemon(&times, secretsNamed(name), referrers, func() error {
-			return b.put(fixture.Secret("source/service-ca-root", fixture.Map{"tls.crt": root.PEM, "tls.key": root.KeyPEM}))
+	b.onBoth(func(b *bench) {
+		b.newIssuingCluster(referrers)
+		b.parallel(referrers, func(i int) error {
+			return b.createService(fixture.Named("Service", target(i)+"/web").Annotated("keyferry.io/serving-cert", name))
 		})
-		b.stopDaemon()
-		b.startDaemon(issuingArgs...)
-		writes, _ := b.requests()
-		rewrites = append(rewrites, writes)
+		// This warms the server up, and gives the bare client what to write.
+		b.startIssuing(name).work()
 		b.stopDaemon()
 		var err error
 		issued, err = b.cluster.Admin.Client.CoreV1().Secrets("").List(b.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
 		b.must(err)
 		b.eraseSecrets()
-	}
-	bare := func() {
-		b.timeBare(&baseline, secretsNamed(name), referrers, daemonWorkers, func(i int) error {
+	})
+	var times comparison
+	var rewrites samples
+	for run := range b.shortRuns() {
+		daemon, bare := b.swapped(run)
+		times.takeTurns(daemon.startIssuing(name), bare.writingBare(secretsNamed(name), referrers, daemonWorkers, func(i int) error {
 			secret := issued.Items[i].DeepCopy()
 			secret.UID, secret.ResourceVersion, secret.ManagedFields = "", "", nil
-			_, err := b.cluster.Keyferry.Client.CoreV1().Secrets(secret.Namespace).Create(b.ctx, secret, metav1.CreateOptions{})
+			_, err := bare.cluster.Keyferry.Client.CoreV1().Secrets(secret.Namespace).Create(b.ctx, secret, metav1.CreateOptions{})
 			return err
-		})
-		b.eraseSecrets()
+		}))
+		daemon.stopDaemon()
+		daemon.startDaemon(issuingArgs...)
+		writes, _ := daemon.requests()
+		rewrites = append(rewrites, writes)
+		daemon.stopDaemon()
+		b.onBoth((*bench).eraseSecrets)
 	}
-	for run := range b.shortRuns() {
-		inTurn(run, daemon, bare)
-	}
-	b.reportRatio("Certificates for 1000 Services", 1.5, times, baseline)
+	b.reportRatio("Certificates for 1000 Services", 1.5, times)
 	b.report("A new leader over those: writes", slices.Max(rewrites), 0, "", "the worst run")
 	b.reportRenewals(name)
+}
+
+// startIssuing starts a daemon, and returns the side that gives it a CA.
+func (b *bench) startIssuing(name string) side {
+	root := certtest.NewCA()
+	b.startDaemon(issuingArgs...)
+	return b.writing(secretsNamed(name), referrers, func() error {
+		return b.put(fixture.Secret("source/service-ca-root", fixture.Map{"tls.crt": root.PEM, "tls.key": root.KeyPEM}))
+	})
 }
 
 // reportRenewals finds the busiest hour among the renewals of certificates that were issued together.

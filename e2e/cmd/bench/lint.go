@@ -7,16 +7,15 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
+	"github.com/keyferry/keyferry/e2e/internal/cluster"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
@@ -37,15 +36,17 @@ func lintManyManifests(b *bench) {
 	}
 
 	var linting, decoding, peaks samples
-	for run := range b.runs {
-		inTurn(run, func() {
-			start, lint := time.Now(), exec.CommandContext(b.ctx, cmp.Or(b.binary, "bin/keyferry"), "lint", "-f", folder)
-			output, err := lint.CombinedOutput()
+	for run := range b.shortRuns() {
+		alternate(run, func() {
+			start := time.Now()
+			lint, err := cluster.Spawn(cmp.Or(b.binary, "bin/keyferry"), "lint", "-f", folder)
+			b.must(err)
+			peaks = append(peaks, lint.LastPeakMiB())
+			code := lint.Wait()
 			linting = append(linting, time.Since(start).Seconds())
-			if err != nil || !strings.HasPrefix(string(output), fmt.Sprint("Checked ", manifests, " objects")) {
+			if output := lint.Output(0); code != 0 || !strings.HasPrefix(output, fmt.Sprint("Checked ", manifests, " objects")) {
 				b.fail(fmt.Sprintf("lint does not pass the manifests: %.2000s", output))
 			}
-			peaks = append(peaks, float64(lint.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
 		}, func() {
 			start := time.Now()
 			for _, path := range paths {
@@ -54,7 +55,7 @@ func lintManyManifests(b *bench) {
 			decoding = append(decoding, time.Since(start).Seconds())
 		})
 	}
-	b.reportRatio("lint over 10,000 manifests", 3, linting, decoding)
+	b.reportRatio("lint over 10,000 manifests", 3, comparison{linting, decoding})
 	b.reportPeak("The same: memory", memoryLimit, peaks)
 }
 

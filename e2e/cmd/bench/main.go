@@ -19,6 +19,7 @@ var workloads = []struct {
 	name string
 	run  func(*bench)
 }{
+	{"calibration", calibration},
 	{"fanout-1000", func(b *bench) { b.compareFanOut(1000, b.shortRuns()) }},
 	{"fanout-10k", func(b *bench) { b.compareFanOut(10_000, b.runs) }},
 	{"waves", threeWaves},
@@ -44,9 +45,6 @@ var workloads = []struct {
 }
 
 func main() {
-	if len(os.Args) > 1 && os.Args[1] == bareControllerCommand {
-		runBareController(os.Args[2:])
-	}
 	runs := flag.Int("runs", 5, "how many runs each median is of")
 	binary := flag.String("binary", "", "the keyferry to measure (default: bin/keyferry)")
 	var names []string
@@ -59,6 +57,7 @@ func main() {
 	defer stop()
 
 	b := &bench{ctx: ctx, runs: *runs, binary: *binary}
+	b.twin = &bench{ctx: ctx, runs: *runs, binary: *binary, twin: b}
 	selected := regexp.MustCompile(*only)
 	if !slices.ContainsFunc(names, selected.MatchString) {
 		b.fail(fmt.Sprintf("the regular expression %q matches none of the workloads: %s", *only, strings.Join(names, ", ")))

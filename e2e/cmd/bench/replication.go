@@ -21,22 +21,25 @@ func payload(size int) fixture.Map {
 }
 
 type wideResult struct {
-	fanOutTimings
 	requests, peak, other, otherRotation, restartRequests samples
 }
 
 // wideSource compares one source in 500 namespaces with the same in 5000.
 func wideSource(b *bench) {
 	var small, large wideResult
-	b.newCluster(wide / 10)
-	for range b.runs {
-		b.daemonFanOut(wide/10, &small.fanOutTimings)
-		small.peak = append(small.peak, b.stopDaemon())
-		b.eraseSecrets()
-	}
+	var rotations comparison
+	b.twin.newCluster(wide / 10)
 	b.newCluster(wide)
 	for range b.runs {
-		large.requests = append(large.requests, b.daemonFanOut(wide, &large.fanOutTimings))
+		b.twin.startDaemon()
+		b.startDaemon()
+		larger, smaller := b.daemonFanOut(wide), b.twin.daemonFanOut(wide/10)
+		large.requests = append(large.requests, b.requestsDuring(func() {
+			larger.create().work()
+			smaller.create().work()
+			rotations.takeTurns(larger.rotate(), smaller.rotate().ofTenthTheSize())
+		})/(2*wide))
+		small.peak = append(small.peak, b.twin.stopDaemon())
 		b.serveOtherDuringRotation(&large)
 		large.peak = append(large.peak, b.stopDaemon())
 		readsBefore := b.reads()
@@ -44,15 +47,14 @@ func wideSource(b *bench) {
 		writes, reads := b.requests()
 		large.restartRequests = append(large.restartRequests, writes+reads-readsBefore)
 		b.stopDaemon()
-		b.eraseSecrets()
+		b.onBoth((*bench).eraseSecrets)
 	}
 	b.reportRequests(wide, large.requests)
-	b.report("Another source during a rotation of 5000", large.other.over(large.otherRotation).median(), 0.1, "×",
+	b.report("Another source during a rotation of 5000", large.other.over(large.otherRotation).mean(), 0.1, "×",
 		fmt.Sprintf("%.2g s; the rotation %.3g s", large.other.median(), large.otherRotation.median()))
 	b.report("Restart over 5000 copies: writes and reads", slices.Max(large.restartRequests), 0, "", "the worst run")
 	// Linear is tenfold, and time gets a quarter more for noise.
-	b.report("From 500 to 5000 namespaces: time to rotate", growth(small.rotate, large.rotate), 12.5, "×",
-		fmt.Sprintf("%.3g s to %.3g s", small.rotate.median(), large.rotate.median()))
+	b.reportRatio("From 500 to 5000 namespaces: time to rotate", 12.5, rotations)
 	b.report("From 500 to 5000 namespaces: peak RSS", growth(small.peak, large.peak), 10, "×",
 		fmt.Sprintf("%.0f MiB to %.0f MiB", small.peak.median(), large.peak.median()))
 }
@@ -87,15 +89,15 @@ func newNamespace(b *bench) {
 				replicateTo, fmt.Sprintf("team-%d-*, %s", i, target(i)), replicateTo+"-selector", fmt.Sprint("team=", i)))
 		})
 		b.startDaemon()
-		writesBefore, readsBefore := b.requests()
 		copies := b.watchFor(secretsNamed(source.Name))
 		defer copies.stop()
-		for i := range tries {
-			times = append(times, copies.time(1, func() error { return b.createNamespace(fmt.Sprint("new-", i)) }))
-			time.Sleep(50 * time.Millisecond)
-		}
-		writes, reads := b.requests()
-		return times, (writes - writesBefore + reads - readsBefore) / float64(tries)
+		requests = b.requestsDuring(func() {
+			for i := range tries {
+				times = append(times, copies.time(1, func() error { return b.createNamespace(fmt.Sprint("new-", i)) }))
+				time.Sleep(50 * time.Millisecond)
+			}
+		})
+		return times, requests / float64(tries)
 	}
 	empty, _ := measure(0, 0)
 	full, requests := measure(wide, 100)

@@ -25,24 +25,22 @@ func threeWaves(b *bench) {
 	b.startDaemon()
 	b.awaitWrites(secretsNamed(wideName), rotated, b.changeWideSource)
 	rotate := func(into *samples, annotations ...string) (perCopy float64) {
-		writesBefore, readsBefore := b.requests()
-		b.timeDaemon(into, secretsNamed(wideName), rotated, func() error {
-			return b.put(fixture.Secret("source/"+wideName, payload(4*kib), replicateTo, "target-*").Annotated(annotations...))
-		})
-		writes, reads := b.requests()
-		return (writes - writesBefore + reads - readsBefore) / rotated
+		source := fixture.Secret("source/"+wideName, payload(4*kib), replicateTo, "target-*").Annotated(annotations...)
+		return b.requestsDuring(func() {
+			*into = append(*into, b.timeWrites(secretsNamed(wideName), rotated, func() error { return b.put(source) }))
+		}) / rotated
 	}
 	var ordered, plain samples
 	var orderedRequests, plainRequests samples
 	for run := range b.runs {
-		inTurn(run,
+		alternate(run,
 			func() {
 				orderedRequests = append(orderedRequests, rotate(&ordered, "keyferry.io/rollout-order", "target-000*; target-00*"))
 			},
 			func() { plainRequests = append(plainRequests, rotate(&plain)) })
 	}
 	b.report("Three waves to 1000 namespaces: requests per copy", slices.Max(orderedRequests), slices.Min(plainRequests), "",
-		fmt.Sprintf("the worst run, against the best without waves; it takes %.2f× their time", ordered.over(plain).median()))
+		fmt.Sprintf("the worst run, against the best without waves; it takes %.2f× their time", ordered.over(plain).mean()))
 }
 
 func verifyManyPods(b *bench) {
@@ -55,7 +53,7 @@ func verifyManyPods(b *bench) {
 
 	var verifying, listing, peaks samples
 	for run := range b.runs {
-		inTurn(run, func() {
+		alternate(run, func() {
 			start := time.Now()
 			verify, err := b.cluster.Admin.SpawnCommand("verify", "secret/"+wideName, "--namespace=source")
 			b.must(err)
@@ -67,7 +65,7 @@ func verifyManyPods(b *bench) {
 			}
 		}, func() { listing = append(listing, b.timeLists("namespaces", "secrets", "configmaps", "pods")) })
 	}
-	b.reportRatio("verify over 1000 namespaces and 20,000 Pods", 3, verifying, listing)
+	b.reportRatio("verify over 1000 namespaces and 20,000 Pods", 3, comparison{verifying, listing})
 	b.reportPeak("The same: memory", memoryLimit, peaks)
 }
 

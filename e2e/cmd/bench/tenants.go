@@ -117,15 +117,16 @@ func hangingWebhook(b *bench) {
 	b.awaitWrites(secretsNamed(wideName), copies, b.changeWideSource)
 	var usual, disturbed samples
 	for range b.runs {
-		b.timeDaemon(&usual, secretsNamed(wideName), copies, b.changeWideSource)
+		b.must(b.daemon.Idle(b.ctx))
+		usual = append(usual, b.timeWrites(secretsNamed(wideName), copies, b.changeWideSource))
 		b.must(b.put(stuck))
-		b.measure(&disturbed, secretsNamed(wideName), copies, b.changeWideSource)
+		disturbed = append(disturbed, b.timeWrites(secretsNamed(wideName), copies, b.changeWideSource))
 		b.must(b.daemon.Stop())
 		b.must(b.cluster.Admin.Client.CoreV1().Secrets(stuck.Namespace).Delete(b.ctx, stuck.Name, metav1.DeleteOptions{}))
 		b.startDaemon()
 		// Copies of the stuck source would be deleted now.
 		b.expectSum("keyferry_pending_deletions", 0)
 	}
-	b.report("A rotation of 1000 beside 100 targets whose webhook hangs", disturbed.over(usual).median(), 2, "×",
+	b.report("A rotation of 1000 beside 100 targets whose webhook hangs", disturbed.over(usual).mean(), 2, "×",
 		fmt.Sprintf("%.3g s; usually %.3g s", disturbed.median(), usual.median()))
 }

@@ -4,10 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/keyferry/keyferry/e2e/internal/cluster"
 )
 
 type samples []float64
@@ -16,20 +13,39 @@ func (s samples) median() float64 {
 	return slices.Sorted(slices.Values(s))[len(s)/2]
 }
 
+// ratios are of two figures of the same run.
+type ratios []float64
+
 // over divides each run by the same run of other.
-func (s samples) over(other samples) samples {
-	ratios := make(samples, len(s))
+func (s samples) over(other samples) ratios {
+	r := make(ratios, len(s))
 	for i := range s {
-		ratios[i] = s[i] / other[i]
+		r[i] = s[i] / other[i]
 	}
-	return ratios
+	return r
 }
 
-// spread says where the true median lies with 95% confidence, whatever the distribution. For under nine samples that is their whole range.
-func (s samples) spread() string {
-	sorted, n := slices.Sorted(slices.Values(s)), float64(len(s))
-	outside := max(0, int(math.Round(n/2-0.98*math.Sqrt(n)))-1)
-	return fmt.Sprintf("%.2f to %.2f", sorted[outside], sorted[len(s)-1-outside])
+// mean is the geometric one. A median would jump, since a short run either has a garbage collection of the API server or has none.
+func (r ratios) mean() float64 {
+	var sum float64
+	for _, ratio := range r {
+		sum += math.Log(ratio)
+	}
+	return math.Exp(sum / float64(len(r)))
+}
+
+// spread is two standard errors to either side of the mean.
+func (r ratios) spread() string {
+	if len(r) == 1 {
+		return "one pair"
+	}
+	mean, n := r.mean(), float64(len(r))
+	var squares float64
+	for _, ratio := range r {
+		squares += math.Pow(math.Log(ratio/mean), 2)
+	}
+	factor := math.Exp(2 * math.Sqrt(squares/(n-1)/n))
+	return fmt.Sprintf("%.2f to %.2f over %d pairs", mean/factor, mean*factor, len(r))
 }
 
 // shortRuns is for a workload of about a second, whose single times vary by more than a budget's margin.
@@ -42,34 +58,21 @@ func growth(small, large samples) float64 {
 	return large.median() / small.median()
 }
 
-// reportRatio takes the seconds of runs that alternated.
-func (b *bench) reportRatio(workload string, limit float64, keyferry, other samples, remarks ...string) {
-	ratios := keyferry.over(other)
-	detail := fmt.Sprintf("%s over %d pairs; %.3g s against %.3g s", ratios.spread(), len(ratios), keyferry.median(), other.median())
-	b.report(workload, ratios.median(), limit, "×", strings.Join(append([]string{detail}, remarks...), "; "))
+// reportRatio holds the first side's time against the second's.
+func (b *bench) reportRatio(workload string, limit float64, c comparison) {
+	detail := fmt.Sprintf("%s; %.3g s against %.3g s", c.ratios().spread(), c.first.median(), c.second.median())
+	b.report(workload, c.ratios().mean(), limit, "×", detail)
 }
 
-// measure first has the API server collect its garbage. Otherwise a collection
-// that one side has earned falls into the other's time.
-func (b *bench) measure(into *samples, t targets, n int, change func() error) {
-	arrivals := b.watchFor(t)
-	defer arrivals.stop()
-	b.must(b.cluster.Admin.Client.Discovery().RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").Do(b.ctx).Error())
-	time.Sleep(250 * time.Millisecond)
-	*into = append(*into, arrivals.time(n, change))
+// timeWrites returns the seconds from the start of a change until n writes have arrived.
+func (b *bench) timeWrites(t targets, n int, change func() error) float64 {
+	timed, start := b.writing(t, n, change), time.Now()
+	timed.work()
+	return time.Since(start).Seconds()
 }
 
-func (b *bench) timeBare(into *samples, t targets, n, writers int, write func(i int) error) {
-	b.measure(into, t, n, func() error { return cluster.ParallelOn(b.ctx, writers, n, write) })
-}
-
-func (b *bench) timeDaemon(into *samples, t targets, n int, change func() error) {
-	b.must(b.daemon.Idle(b.ctx))
-	b.measure(into, t, n, change)
-}
-
-// inTurn starts each run with another side, so that none always has the fresher server.
-func inTurn(run int, sides ...func()) {
+// alternate starts each run with another of the sides, which share a server, so that none always has the fresher one.
+func alternate(run int, sides ...func()) {
 	for i := range sides {
 		sides[(run+i)%len(sides)]()
 	}

@@ -169,6 +169,11 @@ func (c *Cluster) startAPIServer(ctx context.Context, adminToken string) (err er
 	})
 }
 
+// Servers returns the processes that answer a request.
+func (c *Cluster) Servers() (etcd, apiServer *Process) {
+	return c.etcd, c.apiServer
+}
+
 // StopAPIServer kills the API server, and leaves etcd.
 func (c *Cluster) StopAPIServer() {
 	c.pristine = nil
