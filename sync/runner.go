@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/keyferry/keyferry/internal/engine/heap"
 	"github.com/keyferry/keyferry/internal/engine/lease"
 	"github.com/keyferry/keyferry/internal/engine/pacing"
 	"github.com/keyferry/keyferry/internal/engine/plan"
@@ -184,6 +185,7 @@ func (r *runner) carryOut(ctx context.Context, key plan.CompactKey, p plan.Plan,
 			}
 			continue
 		}
+		heap.NoteWrite()
 		r.recentWrites.Wrote(key, p.TargetVersion, step.Action)
 		r.contention.Reached(key, p.DesiredState, true)
 		r.reporter.Wrote(ctx, p.EventSubject, step)

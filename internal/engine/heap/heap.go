@@ -7,18 +7,37 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 )
 
 // codeSize is a little more than the program itself takes in memory.
 const codeSize = 40 << 20
 
-// Between two collections, the heap grows by the larger of these.
+// Between two collections, the heap grows by a share of its size.
 const (
-	// growthPercent is half of Go's default, at which 100,000 copies take 250 MiB.
-	growthPercent = 50
-	// minGrowth is for small clusters, where a rotation would otherwise spend a third of its processor time on collections.
-	minGrowth = 8 << 20
+	// minPercent is half of Go's default, at which 100,000 copies take 250 MiB.
+	minPercent = 50
+	// maxPercent is low, since the heap may be much larger by the time that it applies.
+	maxPercent = 200
 )
+
+// Within those bounds, it grows by one of these sizes.
+const (
+	usualGrowth = 8 << 20
+	// busyGrowth is for a wide rotation, which would otherwise spend a fifth of its processor time on collections.
+	busyGrowth = 32 << 20
+)
+
+// busyWrites is how many writes between two collections make a wide rotation.
+const busyWrites = 50
+
+// writes counts those since the last collection.
+var writes atomic.Int64
+
+// NoteWrite is called for each write, since many of them earn the heap more room.
+func NoteWrite() {
+	writes.Add(1)
+}
 
 // Tune is called once, at the start. A GOGC in the environment is left as it is.
 func Tune() {
@@ -40,11 +59,14 @@ func limitWithin(containerLimit int64) int64 {
 func planNextCollection() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(percentFor(int(live[0].Value.Uint64())))
+	debug.SetGCPercent(percentFor(int(live[0].Value.Uint64()), writes.Swap(0)))
 	runtime.AddCleanup(new(*int), func(struct{}) { planNextCollection() }, struct{}{})
 }
 
-// percentFor is never more than 200, since the heap may be much larger by the time that it applies.
-func percentFor(liveBytes int) int {
-	return max(growthPercent, 100*minGrowth/max(liveBytes, minGrowth/2))
+func percentFor(liveBytes int, recentWrites int64) int {
+	growth := usualGrowth
+	if recentWrites >= busyWrites {
+		growth = busyGrowth
+	}
+	return min(maxPercent, max(minPercent, 100*growth/max(liveBytes, 1)))
 }

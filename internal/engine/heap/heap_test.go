@@ -21,11 +21,17 @@ func TestLimitLeavesRoomForTheProgram(t *testing.T) {
 
 func TestGrowthFollowsTheHeap(t *testing.T) {
 	for live, want := range map[int]int{0: 200, 8 << 20: 100, 16 << 20: 50, 1 << 30: 50} {
-		fixture.Equal(t, "percent", percentFor(live), want)
+		fixture.Equal(t, "percent", percentFor(live, busyWrites-1), want)
 	}
-	awaitPercent := func(holds func(percent uint64) bool) {
+	for live, want := range map[int]int{8 << 20: 200, 32 << 20: 100, 64 << 20: 50, 1 << 30: 50} {
+		fixture.Equal(t, "percent after many writes", percentFor(live, busyWrites), want)
+	}
+	awaitPercent := func(writesEachTime int, holds func(percent uint64) bool) {
 		t.Helper()
 		err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+			for range writesEachTime {
+				NoteWrite()
+			}
 			runtime.GC()
 			percent := []metrics.Sample{{Name: "/gc/gogc:percent"}}
 			metrics.Read(percent)
@@ -35,8 +41,12 @@ func TestGrowthFollowsTheHeap(t *testing.T) {
 	}
 	t.Setenv("GOGC", "")
 	Tune()
-	large := make([]byte, 64<<20)
-	awaitPercent(func(percent uint64) bool { return percent == growthPercent })
+	isLeast := func(percent uint64) bool { return percent == minPercent }
+	isMore := func(percent uint64) bool { return percent > minPercent }
+	large := make([]byte, 32<<20)
+	awaitPercent(0, isLeast)
+	awaitPercent(busyWrites, isMore)
+	awaitPercent(0, isLeast)
 	runtime.KeepAlive(large)
-	awaitPercent(func(percent uint64) bool { return percent > growthPercent })
+	awaitPercent(0, isMore)
 }
