@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,42 +20,66 @@ const (
 )
 
 type copiesResult struct {
-	peak, cpu, bareCPU, statusPeak samples
+	peak, cpu samples
 }
 
 func manyCopies(b *bench) {
-	small, large := b.convergedCopies(200), b.convergedCopies(2000)
-	b.reportPeak("100,000 copies, over a start and an API server restart", memoryLimit, large.peak)
-	b.reportPeak("The same for status", memoryLimit, large.statusPeak)
-	b.report("From 10,000 to 100,000 copies: processor time", growth(small.cpu, large.cpu), 10, "×",
-		fmt.Sprintf("%s; %.3g s to %.3g s; a bare informer grows %.3g× (%s), from %.3g s", large.cpu.over(small.cpu).spread(), small.cpu.median(), large.cpu.median(),
-			growth(small.bareCPU, large.bareCPU), large.bareCPU.over(small.bareCPU).spread(), small.bareCPU.median()))
-	b.report("From 10,000 to 100,000 copies: peak RSS", growth(small.peak, large.peak), 10, "×",
-		fmt.Sprintf("%.0f MiB to %.0f MiB", small.peak.median(), large.peak.median()))
-}
-
-func (b *bench) convergedCopies(namespaces int) (r copiesResult) {
+	const namespaces = 2000
+	b.twin.newCluster(namespaces / 10)
+	b.twin.seedCopies(namespaces / 10)
 	b.newCluster(namespaces)
 	b.seedCopies(namespaces)
+	var cpu comparison
+	var smallPeaks, largePeaks, statusPeaks samples
 	for range b.runs {
-		b.startDaemon()
-		b.must(b.cluster.RestartAPIServer(b.ctx))
-		b.must(b.daemon.Await(b.ctx, patience, func() error { return b.daemon.Probe(b.ctx, "/readyz") }))
-		// This is written only once the caches are current again.
-		b.awaitWrites(secretsNamed(otherName), 1, b.changeOtherSource)
-		b.expectSum("keyferry_writes_total", 1)
-		r.cpu = append(r.cpu, b.daemonCPU())
-		r.peak = append(r.peak, b.stopDaemon())
-		r.bareCPU = append(r.bareCPU, b.bareInformerCPU())
-
-		status, err := b.cluster.Keyferry.SpawnCommand("status")
-		b.must(err)
-		r.statusPeak = append(r.statusPeak, status.LastPeakMiB())
-		if status.Wait() != 0 || !strings.Contains(status.Output(0), fmt.Sprint(sourceCount*namespaces+1, " in-sync")) {
-			b.fail("status does not find all the copies in sync: " + status.Output(0))
-		}
+		small, large := b.relistOnBoth()
+		cpu.first, cpu.second = append(cpu.first, large.cpu.mean()), append(cpu.second, small.cpu.mean())
+		smallPeaks, largePeaks = append(smallPeaks, small.peak...), append(largePeaks, large.peak...)
+		statusPeaks = append(statusPeaks, b.statusPeak(sourceCount*namespaces+1))
 	}
-	return r
+	b.reportPeak("100,000 copies, over a start and an API server restart", memoryLimit, largePeaks)
+	b.reportPeak("The same for status", memoryLimit, statusPeaks)
+	b.reportRatio("From 10,000 to 100,000 copies: processor time", 10, cpu)
+	b.report("From 10,000 to 100,000 copies: peak RSS", growth(smallPeaks, largePeaks), 10, "×",
+		fmt.Sprintf("%.0f MiB to %.0f MiB", smallPeaks.median(), largePeaks.median()))
+}
+
+// relistOnBoth repeats the twin's smaller run for as long as the larger one takes, so that both meet the same host.
+// They need no turns, because only processor time is compared.
+func (b *bench) relistOnBoth() (small, large copiesResult) {
+	var largeHasEnded atomic.Bool
+	var repeating sync.WaitGroup
+	repeating.Go(func() {
+		for !largeHasEnded.Load() {
+			b.twin.relist(&small)
+		}
+	})
+	b.relist(&large)
+	largeHasEnded.Store(true)
+	repeating.Wait()
+	return small, large
+}
+
+// relist runs a daemon over a start and a restart of the API server.
+func (b *bench) relist(into *copiesResult) {
+	b.startDaemon()
+	b.must(b.cluster.RestartAPIServer(b.ctx))
+	b.must(b.daemon.Await(b.ctx, patience, func() error { return b.daemon.Probe(b.ctx, "/readyz") }))
+	// This is written only once the caches are current again.
+	b.awaitWrites(secretsNamed(otherName), 1, b.changeOtherSource)
+	b.expectSum("keyferry_writes_total", 1)
+	into.cpu = append(into.cpu, b.daemonCPU())
+	into.peak = append(into.peak, b.stopDaemon())
+}
+
+func (b *bench) statusPeak(copies int) float64 {
+	status, err := b.cluster.Keyferry.SpawnCommand("status")
+	b.must(err)
+	peak := status.LastPeakMiB()
+	if status.Wait() != 0 || !strings.Contains(status.Output(0), fmt.Sprint(copies, " in-sync")) {
+		b.fail("status does not find all the copies in sync: " + status.Output(0))
+	}
+	return peak
 }
 
 // seedCopies has the API server make one copy of each source, so that all of them get real managedFields.

@@ -95,10 +95,7 @@ func (b *bench) fastestWriters(n int) int {
 
 // daemonFanOut needs a running daemon.
 func (b *bench) daemonFanOut(n int) fanOut {
-	change := func() side {
-		b.must(b.daemon.Idle(b.ctx))
-		return b.writing(secretsNamed(wideName), n, b.changeWideSource)
-	}
+	change := func() side { return b.changing(n, 1) }
 	return fanOut{create: change, rotate: change}
 }
 

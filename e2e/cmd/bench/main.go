@@ -21,7 +21,7 @@ var workloads = []struct {
 }{
 	{"calibration", calibration},
 	{"fanout-1000", func(b *bench) { b.compareFanOut(1000, b.shortRuns()) }},
-	{"fanout-10k", func(b *bench) { b.compareFanOut(10_000, b.runs) }},
+	{"fanout-10k", func(b *bench) { b.compareFanOut(10_000, b.evenRuns()) }},
 	{"waves", threeWaves},
 	{"verify", verifyManyPods},
 	{"wide", wideSource},
@@ -45,7 +45,7 @@ var workloads = []struct {
 }
 
 func main() {
-	runs := flag.Int("runs", 5, "how many runs each median is of")
+	runs := flag.Int("runs", 5, "how many runs each figure is of")
 	binary := flag.String("binary", "", "the keyferry to measure (default: bin/keyferry)")
 	var names []string
 	for _, workload := range workloads {
@@ -68,7 +68,7 @@ func main() {
 			b.guard(workload.run)
 		}
 	}
-	fmt.Printf("\n%d cores, %s/%s, %s, medians of %d runs\n\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), b.runs)
+	fmt.Printf("\n%d cores, %s/%s, %s, %d runs\n\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), b.runs)
 	fmt.Println("| Workload | Result | Limit | Holds | Detail |\n|---|---|---|---|---|")
 	for _, r := range b.rows {
 		fmt.Println(r)

@@ -33,11 +33,10 @@ func wideSource(b *bench) {
 	for range b.runs {
 		b.twin.startDaemon()
 		b.startDaemon()
-		larger, smaller := b.daemonFanOut(wide), b.twin.daemonFanOut(wide/10)
 		large.requests = append(large.requests, b.requestsDuring(func() {
-			larger.create().work()
-			smaller.create().work()
-			rotations.takeTurns(larger.rotate(), smaller.rotate().ofTenthTheSize())
+			b.awaitWrites(secretsNamed(wideName), wide, b.changeWideSource)
+			b.twin.awaitWrites(secretsNamed(wideName), wide/10, b.twin.changeWideSource)
+			rotations.takeTurns(b.changing(wide, 1), b.twin.changing(wide/10, 10))
 		})/(2*wide))
 		small.peak = append(small.peak, b.twin.stopDaemon())
 		b.serveOtherDuringRotation(&large)
@@ -53,10 +52,22 @@ func wideSource(b *bench) {
 	b.report("Another source during a rotation of 5000", large.other.over(large.otherRotation).mean(), 0.1, "×",
 		fmt.Sprintf("%.2g s; the rotation %.3g s", large.other.median(), large.otherRotation.median()))
 	b.report("Restart over 5000 copies: writes and reads", slices.Max(large.restartRequests), 0, "", "the worst run")
-	// Linear is tenfold, and time gets a quarter more for noise.
-	b.reportRatio("From 500 to 5000 namespaces: time to rotate", 12.5, rotations)
+	// With linear growth they take the same time. The quarter is for noise.
+	b.reportRatio("One rotation to 5000 namespaces, against ten to 500", 1.25, rotations)
 	b.report("From 500 to 5000 namespaces: peak RSS", growth(small.peak, large.peak), 10, "×",
 		fmt.Sprintf("%.0f MiB to %.0f MiB", small.peak.median(), large.peak.median()))
+}
+
+// changing returns the side that changes the source of n copies, several times over.
+func (b *bench) changing(n, times int) side {
+	b.must(b.daemon.Idle(b.ctx))
+	arrivals := b.watchFor(secretsNamed(wideName))
+	return side{b, func() {
+		defer arrivals.stop()
+		for range times {
+			arrivals.time(n, b.changeWideSource)
+		}
+	}}
 }
 
 func (b *bench) serveOtherDuringRotation(r *wideResult) {

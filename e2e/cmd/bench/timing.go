@@ -13,6 +13,14 @@ func (s samples) median() float64 {
 	return slices.Sorted(slices.Values(s))[len(s)/2]
 }
 
+func (s samples) mean() float64 {
+	var sum float64
+	for _, sample := range s {
+		sum += sample
+	}
+	return sum / float64(len(s))
+}
+
 // ratios are of two figures of the same run.
 type ratios []float64
 
@@ -48,9 +56,14 @@ func (r ratios) spread() string {
 	return fmt.Sprintf("%.2f to %.2f over %d pairs", mean/factor, mean*factor, len(r))
 }
 
+// evenRuns gives each of two clusters each role equally often.
+func (b *bench) evenRuns() int {
+	return b.runs + b.runs%2
+}
+
 // shortRuns is for a workload of about a second, whose single times vary by more than a budget's margin.
 func (b *bench) shortRuns() int {
-	return 5 * b.runs
+	return 4 * b.runs
 }
 
 // growth is how many times the median of large is that of small.

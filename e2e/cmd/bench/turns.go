@@ -7,39 +7,27 @@ import (
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
 )
 
-// usualTurn is far shorter than the spells in which a shared host runs at half or twice its speed.
-const usualTurn = 200 * time.Millisecond
+// turn is far shorter than the spells in which a shared host runs at half or twice its speed.
+const turn = 200 * time.Millisecond
 
 // side is work on one cluster that is compared with work on another.
 type side struct {
 	*bench
-	turn time.Duration
 	work func()
-}
-
-// doing returns the side that has ended when work returns.
-func (b *bench) doing(work func()) side {
-	return side{b, usualTurn, work}
 }
 
 // writing returns the side that makes a change, and has ended when n writes have arrived.
 func (b *bench) writing(t targets, n int, change func() error) side {
 	arrivals := b.watchFor(t)
-	return b.doing(func() {
+	return side{b, func() {
 		defer arrivals.stop()
 		arrivals.time(n, change)
-	})
+	}}
 }
 
 // writingBare is writing by a bare client.
 func (b *bench) writingBare(t targets, n, writers int, write func(i int) error) side {
 	return b.writing(t, n, func() error { return cluster.ParallelOn(b.ctx, writers, n, write) })
-}
-
-// ofTenthTheSize shortens the turns of the smaller side, so that both sides span the same time.
-func (s side) ofTenthTheSize() side {
-	s.turn /= 10
-	return s
 }
 
 // swapped changes the roles of the two clusters from run to run, so that neither role always has the faster one.
@@ -108,7 +96,7 @@ func (w *stopwatch) takeTurn() {
 	select {
 	case <-w.done:
 		w.ended = true
-	case <-time.After(w.turn):
+	case <-time.After(turn):
 	}
 	w.pause()
 	w.elapsed += time.Since(start)
