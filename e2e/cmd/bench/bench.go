@@ -167,7 +167,6 @@ func (b *bench) stopDaemon() float64 {
 	peak, err := b.daemon.PeakMiB()
 	b.must(err)
 	b.must(b.daemon.Stop())
-	b.daemon = nil
 	return peak
 }
 

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,7 +32,7 @@ func manyCopies(b *bench) {
 	var smallPeaks, largePeaks, statusPeaks samples
 	for range b.runs {
 		small, large := b.relistOnBoth()
-		cpu.first, cpu.second = append(cpu.first, large.cpu.mean()), append(cpu.second, small.cpu.mean())
+		cpu.add(large.cpu.mean(), small.cpu.mean())
 		smallPeaks, largePeaks = append(smallPeaks, small.peak...), append(largePeaks, large.peak...)
 		statusPeaks = append(statusPeaks, b.statusPeak(sourceCount*namespaces+1))
 	}
@@ -45,18 +44,18 @@ func manyCopies(b *bench) {
 }
 
 // relistOnBoth repeats the twin's smaller run for as long as the larger one takes, so that both meet the same host.
-// They need no turns, because only processor time is compared.
 func (b *bench) relistOnBoth() (small, large copiesResult) {
 	var largeHasEnded atomic.Bool
-	var repeating sync.WaitGroup
-	repeating.Go(func() {
+	once := func() {
+		b.relist(&large)
+		largeHasEnded.Store(true)
+	}
+	repeatedly := func() {
 		for !largeHasEnded.Load() {
 			b.twin.relist(&small)
 		}
-	})
-	b.relist(&large)
-	largeHasEnded.Store(true)
-	repeating.Wait()
+	}
+	takeTurns(side{b, once}, side{b.twin, repeatedly})
 	return small, large
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"time"
 
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
@@ -49,21 +48,30 @@ type comparison struct {
 	first, second samples
 }
 
-// takeTurns gives the machine to one side at a time, while the other's processes are stopped. A side's
+// takeTurns gives the machine to one side at a time, while the other's cluster is paused. A side's
 // time is the sum of its turns. Both therefore meet the same host, however its speed changes.
-func (c *comparison) takeTurns(first, second side) {
+func takeTurns(first, second side) (firstTime, secondTime time.Duration) {
 	watches := []*stopwatch{{side: first}, {side: second}}
-	first.pause()
-	second.pause()
+	first.cluster.Pause()
+	second.cluster.Pause()
 	for !watches[0].ended || !watches[1].ended {
 		for _, watch := range watches {
 			watch.takeTurn()
 		}
 	}
-	first.resume()
-	second.resume()
-	c.first = append(c.first, watches[0].elapsed.Seconds())
-	c.second = append(c.second, watches[1].elapsed.Seconds())
+	first.cluster.Resume()
+	second.cluster.Resume()
+	return watches[0].elapsed, watches[1].elapsed
+}
+
+// takeTurns adds a run.
+func (c *comparison) takeTurns(first, second side) {
+	firstTime, secondTime := takeTurns(first, second)
+	c.add(firstTime.Seconds(), secondTime.Seconds())
+}
+
+func (c *comparison) add(first, second float64) {
+	c.first, c.second = append(c.first, first), append(c.second, second)
 }
 
 // ratios divides the first side by the second.
@@ -85,7 +93,7 @@ func (w *stopwatch) takeTurn() {
 		return
 	}
 	start := time.Now()
-	w.resume()
+	w.cluster.Resume()
 	if w.done == nil {
 		w.done = make(chan struct{})
 		go func() {
@@ -98,23 +106,6 @@ func (w *stopwatch) takeTurn() {
 		w.ended = true
 	case <-time.After(turn):
 	}
-	w.pause()
+	w.cluster.Pause()
 	w.elapsed += time.Since(start)
-}
-
-// pause stops the control plane, and the daemon if there is one. A bare client then waits for its answers.
-func (b *bench) pause() {
-	b.signalAll((*cluster.Process).Pause)
-}
-
-func (b *bench) resume() {
-	b.signalAll((*cluster.Process).Resume)
-}
-
-func (b *bench) signalAll(signal func(*cluster.Process) error) {
-	if b.daemon != nil {
-		b.must(signal(b.daemon.Process))
-	}
-	etcd, apiServer := b.cluster.Servers()
-	b.must(errors.Join(signal(apiServer), signal(etcd)))
 }

@@ -32,6 +32,8 @@ type Access struct {
 	binary string
 	// env is nil for the environment of this process.
 	env []string
+	// programs are those of its cluster.
+	programs *programs
 }
 
 // ServiceAccount returns the access that a pod in that namespace would have.
@@ -59,6 +61,7 @@ func (c *Cluster) direct(token, namespace string) (Access, error) {
 
 func (c *Cluster) access(token, namespace, server string, certificate []byte) (a Access, err error) {
 	a.binary = cmp.Or(c.Binary, defaultBinary)
+	a.programs = &c.programs
 	a.Kubeconfig = c.file("kubeconfig-" + rand.Text()[:6])
 	if err := clientcmd.WriteToFile(api.Config{
 		Clusters:       map[string]*api.Cluster{"local": {Server: server, CertificateAuthorityData: certificate}},

@@ -61,6 +61,7 @@ type Cluster struct {
 	controllerManager        *Process
 	secretsEtcd              *Process
 	secretsEtcdAddress       string
+	programs                 programs
 	// auditStart is where the audit log of the present user begins.
 	auditStart int
 	// pristine is what etcd held at the start. It is nil unless a Pool may use the control plane again.
@@ -167,11 +168,6 @@ func (c *Cluster) startAPIServer(ctx context.Context, adminToken string) (err er
 		}
 		return c.Admin.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 	})
-}
-
-// Servers returns the processes that answer a request.
-func (c *Cluster) Servers() (etcd, apiServer *Process) {
-	return c.etcd, c.apiServer
 }
 
 // StopAPIServer kills the API server, and leaves etcd.

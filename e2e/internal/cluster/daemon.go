@@ -52,7 +52,7 @@ func (a Access) StartDaemon(ctx context.Context, args ...string) (*Daemon, error
 // SpawnDaemon is StartDaemon without the wait.
 func (a Access) SpawnDaemon(args ...string) (d *Daemon, err error) {
 	d = &Daemon{MetricsAddress: FreeAddress(), ProbeAddress: FreeAddress()}
-	d.Process, err = spawn(a.env, a.binary, append([]string{
+	d.Process, err = a.programs.spawn(a.env, a.binary, append([]string{
 		"--kubeconfig=" + a.Kubeconfig, "--metrics-bind-address=" + d.MetricsAddress, "--health-probe-bind-address=" + d.ProbeAddress,
 	}, args...)...)
 	return d, err

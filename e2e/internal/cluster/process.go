@@ -39,7 +39,7 @@ func (c *Cluster) spawnServer(name string, args ...string) (*Process, error) {
 	if c.LazyGC {
 		env = append(os.Environ(), lazyGC)
 	}
-	return spawn(env, filepath.Join(c.assets, name), args...)
+	return c.programs.spawn(env, filepath.Join(c.assets, name), args...)
 }
 
 func spawn(env []string, program string, args ...string) (*Process, error) {
