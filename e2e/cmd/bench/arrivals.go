@@ -15,7 +15,7 @@ import (
 )
 
 // patience only bounds a run that has gone wrong.
-const patience = 2 * time.Minute
+const patience = 5 * time.Minute
 
 // targets is the objects of one name, or with none all of a resource. A namespace "source" is left out if they have a name.
 type targets struct {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -62,10 +63,15 @@ func (b *bench) tearDown() {
 	b.daemon, b.cluster = nil, nil
 }
 
+// failing keeps the errors that the first failure causes on the other side from hiding it.
+var failing sync.Once
+
 func (b *bench) fail(cause string) {
-	b.onBoth((*bench).tearDown)
-	fmt.Fprintln(os.Stderr, "bench:", cause)
-	os.Exit(1)
+	failing.Do(func() {
+		fmt.Fprintln(os.Stderr, "bench:", cause)
+		b.onBoth((*bench).tearDown)
+		os.Exit(1)
+	})
 }
 
 func (b *bench) must(err error) {

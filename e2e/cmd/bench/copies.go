@@ -18,57 +18,55 @@ const (
 	sourceCount = 50
 )
 
-type copiesResult struct {
-	peak, cpu samples
-}
-
 func manyCopies(b *bench) {
 	const namespaces = 2000
 	b.twin.newCluster(namespaces / 10)
 	b.twin.seedCopies(namespaces / 10)
 	b.newCluster(namespaces)
 	b.seedCopies(namespaces)
-	var cpu comparison
+	var cpu, floor comparison
 	var smallPeaks, largePeaks, statusPeaks samples
 	for range b.runs {
-		small, large := b.relistOnBoth()
-		cpu.add(large.cpu.mean(), small.cpu.mean())
-		smallPeaks, largePeaks = append(smallPeaks, small.peak...), append(largePeaks, large.peak...)
+		cpu.add(b.againstSmallerTwin(func() float64 { return b.relistCPU(&largePeaks) }, func() float64 { return b.twin.relistCPU(&smallPeaks) }))
+		floor.add(b.againstSmallerTwin(b.bareInformerCPU, b.twin.bareInformerCPU))
 		statusPeaks = append(statusPeaks, b.statusPeak(sourceCount*namespaces+1))
 	}
 	b.reportPeak("100,000 copies, over a start and an API server restart", memoryLimit, largePeaks)
 	b.reportPeak("The same for status", memoryLimit, statusPeaks)
-	b.reportRatio("From 10,000 to 100,000 copies: processor time", 10, cpu)
+	b.reportRatio("From 10,000 to 100,000 copies: processor time", 10, cpu,
+		fmt.Sprintf("a bare informer grows %.3g× (%s), from %.3g s", floor.ratios().mean(), floor.ratios().spread(), floor.second.median()))
 	b.report("From 10,000 to 100,000 copies: peak RSS", growth(smallPeaks, largePeaks), 10, "×",
 		fmt.Sprintf("%.0f MiB to %.0f MiB", smallPeaks.median(), largePeaks.median()))
 }
 
-// relistOnBoth repeats the twin's smaller run for as long as the larger one takes, so that both meet the same host.
-func (b *bench) relistOnBoth() (small, large copiesResult) {
+// againstSmallerTwin repeats the twin's measurement for as long as the larger one takes, so that both meet the same host.
+func (b *bench) againstSmallerTwin(measureLarge, measureSmall func() float64) (large, meanOfSmall float64) {
 	var largeHasEnded atomic.Bool
+	var small samples
 	once := func() {
-		b.relist(&large)
+		large = measureLarge()
 		largeHasEnded.Store(true)
 	}
 	repeatedly := func() {
 		for !largeHasEnded.Load() {
-			b.twin.relist(&small)
+			small = append(small, measureSmall())
 		}
 	}
 	takeTurns(side{b, once}, side{b.twin, repeatedly})
-	return small, large
+	return large, small.mean()
 }
 
-// relist runs a daemon over a start and a restart of the API server.
-func (b *bench) relist(into *copiesResult) {
+// relistCPU returns a daemon's processor time over a start and a restart of the API server, and adds its peak memory to the peaks.
+func (b *bench) relistCPU(peaks *samples) float64 {
 	b.startDaemon()
 	b.must(b.cluster.RestartAPIServer(b.ctx))
 	b.must(b.daemon.Await(b.ctx, patience, func() error { return b.daemon.Probe(b.ctx, "/readyz") }))
 	// This is written only once the caches are current again.
 	b.awaitWrites(secretsNamed(otherName), 1, b.changeOtherSource)
 	b.expectSum("keyferry_writes_total", 1)
-	into.cpu = append(into.cpu, b.daemonCPU())
-	into.peak = append(into.peak, b.stopDaemon())
+	seconds := b.daemonCPU()
+	*peaks = append(*peaks, b.stopDaemon())
+	return seconds
 }
 
 func (b *bench) statusPeak(copies int) float64 {

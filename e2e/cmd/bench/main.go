@@ -45,6 +45,10 @@ var workloads = []struct {
 }
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == bareInformerCommand {
+		runBareInformer(os.Args[2:])
+		return
+	}
 	runs := flag.Int("runs", 5, "how many runs each figure is of")
 	binary := flag.String("binary", "", "the keyferry to measure (default: bin/keyferry)")
 	var names []string

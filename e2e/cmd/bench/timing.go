@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -72,9 +73,9 @@ func growth(small, large samples) float64 {
 }
 
 // reportRatio holds the first side's time against the second's.
-func (b *bench) reportRatio(workload string, limit float64, c comparison) {
+func (b *bench) reportRatio(workload string, limit float64, c comparison, remarks ...string) {
 	detail := fmt.Sprintf("%s; %.3g s against %.3g s", c.ratios().spread(), c.first.median(), c.second.median())
-	b.report(workload, c.ratios().mean(), limit, "×", detail)
+	b.report(workload, c.ratios().mean(), limit, "×", strings.Join(append([]string{detail}, remarks...), "; "))
 }
 
 // timeWrites returns the seconds from the start of a change until n writes have arrived.

@@ -60,7 +60,7 @@ func (a Access) SpawnDaemon(args ...string) (d *Daemon, err error) {
 
 // SpawnCommand is Run in the background.
 func (a Access) SpawnCommand(command string, args ...string) (*Process, error) {
-	return Spawn(a.binary, append([]string{command, "--kubeconfig=" + a.Kubeconfig}, args...)...)
+	return a.programs.spawn(nil, a.binary, append([]string{command, "--kubeconfig=" + a.Kubeconfig}, args...)...)
 }
 
 // Result is what a command printed, and how it ended.

@@ -6,7 +6,7 @@ import (
 	"syscall"
 )
 
-// programs is the servers of one cluster, and the daemons that use it.
+// programs is the servers of one cluster, and the daemons and commands that use it.
 type programs struct {
 	mu       sync.Mutex
 	running  []*Process
@@ -28,7 +28,7 @@ func (all *programs) spawn(env []string, program string, args ...string) (*Proce
 	return p, nil
 }
 
-// Pause stops the cluster's servers and daemons until Resume, and also those that start meanwhile.
+// Pause stops the cluster's programs until Resume, and also those that start meanwhile.
 func (c *Cluster) Pause() {
 	c.programs.setPaused(true, syscall.SIGSTOP)
 }

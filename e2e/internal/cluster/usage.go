@@ -44,3 +44,8 @@ func (p *Process) CPUSeconds() (float64, error) {
 	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:], " "), &user, &system)
 	return (user + system) / ticksPerSecond, err
 }
+
+// TotalCPUSeconds is CPUSeconds for a program that has ended.
+func (p *Process) TotalCPUSeconds() float64 {
+	return (p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()).Seconds()
+}
