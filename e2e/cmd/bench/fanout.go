@@ -11,62 +11,69 @@ import (
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
-// daemonWorkers is the default of --workers.
-const daemonWorkers = 32
+const (
+	// daemonWorkers is the default of --workers.
+	daemonWorkers = 32
+	// timedWrites is about how many writes one time of a fan-out spans. A garbage collection of the API server
+	// takes as long as hundreds of writes, so a shorter time would mostly show whether it had one.
+	timedWrites = 10_000
+)
 
-// fanOut is a way to create copies of one Secret and then to rotate them.
+// fanOut is a way to create copies of Secrets and then to rotate them.
 type fanOut struct {
 	create, rotate func() side
 }
 
-// fanOutComparison holds the seconds of two fanOuts.
-type fanOutComparison struct {
-	create, rotate comparison
+// inSeries joins the fanOuts of several Secrets. The copies of one have all arrived before the next one changes.
+func (b *bench) inSeries(secrets int, of func(name string) fanOut) fanOut {
+	var creations, rotations []func() side
+	for i := range secrets {
+		one := of(fmt.Sprint(wideName, "-", i))
+		creations, rotations = append(creations, one.create), append(rotations, one.rotate)
+	}
+	return fanOut{
+		create: func() side { return b.oneAfterAnother(creations) },
+		rotate: func() side { return b.oneAfterAnother(rotations) },
+	}
 }
 
-func (c *fanOutComparison) takeTurns(first, second fanOut) {
-	c.create.takeTurns(first.create(), second.create())
-	c.rotate.takeTurns(first.rotate(), second.rotate())
-}
-
-// ratios has those of both changes.
-func (c *fanOutComparison) ratios() ratios {
-	return slices.Concat(c.create.ratios(), c.rotate.ratios())
-}
-
-func (b *bench) compareFanOut(n, runs int) {
+func (b *bench) compareFanOut(n int) {
 	b.onBoth(func(b *bench) { b.newCluster(n) })
-	writers := b.fastestWriters(min(n, 1000))
-	var times fanOutComparison
+	writers, secrets := b.fastestWriters(), timedWrites/n
+	var creations, rotations comparison
 	var requests samples
-	for run := range runs {
+	for run := range b.evenRuns() {
 		daemon, bare := b.swapped(run)
 		daemon.startDaemon()
-		requests = append(requests, daemon.requestsDuring(func() { times.takeTurns(daemon.daemonFanOut(n), bare.bareFanOut(n, writers)) })/float64(2*n))
+		first, second := daemon.daemonFanOut(secrets, n), bare.bareFanOut(secrets, n, writers)
+		requests = append(requests, daemon.requestsDuring(func() {
+			creations.takeTurns(first.create(), second.create())
+			b.must(daemon.daemon.Idle(b.ctx))
+			rotations.takeTurns(first.rotate(), second.rotate())
+		})/(2*timedWrites))
 		daemon.stopDaemon()
 		b.onBoth((*bench).eraseSecrets)
 	}
-	workload := fmt.Sprintf("4 KiB Secret to %d namespaces, against %d bare writers", n, writers)
-	b.reportRatio(workload+": create", 1.15, times.create)
-	b.reportRatio(workload+": rotate", 1.15, times.rotate)
+	workload := fmt.Sprintf("%d × 4 KiB to %d namespaces, against %d bare writers", secrets, n, writers)
+	b.reportRatio(workload+": create", 1.15, creations)
+	b.reportRatio(workload+": rotate", 1.15, rotations)
 	b.reportRequests(n, requests)
 }
 
 func (b *bench) reportRequests(n int, perCopy samples) {
-	worst := slices.Max(perCopy)
-	b.report(fmt.Sprintf("Requests per copy and change, at %d", n), worst, 1, "", fmt.Sprintf("%.0f in the worst run", worst*float64(2*n)))
+	b.report(fmt.Sprintf("Requests per copy and change, at %d", n), slices.Max(perCopy), 1, "", "the worst run")
 }
 
-// calibration shows that the method finds a known ratio: that of two bare clients, of which one writes more copies.
+// calibration shows that the method finds a known ratio: that of two bare clients, of which one creates more copies.
 func calibration(b *bench) {
-	const fewer = 1000
+	const fewer, secrets = 1000, timedWrites / 1000
 	b.onBoth(func(b *bench) { b.newCluster(2 * fewer) })
-	writers := b.fastestWriters(fewer)
+	writers := b.fastestWriters()
 	for _, more := range []int{1150, 1300} {
-		var times fanOutComparison
-		for run := range 2 * b.runs {
+		var times comparison
+		for run := range b.evenRuns() {
 			first, second := b.swapped(run)
-			times.takeTurns(first.bareFanOut(more, writers), second.bareFanOut(fewer, writers))
+			times.takeTurns(first.bareFanOut(secrets, more, writers).create(), second.bareFanOut(secrets, fewer, writers).create())
 			b.onBoth((*bench).eraseSecrets)
 		}
 		found, known := times.ratios(), float64(more)/fewer
@@ -77,13 +84,15 @@ func calibration(b *bench) {
 }
 
 // fastestWriters also warms the API servers up, which are slower when they have just started.
-func (b *bench) fastestWriters(n int) int {
+func (b *bench) fastestWriters() int {
 	fastest := 8
 	for _, writers := range []int{16, 32} {
-		var times fanOutComparison
+		var times comparison
 		for run := range 4 {
 			first, second := b.swapped(run)
-			times.takeTurns(first.bareFanOut(n, writers), second.bareFanOut(n, fastest))
+			more, fewer := first.bareFanOut(1, 1000, writers), second.bareFanOut(1, 1000, fastest)
+			times.takeTurns(more.create(), fewer.create())
+			times.takeTurns(more.rotate(), fewer.rotate())
 			b.onBoth((*bench).eraseSecrets)
 		}
 		if times.ratios().mean() < 1 {
@@ -94,29 +103,33 @@ func (b *bench) fastestWriters(n int) int {
 }
 
 // daemonFanOut needs a running daemon.
-func (b *bench) daemonFanOut(n int) fanOut {
-	change := func() side { return b.changing(n, 1) }
-	return fanOut{create: change, rotate: change}
+func (b *bench) daemonFanOut(secrets, n int) fanOut {
+	return b.inSeries(secrets, func(name string) fanOut {
+		change := func() side { return b.writing(secretsNamed(name), n, func() error { return b.changeSource(name) }) }
+		return fanOut{create: change, rotate: change}
+	})
 }
 
 // bareFanOut writes the copies with the daemon's token, and watches nothing.
-func (b *bench) bareFanOut(n, writers int) fanOut {
-	core, copies := b.cluster.Keyferry.Client.CoreV1(), make([]*corev1.Secret, n)
-	data, rotated := payload(4*kib), []byte(randomText(4*kib))
-	create := func(i int) (err error) {
-		replica := withMarks(fixture.Secret(target(i)+"/"+wideName, data))
-		copies[i], err = core.Secrets(target(i)).Create(b.ctx, replica.AsSecret(), metav1.CreateOptions{})
-		return err
-	}
-	rotate := func(i int) error {
-		copies[i].Data["value"], copies[i].ManagedFields = rotated, nil
-		_, err := core.Secrets(target(i)).Update(b.ctx, copies[i], metav1.UpdateOptions{})
-		return err
-	}
-	return fanOut{
-		create: func() side { return b.writingBare(secretsNamed(wideName), n, writers, create) },
-		rotate: func() side { return b.writingBare(secretsNamed(wideName), n, writers, rotate) },
-	}
+func (b *bench) bareFanOut(secrets, n, writers int) fanOut {
+	return b.inSeries(secrets, func(name string) fanOut {
+		core, copies := b.cluster.Keyferry.Client.CoreV1(), make([]*corev1.Secret, n)
+		data, rotated := payload(4*kib), []byte(randomText(4*kib))
+		create := func(i int) (err error) {
+			replica := withMarks(fixture.Secret(target(i)+"/"+name, data))
+			copies[i], err = core.Secrets(target(i)).Create(b.ctx, replica.AsSecret(), metav1.CreateOptions{})
+			return err
+		}
+		rotate := func(i int) error {
+			copies[i].Data["value"], copies[i].ManagedFields = rotated, nil
+			_, err := core.Secrets(target(i)).Update(b.ctx, copies[i], metav1.UpdateOptions{})
+			return err
+		}
+		return fanOut{
+			create: func() side { return b.writingBare(secretsNamed(name), n, writers, create) },
+			rotate: func() side { return b.writingBare(secretsNamed(name), n, writers, rotate) },
+		}
+	})
 }
 
 // withMarks returns the object as keyferry's copy of its namesake in the namespace "source".

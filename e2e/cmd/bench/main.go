@@ -20,8 +20,8 @@ var workloads = []struct {
 	run  func(*bench)
 }{
 	{"calibration", calibration},
-	{"fanout-1000", func(b *bench) { b.compareFanOut(1000, b.shortRuns()) }},
-	{"fanout-10k", func(b *bench) { b.compareFanOut(10_000, b.evenRuns()) }},
+	{"fanout-1000", func(b *bench) { b.compareFanOut(1000) }},
+	{"fanout-10k", func(b *bench) { b.compareFanOut(10_000) }},
 	{"waves", threeWaves},
 	{"verify", verifyManyPods},
 	{"wide", wideSource},

@@ -82,7 +82,12 @@ func (b *bench) serveOtherDuringRotation(r *wideResult) {
 }
 
 func (b *bench) changeWideSource() error {
-	return b.put(fixture.Secret("source/"+wideName, payload(4*kib), replicateTo, "target-*"))
+	return b.changeSource(wideName)
+}
+
+// changeSource gives new data to a source for all target namespaces.
+func (b *bench) changeSource(name string) error {
+	return b.put(fixture.Secret("source/"+name, payload(4*kib), replicateTo, "target-*"))
 }
 
 func (b *bench) changeOtherSource() error {

@@ -29,6 +29,19 @@ func (b *bench) writingBare(t targets, n, writers int, write func(i int) error) 
 	return b.writing(t, n, func() error { return cluster.ParallelOn(b.ctx, writers, n, write) })
 }
 
+// oneAfterAnother prepares all the sides now, and returns the side that does their work in order.
+func (b *bench) oneAfterAnother(preparations []func() side) side {
+	var sides []side
+	for _, prepare := range preparations {
+		sides = append(sides, prepare())
+	}
+	return side{b, func() {
+		for _, s := range sides {
+			s.work()
+		}
+	}}
+}
+
 // swapped changes the roles of the two clusters from run to run, so that neither role always has the faster one.
 func (b *bench) swapped(run int) (*bench, *bench) {
 	if run%2 == 1 {
