@@ -117,10 +117,15 @@ func TestFaultSilentConnection(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
 	source, proxy := e.wideSource(), e.newProxy()
 	e.daemon = e.startAs(proxy.access)
-	proxy.epoch.Add(1)
+	// These writes leave idle connections behind, which go silent too.
 	e.Create(source)
-	e.expectUnready("cannot watch secrets")
 	e.expectCopies(one, width)
+	e.settle()
+
+	proxy.epoch.Add(1)
+	e.SetData(source, two)
+	e.expectUnready("cannot watch secrets")
+	e.expectCopies(two, width)
 	e.expectReady()
 }
 

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"encoding/pem"
 	"io"
@@ -48,6 +49,12 @@ func (e *env) newProxy() *proxy {
 	p := &proxy{}
 	p.meddle(nil)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Over HTTP/1.1, a server notices that its client has gone only after it has read the body.
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		ctx, cancel := context.WithCancel(r.Context())
 		defer cancel()
 		if isWatch(r) {

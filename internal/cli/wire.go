@@ -3,18 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"math"
 	"slices"
 
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/keyferry/keyferry/internal/engine/lease"
-	"github.com/keyferry/keyferry/internal/engine/reply"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/queues/cabundle"
 	"github.com/keyferry/keyferry/internal/queues/dataplane"
@@ -37,11 +30,7 @@ var (
 
 // wire returns the sync functions that the flags ask for, on caches that are not started yet.
 func (o *options) wire(ctx context.Context, connection *rest.Config, ownNamespace string) (kfsync.Env, []kfsync.Function, error) {
-	client, err := kubernetes.NewForConfig(connection)
-	if err != nil {
-		return kfsync.Env{}, nil, fmt.Errorf("kubeconfig: %w", err)
-	}
-	dynamicClient, err := dynamic.NewForConfig(connection)
+	client, dynamicClient, err := newClients(connection)
 	if err != nil {
 		return kfsync.Env{}, nil, fmt.Errorf("kubeconfig: %w", err)
 	}
@@ -69,29 +58,4 @@ func (o *options) wiringConfig(ownNamespace string) wiring.Config {
 	config.ServiceAccount.DeletionDelay = p.replication.DeletionDelay
 	config.Restart.KeyNamespace = cmp.Or(o.leaseNamespace, ownNamespace)
 	return config
-}
-
-// connection returns how to reach the API server, and the namespace that keyferry runs in.
-func (o *options) connection() (*rest.Config, string, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = o.kubeconfig
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: o.context})
-	config, err := loader.ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, "", errors.New("no cluster to talk to; pass --kubeconfig or set KUBECONFIG")
-	} else if err != nil {
-		return nil, "", fmt.Errorf("kubeconfig: %w", err)
-	}
-	config.Wrap(lease.Guard)
-	config.Wrap(reply.Shorten)
-	config.UserAgent = "keyferry/" + o.Version
-	// An admission policy's warning can quote the object.
-	config.WarningHandlerWithContext = rest.NoWarnings{}
-	// The workers bound the load, and the server's priority and fairness does the rest.
-	config.QPS = -1
-	if o.qps > 0 {
-		config.QPS, config.Burst = float32(o.qps), int(math.Ceil(o.qps))
-	}
-	namespace, _, err := loader.Namespace()
-	return config, namespace, err
 }

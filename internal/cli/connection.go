@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/keyferry/keyferry/internal/engine/lease"
+	"github.com/keyferry/keyferry/internal/engine/reply"
+)
+
+// connection returns how to reach the API server, and the namespace that keyferry runs in.
+func (o *options) connection() (*rest.Config, string, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = o.kubeconfig
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: o.context})
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, "", errors.New("no cluster to talk to; pass --kubeconfig or set KUBECONFIG")
+	} else if err != nil {
+		return nil, "", fmt.Errorf("kubeconfig: %w", err)
+	}
+	config.Wrap(lease.Guard)
+	config.Wrap(reply.Shorten)
+	config.UserAgent = "keyferry/" + o.Version
+	// An admission policy's warning can quote the object.
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	// The workers bound the load, and the server's priority and fairness does the rest.
+	config.QPS = -1
+	if o.qps > 0 {
+		config.QPS, config.Burst = float32(o.qps), int(math.Ceil(o.qps))
+	}
+	namespace, _, err := loader.Namespace()
+	return config, namespace, err
+}
+
+func newClients(config *rest.Config) (kubernetes.Interface, dynamic.Interface, error) {
+	transport, err := newSplitTransport(config)
+	if err != nil {
+		return nil, nil, err
+	}
+	httpClient := &http.Client{Transport: transport}
+	client, err := kubernetes.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, nil, err
+	}
+	dynamicClient, err := dynamic.NewForConfigAndClient(config, httpClient)
+	return client, dynamicClient, err
+}

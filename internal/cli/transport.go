@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"net/http"
+	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	// idleWriteConnections is enough for the workers of four busy queues. client-go keeps 25, which is too few for one.
+	idleWriteConnections = 128
+	// idleWriteTimeout ends before the API server's, or a usual load balancer's, which could close a connection under a write.
+	idleWriteTimeout = 30 * time.Second
+	// writeBufferSize is that of a TLS record, so that a usual write takes one system call.
+	writeBufferSize = 16 << 10
+)
+
+// splitTransport sends writes over HTTP/1.1, which costs both ends less than HTTP/2. Reads stay
+// on the one HTTP/2 connection, so that a probe finds out whether the watches are alive.
+type splitTransport struct {
+	reads, writes http.RoundTripper
+}
+
+func newSplitTransport(config *rest.Config) (splitTransport, error) {
+	reads, err := rest.TransportFor(config)
+	if err != nil {
+		return splitTransport{}, err
+	}
+	config = rest.CopyConfig(config)
+	config.NextProtos = []string{"http/1.1"}
+	writes, err := rest.TransportFor(config)
+	if err != nil {
+		return splitTransport{}, err
+	}
+	tuneForWrites(writes)
+	return splitTransport{reads: reads, writes: writes}, nil
+}
+
+// tuneForWrites sets what rest.Config has no field for. A transport of our own would not follow a rotation of the cluster's CA.
+func tuneForWrites(roundTripper http.RoundTripper) {
+	switch t := roundTripper.(type) {
+	case utilnet.RoundTripperWrapper:
+		tuneForWrites(t.WrappedRoundTripper())
+	case *http.Transport:
+		t.MaxIdleConnsPerHost = idleWriteConnections
+		t.IdleConnTimeout = idleWriteTimeout
+		t.WriteBufferSize = writeBufferSize
+	}
+}
+
+func (t splitTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	next := t.writes
+	if request.Method == http.MethodGet {
+		next = t.reads
+	}
+	response, err := next.RoundTrip(request)
+	if err != nil {
+		// The server may have gone silent, and HTTP/1.1 has no ping that would tell.
+		utilnet.CloseIdleConnectionsFor(t.writes)
+	}
+	return response, err
+}
