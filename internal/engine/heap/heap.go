@@ -15,21 +15,18 @@ const codeSize = 40 << 20
 
 // Between two collections, the heap grows by a share of its size.
 const (
-	// minPercent is half of Go's default, at which 100,000 copies take 250 MiB.
-	minPercent = 50
+	// usualPercent is half of Go's default, at which 100,000 copies take 250 MiB.
+	usualPercent = 50
 	// maxPercent is low, since the heap may be much larger by the time that it applies.
 	maxPercent = 200
 )
 
-// Within those bounds, it grows by one of these sizes.
+// A wide rotation gets more room, or it would spend a fifth of its processor time on collections.
 const (
-	usualGrowth = 8 << 20
-	// busyGrowth is for a wide rotation, which would otherwise spend a fifth of its processor time on collections.
+	// busyWrites is how many writes between two collections make a wide rotation. The smallest heap has room for that many.
+	busyWrites = 10
 	busyGrowth = 32 << 20
 )
-
-// busyWrites is how many writes between two collections make a wide rotation.
-const busyWrites = 50
 
 // writes counts those since the last collection.
 var writes atomic.Int64
@@ -64,9 +61,8 @@ func planNextCollection() {
 }
 
 func percentFor(liveBytes int, recentWrites int64) int {
-	growth := usualGrowth
-	if recentWrites >= busyWrites {
-		growth = busyGrowth
+	if recentWrites < busyWrites {
+		return usualPercent
 	}
-	return min(maxPercent, max(minPercent, 100*growth/max(liveBytes, 1)))
+	return min(maxPercent, max(usualPercent, 100*busyGrowth/max(liveBytes, 1)))
 }

@@ -19,12 +19,10 @@ func TestLimitLeavesRoomForTheProgram(t *testing.T) {
 	}
 }
 
-func TestGrowthFollowsTheHeap(t *testing.T) {
-	for live, want := range map[int]int{0: 200, 8 << 20: 100, 16 << 20: 50, 1 << 30: 50} {
-		fixture.Equal(t, "percent", percentFor(live, busyWrites-1), want)
-	}
-	for live, want := range map[int]int{8 << 20: 200, 32 << 20: 100, 64 << 20: 50, 1 << 30: 50} {
+func TestManyWritesGiveTheHeapRoom(t *testing.T) {
+	for live, want := range map[int]int{0: 200, 8 << 20: 200, 32 << 20: 100, 64 << 20: 50, 1 << 30: 50} {
 		fixture.Equal(t, "percent after many writes", percentFor(live, busyWrites), want)
+		fixture.Equal(t, "percent after few writes", percentFor(live, busyWrites-1), 50)
 	}
 	awaitPercent := func(writesEachTime int, holds func(percent uint64) bool) {
 		t.Helper()
@@ -41,12 +39,9 @@ func TestGrowthFollowsTheHeap(t *testing.T) {
 	}
 	t.Setenv("GOGC", "")
 	Tune()
-	isLeast := func(percent uint64) bool { return percent == minPercent }
-	isMore := func(percent uint64) bool { return percent > minPercent }
-	large := make([]byte, 32<<20)
-	awaitPercent(0, isLeast)
+	isUsual := func(percent uint64) bool { return percent == usualPercent }
+	isMore := func(percent uint64) bool { return percent > usualPercent }
+	awaitPercent(0, isUsual)
 	awaitPercent(busyWrites, isMore)
-	awaitPercent(0, isLeast)
-	runtime.KeepAlive(large)
-	awaitPercent(0, isMore)
+	awaitPercent(0, isUsual)
 }
