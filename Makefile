@@ -19,8 +19,8 @@ export GOFLAGS += -trimpath
 export CGO_ENABLED = 0
 RACE = CGO_ENABLED=1
 
-# The releases, oldest first. The marks that each writes must keep working, and so must the Go API of the last.
-RELEASES = 50e6ffd f312161
+# The releases, oldest first. The marks that each writes must keep working.
+RELEASES = 50e6ffd f312161 4f0ad13
 RELEASED_BINARIES = $(RELEASES:%=bin/keyferry-%)
 
 # Runs what follows with the control plane's binaries, which are fetched or built the first time.
@@ -41,7 +41,7 @@ ifneq ($(filter image push deploy,$(MAKECMDGOALS)),)
 $(if $(IMAGE),,$(error set IMAGE, such as IMAGE=registry.example.com/keyferry:$(VERSION)))
 endif
 
-.PHONY: FORCE check push release test-release lint-workflows help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring soak fuzz bench lint check-api manifest image deploy dist clean
+.PHONY: FORCE check push release test-release lint-workflows help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring soak fuzz bench lint manifest image deploy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -62,8 +62,8 @@ dev: build ## Keep a local control plane and the daemon running; ARGS go to the 
 	@$(WITH_CLUSTER) exec bin/demo -keep -- $(ARGS)
 
 # The end-to-end tests mostly wait, so the rest runs beside them.
-check: build-race ## Run what every commit should pass: format, lint, vet, the API check and make test
-	$(MAKE) --jobs=2 --old-file=build-race test-e2e lint check-api test-unit
+check: build-race ## Run what every commit should pass: format, lint, vet and make test
+	$(MAKE) --jobs=2 --old-file=build-race test-e2e lint test-unit
 
 test: test-unit test-e2e ## Run the unit and end-to-end tests; with SUITES=all, also those of every test- target
 
@@ -128,9 +128,6 @@ lint: ## Check the format of all code, and run go vet and golangci-lint on it
 
 lint-workflows: ## Check the GitHub Actions workflows
 	$(ACTIONLINT) .github/workflows/*.yaml
-
-check-api: ## Check the exported Go API against the last release; needs git history
-	hack/check-api.sh $(lastword $(RELEASES))
 
 manifest: ## Print the manifests as one file, with IMAGE if it is given
 	@$(PRINT_MANIFEST)

@@ -9,7 +9,6 @@ case $name in
   actionlint) version=1.7.12 go_package=github.com/rhysd/actionlint/cmd/actionlint ;;
   helm) version=4.2.0 go_package=helm.sh/helm/v4/cmd/helm conda_package=kubernetes-helm ;;
   helm3) version=3.19.0 go_package=helm.sh/helm/v3/cmd/helm conda_package=kubernetes-helm program=helm ;;
-  apidiff) version=0.0.0-20261211212107-2c960c75c82f go_package=golang.org/x/exp/cmd/apidiff conda_package= ;;
   *)
     echo "There is no tool named $name." >&2
     exit 1
@@ -19,7 +18,7 @@ esac
 directory="${XDG_CACHE_HOME:-$HOME/.cache}/keyferry/$name-$version"
 if [ ! -x "$directory/bin/$program" ]; then
   echo "Installing $name $version. This happens once." >&2
-  if [ -n "$conda_package" ] && command -v micromamba >/dev/null; then
+  if command -v micromamba >/dev/null; then
     micromamba create --yes --quiet --prefix "$directory" --override-channels --channel conda-forge "$conda_package=$version" >&2
   else
     GOBIN="$directory/bin" go install "$go_package@v$version" >&2

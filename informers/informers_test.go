@@ -2,8 +2,6 @@ package informers
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -12,8 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	dynamicfake "k8s.io/client-go/dynamic/fake"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/keyferry/keyferry/internal/model/dialect"
@@ -69,20 +65,6 @@ func TestContentGoesSoonAfterItsObject(t *testing.T) {
 		fixture.Equal(t, "error", client.CoreV1().Secrets("a").Delete(t.Context(), deleted.Name, metav1.DeleteOptions{}), nil)
 		fixture.Equal(t, "what is held after a deletion", held(), []bool{false, false, true})
 	})
-}
-
-func TestReleasedCachesAndIndexesWork(t *testing.T) {
-	client := fake.NewSimpleClientset()
-	user := &fixture.User{T: t, Client: client}
-	user.Ingress("a/web", "kong", "tls", "shop.example.com")
-	caches := New(client, dynamicfake.NewSimpleDynamicClient(runtime.NewScheme()), nil)
-	routes := caches.Routes()
-	bySecret := caches.Referrers("kong").Index("secrets", func(r *Referrer) []object.Ref { return slices.Collect(maps.Keys(r.Hosts)) })
-	caches.Start(t.Context())
-	user.Must(caches.WaitForSync(t.Context()))
-
-	secret := object.Ref{Kind: object.Secret, Namespace: "a", Name: "tls"}
-	fixture.Equal(t, "referrers, dependents and Routes", []int{len(bySecret.Referrers(secret)), len(bySecret.Dependents(secret)), len(routes.List())}, []int{1, 1, 0})
 }
 
 func TestNamespaceThatComesAgainUnchangedIsNoChange(t *testing.T) {

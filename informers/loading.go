@@ -13,13 +13,7 @@ import (
 	"github.com/keyferry/keyferry/internal/watch/payload"
 )
 
-// Load is Alive with a Body. If the cache has dropped any of the data, the object is read from the API server.
-func (s Objects) Load(ctx context.Context, ref object.Ref) (*Object, error) {
-	o, err := s.WithBody(ctx, s.Alive(ref))
-	return alive(o), err
-}
-
-// WithBody is Load for a cached object, even one that is being deleted. The result may be a newer version.
+// WithBody returns a cached object with its Body. If the cache has dropped the data, it is read from the API server, and the result may be a newer version.
 func (s Objects) WithBody(ctx context.Context, cached *Object) (*Object, error) {
 	if cached == nil {
 		return nil, nil
@@ -83,7 +77,7 @@ func (s Objects) Peek(ctx context.Context, cached *Object) (data object.Data, is
 	return a.summary.Data(), true, nil
 }
 
-// Read is Load that always asks the API server.
+// Read asks the API server for an object. It returns nil if the object is gone or being deleted.
 func (s Objects) Read(ctx context.Context, ref object.Ref) (*Object, error) {
 	o, err := s.fetch(ctx, ref, "")
 	return alive(o), err

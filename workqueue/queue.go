@@ -20,54 +20,53 @@ const (
 	lastRetry  = time.Minute
 )
 
-// Queue serves its keys round-robin by the cause that they were added for. If Cause has
-// a method Tenant() string, the tenants take turns, and the causes of each within those.
-type Queue[Key, Cause comparable] struct {
+// Lane is a group of keys in a queue, such as the copies of one source.
+type Lane interface {
+	comparable
+	// Tenant is the namespace whose share of the workers the lane uses.
+	Tenant() string
+}
+
+// Queue serves its keys round-robin: the tenants take turns, and within each tenant its lanes do.
+type Queue[Key comparable, L Lane] struct {
 	queue     kubeworkqueue.TypedRateLimitingInterface[Key]
-	lanes     *lanes.Lanes[Key, Cause]
+	lanes     *lanes.Lanes[Key, L]
 	heavyWork *throttle.Throttle
 }
 
 // New returns a queue that reports its metrics under name. It must be Run.
-func New[Key, Cause comparable](name string, metrics kubeworkqueue.MetricsProvider) *Queue[Key, Cause] {
-	order := lanes.New[Key](tenantOf[Cause])
+func New[Key comparable, L Lane](name string, metrics kubeworkqueue.MetricsProvider) *Queue[Key, L] {
+	order := lanes.New[Key](L.Tenant)
 	ordered := kubeworkqueue.NewTypedWithConfig(kubeworkqueue.TypedQueueConfig[Key]{Name: name, MetricsProvider: metrics, Queue: order})
 	delaying := kubeworkqueue.NewTypedDelayingQueueWithConfig(kubeworkqueue.TypedDelayingQueueConfig[Key]{Name: name, MetricsProvider: metrics, Queue: ordered})
 	backoff := kubeworkqueue.NewTypedItemExponentialFailureRateLimiter[Key](firstRetry, lastRetry)
-	return &Queue[Key, Cause]{
+	return &Queue[Key, L]{
 		queue:     kubeworkqueue.NewTypedRateLimitingQueueWithConfig(backoff, kubeworkqueue.TypedRateLimitingQueueConfig[Key]{DelayingQueue: delaying}),
 		lanes:     order,
 		heavyWork: &throttle.Throttle{},
 	}
 }
 
-func tenantOf[Cause comparable](cause Cause) string {
-	if owned, hasTenant := any(cause).(interface{ Tenant() string }); hasTenant {
-		return owned.Tenant()
-	}
-	return ""
-}
-
-// Add queues the key behind the others of the same cause, unless it is waiting already.
-func (q *Queue[Key, Cause]) Add(key Key, cause Cause) {
-	q.lanes.Announce(key, cause)
+// Add queues the key behind the others of the same lane, unless it is waiting already.
+func (q *Queue[Key, L]) Add(key Key, lane L) {
+	q.lanes.Announce(key, lane)
 	q.queue.Add(key)
 }
 
-// AddAfter queues the key later. If it is being handled, it keeps its cause.
-func (q *Queue[Key, Cause]) AddAfter(key Key, delay time.Duration) {
+// AddAfter queues the key later. If it is being handled, it keeps its lane.
+func (q *Queue[Key, L]) AddAfter(key Key, delay time.Duration) {
 	q.lanes.KeepLane(key)
 	q.queue.AddAfter(key, delay)
 }
 
 // Failures counts the key's failures since it last succeeded.
-func (q *Queue[Key, Cause]) Failures(key Key) int {
+func (q *Queue[Key, L]) Failures(key Key) int {
 	return q.queue.NumRequeues(key)
 }
 
 // Run handles as many keys at a time as there are workers, until ctx ends, and returns
 // when they all have. A key that hangs gives its worker up, as package lanes describes.
-func (q *Queue[Key, Cause]) Run(ctx context.Context, workers int, handle func(context.Context, Key) error) {
+func (q *Queue[Key, L]) Run(ctx context.Context, workers int, handle func(context.Context, Key) error) {
 	var running sync.WaitGroup
 	// Goroutines are used again, because a new one spends much of a short key's time on growing its stack.
 	toIdle := make(chan Key)
@@ -95,7 +94,7 @@ func (q *Queue[Key, Cause]) Run(ctx context.Context, workers int, handle func(co
 	}
 }
 
-func (q *Queue[Key, Cause]) work(ctx context.Context, key Key, handle func(context.Context, Key) error) {
+func (q *Queue[Key, L]) work(ctx context.Context, key Key, handle func(context.Context, Key) error) {
 	defer q.queue.Done(key)
 	ctx, end := q.heavyWork.Begin(ctx, q.lanes.Tenant(key))
 	err := handle(ctx, key)

@@ -20,9 +20,9 @@ import (
 
 func TestCausesTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		queue := New[string, byte]("", nil)
+		queue := New[string, lane]("", nil)
 		for _, key := range strings.Fields("a1 a2 a3 a4 a1 b1 b2 c1") {
-			queue.Add(key, key[0])
+			queue.Add(key, lane(key[0]))
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
@@ -37,7 +37,7 @@ func TestCausesTakeTurns(t *testing.T) {
 
 func TestRunJoinsItsWorkersAndLeavesTheBacklog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		queue := New[int, int]("", nil)
+		queue := New[int, lane]("", nil)
 		for key := range 10 {
 			queue.Add(key, 0)
 		}
@@ -129,3 +129,8 @@ func TestLeaderStopsWithoutItsLeaseAndReturnsWithIt(t *testing.T) {
 		fixture.Equal(t, "whether it works once that Lease has expired", leader.working.Load(), true)
 	})
 }
+
+// lane belongs to the same tenant as every other.
+type lane byte
+
+func (lane) Tenant() string { return "" }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -70,9 +71,9 @@ func TestOnlyActionsAndWarningsUnsettle(t *testing.T) {
 }
 
 func TestJSON(t *testing.T) {
-	var text strings.Builder
-	fixture.Equal(t, "error", wideStatus("n0001", false).WriteJSON(&text), nil)
-	fixture.Equal(t, "JSON", strings.Join(strings.Fields(text.String()), ""), `{"items":[{"queue":"replication","outcome":"delete",`+
+	text, err := json.Marshal(wideStatus("n0001", false))
+	fixture.Equal(t, "error", err, nil)
+	fixture.Equal(t, "JSON", string(text), `{"items":[{"queue":"replication","outcome":"delete",`+
 		`"object":{"kind":"Secret","namespace":"src","name":"s"},"target":{"kind":"Secret","namespace":"n0001","name":"s"},"delaySeconds":3,"reason":"NotSelected","message":"old"}],`+
 		`"totals":{"adopt":0,"blocked":0,"create":0,"delete":1,"held":0,"in-sync":0,"note":0,"replace":0,"restart":0,"rolling":0,"update":0}}`)
 }

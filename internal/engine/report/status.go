@@ -2,8 +2,6 @@ package report
 
 import (
 	"cmp"
-	"encoding/json"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -90,14 +88,6 @@ func (i Item) compareGroup(other Item) int {
 // Settled reports whether nothing is pending, rolling or held, and there is no Warning.
 func (s *Status) Settled() bool {
 	return !slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome != InSync && i.Outcome != Note })
-}
-
-// WriteJSON prints every item. It is for the importers of sync.Preview, to whom it was released.
-func (s *Status) WriteJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(s)
 }
 
 // HasProblems reports whether anything is blocked or held, other than a copy that waits for its wave.

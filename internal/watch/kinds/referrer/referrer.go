@@ -26,15 +26,19 @@ type Referrer struct {
 // MaxHosts bounds the hosts and Secrets that one object names. Each costs far more in memory than in etcd.
 const MaxHosts = 2000
 
-func limited(r *Referrer) *Referrer {
-	count := len(r.Hosts)
-	for _, hosts := range r.Hosts {
-		count += len(hosts)
+// limited wraps a slimming function, so that an object past MaxHosts keeps only its identity.
+func limited[Raw any](toReferrer func(Raw) *Referrer) func(Raw) *Referrer {
+	return func(raw Raw) *Referrer {
+		r := toReferrer(raw)
+		count := len(r.Hosts)
+		for _, hosts := range r.Hosts {
+			count += len(hosts)
+		}
+		if count > MaxHosts {
+			return &Referrer{Identity: r.Identity, HasTooManyHosts: true}
+		}
+		return r
 	}
-	if count > MaxHosts {
-		return &Referrer{Identity: r.Identity, HasTooManyHosts: true}
-	}
-	return r
 }
 
 func (r *Referrer) refer(secret string, hosts ...string) {
@@ -50,22 +54,13 @@ func (r *Referrer) refer(secret string, hosts ...string) {
 
 // Watch returns the cache of all objects that can ask a gateway of that class for a certificate.
 func Watch(factory *slim.Factory, class string) slim.Informers[*Referrer] {
-	return WatchAs(factory, class, limited)
-}
-
-// WatchAs is Watch for a caller that caches a type of its own.
-func WatchAs[T slim.Object](factory *slim.Factory, class string, convert func(*Referrer) T) slim.Informers[T] {
 	ingresses := slim.NewResource("ingresses", &networkingv1.Ingress{}, factory.Client.NetworkingV1().Ingresses, slim.PageSize)
 	services := slim.NewResource("services", &corev1.Service{}, factory.Client.CoreV1().Services, slim.PageSize)
-	return slim.Informers[T]{
-		object.Ingress: slim.Inform(factory, ingresses, compose(gatewayClass(class).slimIngress, convert)),
-		object.Service: slim.Inform(factory, services, compose(slimService, convert)),
-		object.Gateway: slim.Inform(factory, factory.OptionalResource(gateways).ConfirmingAbsence(), compose(gatewayClass(class).slimGateway, convert)),
+	return slim.Informers[*Referrer]{
+		object.Ingress: slim.Inform(factory, ingresses, limited(gatewayClass(class).slimIngress)),
+		object.Service: slim.Inform(factory, services, limited(slimService)),
+		object.Gateway: slim.Inform(factory, factory.OptionalResource(gateways).ConfirmingAbsence(), limited(gatewayClass(class).slimGateway)),
 	}
-}
-
-func compose[Raw, T any](toReferrer func(Raw) *Referrer, convert func(*Referrer) T) func(Raw) T {
-	return func(raw Raw) T { return convert(toReferrer(raw)) }
 }
 
 type gatewayClass string

@@ -46,13 +46,8 @@ const (
 
 // Watch returns the cache of Routes, which is empty while the cluster has no Route API. Long fields are abridged.
 func Watch(factory *slim.Factory, dialects dialect.Set) slim.Informers[*Route] {
-	return WatchAs(factory, dialects, abridged)
-}
-
-// WatchAs is Watch for a caller that caches a type of its own.
-func WatchAs[T slim.Object](factory *slim.Factory, dialects dialect.Set, convert func(*Route) T) slim.Informers[T] {
-	slimAs := func(raw *unstructured.Unstructured) T { return convert(slimRoute(raw, dialects)) }
-	return slim.Informers[T]{object.Route: slim.Inform(factory, factory.OptionalResource(Resource), slimAs)}
+	slimAndAbridge := func(raw *unstructured.Unstructured) *Route { return abridged(slimRoute(raw, dialects)) }
+	return slim.Informers[*Route]{object.Route: slim.Inform(factory, factory.OptionalResource(Resource), slimAndAbridge)}
 }
 
 func slimRoute(raw *unstructured.Unstructured, dialects dialect.Set) *Route {
