@@ -19,7 +19,6 @@ import (
 	"github.com/keyferry/keyferry/internal/cli"
 	"github.com/keyferry/keyferry/internal/engine/heap"
 	"github.com/keyferry/keyferry/metrics"
-	kfsync "github.com/keyferry/keyferry/sync"
 	"github.com/keyferry/keyferry/workqueue"
 )
 
@@ -41,9 +40,9 @@ func main() {
 }
 
 // runDaemon starts the informers, and as leader gives each sync function a workqueue and its workers.
-// internal/wiring has the list of the functions.
+// sync/functions.go has the list of the functions.
 func runDaemon(ctx context.Context, d cli.Daemon) error {
-	caches, registry := d.Env.Caches, d.Env.Metrics
+	caches, registry := d.Caches, d.Metrics
 	if err := metrics.Serve(ctx, d.MetricsAddress, registry.Handler()); err != nil {
 		return fmt.Errorf("--metrics-bind-address: %w", err)
 	}
@@ -57,7 +56,7 @@ func runDaemon(ctx context.Context, d cli.Daemon) error {
 	caches.Start(ctx)
 	go caches.Probe(ctx)
 
-	work := func(ctx context.Context) { kfsync.Run(ctx, d.Env, d.Workers, d.Functions...) }
+	work := func(ctx context.Context) { d.Run(ctx, d.Workers) }
 	if d.Leases == nil {
 		work(ctx)
 		return nil

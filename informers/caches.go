@@ -30,20 +30,20 @@ type Caches struct {
 	objects Cache[*Object]
 }
 
-// New returns caches that read annotations in the given dialects.
-func New(client kubernetes.Interface, dynamicClient dynamic.Interface, dialects dialect.Set) *Caches {
+// New returns caches that watch nothing yet. Without namespaces, they cover the whole cluster.
+func New(client kubernetes.Interface, dynamicClient dynamic.Interface, parser dialect.Parser, namespaces []string) *Caches {
 	return &Caches{
-		factory:  slim.NewFactory(client, dynamicClient),
-		parser:   dialect.Parser{Dialects: dialects, ServiceCA: dialect.DefaultServiceCA},
+		factory:  slim.NewFactory(client, dynamicClient, namespaces),
+		parser:   parser,
 		payloads: payload.NewStore[shared](payload.DefaultBudget()),
 		changed:  make(chan struct{}, 1),
 		objects:  Cache[*Object]{},
 	}
 }
 
-// Parser reads the annotations of all that is cached. It may be changed until Start.
-func (c *Caches) Parser() *dialect.Parser {
-	return &c.parser
+// Parser reads the annotations of all that is cached.
+func (c *Caches) Parser() dialect.Parser {
+	return c.parser
 }
 
 // Factory is where a sync function adds the informers for a kind of its own.

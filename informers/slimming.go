@@ -27,7 +27,7 @@ func (c *Caches) secretArrives(secret *corev1.Secret) arrival {
 	if c.parser.Owns(secret) {
 		raw.Bytes = c.publicPartOf(secret)
 	}
-	return newArrival(&secret.ObjectMeta, raw, func() *dialect.Rules { return c.objectParser().ParseSecret(secret) })
+	return newArrival(&secret.ObjectMeta, raw, func() *dialect.Rules { return c.parser.ParseSecret(secret) })
 }
 
 // publicPartOf returns the certificates of the service CA, and nothing of any other Secret. A copy cannot be that CA.
@@ -42,13 +42,7 @@ func (c *Caches) publicPartOf(secret *corev1.Secret) map[string][]byte {
 
 func (c *Caches) configMapArrives(configMap *corev1.ConfigMap) arrival {
 	raw := payload.Raw{Kind: object.ConfigMap, Immutable: isTrue(configMap.Immutable), Text: configMap.Data, Bytes: configMap.BinaryData}
-	return newArrival(&configMap.ObjectMeta, raw, func() *dialect.Rules { return c.objectParser().Parse(object.ConfigMap, &configMap.ObjectMeta) })
-}
-
-func (c *Caches) objectParser() dialect.Parser {
-	parser := c.parser
-	parser.LacksNamespaceLabels = c.factory.Scope != nil
-	return parser
+	return newArrival(&configMap.ObjectMeta, raw, func() *dialect.Rules { return c.parser.Parse(object.ConfigMap, &configMap.ObjectMeta) })
 }
 
 func newArrival(meta *metav1.ObjectMeta, raw payload.Raw, parse func() *dialect.Rules) arrival {

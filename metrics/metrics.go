@@ -106,6 +106,8 @@ const (
 	Patch  Verb = "patch"
 	Put    Verb = "put"
 	Delete Verb = "delete"
+	// Restart is the patch that rolls a workload. Its other patches write only marks.
+	Restart Verb = "restart"
 )
 
 // Queue counts what one sync function does.

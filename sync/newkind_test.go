@@ -44,18 +44,17 @@ type classifier struct {
 	writer   writer.Writer
 }
 
-func newClassifier(env kfsync.Env) *classifier {
-	factory := env.Caches.Factory()
-	return &classifier{
+func newClassifier(w *kfsync.Wiring) plan.Function {
+	factory := w.Caches.Factory()
+	c := &classifier{
 		gateways: informers.Cache[*gateway]{gatewayKind: slim.Inform(factory, factory.OptionalResource(Gateways), slimGateway)},
-		writer:   env.Writer("class", metrics.Patch),
+		writer:   w.Writer("class", metrics.Patch),
 	}
+	return plan.Function{Queue: "class", NewController: func() plan.Controller { return c }}
 }
 
-func (*classifier) Queue() string { return "class" }
-
-func (c *classifier) Watch(ctx context.Context, enqueue plan.Enqueue) error {
-	return plan.Watch(ctx, c.gateways, enqueue, func(g *gateway, work plan.Work) { work.Add(g.Ref(), plan.LaneOf(g.Ref())) })
+func (c *classifier) Inputs() []plan.Input {
+	return []plan.Input{plan.On(c.gateways, func(g *gateway, work plan.Work) { work.Add(g.Ref(), plan.LaneOf(g.Ref())) })}
 }
 
 func (c *classifier) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
@@ -75,7 +74,8 @@ func (c *classifier) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
 }
 
 func TestFunctionBringsAKindOfItsOwn(t *testing.T) {
-	harness.Run(t, func(env kfsync.Env) []kfsync.Function { return []kfsync.Function{newClassifier(env)} }, func(h *harness.Harness) {
+	harness.Run(t, "", func(h *harness.Harness) {
+		h.Extra = newClassifier
 		h.Gateway("a/plain", `{}`)
 		other := h.Gateway("a/other", `{"gatewayClassName":"istio"}`)
 		Contains(t, h.Status(), "class:\n  update   Gateway a/plain -> Gateway a/plain\n           OutOfDate: it has no class")

@@ -14,7 +14,6 @@ import (
 	"github.com/keyferry/keyferry/internal/engine/pacing"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/report"
-	"github.com/keyferry/keyferry/internal/watch/health"
 	"github.com/keyferry/keyferry/internal/watch/payload"
 	"github.com/keyferry/keyferry/metrics"
 	"github.com/keyferry/keyferry/workqueue"
@@ -25,13 +24,14 @@ const writeTimeout = 35 * time.Second
 
 var errIncomplete = fmt.Errorf("%w: another key must be synced first", plan.ErrOutdated)
 
-// runner has the queue and the workers of one function.
+// runner has the queue and the workers of one sync function, for one term.
 type runner struct {
-	function Function
-	queue    *workqueue.Queue[plan.CompactKey, plan.Lane]
-	metrics  metrics.Queue
-	reporter *report.Reporter
-	failures *failures
+	name       string
+	controller plan.Controller
+	queue      *workqueue.Queue[plan.CompactKey, plan.Lane]
+	metrics    metrics.Queue
+	reporter   *report.Reporter
+	failures   *failures
 
 	freshness    freshness
 	delays       *pacing.Delays
@@ -39,32 +39,26 @@ type runner struct {
 	contention   *pacing.Contention
 }
 
-func newRunner(function Function, env Env, reporter *report.Reporter) *runner {
+func newRunner(function plan.Function, registry *metrics.Registry, reporter *report.Reporter) *runner {
+	controller := function.NewController()
 	return &runner{
-		function:     function,
-		queue:        workqueue.New[plan.CompactKey, plan.Lane](function.Queue(), env.Metrics.Workqueues()),
-		metrics:      env.Metrics.Queue(function.Queue()),
+		name:         function.Queue,
+		controller:   controller,
+		queue:        workqueue.New[plan.CompactKey, plan.Lane](function.Queue, registry.Workqueues()),
+		metrics:      registry.Queue(function.Queue),
 		reporter:     reporter,
 		failures:     newFailures(),
-		freshness:    freshness{caches: cachesOf(function, env)},
+		freshness:    freshness{caches: plan.CachesOf(controller)},
 		delays:       pacing.NewDelays(),
 		recentWrites: pacing.NewRecentWrites(),
 		contention:   pacing.NewContention(),
 	}
 }
 
-// cachesOf takes a function that lists no caches to read them all.
-func cachesOf(function Function, env Env) []*health.Cache {
-	if term := plan.TermOf(function); term != nil {
-		return plan.CachesOf(term)
-	}
-	return env.Caches.Factory().Health()
-}
-
 func (r *runner) run(ctx context.Context, workers int) {
-	logger := klog.FromContext(ctx).WithValues("queue", r.function.Queue())
+	logger := klog.FromContext(ctx).WithValues("queue", r.name)
 	// Watch fails only because ctx has ended. Run is still needed then, to shut the queue down.
-	if err := r.function.Watch(ctx, r.enqueue); err == nil {
+	if err := plan.Watch(ctx, r.controller, r.enqueue); err == nil {
 		logger.Info("Starting workers", "count", workers)
 	}
 	r.queue.Run(klog.NewContext(ctx, logger), workers, r.handle)
@@ -102,8 +96,8 @@ func (r *runner) handle(ctx context.Context, key plan.CompactKey) error {
 
 // sync plans a key, carries the plan out unless it must wait, and reports it.
 func (r *runner) sync(ctx context.Context, key plan.CompactKey) error {
-	began, queueKey := time.Now(), report.QueueKey{Queue: r.function.Queue(), Key: key}
-	p, err := plan.Make(ctx, r.function, key.Key())
+	began, queueKey := time.Now(), report.QueueKey{Queue: r.name, Key: key}
+	p, err := plan.Make(ctx, r.controller, key.Key())
 	r.enqueue(p.Next)
 	if err != nil && len(p.Findings) == 0 {
 		// Otherwise the Warnings of the last plan stay until there is a new one.

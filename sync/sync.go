@@ -1,6 +1,5 @@
-// Package sync runs the sync functions. A function says which keys an event affects and what to do about a
-// key. Queueing, retries, delays and Warnings are the same for all, and are here. The functions
-// themselves are in internal/queues, and the sub-packages of this one export the released ones.
+// Package sync runs the sync functions. A function says which keys an event affects and what to do about a key. Queueing,
+// retries, delays and Warnings are the same for all, and are here. Each function has a folder below this one, and a row in functions.go.
 package sync
 
 import (
@@ -9,58 +8,65 @@ import (
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/record"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/report"
 	"github.com/keyferry/keyferry/internal/engine/writer"
 	"github.com/keyferry/keyferry/metrics"
 )
 
-// Function is a sync function.
-type Function interface {
-	plan.Function
+// Wiring is the sync functions that the flags turn on, and what they share. The daemon runs it, and a command only asks it for plans.
+type Wiring struct {
+	Client    kubernetes.Interface
+	Dynamic   dynamic.Interface
+	Caches    *informers.Caches
+	Metrics   *metrics.Registry
+	Functions []plan.Function
+
+	recorder report.Recorder
 }
 
-// Env is what the sync functions work with.
-type Env struct {
-	Client   kubernetes.Interface
-	Dynamic  dynamic.Interface
-	Caches   *informers.Caches
-	Recorder record.EventRecorder
-	Metrics  *metrics.Registry
+// Wire builds the functions, on caches that are not started yet. Events can be sent until ctx ends.
+func Wire(ctx context.Context, client kubernetes.Interface, dynamicClient dynamic.Interface, registry *metrics.Registry, c *config.Config) *Wiring {
+	w := &Wiring{
+		Client: client, Dynamic: dynamicClient, Metrics: registry,
+		Caches:   informers.New(client, dynamicClient, Parser(c), c.Namespaces),
+		recorder: report.NewRecorder(ctx, client),
+	}
+	for _, f := range functions {
+		if f.runs(c) {
+			w.Functions = append(w.Functions, plan.Function{Queue: f.queue, NewController: f.build(w.Caches, w.Writer(f.queue, f.verbs...), c)})
+		}
+	}
+	return w
 }
 
-// Writer returns the guarded writer for a queue that uses these verbs.
-func (e Env) Writer(queue string, verbs ...metrics.Verb) writer.Writer {
-	return writer.Writer{Client: e.Client, Dynamic: e.Dynamic, Metrics: e.Metrics.Queue(queue, verbs...)}
-}
-
-// NewRecorder returns a recorder that sends Events until ctx ends.
-func NewRecorder(ctx context.Context, client kubernetes.Interface) record.EventRecorder {
-	return report.NewRecorder(ctx, client)
+// Writer returns the writer whose writes count for the queue.
+func (w *Wiring) Writer(queue string, verbs ...metrics.Verb) writer.Writer {
+	return writer.Writer{Client: w.Client, Dynamic: w.Dynamic, Metrics: w.Metrics.Queue(queue, verbs...)}
 }
 
 // Run has workers carry out the functions' plans, each from a queue of its own,
 // until ctx ends. It keeps nothing, so each term as leader starts from the caches.
-func Run(ctx context.Context, env Env, workers int, functions ...Function) {
-	reporter := report.NewReporter(env.Recorder)
-	withdraw := env.Metrics.Expose(reporter)
+func (w *Wiring) Run(ctx context.Context, workers int) {
+	reporter := report.NewReporter(w.recorder)
+	withdraw := w.Metrics.Expose(reporter)
 	defer withdraw()
-	withdrawPending := env.Metrics.ExposePendingDeletions(reporter.PendingDeletions.ByObject)
+	withdrawPending := w.Metrics.ExposePendingDeletions(reporter.PendingDeletions.ByObject)
 	defer withdrawPending()
-	withdrawWaiting := env.Metrics.ExposeWaitingCopies(reporter.WaitingCopies.ByObject)
+	withdrawWaiting := w.Metrics.ExposeWaitingCopies(reporter.WaitingCopies.ByObject)
 	defer withdrawWaiting()
-	withdrawRenewals := env.Metrics.ExposeRenewals(reporter.Renewals.Expiries)
+	withdrawRenewals := w.Metrics.ExposeRenewals(reporter.Renewals.Expiries)
 	defer withdrawRenewals()
-	resign := env.Metrics.Lead()
+	resign := w.Metrics.Lead()
 	defer resign()
 
 	var running sync.WaitGroup
 	running.Go(func() { reporter.Run(ctx) })
-	for _, function := range functions {
-		running.Go(func() { newRunner(function, env, reporter).run(ctx, workers) })
+	for _, function := range w.Functions {
+		running.Go(func() { newRunner(function, w.Metrics, reporter).run(ctx, workers) })
 	}
 	running.Wait()
 }

@@ -41,7 +41,7 @@ func (o *options) adopt(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	list, err := adoption.Plan(ctx, source, p.functions)
+	list, err := adoption.Plan(ctx, source, p.Functions)
 	if err != nil {
 		return cmp.Or(p.checkNamespace(source.Namespace), err)
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/keyferry/keyferry/internal/testing/fixture"
+	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 func newTestCommand() *cobra.Command {
@@ -82,15 +83,17 @@ func TestDaemonStartsOnlyWhereItIsMeantTo(t *testing.T) {
 
 func TestWhichQueuesAndDialectsRun(t *testing.T) {
 	for args, want := range map[string]string{
-		"--v=0":                    "replication propagation injection routecert dataplane serviceaccount",
-		"--controllers=*":          "replication propagation injection routecert dataplane serviceaccount",
-		"--controllers=*,CABundle": "replication propagation injection routecert dataplane serviceaccount cabundle",
-		"--controllers=cabundle":   "cabundle",
+		"--v=0":                     "replication propagation injection routecert",
+		"--controllers=*":           "replication propagation injection routecert",
+		"--controllers=*,CABundle":  "replication propagation injection routecert cabundle",
+		"--controllers=":            "replication propagation injection routecert",
+		"--attach-pull-secrets=a/b": "replication propagation injection routecert serviceaccount",
+		"--controllers=cabundle":    "cabundle",
 	} {
 		o, err := parseDaemonArgs([]string{"run", args, "-dialects", "default,reflector"})
 		fixture.Equal(t, "error", err, nil)
-		fixture.Equal(t, args, strings.Join(slices.DeleteFunc(slices.Clone(queues), func(queue string) bool { return !o.policy.runs(queue) }), " "), want)
-		fixture.Equal(t, "dialects", o.policy.replication.Dialects.String(), "replikator,syn,cert-utils,crossplane,reflector")
+		fixture.Equal(t, args, strings.Join(slices.DeleteFunc(slices.Clone(kfsync.Queues()), func(queue string) bool { return !kfsync.Runs(&o.config, queue) }), " "), want)
+		fixture.Equal(t, "dialects", o.config.Dialects.String(), "replikator,syn,cert-utils,crossplane,reflector")
 	}
 }
 

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -13,6 +16,8 @@ import (
 
 	"github.com/keyferry/keyferry/internal/engine/lease"
 	"github.com/keyferry/keyferry/internal/engine/reply"
+	"github.com/keyferry/keyferry/metrics"
+	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // connection returns how to reach the API server, and the namespace that keyferry runs in.
@@ -52,4 +57,21 @@ func newClients(config *rest.Config) (kubernetes.Interface, dynamic.Interface, e
 	}
 	dynamicClient, err := dynamic.NewForConfigAndClient(config, httpClient)
 	return client, dynamicClient, err
+}
+
+// wire returns the sync functions that the flags ask for, on caches that are not started yet. It completes o.config.
+func (o *options) wire(ctx context.Context, connection *rest.Config, ownNamespace string) (*kfsync.Wiring, error) {
+	client, dynamicClient, err := newClients(connection)
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	o.config.OwnNamespace = cmp.Or(o.leaseNamespace, ownNamespace)
+	o.config.Kong, err = o.kong.parse()
+	if err != nil {
+		return nil, err
+	}
+	if o.leftOutQueue != "" {
+		o.config.Controllers = slices.DeleteFunc(kfsync.Queues(), func(queue string) bool { return queue == o.leftOutQueue || !kfsync.Runs(&o.config, queue) })
+	}
+	return kfsync.Wire(ctx, client, dynamicClient, metrics.New(o.Version), &o.config), nil
 }

@@ -58,13 +58,13 @@ func (o *options) choosePolicy(ctx context.Context, config *rest.Config, ownName
 			utilruntime.Must(daemon.policyFlags.Set(given.Name, given.Value.String())) // It has been parsed before.
 		}
 	})
-	o.policy = daemon.policy
+	o.config = daemon.config
 	o.leaseNamespace = cmp.Or(o.leaseNamespace, daemon.leaseNamespace, daemon.namespace)
 	note = fmt.Sprintf("Using the flags of Deployment %s/%s.", daemon.namespace, daemon.name)
 	if isGiven {
 		note += " Those that you gave override them."
 	}
-	o.leavesKongOut = daemon.kong.AdminURL != "" && o.kong.AdminURL == ""
+	o.leavesKongOut = daemon.kong.adminURL != "" && o.kong.adminURL == ""
 	if o.leavesKongOut {
 		note += " Kong is left out; to include it, pass --kong-admin-url and --kong-tag."
 	}

@@ -37,7 +37,7 @@ It also takes a workload, a Service, an Ingress, a ServiceAccount, a Route, and 
 			if err != nil {
 				return err
 			}
-			explanation, err := explain.Explain(cmd.Context(), p.objects, ref, to, p.functions)
+			explanation, err := explain.Explain(cmd.Context(), p.objects, ref, to, p.Functions)
 			if err != nil {
 				return err
 			}
@@ -72,7 +72,7 @@ func (o *options) startPlannerToExplain(ctx context.Context, args []string) (p *
 	}
 	if !ref.HoldsData() {
 		// The queues' rights have no get.
-		list, err := p.env.Dynamic.Resource(k.API()).Namespace(ref.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+		list, err := p.Dynamic.Resource(k.API()).Namespace(ref.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
 		if err != nil {
 			return nil, ref, fmt.Errorf("cannot look for %s: %w", ref, err)
 		}

@@ -12,14 +12,15 @@ import (
 	"github.com/spf13/pflag"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/queues/cabundle"
 	"github.com/keyferry/keyferry/internal/queues/dataplane"
-	"github.com/keyferry/keyferry/internal/queues/replication"
-	"github.com/keyferry/keyferry/internal/queues/restart"
 	"github.com/keyferry/keyferry/internal/queues/serviceaccount"
 	"github.com/keyferry/keyferry/internal/queues/servingcert"
+	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 type options struct {
@@ -30,11 +31,10 @@ type options struct {
 	verbosity           uint
 	logFormat           format
 
-	policy      policy
+	// config is set by policyFlags.
+	config      config.Config
 	policyFlags *pflag.FlagSet
-	// kong says how to reach Kong. That is no part of the policy, which may come from a Deployment: it
-	// names an address and files that are meant for the pod, and any tenant can label a Deployment.
-	kong dataplane.Config
+	kong        kongFlags
 
 	// The daemon's.
 	metricsAddress, probeAddress string
@@ -55,47 +55,32 @@ type options struct {
 	leavesKongOut bool
 }
 
-// policy is the flags that decide what the daemon does.
-type policy struct {
-	controllers, namespaces []string
-	replication             replication.Policy
-	caNamespace, caSecret   string
-	kongNamespaces          match.List
-	ingressClass            string
-	attach                  serviceaccount.Config
-	restart                 restart.Config
-	servingCert             servingcert.Config
-}
-
-func (p *policy) flags() *pflag.FlagSet {
+// newPolicyFlags returns the flags that decide what the daemon does.
+func newPolicyFlags(c *config.Config) *pflag.FlagSet {
+	c.ServiceCA.Kind = object.Secret
 	f := pflag.NewFlagSet("policy", pflag.ContinueOnError)
-	parsed(f, &p.controllers, "controllers", "", "`queues` to run, of "+strings.Join(queues, ",")+"; * is all but the last three (default: *)", parseQueues)
-	parsed(f, &p.namespaces, "namespaces", "", "`names` of the only namespaces to watch, so that a Role in each is enough (default: the whole cluster)", parseNamespaces)
-	parsed(f, &p.replication.Dialects, "dialects", dialect.Default().String(), "other `tools` whose annotations are honoured; default and all stand for several", parseDialects)
-	parsed(f, &p.replication.SourceNamespaces, "source-namespaces", "*", "`globs` of the namespaces that may push", match.Namespaces.Selection)
-	parsed(f, &p.replication.ProtectedNamespaces, "protected-namespaces", "kube-system,openshift-*",
+	parsed(f, &c.Controllers, "controllers", "", "`queues` to run, of "+strings.Join(kfsync.Queues(), ",")+"; * is all but the last three (default: *)", parseQueues)
+	parsed(f, &c.Namespaces, "namespaces", "", "`names` of the only namespaces to watch, so that a Role in each is enough (default: the whole cluster)", parseNamespaces)
+	parsed(f, &c.Dialects, "dialects", dialect.Default().String(), "other `tools` whose annotations are honoured; default and all stand for several", parseDialects)
+	parsed(f, &c.SourceNamespaces, "source-namespaces", "*", "`globs` of the namespaces that may push", match.Namespaces.Selection)
+	parsed(f, &c.ProtectedNamespaces, "protected-namespaces", "kube-system,openshift-*",
 		"`globs` of the namespaces that take copies only by their own accept-from", optional(match.Namespaces.Selection))
-	f.DurationVar(&p.replication.DeletionDelay, "deletion-delay", 3*time.Second, "how long an unwanted copy waits before it goes")
-	f.IntVar(&p.replication.MaxDeletes, "max-deletes", 0, "hold a source's unwanted copies while it has more than this `number` (default: no limit)")
-	parsed(f, &p.caNamespace, "ca-namespace", dialect.DefaultServiceCA.Namespace, "`namespace` of the service CA", parseName(match.Namespaces))
-	parsed(f, &p.caSecret, "ca-secret", dialect.DefaultServiceCA.Name, "`name` of the service CA's Secret", parseName(match.Objects))
-	f.BoolVar(&p.servingCert.CreateCA, "create-ca", false, "create the service CA if it does not exist")
-	parsed(f, &p.servingCert.CALifetime, "ca-lifetime", "87600h", "`time` for which a CA that keyferry creates is valid", parseLifetime)
-	parsed(f, &p.servingCert.Lifetime, "serving-cert-lifetime", "8760h", "`time` for which a Service's certificate is valid", parseLifetime)
-	f.BoolVar(&p.servingCert.ShortNames, "serving-cert-short-names", false, "also issue for NAME, NAME.NAMESPACE and the cluster IPs")
-	parsed(f, &p.servingCert.ClusterDomain, "cluster-domain", "cluster.local", "the cluster's DNS `domain`", parseDomain)
-	parsed(f, &p.kongNamespaces, "kong-namespaces", "*", "`globs` of the namespaces that may feed Kong", match.Namespaces.Selection)
-	parsed(f, &p.ingressClass, "ingress-class", "kong", "the `class` of Kong's Ingresses and Gateways", parseName(match.Objects))
-	parsed(f, &p.attach.Sources, "attach-pull-secrets", "", "registry `Secrets`, as namespace/name, to add to ServiceAccounts; turns the serviceaccount queue on", parseSecrets)
-	parsed(f, &p.attach.Accounts, "attach-to", "default", "`globs` of the ServiceAccounts that get those Secrets", optional(match.Objects.Selection))
-	f.DurationVar(&p.restart.Delay, "restart-delay", 10*time.Second, "how long a restart waits for further changes")
-	f.IntVar(&p.restart.MaxRestarts, "max-restarts", 5, "`number` of namespaces that may roll for one source at a time; 0 is no limit")
+	f.DurationVar(&c.DeletionDelay, "deletion-delay", 3*time.Second, "how long an unwanted copy waits before it goes")
+	f.IntVar(&c.MaxDeletes, "max-deletes", 0, "hold a source's unwanted copies while it has more than this `number` (default: no limit)")
+	parsed(f, &c.ServiceCA.Namespace, "ca-namespace", dialect.DefaultServiceCA.Namespace, "`namespace` of the service CA", parseName(match.Namespaces))
+	parsed(f, &c.ServiceCA.Name, "ca-secret", dialect.DefaultServiceCA.Name, "`name` of the service CA's Secret", parseName(match.Objects))
+	f.BoolVar(&c.CreateCA, "create-ca", false, "create the service CA if it does not exist")
+	parsed(f, &c.CALifetime, "ca-lifetime", "87600h", "`time` for which a CA that keyferry creates is valid", parseLifetime)
+	parsed(f, &c.ServingCertLifetime, "serving-cert-lifetime", "8760h", "`time` for which a Service's certificate is valid", parseLifetime)
+	f.BoolVar(&c.ShortNames, "serving-cert-short-names", false, "also issue for NAME, NAME.NAMESPACE and the cluster IPs")
+	parsed(f, &c.ClusterDomain, "cluster-domain", "cluster.local", "the cluster's DNS `domain`", parseDomain)
+	parsed(f, &c.KongNamespaces, "kong-namespaces", "*", "`globs` of the namespaces that may feed Kong", match.Namespaces.Selection)
+	parsed(f, &c.IngressClass, "ingress-class", "kong", "the `class` of Kong's Ingresses and Gateways", parseName(match.Objects))
+	parsed(f, &c.PullSecrets, "attach-pull-secrets", "", "registry `Secrets`, as namespace/name, to add to ServiceAccounts; turns the serviceaccount queue on", parseSecrets)
+	parsed(f, &c.AttachTo, "attach-to", "default", "`globs` of the ServiceAccounts that get those Secrets", optional(match.Objects.Selection))
+	f.DurationVar(&c.RestartDelay, "restart-delay", 10*time.Second, "how long a restart waits for further changes")
+	f.IntVar(&c.MaxRestarts, "max-restarts", 5, "`number` of namespaces that may roll for one source at a time; 0 is no limit")
 	return f
-}
-
-func (p *policy) runs(queue string) bool {
-	runsDefaults := len(p.controllers) == 0 || slices.Contains(p.controllers, "*")
-	return slices.Contains(p.controllers, queue) || runsDefaults && slices.Contains(defaultQueues, queue)
 }
 
 func (o *options) addSharedFlags(f *pflag.FlagSet) {
@@ -105,13 +90,13 @@ func (o *options) addSharedFlags(f *pflag.FlagSet) {
 	f.UintVarP(&o.verbosity, "v", "v", 0, "log `level`; no level logs a Secret's values")
 	parsed(f, &o.logFormat, "log-format", "text", "log `format`: text or json", parseFormat(textFormat, jsonFormat))
 
-	o.policyFlags = o.policy.flags()
+	o.policyFlags = newPolicyFlags(&o.config)
 	f.AddFlagSet(o.policyFlags)
 
-	f.StringVar(&o.kong.AdminURL, "kong-admin-url", "", "`URL` of Kong's Admin API; turns the dataplane queue on")
-	f.StringVar(&o.kong.Tag, "kong-tag", "", "the `tag` that marks this cluster's entities in Kong")
-	f.StringVar(&o.kong.TokenFile, "kong-admin-token-file", "", "`file` with the Kong-Admin-Token")
-	f.StringVar(&o.kong.CAFile, "kong-admin-ca-file", "", "`file` with the CA of the Admin API's certificate")
+	f.StringVar(&o.kong.adminURL, "kong-admin-url", "", "`URL` of Kong's Admin API; turns the dataplane queue on")
+	f.StringVar(&o.kong.tag, "kong-tag", "", "the `tag` that marks this cluster's entities in Kong")
+	f.StringVar(&o.kong.tokenFile, "kong-admin-token-file", "", "`file` with the Kong-Admin-Token")
+	f.StringVar(&o.kong.caFile, "kong-admin-ca-file", "", "`file` with the CA of the Admin API's certificate")
 }
 
 func (o *options) addDaemonFlags(f *pflag.FlagSet) {
@@ -162,23 +147,23 @@ func (o *options) validate() error {
 		return errors.New("--workers must be at least 1")
 	case o.qps < 0 || math.IsNaN(o.qps):
 		return errors.New("--kube-api-qps must not be negative")
-	case o.policy.replication.DeletionDelay < 0:
+	case o.config.DeletionDelay < 0:
 		return errors.New("--deletion-delay must not be negative")
-	case o.policy.replication.MaxDeletes < 0:
+	case o.config.MaxDeletes < 0:
 		return errors.New("--max-deletes must not be negative")
-	case o.policy.restart.Delay < 0:
+	case o.config.RestartDelay < 0:
 		return errors.New("--restart-delay must not be negative")
-	case o.policy.restart.MaxRestarts < 0:
+	case o.config.MaxRestarts < 0:
 		return errors.New("--max-restarts must not be negative")
-	case len(o.policy.attach.Sources) == 0 && slices.Contains(o.policy.controllers, serviceaccount.Queue):
+	case len(o.config.PullSecrets) == 0 && slices.Contains(o.config.Controllers, serviceaccount.Queue):
 		return errors.New("the serviceaccount queue needs --attach-pull-secrets")
-	case len(o.policy.namespaces) > 0 && o.policy.runs(cabundle.Queue):
+	case len(o.config.Namespaces) > 0 && kfsync.Runs(&o.config, cabundle.Queue):
 		return errors.New("the cabundle queue fills objects that are in no namespace, so it cannot run with --namespaces")
-	case o.policy.servingCert.CreateCA && !o.policy.runs(servingcert.Queue):
+	case o.config.CreateCA && !kfsync.Runs(&o.config, servingcert.Queue):
 		return errors.New("--create-ca needs the servingcert queue; add --controllers=*,servingcert")
-	case len(o.policy.namespaces) > 0 && o.policy.runs(servingcert.Queue) && !slices.Contains(o.policy.namespaces, o.policy.caNamespace):
-		return fmt.Errorf("the servingcert queue needs the service CA's namespace, %s, in --namespaces; add it, or set --ca-namespace", o.policy.caNamespace)
-	case o.kong.AdminURL == "" && (slices.Contains(o.policy.controllers, dataplane.Queue) || o.kong.Tag+o.kong.TokenFile+o.kong.CAFile != ""):
+	case len(o.config.Namespaces) > 0 && kfsync.Runs(&o.config, servingcert.Queue) && !slices.Contains(o.config.Namespaces, o.config.ServiceCA.Namespace):
+		return fmt.Errorf("the servingcert queue needs the service CA's namespace, %s, in --namespaces; add it, or set --ca-namespace", o.config.ServiceCA.Namespace)
+	case o.kong.adminURL == "" && (slices.Contains(o.config.Controllers, dataplane.Queue) || o.kong.tag+o.kong.tokenFile+o.kong.caFile != ""):
 		return errors.New("the dataplane queue needs --kong-admin-url")
 	}
 	return nil

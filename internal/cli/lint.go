@@ -54,7 +54,7 @@ func (o *options) runLint(input fileOptions) error {
 	if err != nil {
 		return err
 	}
-	result := lint.Check(files, o.lintConfig(o.namespace))
+	result := lint.Check(files, lint.Config{Config: &o.config, DefaultNamespace: o.namespace})
 	if o.output == githubFormat {
 		err = result.WriteGitHub(o.Stdout)
 	} else {
@@ -64,12 +64,4 @@ func (o *options) runLint(input fileOptions) error {
 		return err
 	}
 	return errUnsettled
-}
-
-func (o *options) lintConfig(defaultNamespace string) lint.Config {
-	config := o.wiringConfig("")
-	return lint.Config{
-		Dialects: config.Replication.Dialects, SourceNamespaces: config.Replication.SourceNamespaces,
-		ServiceCA: config.ServiceCA, Namespaces: config.Namespaces, DefaultNamespace: defaultNamespace,
-	}
 }

@@ -11,15 +11,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/object"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // planner is the daemon's sync functions on filled caches, for a command that runs with the caller's rights.
 type planner struct {
-	env       kfsync.Env
-	functions []plan.Function
+	*kfsync.Wiring
 	// namespace is that of -n, or else that of the kubeconfig's context.
 	namespace  string
 	namespaces informers.Cache[*informers.Namespace]
@@ -33,7 +31,7 @@ func (o *options) startPlanner(ctx context.Context) (*planner, error) {
 
 // startPlannerWithObjects also watches Secrets and ConfigMaps if no queue does.
 func (o *options) startPlannerWithObjects(ctx context.Context) (*planner, error) {
-	return o.startPlannerWith(ctx, func(p *planner) { p.objects = p.env.Caches.Objects() })
+	return o.startPlannerWith(ctx, func(p *planner) { p.objects = p.Caches.Objects() })
 }
 
 // newPlanner chooses the policy, and reads nothing else yet. The note says where the flags come from.
@@ -57,8 +55,8 @@ func (o *options) newPlanner(ctx context.Context) (p *planner, note string, err 
 	if err != nil {
 		return nil, "", err
 	}
-	env, functions, err := o.wire(ctx, config, ownNamespace)
-	return &planner{env: env, functions: plan.Functions(functions), namespace: cmp.Or(o.namespace, ownNamespace)}, note, err
+	wiring, err := o.wire(ctx, config, ownNamespace)
+	return &planner{Wiring: wiring, namespace: cmp.Or(o.namespace, ownNamespace)}, note, err
 }
 
 func (o *options) startPlannerWith(ctx context.Context, addCaches func(*planner)) (*planner, error) {
@@ -68,12 +66,12 @@ func (o *options) startPlannerWith(ctx context.Context, addCaches func(*planner)
 	if err != nil {
 		return nil, err
 	}
-	p.namespaces = p.env.Caches.NamespacesIfPermitted()
+	p.namespaces = p.Caches.NamespacesIfPermitted()
 	addCaches(p)
-	p.env.Caches.Start(ctx)
-	switch err := p.env.Caches.WaitForSync(inTime); {
+	p.Caches.Start(ctx)
+	switch err := p.Caches.WaitForSync(inTime); {
 	case err != nil && errors.Is(inTime.Err(), context.DeadlineExceeded):
-		return nil, fmt.Errorf("the cluster was not read within --timeout=%s: %w", o.timeout, cmp.Or(p.env.Caches.Ready(), err))
+		return nil, fmt.Errorf("the cluster was not read within --timeout=%s: %w", o.timeout, cmp.Or(p.Caches.Ready(), err))
 	case apierrors.IsForbidden(err):
 		return nil, fmt.Errorf("%w; if you have rights only in some namespaces, name them in --namespaces", err)
 	case err != nil:
@@ -87,7 +85,7 @@ func (o *options) startPlannerWith(ctx context.Context, addCaches func(*planner)
 
 // checkNamespace fails for a namespace that is known not to exist, or that keyferry does not read.
 func (p *planner) checkNamespace(name string) error {
-	if err := p.env.Caches.Factory().Scope.Unknown(name); err != nil {
+	if err := p.Caches.Factory().Scope.Unknown(name); err != nil {
 		return err
 	}
 	if p.lacksNamespace(name) {

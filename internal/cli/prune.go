@@ -60,7 +60,7 @@ func (o *options) prune(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	all, err := prune.Plan(ctx, p.functions)
+	all, err := prune.Plan(ctx, p.Functions)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (o *options) prune(ctx context.Context, args []string) error {
 	case !o.yes:
 		o.say("Nothing was changed. To prune, add --yes.")
 	default:
-		return o.sayDone("Pruned", len(list), list.Apply(ctx, p.env.Client, o.Stderr))
+		return o.sayDone("Pruned", len(list), list.Apply(ctx, p.Client, o.Stderr))
 	}
 	return nil
 }

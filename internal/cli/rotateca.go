@@ -41,11 +41,7 @@ func (o *options) rotateCA(ctx context.Context, isCompromised bool) error {
 	if err != nil {
 		return err
 	}
-	var config *servingcert.Config
-	if o.policy.runs(servingcert.Queue) {
-		config = &o.policy.servingCert
-	}
-	rotation, err := servingcert.PlanRotation(ctx, p.env, config, o.policy.servingCert.CALifetime, isCompromised)
+	rotation, err := servingcert.PlanRotation(ctx, p.Caches, p.Writer(servingcert.Queue), &o.config, isCompromised)
 	if err != nil {
 		return err
 	}

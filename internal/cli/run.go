@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -12,10 +11,8 @@ import (
 
 // Daemon is what the flags make of the daemon. Nothing in it is started yet.
 type Daemon struct {
-	// Env and Functions come from package wiring.
-	Env       kfsync.Env
-	Functions []kfsync.Function
-	Workers   int
+	*kfsync.Wiring
+	Workers int
 
 	MetricsAddress, ProbeAddress string
 	// Leases is nil without --leader-elect.
@@ -49,13 +46,13 @@ func (o *options) runDaemon(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	env, functions, err := o.wire(ctx, config, podNamespace)
+	wiring, err := o.wire(ctx, config, podNamespace)
 	if err != nil {
 		return err
 	}
 	daemon := Daemon{
-		Env: env, Functions: functions, Workers: o.workers,
-		MetricsAddress: o.metricsAddress, ProbeAddress: o.probeAddress, LeaseNamespace: cmp.Or(o.leaseNamespace, podNamespace),
+		Wiring: wiring, Workers: o.workers,
+		MetricsAddress: o.metricsAddress, ProbeAddress: o.probeAddress, LeaseNamespace: o.config.OwnNamespace,
 	}
 	if o.leaderElect {
 		// A client of its own, so that --kube-api-qps cannot starve the renewals.

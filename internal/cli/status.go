@@ -15,8 +15,6 @@ import (
 	"github.com/keyferry/keyferry/internal/engine/preview"
 	"github.com/keyferry/keyferry/internal/engine/report"
 	"github.com/keyferry/keyferry/internal/model/match"
-	"github.com/keyferry/keyferry/internal/queues/restart"
-	"github.com/keyferry/keyferry/internal/queues/servingcert"
 )
 
 type statusOptions struct {
@@ -76,14 +74,14 @@ func (o *statusOptions) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	functions := append(slices.Clone(p.functions), restart.NewAdvice(p.env, o.policy.runs(restart.Queue)))
-	if !o.policy.runs(servingcert.Queue) {
-		functions = append(functions, servingcert.NewAdvice(p.env))
-	}
-	status, err := preview.Status(ctx, o.namespace, o.all, functions)
-	if err != nil {
+	builder := report.NewStatusBuilder(o.namespace, o.all)
+	if err := preview.PlanAll(ctx, p.Functions, builder.Planned); err != nil {
 		return err
 	}
+	if err := preview.Advise(ctx, p.Caches, &o.config, builder); err != nil {
+		return err
+	}
+	status := builder.Status()
 	// A namespace that was deleted is still of interest while its sources have copies.
 	if o.namespace != "" && len(status.Items) == 0 {
 		if err := p.checkNamespace(o.namespace); err != nil {
@@ -110,20 +108,20 @@ func (o *statusOptions) runOnFiles(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	factory := p.env.Caches.Factory()
+	factory := p.Caches.Factory()
 	inTime, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
 	applied, err := files.LayOver(inTime, manifest.Cluster{
-		Client: p.env.Client, Dynamic: p.env.Dynamic, Scope: factory.Scope, DefaultNamespace: p.namespace, Watches: factory.Watches, LacksNamespace: p.lacksNamespace,
+		Client: p.Client, Dynamic: p.Dynamic, Scope: factory.Scope, DefaultNamespace: p.namespace, Watches: factory.Watches, LacksNamespace: p.lacksNamespace,
 	})
 	if err != nil {
 		return err
 	}
-	status, err := simulation.Compare(ctx, p.env.Caches, p.functions, applied, o.all)
+	status, err := simulation.Compare(ctx, p.Caches, p.Functions, applied, o.all)
 	if err != nil {
 		return err
 	}
-	status.Include(lint.Gather(slices.Concat(lint.CheckEach(files, o.lintConfig(p.namespace)), applied.Notes)))
+	status.Include(lint.Gather(slices.Concat(lint.CheckEach(files, lint.Config{Config: &o.config, DefaultNamespace: p.namespace}), applied.Notes)))
 	isUnwanted := func(outcome report.Outcome) bool { return status.Totals[outcome] > 0 }
 	if err := o.print(status); err != nil || !status.HasProblems() && !slices.ContainsFunc(o.failOn, isUnwanted) {
 		return err

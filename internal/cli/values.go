@@ -12,6 +12,7 @@ import (
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
+	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // parsedValue is a flag whose text goes through parse.
@@ -86,9 +87,12 @@ func parseSecrets(text string) ([]object.Ref, error) {
 
 func parseQueues(text string) ([]string, error) {
 	names := match.Items(strings.ToLower(text))
+	if len(names) == 0 {
+		return []string{"*"}, nil
+	}
 	for _, name := range names {
-		if name != "*" && !slices.Contains(queues, name) {
-			return nil, fmt.Errorf("unknown queue %q; choose from *,%s", name, strings.Join(queues, ","))
+		if name != "*" && !slices.Contains(kfsync.Queues(), name) {
+			return nil, fmt.Errorf("unknown queue %q; choose from *,%s", name, strings.Join(kfsync.Queues(), ","))
 		}
 	}
 	return names, nil

@@ -19,15 +19,16 @@ func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to 
 		return nil, err
 	}
 	for _, function := range functions {
-		if referrer, refers := plan.TermOf(function).(plan.Referrer); refers && !ref.HoldsData() {
+		controller := function.NewController()
+		if referrer, refers := controller.(plan.Referrer); refers && !ref.HoldsData() {
 			p := plan.Only(referrer.References(ref)...)
 			for _, note := range p.Findings {
 				p.Sources = append(p.Sources, note.Subject.Ref)
 			}
-			r.planned(report.QueueKey{Queue: function.Queue(), Key: plan.Key{Ref: ref}.Compact()}, p)
+			r.planned(report.QueueKey{Queue: function.Queue, Key: plan.Key{Ref: ref}.Compact()}, p)
 		}
-		if skipper, skips := plan.TermOf(function).(plan.Skipper); skips {
-			r.planned(report.QueueKey{Queue: function.Queue(), Key: plan.Key{}.Compact()}, plan.Only(skipper.Skipped()...))
+		if skipper, skips := controller.(plan.Skipper); skips {
+			r.planned(report.QueueKey{Queue: function.Queue, Key: plan.Key{}.Compact()}, plan.Only(skipper.Skipped()...))
 		}
 	}
 	exists := !ref.HoldsData() || objects.Get(ref) != nil

@@ -16,6 +16,7 @@ import (
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/overlay"
+	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // links is the daemon's graph on caches that have only what the files are certain of.
@@ -28,8 +29,7 @@ type links struct {
 
 func (c Config) checkLinks(subjects []subject) []*manifest.Finding {
 	// The caches are never started, so the client needs no connection.
-	caches := informers.New(kubernetes.New(nil), nil, c.Dialects)
-	caches.Parser().ServiceCA = c.ServiceCA
+	caches := informers.New(kubernetes.New(nil), nil, kfsync.Parser(c.Config), nil)
 	l := links{graph: flow.Of(caches), known: certain(subjects), grantsApply: len(c.Namespaces) == 0}
 	cached := overlay.New(caches.Factory())
 	for ref, s := range l.known {

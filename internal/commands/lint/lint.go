@@ -10,20 +10,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keyferry/keyferry/internal/commands/manifest"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/queues/replication"
+	kfsync "github.com/keyferry/keyferry/sync"
 )
 
-// Config is the flags that bear on the checks.
+// Config is what the checks go by.
 type Config struct {
-	Dialects  dialect.Set
-	ServiceCA object.Ref
-	// Namespaces is empty for the whole cluster.
-	Namespaces       []string
-	SourceNamespaces match.List
+	*config.Config
 	// DefaultNamespace is for the objects that name none. Without it, their namespace is unknown.
 	DefaultNamespace string
 }
@@ -45,18 +41,18 @@ type subject struct {
 }
 
 // Check makes all the checks.
-func Check(files *manifest.Files, config Config) *Report {
-	subjects := config.review(files)
-	return newReport(files.Counts, slices.Concat(files.Findings, config.checkEach(subjects), config.checkLinks(subjects)))
+func Check(files *manifest.Files, c Config) *Report {
+	subjects := c.review(files)
+	return newReport(files.Counts, slices.Concat(files.Findings, c.checkEach(subjects), c.checkLinks(subjects)))
 }
 
 // CheckEach leaves out the links between objects, for a caller that has the cluster to judge them by.
-func CheckEach(files *manifest.Files, config Config) []*manifest.Finding {
-	return slices.Concat(files.Findings, config.checkEach(config.review(files)))
+func CheckEach(files *manifest.Files, c Config) []*manifest.Finding {
+	return slices.Concat(files.Findings, c.checkEach(c.review(files)))
 }
 
 func (c Config) review(files *manifest.Files) []subject {
-	parser := dialect.Parser{Dialects: c.Dialects, ServiceCA: c.ServiceCA, LacksNamespaceLabels: len(c.Namespaces) > 0}
+	parser := kfsync.Parser(c.Config)
 	var subjects []subject
 	for _, d := range files.Objects {
 		s := subject{Declared: d, ref: d.Ref, isKnown: d.HasName() && !d.HasPlaceholders()}
@@ -135,7 +131,7 @@ func (c Config) checkRules(s subject) []*manifest.Finding {
 		findings = append(findings, s.says(manifest.Note, remark.Reason, remark.Message))
 	}
 	if rules := s.review.Rules; rules != nil && s.isKnown && rules.PushesAcrossNamespaces() && !c.SourceNamespaces.Matches(s.ref.Namespace) {
-		findings = append(findings, s.says(manifest.Error, plan.PushRefused, replication.MayNotPush(s.ref.Namespace)))
+		findings = append(findings, s.says(manifest.Error, plan.PushRefused, plan.MayNotPush(s.ref.Namespace)))
 	}
 	return findings
 }

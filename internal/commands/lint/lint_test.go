@@ -9,13 +9,14 @@ import (
 	"testing/fstest"
 
 	"github.com/keyferry/keyferry/internal/commands/manifest"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/match"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
 func allDialects() Config {
-	return Config{Dialects: dialect.All(), SourceNamespaces: match.All(), ServiceCA: dialect.DefaultServiceCA}
+	return Config{Config: &config.Config{Dialects: dialect.All(), SourceNamespaces: match.All(), ServiceCA: dialect.DefaultServiceCA}}
 }
 
 func textOf(t *testing.T, config Config, path, stdin string) string {

@@ -28,10 +28,11 @@ func greeting(writer dialect.Writer, key string) fill.Producer {
 }
 
 func TestProducersOfOneQueueWriteATargetWholeOrNotAtAll(t *testing.T) {
-	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
-		producers := []fill.Producer{greeting(dialect.PullWriter, "first"), greeting(dialect.InjectionWriter, "second")}
-		return []kfsync.Function{fill.New(env, fill.Config{Queue: "greetings", Producers: producers})}
-	}, func(h *harness.Harness) {
+	harness.Run(t, "", func(h *harness.Harness) {
+		h.Extra = func(w *kfsync.Wiring) plan.Function {
+			producers := []fill.Producer{greeting(dialect.PullWriter, "first"), greeting(dialect.InjectionWriter, "second")}
+			return plan.Function{Queue: "greetings", NewController: fill.New(w.Caches, w.Writer("greetings"), fill.Config{Producers: producers})}
+		}
 		h.Namespaces("src", "a")
 		consenting, refusing := Secret("src/x", Map{"name": "x"}, "keyferry.io/allow-pull", "a"), Secret("src/y", Map{"name": "y"})
 		target := Secret("a/t", Map{"own": "mine"}, "keyferry.io/pull-from", "src/x", "keyferry.io/inject-ca-from", "src/y", "keyferry.io/inject-ca-key", "second")

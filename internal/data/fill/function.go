@@ -16,8 +16,6 @@ import (
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/loaded"
 	"github.com/keyferry/keyferry/internal/watch/slim"
-	"github.com/keyferry/keyferry/metrics"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // checkGrants is the job that reports on a Namespace. The others are package flow's.
@@ -25,7 +23,6 @@ const checkGrants plan.Job = "check grants"
 
 // Config describes a queue that fills targets.
 type Config struct {
-	Queue     string
 	Producers []Producer
 	// NewMemory may be nil.
 	NewMemory func() Memory
@@ -44,23 +41,23 @@ type filler struct {
 }
 
 // New returns the sync function. It never creates or deletes an object.
-func New(env kfsync.Env, config Config) kfsync.Function {
-	base := filler{Config: config, graph: flow.Of(env.Caches), writer: env.Writer(config.Queue, metrics.Update), memory: noMemory{}}
+func New(caches *informers.Caches, w writer.Writer, config Config) plan.NewController {
+	base := filler{Config: config, graph: flow.Of(caches), writer: w, memory: noMemory{}}
 	for _, producer := range config.Producers {
 		base.governed |= producer.Writer.Scope
 	}
 	base.reported = base.governed
 	if config.ReportsConsents {
 		base.reported |= dialect.Consenting
-		env.Caches.Namespaces()
+		caches.Namespaces()
 	}
-	return plan.NewFunction(config.Queue, func() plan.Term {
+	return func() plan.Controller {
 		f := base
 		if config.NewMemory != nil {
 			f.memory = config.NewMemory()
 		}
 		return &f
-	})
+	}
 }
 
 // fillsOf returns those that this queue has Producers for.

@@ -22,10 +22,8 @@ type Secret struct {
 	caches *informers.Caches
 }
 
-// Reserve makes the name keyferry's own. It must be called before the caches start.
-func Reserve(caches *informers.Caches, ref object.Ref) Secret {
-	parser := caches.Parser()
-	parser.Owned = append(parser.Owned, ref)
+// At returns the Secret of that name, which the parser of the caches must list as Owned.
+func At(caches *informers.Caches, ref object.Ref) Secret {
 	return Secret{Ref: ref, caches: caches}
 }
 

@@ -27,7 +27,7 @@ type Pusher interface {
 // PusherAmong fails if that function is off.
 func PusherAmong(functions []Function) (Pusher, error) {
 	for _, f := range functions {
-		if pusher, pushes := TermOf(f).(Pusher); pushes {
+		if pusher, pushes := f.NewController().(Pusher); pushes {
 			return pusher, nil
 		}
 	}

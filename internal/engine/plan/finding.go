@@ -225,3 +225,8 @@ func (f Finding) AsNote(condition bool) Finding {
 	f.Note = f.Note || condition
 	return f
 }
+
+// MayNotPush is the message for a source that --source-namespaces leaves out.
+func MayNotPush(namespace string) string {
+	return fmt.Sprintf("namespace %s may not push; add it to --source-namespaces", namespace)
+}

@@ -12,21 +12,22 @@ import (
 	"github.com/keyferry/keyferry/internal/watch/slim"
 )
 
-// Function is a sync function. NewFunction makes one.
-type Function interface {
+// Function is a sync function.
+type Function struct {
 	// Queue is its name in --controllers and in metrics.
-	Queue() string
-	// Watch begins a term, and enqueues work until ctx ends. It returns once all that is cached has been considered.
-	Watch(ctx context.Context, enqueue Enqueue) error
-	// Plan decides about a key. It may read, and never writes to the cluster. With an error,
-	// no step is taken, and the key keeps its Warnings unless the plan has findings.
-	Plan(ctx context.Context, key Key) (Plan, error)
+	Queue         string
+	NewController NewController
 }
 
-// Term is a sync function for one term as leader, or for one command. It holds all the function's state.
-type Term interface {
+// NewController is called for each term as leader, and for each pass of a command, so that no state outlasts either.
+type NewController func() Controller
+
+// Controller holds all the state of a sync function.
+type Controller interface {
 	// Inputs lists every cache that Plan reads. The handlers are added in this order.
 	Inputs() []Input
+	// Plan decides about a key. It may read, and never writes to the cluster. With an error,
+	// no step is taken, and the key keeps its Warnings unless the plan has findings.
 	Plan(ctx context.Context, key Key) (Plan, error)
 }
 
@@ -38,13 +39,22 @@ type Input struct {
 
 // On is a cache whose handler is given an object before and after each change.
 func On[T slim.Object](informers slim.Informers[T], addAffected func(T, Work)) Input {
-	return Input{slim.Health(informers), func(ctx context.Context, enqueue Enqueue) error { return Watch(ctx, informers, enqueue, addAffected) }}
+	return OnChange(informers, func(change slim.Change[T], work Work) {
+		for _, version := range change.Versions() {
+			addAffected(version, work)
+		}
+	})
 }
 
 // OnChange is a cache whose handler is given the whole change.
 func OnChange[T slim.Object](informers slim.Informers[T], addAffected func(slim.Change[T], Work)) Input {
 	return Input{slim.Health(informers), func(ctx context.Context, enqueue Enqueue) error {
-		return watchChanges(ctx, informers, enqueue, addAffected)
+		return slim.OnChange(ctx, informers, func(change slim.Change[T]) {
+			// Both versions share one set, because a key that is queued twice could be written twice.
+			work := Work{}
+			addAffected(change, work)
+			enqueue(work)
+		})
 	}}
 }
 
@@ -56,27 +66,14 @@ func AtStart(work Work) Input {
 	}}
 }
 
-type function struct {
-	queue   string
-	newTerm func() Term
-	Term
-}
-
-// NewFunction returns the function that calls newTerm for each term, so that no state outlasts one.
-func NewFunction(queue string, newTerm func() Term) Function {
-	return &function{queue: queue, newTerm: newTerm, Term: newTerm()}
-}
-
-func (f *function) Queue() string { return f.queue }
-
-func (f *function) Watch(ctx context.Context, enqueue Enqueue) error {
-	f.Term = f.newTerm()
-	for _, c := range CachesOf(f.Term) {
+// Watch adds the controller's handlers, which enqueue work until ctx ends. It returns once all that is cached has been through them.
+func Watch(ctx context.Context, controller Controller, enqueue Enqueue) error {
+	for _, c := range CachesOf(controller) {
 		if !cache.WaitFor(ctx, "", c.Informer.HasSyncedChecker()) {
 			return ctx.Err()
 		}
 	}
-	for _, input := range f.Inputs() {
+	for _, input := range controller.Inputs() {
 		if err := input.watch(ctx, enqueue); err != nil {
 			return err
 		}
@@ -84,18 +81,10 @@ func (f *function) Watch(ctx context.Context, enqueue Enqueue) error {
 	return nil
 }
 
-// TermOf returns the function's latest term. It is nil for a function that NewFunction did not make.
-func TermOf(f Function) Term {
-	if made, isMade := f.(*function); isMade {
-		return made.Term
-	}
-	return nil
-}
-
-// CachesOf returns the caches that the term lists.
-func CachesOf(term Term) []*health.Cache {
+// CachesOf returns the caches that the controller lists.
+func CachesOf(controller Controller) []*health.Cache {
 	var caches []*health.Cache
-	for _, input := range term.Inputs() {
+	for _, input := range controller.Inputs() {
 		caches = append(caches, input.caches...)
 	}
 	return caches
@@ -105,21 +94,12 @@ func CachesOf(term Term) []*health.Cache {
 const timeout = 2 * time.Minute
 
 // Make plans a key. An object that is too large to be read is a finding, and no error.
-func Make(ctx context.Context, f Function, key Key) (Plan, error) {
+func Make(ctx context.Context, controller Controller, key Key) (Plan, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	p, err := f.Plan(ctx, key)
+	p, err := controller.Plan(ctx, key)
 	if unread, isRead := errors.AsType[*payload.ReadError](err); isRead && errors.Is(err, payload.ErrTooManyFields) {
 		return Only(AboutUnread(unread).TooManyFields()), nil
 	}
 	return p, err
-}
-
-// Functions converts a list of the exported type.
-func Functions[F Function](exported []F) []Function {
-	functions := make([]Function, len(exported))
-	for i, f := range exported {
-		functions[i] = f
-	}
-	return functions
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"context"
 	"unique"
 
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -92,23 +91,3 @@ func AddAll[T slim.Object](work Work, targets []T, lane Lane) {
 
 // Enqueue hands work to a queue.
 type Enqueue func(Work)
-
-// Watch enqueues the keys that addAffected finds for an object before and after each
-// change, until ctx ends. It returns once every cached object has been through it.
-func Watch[T slim.Object](ctx context.Context, informers slim.Informers[T], enqueue Enqueue, addAffected func(T, Work)) error {
-	return watchChanges(ctx, informers, enqueue, func(change slim.Change[T], work Work) {
-		for _, version := range change.Versions() {
-			addAffected(version, work)
-		}
-	})
-}
-
-// watchChanges is Watch for a function that is given the whole change.
-func watchChanges[T slim.Object](ctx context.Context, informers slim.Informers[T], enqueue Enqueue, addAffected func(slim.Change[T], Work)) error {
-	return slim.OnChange(ctx, informers, func(change slim.Change[T]) {
-		// Both versions share one set, because a key that is queued twice could be written twice.
-		work := Work{}
-		addAffected(change, work)
-		enqueue(work)
-	})
-}

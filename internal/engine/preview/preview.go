@@ -10,30 +10,22 @@ import (
 	"github.com/keyferry/keyferry/internal/engine/report"
 )
 
-// Status reports on the plans. With a namespace it reports on that one; with all it also lists the targets that are in sync.
-func Status(ctx context.Context, namespace string, all bool, functions []plan.Function) (*report.Status, error) {
-	builder := report.NewStatusBuilder(namespace, all)
-	if err := PlanAll(ctx, functions, builder.Planned); err != nil {
-		return nil, err
-	}
-	return builder.Status(), nil
-}
-
 // PlanAll keeps no plan, because each holds a target's data. It may plan a key twice, and then the later plan counts.
 func PlanAll(ctx context.Context, functions []plan.Function, planned func(report.QueueKey, plan.Plan)) error {
 	for _, function := range functions {
-		keys, err := initialKeys(ctx, function)
+		controller := function.NewController()
+		keys, err := initialKeys(ctx, controller)
 		if err != nil {
 			return err
 		}
 		for len(keys) > 0 {
 			next := keySet{}
 			for key := range keys {
-				p, err := plan.Make(ctx, function, key.Key())
+				p, err := plan.Make(ctx, controller, key.Key())
 				if err != nil {
 					return err
 				}
-				planned(report.QueueKey{Queue: function.Queue(), Key: key}, p)
+				planned(report.QueueKey{Queue: function.Queue, Key: key}, p)
 				next.add(p.Next)
 			}
 			keys = next
@@ -50,12 +42,12 @@ func (s keySet) add(work plan.Work) {
 	}
 }
 
-func initialKeys(ctx context.Context, function plan.Function) (keySet, error) {
+func initialKeys(ctx context.Context, controller plan.Controller) (keySet, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var mu sync.Mutex
 	keys := keySet{}
-	err := function.Watch(ctx, func(work plan.Work) {
+	err := plan.Watch(ctx, controller, func(work plan.Work) {
 		mu.Lock()
 		defer mu.Unlock()
 		keys.add(work)

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
 
@@ -27,9 +27,9 @@ const (
 // outbox sends the Events that must not be lost. client-go's recorder drops what does not fit its
 // queue, and serves that in order. Here the namespaces take turns, and a failure is retried.
 type outbox struct {
-	recorder record.EventRecorder
-	queue    *workqueue.Queue[eventID, sender]
-	rate     flowcontrol.RateLimiter
+	client kubernetes.Interface
+	queue  *workqueue.Queue[eventID, sender]
+	rate   flowcontrol.RateLimiter
 
 	mu      sync.Mutex
 	waiting map[eventID]*plan.Event
@@ -49,12 +49,12 @@ func (s sender) Tenant() string { return string(s) }
 
 var lastSerial atomic.Int64
 
-func newOutbox(recorder record.EventRecorder) *outbox {
+func newOutbox(client kubernetes.Interface) *outbox {
 	return &outbox{
-		recorder: recorder,
-		queue:    workqueue.New[eventID, sender]("", nil),
-		rate:     flowcontrol.NewTokenBucketRateLimiter(eventsPerSecond, eventsPerSecond),
-		waiting:  map[eventID]*plan.Event{},
+		client:  client,
+		queue:   workqueue.New[eventID, sender]("", nil),
+		rate:    flowcontrol.NewTokenBucketRateLimiter(eventsPerSecond, eventsPerSecond),
+		waiting: map[eventID]*plan.Event{},
 	}
 }
 
@@ -119,15 +119,9 @@ func (o *outbox) send(ctx context.Context, event plan.Event) error {
 	if err := o.rate.Wait(ctx); err != nil {
 		return err
 	}
-	// A program that imports keyferry may bring a recorder of its own.
-	own, isOwn := o.recorder.(recorder)
-	if !isOwn {
-		recordEvent(o.recorder, event)
-		return nil
-	}
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
-	return CreateEvent(ctx, own.client, event)
+	return CreateEvent(ctx, o.client, event)
 }
 
 func isTemporary(err error) bool {

@@ -20,24 +20,24 @@ import (
 
 var eventSource = corev1.EventSource{Component: "keyferry"}
 
-// recorder is client-go's recorder, for the Events that may be dropped under load, and a client for those that may not.
-type recorder struct {
-	record.EventRecorder
+// Recorder is client-go's recorder, for the Events that may be dropped under load, and a client for those that may not.
+type Recorder struct {
+	lossy  record.EventRecorder
 	client kubernetes.Interface
 }
 
 // NewRecorder returns a recorder that sends Events until ctx ends.
-func NewRecorder(ctx context.Context, client kubernetes.Interface) record.EventRecorder {
+func NewRecorder(ctx context.Context, client kubernetes.Interface) Recorder {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
 		// By default the recorder drops an object's Events after the 25th, even if they have another reason.
 		SpamKeyFunc: func(event *corev1.Event) string { return fmt.Sprint(event.InvolvedObject, event.Reason) },
 	}))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
-	return recorder{broadcaster.NewRecorder(nil, eventSource), client}
+	return Recorder{broadcaster.NewRecorder(nil, eventSource), client}
 }
 
-func recordEvent(to record.EventRecorder, event plan.Event) {
-	to.Event(referenceTo(event.Subject), string(event.Type), string(event.Reason), event.Message)
+func (r Recorder) record(event plan.Event) {
+	r.lossy.Event(referenceTo(event.Subject), string(event.Type), string(event.Reason), event.Message)
 }
 
 // aboutOrphans are the reasons that tell of a source's copies, and so matter even after its namespace is deleted.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
@@ -31,18 +30,18 @@ type Reporter struct {
 	PendingDeletions, WaitingCopies Counts
 	Renewals                        *ExpiryTracker
 
-	recorder record.EventRecorder
+	recorder Recorder
 	outbox   *outbox
 }
 
 // NewReporter returns a reporter that knows of no plan yet. It must be Run.
-func NewReporter(recorder record.EventRecorder) *Reporter {
+func NewReporter(recorder Recorder) *Reporter {
 	return &Reporter{
 		WarningTracker: NewWarningTracker(),
 		ExpiryTracker:  NewExpiryTracker(), Renewals: NewExpiryTracker(),
 		DeletionTracker: NewDeletionTracker(),
 		recorder:        recorder,
-		outbox:          newOutbox(recorder),
+		outbox:          newOutbox(recorder.client),
 	}
 }
 
@@ -87,7 +86,7 @@ func (r *Reporter) Wrote(ctx context.Context, subject plan.Subject, step plan.St
 		if event.Type == plan.WarningEvent {
 			r.outbox.add(ctx, event)
 		} else {
-			recordEvent(r.recorder, event)
+			r.recorder.record(event)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/data/bundle"
 	"github.com/keyferry/keyferry/internal/data/flow"
 	"github.com/keyferry/keyferry/internal/data/source"
@@ -18,8 +19,6 @@ import (
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/kinds/endpoint"
 	"github.com/keyferry/keyferry/internal/watch/slim"
-	"github.com/keyferry/keyferry/metrics"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
@@ -40,8 +39,8 @@ type injector struct {
 }
 
 // New returns the sync function.
-func New(env kfsync.Env) kfsync.Function {
-	graph, targets := flow.Of(env.Caches), endpoint.Watch(env.Caches.Factory(), env.Caches.Parser())
+func New(caches *informers.Caches, w writer.Writer, _ *config.Config) plan.NewController {
+	graph, targets := flow.Of(caches), endpoint.Watch(caches.Factory(), caches.Parser())
 	targetsBySource := slim.NewIndex(targets, "endpointsBySource", func(target *endpoint.Endpoint) []object.Ref {
 		var refs []object.Ref
 		for _, source := range target.Rules.Fills().Sources() {
@@ -49,9 +48,9 @@ func New(env kfsync.Env) kfsync.Function {
 		}
 		return refs
 	})
-	return plan.NewFunction(Queue, func() plan.Term {
-		return &injector{graph: graph, targets: targets, targetsBySource: targetsBySource, writer: env.Writer(Queue, metrics.Patch), memory: bundle.NewMemory()}
-	})
+	return func() plan.Controller {
+		return &injector{graph: graph, targets: targets, targetsBySource: targetsBySource, writer: w, memory: bundle.NewMemory()}
+	}
 }
 
 func (i *injector) Inputs() []plan.Input {

@@ -9,11 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
-	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/cabundle"
 )
 
 const (
@@ -39,9 +38,8 @@ var kinds = map[string]struct {
 
 func run(t *testing.T, test func(*harness.Harness)) {
 	t.Helper()
-	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
-		return []kfsync.Function{cabundle.New(env, "src", "service-ca")}
-	}, func(h *harness.Harness) {
+	harness.Run(t, "cabundle", func(h *harness.Harness) {
+		h.Config.ServiceCA = object.Ref{Kind: object.Secret, Namespace: "src", Name: "service-ca"}
 		h.Namespaces("src")
 		h.Start()
 		test(h)

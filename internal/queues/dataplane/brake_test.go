@@ -1,4 +1,4 @@
-package dataplane
+package dataplane_test
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keyferry/keyferry/internal/commands/prune"
+	"github.com/keyferry/keyferry/internal/queues/dataplane"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/kongtest"
 	kfsync "github.com/keyferry/keyferry/sync"
@@ -14,7 +16,7 @@ import (
 
 // serve restarts keyferry with a delay and a brake at 2, and has the gateway serve three Secrets in namespaces of their own.
 func (c *cluster) serve() []Object {
-	c.config.DeletionDelay, c.config.MaxDeletes = 3*time.Second, 2
+	c.Config.DeletionDelay, c.Config.MaxDeletes = 3*time.Second, 2
 	c.Start()
 	var secrets []Object
 	for i := range 3 {
@@ -35,7 +37,7 @@ func (c *cluster) expectCertificates(want int) {
 func TestBrakeCountsOverTheWholeGateway(t *testing.T) {
 	for name, unwant := range map[string]func(*cluster, []Object){
 		"a mistyped class": func(c *cluster, _ []Object) {
-			c.config.IngressClass, c.config.DeletionDelay = "knog", 0
+			c.Config.IngressClass, c.Config.DeletionDelay = "knog", 0
 			c.Start()
 		},
 		"Secrets deleted within the delay": func(c *cluster, secrets []Object) {
@@ -56,13 +58,13 @@ func TestBrakeCountsOverTheWholeGateway(t *testing.T) {
 				c.ExpectWarning(secrets[0], "DeletionHeld", "--max-deletes=2", "deletion-policy=Delete", "keyferry prune")
 				Contains(t, c.Metrics(), `keyferry_pending_deletions{name="tls",namespace="n0",object_namespace="n0"} 1`)
 
-				c.Command(func(ctx context.Context, functions []kfsync.Function) {
-					list, err := kfsync.PlanPruning(ctx, functions...)
+				c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+					list, err := prune.Plan(ctx, w.Functions)
 					c.Must(err)
 					Equal(t, "listed and failed", []int{len(list), list.Apply(ctx, c.Client, io.Discard)}, []int{3, 0})
 				})
 				c.expectCertificates(0)
-				c.Pass(listPeriod)
+				c.Pass(dataplane.ListPeriod)
 				Lacks(t, c.Metrics(), "DeletionHeld", "keyferry_pending_deletions")
 			})
 		})
@@ -95,7 +97,7 @@ func TestGatewaysHoldEnds(t *testing.T) {
 func TestRenewalsAndMovedHostsDoNotWait(t *testing.T) {
 	run(t, func(c *cluster) {
 		secrets := c.serve()
-		c.config.DeletionDelay = time.Hour
+		c.Config.DeletionDelay = time.Hour
 		c.Start()
 		c.Delete(secrets[0])
 		recreated, next := c.certificate("n0/tls"), c.certificate("n1/next")
@@ -120,7 +122,7 @@ func TestHeldCertificateKeepsItsHost(t *testing.T) {
 func TestGatewaysBrakeHoldsWhileANamespaceIsUnknown(t *testing.T) {
 	run(t, func(c *cluster) {
 		refusing := RefuseIn(&c.Fake.Fake)
-		c.Listed = []string{"n0", "n1", "n2"}
+		c.Config.Namespaces = []string{"n0", "n1", "n2"}
 		for _, secret := range c.serve() {
 			c.Delete(secret)
 		}
@@ -143,8 +145,8 @@ func TestPruneLeavesAnEntityThatIsWantedAgainAfterItWasListed(t *testing.T) {
 		for _, secret := range secrets {
 			c.Delete(Named("Ingress", secret.Namespace+"/web"))
 		}
-		c.Command(func(ctx context.Context, functions []kfsync.Function) {
-			list, err := kfsync.PlanPruning(ctx, functions...)
+		c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+			list, err := prune.Plan(ctx, w.Functions)
 			c.Must(err)
 			c.Ingress("n0/web", "kong", "tls", "h0.example.com")
 			c.Pass(time.Second)

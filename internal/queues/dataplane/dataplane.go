@@ -8,14 +8,14 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/data/source"
 	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/writer"
 	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/kinds/referrer"
 	"github.com/keyferry/keyferry/internal/watch/scope"
-	"github.com/keyferry/keyferry/metrics"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
@@ -48,36 +48,29 @@ type feeder struct {
 	brake         brake
 }
 
-// New returns the sync function, or says which flag is wrong.
-func New(env kfsync.Env, config Config) (kfsync.Function, error) {
-	gateway, err := config.connect()
-	if err != nil {
-		return nil, err
-	}
-	return newFeeder(env, config, gateway), nil
-}
-
-func newFeeder(env kfsync.Env, config Config, gateway gateway) kfsync.Function {
-	secrets, referrers := env.Caches.Secrets(), referrer.Watch(env.Caches.Factory(), config.IngressClass)
-	indexes := newIndexes(secrets.Cache, referrers, config.Namespaces)
+// New returns the sync function.
+func New(caches *informers.Caches, w writer.Writer, cfg *config.Config) plan.NewController {
+	gateway := newKong(cfg.Kong)
+	secrets, referrers := caches.Secrets(), referrer.Watch(caches.Factory(), cfg.IngressClass)
+	indexes := newIndexes(secrets.Cache, referrers, cfg.KongNamespaces)
 	var listed informers.Cache[*informers.Namespace]
-	if env.Caches.Factory().Scope != nil {
-		listed = env.Caches.Namespaces()
+	if caches.Factory().Scope != nil {
+		listed = caches.Namespaces()
 	}
-	return plan.NewFunction(Queue, func() plan.Term {
+	return func() plan.Controller {
 		return &feeder{
-			namespaces:    config.Namespaces,
-			scope:         env.Caches.Factory().Scope,
+			namespaces:    cfg.KongNamespaces,
+			scope:         caches.Factory().Scope,
 			listed:        listed,
 			secrets:       secrets,
 			referrers:     referrers,
 			indexes:       indexes,
-			mirror:        &mirror{gateway: gateway, metrics: env.Metrics.Queue(Queue, metrics.Put, metrics.Delete)},
+			mirror:        &mirror{gateway: gateway, metrics: w.Metrics},
 			shared:        sharedClaimants{byHostOrID: map[object.Ref]*claimants{}},
-			deletionDelay: config.DeletionDelay,
-			brake:         brake{maxDeletes: config.MaxDeletes},
+			deletionDelay: cfg.DeletionDelay,
+			brake:         brake{maxDeletes: cfg.MaxDeletes},
 		}
-	})
+	}
 }
 
 func (f *feeder) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {

@@ -1,10 +1,11 @@
-package dataplane
+package dataplane_test
 
 import (
 	"fmt"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,13 +17,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/config"
+	"github.com/keyferry/keyferry/internal/queues/dataplane"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 	"github.com/keyferry/keyferry/internal/testing/kongtest"
 	"github.com/keyferry/keyferry/internal/watch/kinds/referrer"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 const (
@@ -34,11 +35,7 @@ const (
 
 type cluster struct {
 	*harness.Harness
-	kong       *kongtest.Server
-	namespaces string
-	config     Config
-	// others builds the functions that run beside this one, if it is set.
-	others func(kfsync.Env) []kfsync.Function
+	kong *kongtest.Server
 	// afterAnswer, if set, runs between the stand-in's answer to a request and keyferry's reading it.
 	afterAnswer atomic.Pointer[func(*http.Request)]
 }
@@ -58,24 +55,12 @@ func (c *cluster) RoundTrip(request *http.Request) (*http.Response, error) {
 
 func run(t *testing.T, test func(*cluster)) {
 	t.Helper()
-	c := &cluster{kong: kongtest.New(), namespaces: "*"}
+	c := &cluster{kong: kongtest.New()}
 	c.kong.With(func(s *kongtest.State) { s.Token = token })
-	c.config = Config{AdminURL: "http://127.0.0.1:1", Tag: tag, IngressClass: "kong", TokenFile: filepath.Join(t.TempDir(), "token")}
-	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
-		config := c.config
-		c.Must(os.WriteFile(config.TokenFile, []byte(token+"\r\n"), 0o600))
-		gateway, err := config.connect()
-		c.Must(err)
-		gateway.client.Transport = c
-		config.Namespaces, err = match.Namespaces.Selection(c.namespaces)
-		c.Must(err)
-		functions := []kfsync.Function{newFeeder(env, config, gateway)}
-		if c.others != nil {
-			functions = append(functions, c.others(env)...)
-		}
-		return functions
-	}, func(h *harness.Harness) {
+	harness.Run(t, "dataplane", func(h *harness.Harness) {
 		c.Harness = h
+		c.Config.Kong = &config.Kong{AdminURL: &url.URL{Scheme: "http", Host: "kong.invalid"}, Tag: tag, TokenFile: filepath.Join(t.TempDir(), "token"), Transport: c}
+		c.Must(os.WriteFile(c.Config.Kong.TokenFile, []byte(token+"\r\n"), 0o600))
 		c.Start()
 		test(c)
 	})
@@ -208,7 +193,7 @@ func TestMistakeOrFlagDeletesNothing(t *testing.T) {
 		misspelt, port, refused := c.certificate("a/misspelt", snis, "x"), c.certificate("a/port", snis, "y"), c.certificate("b/refused", snis, "z")
 		c.Edit(misspelt, func(o *Object) { o.Annotations = Map{"keyferry.io/kong-sni": "x"} })
 		c.Annotate(port, snis, "y:443")
-		c.namespaces = "a"
+		c.Config.KongNamespaces = c.Globs("a")
 		c.Start()
 		c.certificate("b/new", snis, "n")
 		missing := c.Ingress("a/web", "kong", "absent", "m")
@@ -328,7 +313,7 @@ func TestDriftIsFoundOnEveryPageAndRestWritesNothing(t *testing.T) {
 			last.SNIs = nil
 			s.Entities[kongtest.Certificates][last.ID] = last
 		})
-		c.Pass(listPeriod)
+		c.Pass(dataplane.ListPeriod)
 		Equal(t, "certificates", c.kong.Entities(kongtest.Certificates), want)
 		Equal(t, "repairs", len(c.kong.TakeWrites()), 2)
 	})
@@ -453,7 +438,7 @@ func TestCertificateOfASecretOutsideTheListStaysAndKeepsItsHost(t *testing.T) {
 		first := Secret("a/tls", certtest.NewCA().TLSData(), snis, "shop.example.com")
 		c.Create(first)
 		c.Start()
-		c.Listed = []string{"b"}
+		c.Config.Namespaces = []string{"b"}
 		rival := Secret("b/tls", certtest.NewCA().TLSData(), snis, "shop.example.com")
 		c.Create(rival)
 		c.Start()

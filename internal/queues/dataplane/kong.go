@@ -12,7 +12,10 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/keyferry/keyferry/internal/config"
+	"github.com/keyferry/keyferry/internal/engine/lease"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -49,6 +52,18 @@ type kong struct {
 	base      *url.URL
 	tokenFile string
 	tag       string
+}
+
+// callTimeout limits each call to the gateway.
+const callTimeout = 10 * time.Second
+
+func newKong(c *config.Kong) *kong {
+	return &kong{base: c.AdminURL, tag: c.Tag, tokenFile: c.TokenFile, client: &http.Client{
+		Transport: lease.Guard(c.Transport),
+		Timeout:   callTimeout,
+		// A redirect would take the token and the private key elsewhere.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
 }
 
 // kongEntity is a certificate or CA certificate on the wire.

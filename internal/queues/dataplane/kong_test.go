@@ -1,4 +1,4 @@
-package dataplane
+package dataplane_test
 
 import (
 	"sync/atomic"
@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/keyferry/keyferry/internal/queues/dataplane"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/kongtest"
@@ -30,7 +31,7 @@ func TestIDDecidesWhoseCertificateItIs(t *testing.T) {
 			c.editCertificate(secret, func(e *kongtest.Entity) { e.Tags = []string{tag, "k8s-namespace:b", "k8s-name:" + name} })
 			c.kong.TakeWrites()
 			c.Start()
-			c.Pass(2 * listPeriod)
+			c.Pass(2 * dataplane.ListPeriod)
 			Equal(t, "writes", c.kong.TakeWrites(), []string{"PUT /certificates/" + string(secret.UID)})
 			Equal(t, "tags", c.kong.Entities(kongtest.Certificates)[string(secret.UID)].Tags, []string{tag, "k8s-namespace:a", "k8s-name:tls"})
 		})

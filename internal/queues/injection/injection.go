@@ -4,20 +4,23 @@ package injection
 import (
 	"context"
 
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/data/bundle"
 	"github.com/keyferry/keyferry/internal/data/fill"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/writer"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/loaded"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
 const Queue = "injection"
 
 // New returns the sync function.
-func New(env kfsync.Env) kfsync.Function {
-	return fill.New(env, fill.Config{
-		Queue: Queue, Producers: []fill.Producer{caBundle},
+func New(caches *informers.Caches, w writer.Writer, _ *config.Config) plan.NewController {
+	return fill.New(caches, w, fill.Config{
+		Producers: []fill.Producer{caBundle},
 		NewMemory: func() fill.Memory { return overlapMemory{bundle.NewMemory()} },
 	})
 }

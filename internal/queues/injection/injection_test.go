@@ -6,13 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
-	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/injection"
-	"github.com/keyferry/keyferry/sync/replication"
 )
 
 const (
@@ -27,9 +23,7 @@ func serviceCA(pem string) Object {
 
 func run(t *testing.T, test func(*harness.Harness)) {
 	t.Helper()
-	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
-		return []kfsync.Function{injection.New(env, "cert-manager", "service-ca-root"), replication.New(env, replication.Policy{SourceNamespaces: match.All()})}
-	}, func(h *harness.Harness) {
+	harness.Run(t, "injection,replication", func(h *harness.Harness) {
 		h.Namespaces("cert-manager", "src", "team-a")
 		h.Start()
 		test(h)
@@ -217,7 +211,7 @@ func TestBundleFromTooMuchIsRefused(t *testing.T) {
 
 func TestServiceCAOutsideTheListSaysSo(t *testing.T) {
 	run(t, func(h *harness.Harness) {
-		h.Listed = []string{"team-a"}
+		h.Config.Namespaces = []string{"team-a"}
 		h.Start()
 		target := ConfigMap("team-a/trust", nil, inject, "true")
 		h.Create(serviceCA(certtest.NewCA().PEM), target)

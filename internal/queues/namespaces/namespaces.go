@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/writer"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/scope"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
@@ -25,9 +26,9 @@ type checker struct {
 }
 
 // New returns the sync function. The caches must have a Scope.
-func New(env kfsync.Env) kfsync.Function {
-	c := &checker{scope: env.Caches.Factory().Scope, namespaces: env.Caches.Namespaces()}
-	return plan.NewFunction(Queue, func() plan.Term { return c })
+func New(caches *informers.Caches, _ writer.Writer, _ *config.Config) plan.NewController {
+	c := &checker{scope: caches.Factory().Scope, namespaces: caches.Namespaces()}
+	return func() plan.Controller { return c }
 }
 
 func (c *checker) Inputs() []plan.Input {

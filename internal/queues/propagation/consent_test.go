@@ -1,4 +1,4 @@
-package propagation
+package propagation_test
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package propagation
+package propagation_test
 
 import (
 	"context"
@@ -52,9 +52,9 @@ func TestPreviewDrawsAndWritesNothing(t *testing.T) {
 		h.Stop()
 		target := Secret("src/s", nil, generate, "k")
 		h.Create(target)
-		h.Command(func(ctx context.Context, functions []kfsync.Function) {
+		h.Command(func(ctx context.Context, w *kfsync.Wiring) {
 			var planned []string
-			h.Must(preview.PlanAll(ctx, plan.Functions(functions), func(_ report.QueueKey, p plan.Plan) {
+			h.Must(preview.PlanAll(ctx, w.Functions, func(_ report.QueueKey, p plan.Plan) {
 				for _, step := range p.Steps {
 					planned = append(planned, step.Content.Data["k"].Reveal())
 				}
@@ -157,7 +157,7 @@ func TestOnlyWhatTheSourceServesCountsAsALoss(t *testing.T) {
 func TestNoValueIsMadeWhileACopyCannotBeRead(t *testing.T) {
 	runWithCopies(t, func(h *harness.Harness) {
 		h.Stop()
-		h.Listed = []string{"src", "team-a"}
+		h.Config.Namespaces = []string{"src", "team-a"}
 		refusing := RefuseIn(&h.Fake.Fake)
 		refusing.Set("team-a")
 		source := Secret("src/s", nil, generate, "k", to, "team-*")

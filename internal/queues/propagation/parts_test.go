@@ -1,4 +1,4 @@
-package propagation
+package propagation_test
 
 import (
 	"fmt"
@@ -9,13 +9,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keyferry/keyferry/internal/model/match"
-	"github.com/keyferry/keyferry/internal/queues/replication"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/queues/propagation"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
-	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/injection"
 )
 
 const (
@@ -26,9 +24,9 @@ const (
 // runWithCopies is run with the queue replication too, and the namespace team-b.
 func runWithCopies(t *testing.T, test func(*harness.Harness)) {
 	t.Helper()
-	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
-		return []kfsync.Function{New(env), injection.New(env, "src", "ca"), replication.New(env, replication.Policy{SourceNamespaces: match.All(), DeletionDelay: time.Hour})}
-	}, func(h *harness.Harness) {
+	harness.Run(t, "propagation,injection,replication", func(h *harness.Harness) {
+		h.Config.ServiceCA = object.Ref{Kind: object.Secret, Namespace: "src", Name: "ca"}
+		h.Config.DeletionDelay = time.Hour
 		h.Namespaces("src", "team-a", "team-b")
 		h.Start()
 		test(h)
@@ -65,7 +63,7 @@ func TestRegistriesAreMerged(t *testing.T) {
 		`{}`:                              `{"auths":{"a":{"auth":"1","email":""}}}`,
 		`{"auths": {"a": {"auth": "2"}}}`: "different entries for one registry",
 		`{"auths": []}`:                   "no JSON object",
-		`{"x": "` + strings.Repeat("x", maxDockerConfig) + `"}`: "the limit",
+		`{"x": "` + strings.Repeat("x", propagation.MaxDockerConfig) + `"}`: "the limit",
 	}) {
 		run(t, func(h *harness.Harness) {
 			target := RegistrySecret("team-a/t", from, "src/a src/b")

@@ -2,23 +2,26 @@
 package propagation
 
 import (
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/data/fill"
 	"github.com/keyferry/keyferry/internal/data/flow"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/writer"
 	"github.com/keyferry/keyferry/internal/model/object"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
 const Queue = "propagation"
 
 // New returns the sync function.
-func New(env kfsync.Env) kfsync.Function {
-	graph := flow.Of(env.Caches)
+func New(caches *informers.Caches, w writer.Writer, _ *config.Config) plan.NewController {
+	graph := flow.Of(caches)
 	copies := flow.Copies(graph.Objects.Cache)
-	return fill.New(env, fill.Config{
-		Queue: Queue, Producers: []fill.Producer{pull, generator, templated, keystore}, ReportsConsents: true,
+	return fill.New(caches, w, fill.Config{
+		Producers: []fill.Producer{pull, generator, templated, keystore}, ReportsConsents: true,
 		NewMemory: func() fill.Memory {
-			return &history{graph: graph, copies: copies, scope: env.Caches.Factory().Scope, marked: map[object.Ref]markedKeys{}}
+			return &history{graph: graph, copies: copies, scope: caches.Factory().Scope, marked: map[object.Ref]markedKeys{}}
 		},
 	})
 }

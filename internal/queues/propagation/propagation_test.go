@@ -1,4 +1,4 @@
-package propagation
+package propagation_test
 
 import (
 	"testing"
@@ -6,11 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
-	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/injection"
 )
 
 const (
@@ -28,9 +27,8 @@ var (
 
 func run(t *testing.T, test func(*harness.Harness)) {
 	t.Helper()
-	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
-		return []kfsync.Function{New(env), injection.New(env, "src", "ca")}
-	}, func(h *harness.Harness) {
+	harness.Run(t, "propagation,injection", func(h *harness.Harness) {
+		h.Config.ServiceCA = object.Ref{Kind: object.Secret, Namespace: "src", Name: "ca"}
 		h.Namespaces("src")
 		h.Create(Named("Namespace", "team-a").Labelled("tier", "web"))
 		h.Start()

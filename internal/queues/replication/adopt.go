@@ -143,7 +143,7 @@ func describeRemoved(before, after object.Content) string {
 // isOrphan reports whether the target is a copy by an enabled predecessor that no source wants.
 func (s *situation) isOrphan() bool {
 	predecessors := s.existing.Rules.Predecessors()
-	isUnadopted := s.marks == nil && len(predecessors) > 0 && s.policy.Dialects.Has(predecessors[0].Dialect)
+	isUnadopted := s.marks == nil && len(predecessors) > 0 && s.config.Dialects.Has(predecessors[0].Dialect)
 	return isUnadopted && s.sourceUnknown == nil && len(s.claims)+s.countCandidates() == 0
 }
 

@@ -1,4 +1,4 @@
-package replication
+package replication_test
 
 import (
 	"testing"
@@ -109,7 +109,7 @@ func TestEachDialectKeepsItsLabelCopying(t *testing.T) {
 
 func TestEveryKeyFilterHoldsWhateverTheDialect(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Dialects = nil
+		c.Config.Dialects = nil
 		source := Secret("src/s", Map{"a": "1", "b": "2", "c": "3", "d": "4"}, to, "team-a", keys, "a=A, b, c",
 			replikator+"replicate-keys", "a, b, d", "v1alpha1.replikator.gpuninja.com/replicate-keys", "a, c, d")
 		Equal(t, "data", c.replicate(source).Data, Map{"A": "1"})
@@ -279,7 +279,7 @@ func TestDialectThatIsOffFreezesItsCopies(t *testing.T) {
 		source, both := Secret("src/s", one, kubed+"sync", ""), Secret("src/both", one, kubed+"sync", "", to, "*")
 		c.Create(both)
 		replica, nativeReplica := c.replicate(source), c.Get(both.In("team-a"))
-		c.Dialects = dialect.Default()
+		c.Config.Dialects = dialect.Default()
 		c.Start()
 		c.SetData(source, two)
 		c.Unannotate(both, to)
@@ -293,7 +293,7 @@ func TestDialectThatIsOffFreezesItsCopies(t *testing.T) {
 
 func TestWhatIsNotHonouredIsReported(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Dialects = dialect.Default()
+		c.Config.Dialects = dialect.Default()
 		old := Secret("src/old", one, "v1alpha1.replikator.gpuninja.com/enabled", "true")
 		c.Create(old, Secret("src/off", one, mittwald+"replicate-to", "("), Secret("src/far", one, kubed+"sync-contexts", "eu"),
 			Secret("src/jks", one, "cert-utils-operator.redhat-cop.io/generate-java-keystores", "true"),

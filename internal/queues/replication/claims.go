@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/watch/loaded"
@@ -61,7 +62,7 @@ func (s *situation) refusalOf(c claim) *refusal {
 	if c.source.Namespace == s.target.Namespace && slices.ContainsFunc(c.pushes, func(push dialect.Push) bool { return push.HasDot }) {
 		return nil
 	}
-	return s.policy.refusal(c.source.Namespace, s.namespace)
+	return refusalOfPush(s.config, c.source.Namespace, s.namespace)
 }
 
 // reportRefusal returns a Warning if the source's owner clearly expects a copy there, and else a note.
@@ -79,20 +80,15 @@ type refusal struct {
 	byFlag bool
 }
 
-// refusal returns nil if the push is allowed.
-func (p *Policy) refusal(from string, to *informers.Namespace) *refusal {
+// refusalOfPush returns nil if the push is allowed.
+func refusalOfPush(cfg *config.Config, from string, to *informers.Namespace) *refusal {
 	switch admission := to.Admission; {
-	case !p.SourceNamespaces.Matches(from):
-		return &refusal{message: MayNotPush(from), byFlag: true}
+	case !cfg.SourceNamespaces.Matches(from):
+		return &refusal{message: plan.MayNotPush(from), byFlag: true}
 	case admission.Stated && !admission.Accepts(from):
 		return &refusal{message: fmt.Sprintf("the namespace does not accept copies from %s; to allow them, %s", from, admission.Remedy(to.Name, from))}
-	case !admission.Stated && p.ProtectedNamespaces.Matches(to.Name):
+	case !admission.Stated && cfg.ProtectedNamespaces.Matches(to.Name):
 		return &refusal{message: "the namespace is protected by --protected-namespaces; to allow copies, " + admission.Remedy(to.Name, from), byFlag: true}
 	}
 	return nil
-}
-
-// MayNotPush is the message for a source that --source-namespaces leaves out.
-func MayNotPush(namespace string) string {
-	return fmt.Sprintf("namespace %s may not push; add it to --source-namespaces", namespace)
 }

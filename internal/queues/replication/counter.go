@@ -191,7 +191,7 @@ func (r *replicator) update(ctx context.Context, source object.Ref, c *counter) 
 		c.emptyList = r.findEmptyList(state.current, c.lists)
 	}
 	c.unseen = max(unknown, r.scope.CountUnknown()) * len(c.names)
-	c.hold = r.policy.holdFor(c.copyCount)
+	c.hold = holdFor(r.config, c.copyCount)
 	c.successor = c.firstSuccessor()
 	if wasCounted && (c.hold != previous.hold || c.successor != previous.successor) {
 		c.mustWake = true

@@ -1,20 +1,19 @@
-package replication
+package replication_test
 
 import (
 	"context"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/queues/replication"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/testing/harness"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
@@ -22,22 +21,6 @@ import (
 func copyAt(namespace string, data Map) Object {
 	return Secret(namespace+"/s", data, "state.keyferry.io/source", "src/s", "state.keyferry.io/place", namespace+"/s",
 		"state.keyferry.io/dialect", "native", "state.keyferry.io/deletion-policy", "Delete").Labelled(managedBy, "keyferry")
-}
-
-// describe gives a decision as "action Reason", and the reasons of its Warnings and notes.
-func describe(d decision) string {
-	parts := []string{string(d.action), string(d.why.Reason)}
-	if d.delay.Duration > 0 {
-		parts = append(parts, "after "+d.delay.Duration.String())
-	}
-	for _, finding := range d.findings {
-		kind := "Warning"
-		if finding.Note {
-			kind = "note"
-		}
-		parts = append(parts, fmt.Sprintf("%s:%s@%s", kind, finding.Reason, finding.Subject.Path()))
-	}
-	return strings.Join(strings.Fields(strings.Join(parts, " ")), " ")
 }
 
 func TestDecisionTable(t *testing.T) {
@@ -110,26 +93,26 @@ func TestDecisionTable(t *testing.T) {
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(c *cluster) {
-				c.Dialects, c.Listed, c.maxDeletes = dialect.Default(), test.listed, test.maxDeletes
+				c.Config.Dialects, c.Config.Namespaces, c.Config.MaxDeletes = dialect.Default(), test.listed, test.maxDeletes
 				if test.sourceNamespaces != "" {
-					c.sourceNamespaces = test.sourceNamespaces
+					c.Config.SourceNamespaces = c.Globs(test.sourceNamespaces)
 				}
 				if test.namespace != nil {
 					c.EditNamespace("team-a", test.namespace)
 				}
 				c.Create(test.objects...)
-				c.Command(func(ctx context.Context, functions []kfsync.Function) {
-					r := plan.TermOf(functions[1]).(*replicator)
+				c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+					r := inspect(w)
 					if test.sourceJustDeleted {
-						r.memory.sources[object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"}] = &lastSeen{}
+						r.SeeAlive(harness.RefOf(source))
 					}
-					s, err := r.observe(ctx, object.Ref{Kind: object.Secret, Namespace: "team-a", Name: "s"})
+					row, decided, err := r.Decide(ctx, harness.RefOf(replica))
 					c.Must(err)
-					rowsTaken[rowFor(s)] = true
-					Equal(t, "decision", describe(decide(s)), test.want)
+					rowsTaken[row] = true
+					Equal(t, "decision", decided, test.want)
 				})
 			})
 		})
 	}
-	Equal(t, fmt.Sprint("number of rows among ", slices.Sorted(maps.Keys(rowsTaken))), len(rowsTaken), len(decisionTable))
+	Equal(t, fmt.Sprint("number of rows among ", slices.Sorted(maps.Keys(rowsTaken))), len(rowsTaken), replication.Rows)
 }

@@ -1,4 +1,4 @@
-package replication
+package replication_test
 
 import (
 	"context"
@@ -8,7 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/commands/adoption"
+	"github.com/keyferry/keyferry/internal/commands/explain"
 	"github.com/keyferry/keyferry/internal/model/object"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	kfsync "github.com/keyferry/keyferry/sync"
@@ -17,8 +18,8 @@ import (
 func (c *cluster) explain(o Object, to string) string {
 	c.T.Helper()
 	var text strings.Builder
-	c.CommandWithObjects(func(ctx context.Context, objects informers.Objects, functions []kfsync.Function) {
-		explanation, err := kfsync.Explain(ctx, objects, object.Ref{Kind: object.Kind(o.Kind), Namespace: o.Namespace, Name: o.Name}, to, functions...)
+	c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+		explanation, err := explain.Explain(ctx, w.Caches.Objects(), object.Ref{Kind: object.Kind(o.Kind), Namespace: o.Namespace, Name: o.Name}, to, w.Functions)
 		c.Must(err)
 		c.Must(explanation.WriteText(&text))
 		for _, command := range explanation.NextCommands() {
@@ -93,7 +94,7 @@ func TestExplainNamesTheItemSelectorOrFlag(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(c *cluster) {
-				c.Must(c.Dialects.Set("default,mittwald,reflector"))
+				c.Must(c.Config.Dialects.Set("default,mittwald,reflector"))
 				c.EditNamespace("team-a", func(n *corev1.Namespace) { n.Labels = Map{"env": "prod"} })
 				c.annotateNamespace("team-b", Map{accept: "other"})
 				source := Secret("src/s", one, test.annotations...)
@@ -106,7 +107,7 @@ func TestExplainNamesTheItemSelectorOrFlag(t *testing.T) {
 		})
 	}
 	run(t, func(c *cluster) {
-		c.sourceNamespaces = "other"
+		c.Config.SourceNamespaces = c.Globs("other")
 		c.Create(Secret("src/s", one, to, "*"))
 		Contains(t, c.explain(Secret("src/s", nil), "team-a"), lacks, "but namespace src may not push; add it to --source-namespaces")
 	})
@@ -124,8 +125,8 @@ func TestAdoptionTakesOnlyEqualObjectsWithoutRules(t *testing.T) {
 		c.ExpectWarning(source, "TargetConflict")
 		before := c.Get(equal)
 
-		c.Command(func(ctx context.Context, functions []kfsync.Function) {
-			list, err := kfsync.PlanAdoption(ctx, object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"}, functions...)
+		c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+			list, err := adoption.Plan(ctx, object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"}, w.Functions)
 			c.Must(err)
 			var text strings.Builder
 			c.Must(list.WriteText(&text))
@@ -140,7 +141,7 @@ Secret team-e/s   leave    it is a copy of other/s
 			Equal(t, "failures", list.Adoptable().Apply(ctx, &text), 0)
 			Equal(t, "failures on a version that is gone", list.Adoptable().Apply(ctx, &text), 1)
 
-			_, err = kfsync.PlanAdoption(ctx, object.Ref{Kind: object.Secret, Namespace: "team-b", Name: "s"}, functions...)
+			_, err = adoption.Plan(ctx, object.Ref{Kind: object.Secret, Namespace: "team-b", Name: "s"}, w.Functions)
 			Contains(t, fmt.Sprint(err), "is not pushed anywhere")
 		})
 		c.SetData(source, Map{"k": "three"})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -13,13 +14,13 @@ import (
 // This file has the two holds, which keep one mistake from deleting a source's copies.
 
 // holdFor returns the reason why the leaving copies are held, or "".
-func (p *Policy) holdFor(count copyCount) plan.Reason {
+func holdFor(cfg *config.Config, count copyCount) plan.Reason {
 	switch {
 	case count.unwanted == 0, count.source.stated().Policy == dialect.Delete:
 		return ""
 	case count.emptyList.exists():
 		return plan.NothingSelected
-	case p.MaxDeletes > 0 && count.leaving > 0 && count.leaving+count.unseen > p.MaxDeletes:
+	case cfg.MaxDeletes > 0 && count.leaving > 0 && count.leaving+count.unseen > cfg.MaxDeletes:
 		return plan.DeletionHeld
 	}
 	return ""
@@ -61,7 +62,7 @@ func (r *replicator) planUnwantedCopies(ctx context.Context, source object.Ref) 
 
 	p := plan.Plan{PendingDeletions: c.leaving, Next: plan.Work{}}
 	if c.hold != "" {
-		p.Findings = []plan.Finding{r.policy.holdWarning(source, c.copyCount)}
+		p.Findings = []plan.Finding{holdWarning(r.config, source, c.copyCount)}
 		p.Recheck = c.waitsForSource()
 	}
 	lane := plan.LaneOf(source)
@@ -84,7 +85,7 @@ func (r *replicator) planUnwantedCopies(ctx context.Context, source object.Ref) 
 	return p, nil
 }
 
-func (p *Policy) holdWarning(source object.Ref, count copyCount) plan.Finding {
+func holdWarning(cfg *config.Config, source object.Ref, count copyCount) plan.Finding {
 	waysOut := fmt.Sprintf("or annotate the source with keyferry.io/deletion-policy=Delete, or run: %s", plan.PruneCommand(source))
 	subject := subjectOf(source, count.source)
 	if count.hold == plan.NothingSelected {
@@ -98,18 +99,18 @@ func (p *Policy) holdWarning(source object.Ref, count copyCount) plan.Finding {
 			until = "until " + count.started.Add(count.sourceWait).UTC().Format(time.RFC3339)
 		}
 		return subject.Warning(plan.DeletionHeld, "the source is missing, and its %s wait for it %s, as its missing-source-delay says; create it again; "+
-			"if it is not back by then, they are held by --max-deletes=%d", plan.Copies(count.leaving), until, p.MaxDeletes)
+			"if it is not back by then, they are held by --max-deletes=%d", plan.Copies(count.leaving), until, cfg.MaxDeletes)
 	}
-	if count.leaving <= p.MaxDeletes {
+	if count.leaving <= cfg.MaxDeletes {
 		return subject.Warning(plan.DeletionHeld, "keyferry holds %s, since those in the namespaces that it cannot read may make it more than --max-deletes=%d; "+
-			"let it read them, or take them out of --namespaces, %s", plan.Copies(count.leaving), p.MaxDeletes, waysOut)
+			"let it read them, or take them out of --namespaces, %s", plan.Copies(count.leaving), cfg.MaxDeletes, waysOut)
 	}
 	wantAgain := "make the source select them again"
 	if count.source.current == nil {
 		wantAgain = "create the source again"
 	}
 	return subject.Warning(plan.DeletionHeld, "%d copies are no longer wanted, which is more than --max-deletes=%d, so they are held and get no updates; %s, %s",
-		count.leaving, p.MaxDeletes, wantAgain, waysOut)
+		count.leaving, cfg.MaxDeletes, wantAgain, waysOut)
 }
 
 func subjectOf(source object.Ref, state sourceState) plan.Subject {
@@ -133,6 +134,6 @@ func keepName(s *situation) decision {
 	// Without a memory of the source, only the flag counts. Anyone can forge a copy's marks, to keep a name for ever.
 	d := create(s)
 	d.why = d.why.And("the name is kept for a while for a source that was deleted")
-	d.delay = plan.Delay{Duration: s.policy.delayFor(s.count.source.stated(), true), For: "the name of a deleted source"}
+	d.delay = plan.Delay{Duration: delayFor(s.config, s.count.source.stated(), true), For: "the name of a deleted source"}
 	return d
 }

@@ -1,4 +1,4 @@
-package replication
+package replication_test
 
 import (
 	"context"
@@ -11,10 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/commands/prune"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/testing/harness"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
@@ -23,7 +24,7 @@ const pendingSeries = `keyferry_pending_deletions{name="s",namespace="src",objec
 // fanOut starts keyferry with a brake at 3, and a source that has a copy in each of count namespaces app-N.
 func (c *cluster) fanOut(count int, source Object) []Object {
 	c.T.Helper()
-	c.maxDeletes = 3
+	c.Config.MaxDeletes = 3
 	for i := range count {
 		c.Create(Named("Namespace", fmt.Sprint("app-", i)).Labelled("env", "prod"))
 	}
@@ -52,8 +53,8 @@ func (c *cluster) unlabel(namespace string) {
 func (c *cluster) prune(yes bool) string {
 	c.T.Helper()
 	var text strings.Builder
-	c.Command(func(ctx context.Context, functions []kfsync.Function) {
-		list, err := kfsync.PlanPruning(ctx, functions...)
+	c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+		list, err := prune.Plan(ctx, w.Functions)
 		c.Must(err)
 		c.Must(list.WriteText(&text))
 		if yes {
@@ -157,7 +158,7 @@ func TestBrakeHoldsMoreThanItsLimit(t *testing.T) {
 				c.StandBy()
 				c.Lead()
 				c.expectAllUnchanged(copies)
-				c.deletionDelay = 0
+				c.Config.DeletionDelay = 0
 				c.Start()
 				c.expectAllUnchanged(copies)
 				c.ExpectWarning(source, "DeletionHeld")
@@ -185,7 +186,7 @@ func TestBrakeLetsItsLimitGoWithOneEvent(t *testing.T) {
 
 func TestBrakeHoldsEvenWithoutADelay(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.deletionDelay = 0
+		c.Config.DeletionDelay = 0
 		source := Secret("src/s", one, selector, "env=prod")
 		copies := c.fanOut(40, source)
 		c.Annotate(source, selector, "env=Prod")
@@ -287,20 +288,19 @@ func TestCounterLooksOnlyAtTheCopiesThatChanged(t *testing.T) {
 		source := Secret("src/s", one, selector, "env=prod")
 		c.fanOut(6, source)
 		c.Annotate(source, selector, "env=Prod")
-		c.Command(func(ctx context.Context, functions []kfsync.Function) {
-			r, ref := plan.TermOf(functions[1]).(*replicator), object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"}
-			leaving := func() int {
-				result, err := r.countFor(ctx, ref)
+		c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+			r := inspect(w)
+			leaving := func(changed ...object.Ref) int {
+				count, err := r.CountLeaving(ctx, harness.RefOf(source), changed...)
 				c.Must(err)
-				return result.leaving
+				return count
 			}
 			Equal(t, "first count", leaving(), 6)
 			// No handler runs here, so only a pass over all the copies would find the second deletion.
 			c.Delete(source.In("app-0"))
 			c.Delete(source.In("app-1"))
 			c.Pass(time.Second)
-			r.counters.copyChanged(ref, nameOf(ref).in("app-0"))
-			Equal(t, "count after one change", leaving(), 5)
+			Equal(t, "count after one change", leaving(harness.RefOf(source.In("app-0"))), 5)
 		})
 	})
 }
@@ -337,10 +337,10 @@ func TestLastRetentionOfADeletedSourceHolds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(c *cluster) {
-				c.deletionDelay = 0
+				c.Config.DeletionDelay = 0
 				source := Secret("src/s", one, to, "app-*")
 				copies := c.fanOut(30, source)
-				c.maxDeletes = 0
+				c.Config.MaxDeletes = 0
 				c.Start()
 				c.Annotate(source, test.annotations...)
 				c.Delete(source)
@@ -385,7 +385,7 @@ func TestPlaceOfADeletedSourceIsKept(t *testing.T) {
 	})
 	t.Run("while its copies are held", func(t *testing.T) {
 		run(t, func(c *cluster) {
-			c.maxDeletes = 1
+			c.Config.MaxDeletes = 1
 			start(c)
 			c.Pass(24 * time.Hour)
 			c.ExpectAbsent(source)
@@ -415,7 +415,7 @@ func TestMovedSourceKeepsItsCopies(t *testing.T) {
 				c.Annotate(copies[1], rules...)
 				c.Delete(source)
 				c.Pass(pastDelay)
-				if count > c.maxDeletes {
+				if count > c.Config.MaxDeletes {
 					Contains(t, c.prune(true), "Secret app-1/s src/s DeletionHeld release", "Secret app-7/s src/s DeletionHeld hand over to app-1/s")
 				}
 
@@ -457,7 +457,7 @@ func TestWhatPruneLeavesAlone(t *testing.T) {
 		for _, source := range []Object{waiting, kept, withOwnKeys} {
 			c.Delete(source)
 		}
-		c.sourceNamespaces, c.Dialects = "src", dialect.Set{"replikator", "mittwald"}
+		c.Config.SourceNamespaces, c.Config.Dialects = c.Globs("src"), dialect.Set{"replikator", "mittwald"}
 		c.Start()
 
 		Equal(t, "list", c.prune(true), "COPY SOURCE STAYS BECAUSE ACTION Secret team-a/merged src/merged Kept release Secret team-a/kept src/kept Kept delete")
@@ -470,7 +470,7 @@ func TestRefusedSourceThatIsDeletedHasOneWarning(t *testing.T) {
 	run(t, func(c *cluster) {
 		source := Secret("src/s", one, to, "app-*")
 		copies := c.fanOut(5, source)
-		c.sourceNamespaces = "*, !src"
+		c.Config.SourceNamespaces = c.Globs("*, !src")
 		c.Start()
 		c.Delete(source)
 		Lacks(t, c.ExpectWarning(source, "PushRefused", "and 2 more", "keyferry prune secret/s -n src"), "add it to")
@@ -488,7 +488,7 @@ func TestBrakeHoldsWhileANamespaceIsUnknown(t *testing.T) {
 	for _, changesLeader := range []bool{false, true} {
 		run(t, func(c *cluster) {
 			refusing := RefuseIn(&c.Fake.Fake)
-			c.Listed = []string{"src", "team-a", "app-0", "app-1", "app-2", "app-3", "app-4"}
+			c.Config.Namespaces = []string{"src", "team-a", "app-0", "app-1", "app-2", "app-3", "app-4"}
 			source := Secret("src/s", one, to, "app-*")
 			copies := c.fanOut(5, source)
 			c.Probe()
@@ -511,7 +511,7 @@ func TestBrakeHoldsWhileANamespaceIsUnknown(t *testing.T) {
 func TestFewUnwantedCopiesGoThoughANamespaceIsUnknown(t *testing.T) {
 	run(t, func(c *cluster) {
 		RefuseIn(&c.Fake.Fake).Set("other")
-		c.Listed = []string{"src", "other", "app-0", "app-1", "app-2"}
+		c.Config.Namespaces = []string{"src", "other", "app-0", "app-1", "app-2"}
 		source := Secret("src/s", one, to, "app-*")
 		copies := c.fanOut(3, source)
 		c.Annotate(source, to, "app-0")
@@ -543,8 +543,8 @@ func TestPruneLeavesACopyThatIsWantedAgainAfterItWasListed(t *testing.T) {
 				if test.isWatchBehind {
 					c.Fake.PrependWatchReactor("secrets", clienttesting.DefaultWatchReactor(watch.NewRaceFreeFake(), nil))
 				}
-				c.Command(func(ctx context.Context, functions []kfsync.Function) {
-					list, err := kfsync.PlanPruning(ctx, functions...)
+				c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+					list, err := prune.Plan(ctx, w.Functions)
 					c.Must(err)
 					test.correct(c, source)
 					c.Pass(time.Second)

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 )
@@ -32,7 +33,7 @@ func (s *situation) whyUnwanted() plan.Why {
 // deletionDelay is how long the copy must have been unwanted before it goes.
 func (s *situation) deletionDelay() plan.Delay {
 	retention, sourceIsMissing := s.retention(), s.source.current == nil
-	delay := plan.Delay{Duration: s.policy.delayFor(retention, sourceIsMissing), For: string(s.existing.UID) + " " + s.marks.Source.Path()}
+	delay := plan.Delay{Duration: delayFor(s.config, retention, sourceIsMissing), For: string(s.existing.UID) + " " + s.marks.Source.Path()}
 	// The time that a copy has waited for a missing source does not count towards the other delay.
 	if sourceIsMissing && retention.MissingSourceDelay.Stated {
 		delay.For += " is missing"
@@ -40,14 +41,14 @@ func (s *situation) deletionDelay() plan.Delay {
 	return delay
 }
 
-func (p *Policy) delayFor(retention dialect.Retention, sourceIsMissing bool) time.Duration {
+func delayFor(cfg *config.Config, retention dialect.Retention, sourceIsMissing bool) time.Duration {
 	switch {
 	case sourceIsMissing && retention.MissingSourceDelay.Stated:
 		return retention.MissingSourceDelay.Duration
 	case retention.Delay.Stated:
 		return retention.Delay.Duration
 	}
-	return p.DeletionDelay
+	return cfg.DeletionDelay
 }
 
 func (s *situation) hasOwnKeysOrRules() bool {

@@ -6,19 +6,16 @@ package replication
 import (
 	"context"
 	"errors"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/writer"
 	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/scope"
-	"github.com/keyferry/keyferry/metrics"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
@@ -37,21 +34,10 @@ const (
 	checkNamespace plan.Job = "check namespace"
 )
 
-// Policy is what the flags say about pushing.
-type Policy struct {
-	Dialects            dialect.Set
-	SourceNamespaces    match.List
-	ProtectedNamespaces match.List
-	DeletionDelay       time.Duration
-	// MaxDeletes is how many unwanted copies a source may have before they are all held. Zero is no limit.
-	MaxDeletes int
-	// Restarts is nil while the queue restart is off. Waves then go by the soak alone.
-	Restarts Restarts
-}
-
 type replicator struct {
-	policy     Policy
-	parser     *dialect.Parser
+	config     *config.Config
+	restarts   Restarts
+	parser     dialect.Parser
 	scope      *scope.Scope
 	objects    informers.Objects
 	namespaces informers.Cache[*informers.Namespace]
@@ -64,25 +50,26 @@ type replicator struct {
 	rollouts rollouts
 }
 
-// New returns the sync function.
-func New(env kfsync.Env, policy Policy) kfsync.Function {
-	objects, namespaces := env.Caches.Objects(), env.Caches.Namespaces()
-	indexes := newIndexes(objects.Cache, policy.SourceNamespaces)
-	return plan.NewFunction(Queue, func() plan.Term {
+// New returns the sync function. restarts is nil while the queue restart is off, and waves then go by the soak alone.
+func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, restarts Restarts) plan.NewController {
+	objects, namespaces := caches.Objects(), caches.Namespaces()
+	indexes := newIndexes(objects.Cache, cfg.SourceNamespaces)
+	return func() plan.Controller {
 		return &replicator{
-			policy:     policy,
-			parser:     env.Caches.Parser(),
-			scope:      env.Caches.Factory().Scope,
+			config:     cfg,
+			restarts:   restarts,
+			parser:     caches.Parser(),
+			scope:      caches.Factory().Scope,
 			objects:    objects,
 			namespaces: namespaces,
 			indexes:    indexes,
-			writer:     env.Writer(Queue, metrics.Create, metrics.Update, metrics.Delete),
+			writer:     w,
 			memory:     sourceMemory{sources: map[object.Ref]*lastSeen{}},
 			counters:   counters{bySource: map[object.Ref]*counter{}, changes: map[object.Ref]changes{}},
 			rollouts:   rollouts{bySource: map[object.Ref]*rollout{}},
 			warned:     warnedTargets{byName: map[copyName]sets.Set[string]{}, byNamespace: map[string]sets.Set[copyName]{}},
 		}
-	})
+	}
 }
 
 func (r *replicator) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {

@@ -1,4 +1,4 @@
-package replication
+package replication_test
 
 import (
 	"errors"
@@ -15,12 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/queues/replication"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/propagation"
 )
 
 const (
@@ -43,28 +43,23 @@ var one, two = Map{"k": "one"}, Map{"k": "two"}
 
 type cluster struct {
 	*harness.Harness
-	sourceNamespaces string
-	maxDeletes       int
-	deletionDelay    time.Duration
 }
 
 // run gives a test the namespaces src, other, team-a, team-b and kube-system. It starts keyferry itself.
 func run(t *testing.T, test func(*cluster)) {
 	t.Helper()
-	c := &cluster{sourceNamespaces: "*", deletionDelay: 3 * time.Second}
-	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
-		sources, err := match.Namespaces.Selection(c.sourceNamespaces)
-		c.Must(err)
-		protected, err := match.Namespaces.Selection("kube-system,openshift-*")
-		c.Must(err)
-		return []kfsync.Function{propagation.New(env), New(env, Policy{
-			Dialects: c.Dialects, SourceNamespaces: sources, ProtectedNamespaces: protected, DeletionDelay: c.deletionDelay, MaxDeletes: c.maxDeletes,
-		})}
-	}, func(h *harness.Harness) {
-		c.Harness = h
+	harness.Run(t, "propagation,replication", func(h *harness.Harness) {
+		c := &cluster{h}
+		c.Config.ProtectedNamespaces, c.Config.DeletionDelay = c.Globs("kube-system,openshift-*"), 3*time.Second
 		c.Namespaces("src", "other", "team-a", "team-b", "kube-system")
 		test(c)
 	})
+}
+
+// inspect returns a new controller of the queue replication, whose handlers do not run.
+func inspect(w *kfsync.Wiring) replication.Inspected {
+	i := slices.IndexFunc(w.Functions, func(f plan.Function) bool { return f.Queue == replication.Queue })
+	return replication.Inspect(w.Functions[i].NewController())
 }
 
 // replicate starts keyferry with a source, and returns its copy in team-a.
@@ -595,7 +590,7 @@ func TestSourceNamespacesFlagFreezes(t *testing.T) {
 	run(t, func(c *cluster) {
 		source := Secret("src/s", one, to, "team-a")
 		replica := c.replicate(source)
-		c.sourceNamespaces = "other"
+		c.Config.SourceNamespaces = c.Globs("other")
 		c.Start()
 		c.Edit(source, func(o *Object) { o.Data, o.Annotations[to] = two, "team-b" })
 		c.ExpectWarning(source, "PushRefused", "--source-namespaces")

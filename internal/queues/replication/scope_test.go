@@ -1,4 +1,4 @@
-package replication
+package replication_test
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keyferry/keyferry/internal/commands/prune"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
@@ -18,7 +19,7 @@ const reflectorPrefix = "reflector.v1.k8s.emberstack.com/"
 
 func TestGlobsMatchAmongTheListedNamespaces(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Listed = []string{"src", "team-a", "kube-system"}
+		c.Config.Namespaces = []string{"src", "team-a", "kube-system"}
 		c.annotateNamespace("team-a", Map{accept: "nobody"})
 		source := Secret("src/s", one, to, "team-*, other, kube-system")
 		c.replicate(source)
@@ -26,7 +27,7 @@ func TestGlobsMatchAmongTheListedNamespaces(t *testing.T) {
 		c.ExpectWarning(source, "PushRefused", "--protected-namespaces; to allow copies, take it out")
 		Contains(t, c.Status(), "NoEffect: these namespaces get no copy, since they are not in --namespaces: other")
 		for _, action := range c.Fake.Actions() {
-			Equal(t, fmt.Sprint("whether this is in a listed namespace: ", action), slices.Contains(c.Listed, action.GetNamespace()), true)
+			Equal(t, fmt.Sprint("whether this is in a listed namespace: ", action), slices.Contains(c.Config.Namespaces, action.GetNamespace()), true)
 		}
 
 		c.Annotate(source, to, "team-b")
@@ -43,7 +44,7 @@ func TestSelectorFreezesItsSourceWithoutNamespaceLabels(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(c *cluster) {
-				c.Listed = []string{"src", "team-a", "team-b"}
+				c.Config.Namespaces = []string{"src", "team-a", "team-b"}
 				source := Secret("src/s", one, to, "team-a")
 				replica := c.replicate(source)
 				c.Edit(source, func(o *Object) { *o = o.Holding(two).Annotated(annotations...) })
@@ -58,7 +59,7 @@ func TestSelectorFreezesItsSourceWithoutNamespaceLabels(t *testing.T) {
 
 func TestConsentNeedsNoNamespaceObject(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Listed = []string{"src", "team-a"}
+		c.Config.Namespaces = []string{"src", "team-a"}
 		c.annotateNamespace("src", Map{"keyferry.io/grant-pull": "*=*"})
 		bySelector := Secret("src/selector", one, reflectorPrefix+"reflection-allowed", "true", reflectorPrefix+"reflection-allowed-namespaces-selector", "env!=prod")
 		mirror := Secret("team-a/mirror", nil, reflectorPrefix+"reflects", "src/selector")
@@ -85,15 +86,15 @@ func TestCopyOfASourceOutsideTheListIsFrozen(t *testing.T) {
 		c.Delete(source)
 		mirror := Secret("team-a/mirror", one, reflectorPrefix+"reflects", "src/mirror", reflectorPrefix+"auto-reflects", "True")
 		c.Create(mirror, Secret("other/s", two, to, "team-a"))
-		c.Listed = []string{"other", "team-a"}
+		c.Config.Namespaces = []string{"other", "team-a"}
 		c.Start()
 
 		c.ExpectWarning(replica, "SourceUnavailable", "the copy of Secret src/s is frozen, since namespace src is not in --namespaces")
 		c.Pass(time.Hour)
 		c.ExpectUnchanged(replica)
 		Lacks(t, c.Status(), "Orphaned")
-		c.Command(func(ctx context.Context, functions []kfsync.Function) {
-			list, err := kfsync.PlanPruning(ctx, functions...)
+		c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+			list, err := prune.Plan(ctx, w.Functions)
 			c.Must(err)
 			Equal(t, "copies to prune", len(list), 0)
 		})
@@ -102,7 +103,7 @@ func TestCopyOfASourceOutsideTheListIsFrozen(t *testing.T) {
 
 func TestNamespaceThatRefusesIsLeftOutAndComesBack(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Listed = []string{"src", "other", "team-a", "team-b"}
+		c.Config.Namespaces = []string{"src", "other", "team-a", "team-b"}
 		refusing := RefuseIn(&c.Fake.Fake)
 		refusing.Set("team-b")
 		kept, deleted, other := Secret("src/kept", one, to, "team-*", allowPull, "*"), Secret("src/deleted", one, to, "team-a"), Secret("other/o", one, to, "team-a")

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -14,7 +15,7 @@ import (
 
 // situation is all that bears on one target.
 type situation struct {
-	policy    *Policy
+	config    *config.Config
 	target    object.Ref
 	namespace *informers.Namespace
 	// isReserved says that the target has the name of one of keyferry's own Secrets.
@@ -118,7 +119,7 @@ func (s *situation) mayTakeDataFrom(c claim, isOldest bool) bool {
 }
 
 func (r *replicator) newSituation(target object.Ref, namespace *informers.Namespace) *situation {
-	return &situation{policy: &r.policy, target: target, namespace: namespace, isReserved: slices.Contains(r.parser.Owned, target)}
+	return &situation{config: r.config, target: target, namespace: namespace, isReserved: slices.Contains(r.parser.Owned, target)}
 }
 
 func (r *replicator) observeCaches(ctx context.Context, target object.Ref) (*situation, error) {

@@ -1,4 +1,4 @@
-package replication
+package replication_test
 
 import (
 	"fmt"
@@ -9,9 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/queues/replication"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
@@ -26,7 +27,7 @@ func TestWhatLooksLikeASlipAndIsNone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(c *cluster) {
-				c.Dialects = dialect.Set{"reflector", "mittwald", "cert-utils"}
+				c.Config.Dialects = dialect.Set{"reflector", "mittwald", "cert-utils"}
 				source := Secret("src/s", Map{"user": "u", "key1": "k"}, to, "team-a, future").Annotated(annotations...)
 				Equal(t, "data", c.replicate(source).Data, source.Data)
 				c.ExpectNoWarning(source)
@@ -188,7 +189,7 @@ func TestMergedCopysOwnKeyIsOverwrittenWithAWarning(t *testing.T) {
 func TestForgedMarksDoNotShowWhetherASourceExists(t *testing.T) {
 	for _, marks := range [][]string{{"state.keyferry.io/dialect", "made-up"}, {"state.keyferry.io/dialect", "kubed"}} {
 		run(t, func(c *cluster) {
-			c.Dialects, c.sourceNamespaces = dialect.Default(), "src"
+			c.Config.Dialects, c.Config.SourceNamespaces = dialect.Default(), c.Globs("src")
 			existing := Secret("kube-system/exists", one)
 			c.Create(existing)
 			c.Start()
@@ -218,17 +219,16 @@ func TestWarningEndsIfItsSourceAndNamespaceChangeTogether(t *testing.T) {
 				c.Start()
 				c.ExpectWarning(source, "TargetConflict")
 
-				// The source's handler waits for this lock, so both caches have changed before it looks.
-				r := plan.TermOf(c.Functions()[1]).(*replicator)
-				r.memory.mu.Lock()
-				c.Delete(source)
-				waitFor(func() bool { return r.objects.Get(object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"}) == nil })
-				changeNamespace(c)
-				waitFor(func() bool {
-					namespace := r.namespaces.Get(object.NamespaceRef("new"))
-					return namespace == nil || len(namespace.Labels) == 0
+				// Both caches have changed before the source's handler looks.
+				replication.Inspect(c.Controller(replication.Queue)).WhileHandlerWaits(func(objects informers.Objects, namespaces informers.Cache[*informers.Namespace]) {
+					c.Delete(source)
+					waitFor(func() bool { return objects.Get(object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"}) == nil })
+					changeNamespace(c)
+					waitFor(func() bool {
+						namespace := namespaces.Get(object.NamespaceRef("new"))
+						return namespace == nil || len(namespace.Labels) == 0
+					})
 				})
-				r.memory.mu.Unlock()
 				c.Pass(time.Second)
 				Lacks(t, c.Metrics(), "keyferry_blocked")
 			})
@@ -264,7 +264,7 @@ func TestAnnotationsThatCanHaveNoEffectGetANote(t *testing.T) {
 func TestCopyBesideItsSourceWithAnotherType(t *testing.T) {
 	pair := Map{"tls.crt": "c", "tls.key": "k"}
 	run(t, func(c *cluster) {
-		c.sourceNamespaces = "src"
+		c.Config.SourceNamespaces = c.Globs("src")
 		c.annotateNamespace("team-a", Map{accept: "src"})
 		wildcard := Secret("src/wildcard", pair).Typed(corev1.SecretTypeTLS)
 		target := Secret("team-a/pulled", nil, pullFrom, "src/wildcard", to, " . ", as, "tls", copyType, " Kubernetes.io/TLS ")

@@ -97,9 +97,9 @@ func filterFindings(o *loaded.Object) []plan.Finding {
 func (r *replicator) pushFindings(o *loaded.Object) []plan.Finding {
 	var findings []plan.Finding
 	subject, pushes := plan.About(o), o.Rules.Pushes()
-	isRefused := o.Rules.PushesAcrossNamespaces() && !r.policy.SourceNamespaces.Matches(o.Namespace)
+	isRefused := o.Rules.PushesAcrossNamespaces() && !r.config.SourceNamespaces.Matches(o.Namespace)
 	if isRefused {
-		findings = append(findings, subject.Warning(plan.PushRefused, "%s", MayNotPush(o.Namespace)))
+		findings = append(findings, subject.Warning(plan.PushRefused, "%s", plan.MayNotPush(o.Namespace)))
 	}
 	if fault := findFault(o); fault != nil {
 		return append(findings, *fault)

@@ -47,7 +47,7 @@ func (s *situation) disabledDialect() dialect.Name {
 	if pushes := s.disabledPushes(); len(pushes) > 0 {
 		return pushes[0].Dialect
 	}
-	if !s.policy.Dialects.Has(s.marks.Dialect) {
+	if !s.config.Dialects.Has(s.marks.Dialect) {
 		return s.marks.Dialect
 	}
 	return ""
@@ -76,7 +76,7 @@ func (s *situation) isRefusedByFlag() bool {
 	if s.isBesideSource() && !s.isSelectedBySource() {
 		return false
 	}
-	refused := s.policy.refusal(s.marks.Source.Namespace, s.namespace)
+	refused := refusalOfPush(s.config, s.marks.Source.Namespace, s.namespace)
 	return refused != nil && refused.byFlag
 }
 
@@ -86,7 +86,7 @@ func freezeForFlag(s *situation) decision {
 	case s.isSelectedBySource():
 		// The refusal is among the findings already.
 		return stay(s)
-	case !s.policy.SourceNamespaces.Matches(source.Namespace):
+	case !s.config.SourceNamespaces.Matches(source.Namespace):
 		return stayUntilPruned(s, s.sourceSubject().Warning(plan.PushRefused,
 			"the copy is no longer wanted, but is frozen, since namespace %s is not in --source-namespaces; to delete it, run: %s",
 			source.Namespace, plan.PruneCommand(source)).For(s.target))

@@ -115,10 +115,10 @@ func (r *replicator) survey(ctx context.Context, o *loaded.Object, known rollout
 // surveyRestarts looks only at the waves that others wait for.
 func (r *replicator) surveyRestarts(ctx context.Context, source object.Ref, waves []wave) (err error) {
 	for i := range waves {
-		if r.policy.Restarts == nil || countLacking(waves[i+1:]) == 0 {
+		if r.restarts == nil || countLacking(waves[i+1:]) == 0 {
 			break
 		}
-		waves[i].restarting, waves[i].stuck, err = r.policy.Restarts.Unfinished(ctx, source, waves[i].having)
+		waves[i].restarting, waves[i].stuck, err = r.restarts.Unfinished(ctx, source, waves[i].having)
 		if err != nil {
 			return err
 		}

@@ -74,7 +74,7 @@ func throttleCostly(ctx context.Context, source *informers.Object) error {
 
 // namespacesOpenTo is namespacesWithin, but a source that may not push has only its own.
 func (r *replicator) namespacesOpenTo(source *informers.Object, push dialect.Push) []*informers.Namespace {
-	if !r.policy.SourceNamespaces.Matches(source.Namespace) {
+	if !r.config.SourceNamespaces.Matches(source.Namespace) {
 		return r.existingNamespaces(slices.Values(dotNamespace(source, push)))
 	}
 	return r.namespacesWithin(push)

@@ -11,8 +11,8 @@ import (
 
 func (r *replicator) Inputs() []plan.Input {
 	inputs := []plan.Input{plan.OnChange(r.namespaces, r.namespaceChanged), plan.OnChange(r.objects.Cache, r.objectChanged)}
-	if r.policy.Restarts != nil {
-		inputs = append(inputs, r.policy.Restarts.Input())
+	if r.restarts != nil {
+		inputs = append(inputs, r.restarts.Input())
 	}
 	return inputs
 }

@@ -1,4 +1,4 @@
-package replication
+package replication_test
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/keyferry/keyferry/internal/queues/replication"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
@@ -19,7 +20,7 @@ const (
 
 	soakTime = 10 * time.Minute
 	// pastSurvey is long enough for a wave that is due to open and be written.
-	pastSurvey = 3 * surveyPeriod
+	pastSurvey = 3 * replication.SurveyPeriod
 )
 
 var three = Map{"k": "three"}
@@ -169,7 +170,7 @@ func TestBlockedCopyHoldsUpNoWave(t *testing.T) {
 
 func TestNamespaceThatCannotBeReadHoldsTheLaterWaves(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Listed = []string{"src", "team-a", "team-b", "team-c"}
+		c.Config.Namespaces = []string{"src", "team-a", "team-b", "team-c"}
 		refusing := RefuseIn(&c.Fake.Fake)
 		source := c.inWaves(order, "team-a; team-b", soak, "0s")
 		refusing.Set("team-a")

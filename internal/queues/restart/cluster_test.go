@@ -1,4 +1,4 @@
-package restart
+package restart_test
 
 import (
 	"fmt"
@@ -10,13 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/keyferry/keyferry/internal/model/match"
-	"github.com/keyferry/keyferry/internal/queues/replication"
+	"github.com/keyferry/keyferry/internal/model/object"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
-	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/injection"
-	"github.com/keyferry/keyferry/sync/propagation"
 )
 
 const (
@@ -40,19 +36,14 @@ var (
 // cluster has no controller for Deployments. A test says when a rollout finishes.
 type cluster struct {
 	*harness.Harness
-	maxRestarts int
 }
 
 func run(t *testing.T, test func(*cluster)) {
 	t.Helper()
-	c := &cluster{maxRestarts: 2}
-	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
-		config := Config{KeyNamespace: "system", Delay: delay, MaxRestarts: c.maxRestarts}
-		restarts, tracker := NewWithTracker(env, config)
-		policy := replication.Policy{Dialects: c.Dialects, SourceNamespaces: match.All(), DeletionDelay: time.Hour, Restarts: tracker}
-		return []kfsync.Function{restarts, replication.New(env, policy), propagation.New(env), injection.New(env, "ca", "root")}
-	}, func(h *harness.Harness) {
-		c.Harness = h
+	harness.Run(t, "restart,replication,propagation,injection", func(h *harness.Harness) {
+		c := &cluster{h}
+		c.Config.RestartDelay, c.Config.MaxRestarts, c.Config.DeletionDelay = delay, 2, time.Hour
+		c.Config.ServiceCA = object.Ref{Kind: object.Secret, Namespace: "ca", Name: "root"}
 		c.Namespaces("system", "src", "a")
 		test(c)
 	})

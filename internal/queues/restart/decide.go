@@ -123,12 +123,12 @@ func (d *decision) decideMarks(s situation, used dialect.UsedData, present, next
 // decideDelay lets further changes put the restart off, but not for ever.
 func (d *decision) decideDelay(s situation) {
 	if left := d.timeLeft(s); len(s.data.changed) > 0 && left > 0 {
-		d.delay, d.recheck = plan.Delay{Duration: s.Delay, For: s.data.afterRestart.String()}, left
+		d.delay, d.recheck = plan.Delay{Duration: s.RestartDelay, For: s.data.afterRestart.String()}, left
 	}
 }
 
 func (d *decision) timeLeft(s situation) time.Duration {
-	return d.notes.changedAt.Add(s.patience()).Sub(s.now)
+	return d.notes.changedAt.Add(patience(s.Config)).Sub(s.now)
 }
 
 func (d *decision) decideRestart(s situation, present rollout) {

@@ -84,8 +84,8 @@ func (r *restarter) planKey(ctx context.Context) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	p := plan.Plan{EventSubject: plan.AboutName(r.KeySecret()), Next: plan.Work{}}
-	isWatched := r.scope.Unknown(r.KeyNamespace) == nil
+	p := plan.Plan{EventSubject: plan.AboutName(r.RestartKey()), Next: plan.Work{}}
+	isWatched := r.scope.Unknown(r.OwnNamespace) == nil
 	if !isWatched {
 		p.Recheck = keyPeriod
 	}
@@ -95,7 +95,7 @@ func (r *restarter) planKey(ctx context.Context) (plan.Plan, error) {
 		// Without a watch, no event says that it has been created. A failure is retried with back-off instead.
 		p.Incomplete = !isWatched
 		p.Steps = []plan.Step{{
-			Action: plan.Create, Source: r.KeySecret(), Target: r.KeySecret(), Write: r.createKey,
+			Action: plan.Create, Source: r.RestartKey(), Target: r.RestartKey(), Write: r.createKey,
 			Why: plan.Because(plan.NoRestartKey, "the marks on workloads need a random key"),
 		}}
 	case secret.Err != nil || len(secret.Data[keyField].Reveal()) < keySize:

@@ -1,4 +1,4 @@
-package restart
+package restart_test
 
 import (
 	"fmt"
@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/keyferry/keyferry/internal/queues/restart"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
@@ -63,7 +64,7 @@ func TestTakingTheSourceBackWithinTheDelayLiftsNoLimit(t *testing.T) {
 					c.SetData(source, two)
 					c.Pass(delay / 2)
 					test.takeBack(c, source)
-					most := c.maxRestarts
+					most := c.Config.MaxRestarts
 					if changesLeader {
 						c.Start()
 						// It cannot know whom the source has served, so those that it no longer serves have places of their own.
@@ -95,7 +96,7 @@ func TestTwoRotationsDoNotWaitForEachOther(t *testing.T) {
 		}
 		c.expectRestarts(4)
 		c.finish(teams...)
-		Equal(t, "restarts", c.finishAll(4, c.maxRestarts), 8)
+		Equal(t, "restarts", c.finishAll(4, c.Config.MaxRestarts), 8)
 		Equal(t, "whether the status is settled", c.Preview().Settled(), true)
 	})
 }
@@ -154,7 +155,7 @@ func TestTenantCannotTellWhetherASourceExists(t *testing.T) {
 
 func TestDelayEnds(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.maxRestarts = 1
+		c.Config.MaxRestarts = 1
 		source, busy := Secret("src/s", one, to, "*"), ConfigMap("a/busy", one)
 		c.Create(source, busy)
 		w := c.deploy(web("a"), source, busy)
@@ -165,7 +166,7 @@ func TestDelayEnds(t *testing.T) {
 			}
 		}
 		c.SetData(source, two)
-		keepChanging(heldAfter*delay + time.Second)
+		keepChanging(restart.HeldAfter*delay + time.Second)
 		Equal(t, "restarts", len(c.restarts()), 1)
 
 		t.Log("Its finished rollout gives the place up, though it has another restart ahead.")
@@ -185,7 +186,7 @@ func TestHeldRestartsAreOneLineUnderTheirSource(t *testing.T) {
 		c.Start()
 		c.SetData(source, two)
 		c.stick(c.expectRestarts(2)...)
-		c.Pass(heldAfter * delay)
+		c.Pass(restart.HeldAfter * delay)
 		status := c.Status()
 		Contains(t, status, "rolling  Secret src/s -> Deployment", "held     Secret src/s -> Deployment", "more", "blocked  Secret src/s")
 		AtMost(t, "lines in\n"+status, strings.Count(status, "\n"), 10)
@@ -195,7 +196,7 @@ func TestHeldRestartsAreOneLineUnderTheirSource(t *testing.T) {
 
 func TestNamespaceThatGetsItsRoleRestartsNothing(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Listed = []string{"system", "a"}
+		c.Config.Namespaces = []string{"system", "a"}
 		secret := Secret("a/s", one)
 		c.Create(secret)
 		w := c.deploy(web("a"), secret)

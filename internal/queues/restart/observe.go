@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/kinds/workload"
@@ -17,7 +18,7 @@ import (
 
 // situation is all that bears on one workload.
 type situation struct {
-	Config
+	*config.Config
 	record
 	now time.Time
 	// key is zero while there is none.

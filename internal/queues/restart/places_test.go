@@ -1,4 +1,4 @@
-package restart
+package restart_test
 
 import (
 	"bytes"
@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/keyferry/keyferry/internal/queues/restart"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
@@ -59,7 +60,7 @@ func TestBadValueStopsAndItsCorrectionGoesToTheStuckFirst(t *testing.T) {
 				c.SetData(source, two)
 				stuck := c.expectRestarts(2)
 				c.ExpectNoWarning(source)
-				c.Pass(heldAfter * delay)
+				c.Pass(restart.HeldAfter * delay)
 				c.ExpectWarning(source, "RestartsHeld", "3 more of its namespaces", stuck[0].String(), stuck[1].String())
 				Contains(t, c.Status(), "held     Secret src/s", "Total: 2 rolling, 3 held, 1 blocked")
 				c.ExpectConverged()
@@ -113,7 +114,7 @@ func TestCopiesPullsAndBundlesCountForOneSource(t *testing.T) {
 		c.Create(source, Secret("team-1/s", nil, "keyferry.io/pull-from", "src/s"), Secret("team-2/s", nil, "keyferry.io/inject-ca-from", "src/s"),
 			Secret("a/s", nil, "keyferry.io/pull-from", "src/s", to, "team-3"))
 		c.deploy(web("src"), source)
-		c.maxRestarts = 1
+		c.Config.MaxRestarts = 1
 		c.Start()
 		// The targets are filled after the first sight, which may restart some.
 		for range 5 {
@@ -131,7 +132,7 @@ func TestCopiesPullsAndBundlesCountForOneSource(t *testing.T) {
 
 func TestPlacesAreCountedByNamespaceAndBySource(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.maxRestarts = 1
+		c.Config.MaxRestarts = 1
 		source, other := Secret("src/s", one, to, "team-*"), Secret("src/other", one, to, "team-*")
 		c.Create(source, other)
 		for _, w := range c.teams(2, source) {
@@ -167,7 +168,7 @@ func TestWhoHoldsNoPlace(t *testing.T) {
 			}
 		},
 		"one whose restart is refused": func(c *cluster, _ []Object) { c.Refuse("patch", "deployments", refuseRestartsOfTeams) },
-		"no workload, without a limit": func(c *cluster, _ []Object) { c.maxRestarts = 0 },
+		"no workload, without a limit": func(c *cluster, _ []Object) { c.Config.MaxRestarts = 0 },
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(c *cluster) {
@@ -187,7 +188,7 @@ func TestWhoHoldsNoPlace(t *testing.T) {
 
 func TestPlaceIsPassedOnAfterASlowRefusal(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.maxRestarts = 1
+		c.Config.MaxRestarts = 1
 		source, own := Secret("src/s", one, to, "*"), Secret("a/own", one)
 		c.Create(source, own)
 		c.teams(1, source)
@@ -233,7 +234,7 @@ func TestTenantsCannotForgeAPlace(t *testing.T) {
 		for _, team := range teams {
 			c.SetData(source.In(team.Namespace), two)
 		}
-		c.expectRestarts(1 + c.maxRestarts)
+		c.expectRestarts(1 + c.Config.MaxRestarts)
 		for _, team := range teams {
 			// An invalid annotation keeps keyferry from removing the mark.
 			c.edit(team, func(d *appsv1.Deployment) { d.Annotations[rolloutKey], d.Annotations[optIn] = genuine, "" })
@@ -246,7 +247,7 @@ func TestTenantsCannotForgeAPlace(t *testing.T) {
 func TestPlansGrowWithTheWorkloadsAndNotWithTheirSquare(t *testing.T) {
 	run(t, func(c *cluster) {
 		const count = 60
-		c.maxRestarts = 1
+		c.Config.MaxRestarts = 1
 		source := Secret("src/s", one, to, "team-*")
 		c.Create(source)
 		c.Start()

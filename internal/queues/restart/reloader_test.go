@@ -1,6 +1,7 @@
-package restart
+package restart_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,7 +10,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/engine/preview"
+	"github.com/keyferry/keyferry/internal/engine/report"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	kfsync "github.com/keyferry/keyferry/sync"
@@ -63,7 +65,7 @@ func TestReloadersAnnotations(t *testing.T) {
 
 func TestReloadersDialectIsOptIn(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Dialects = dialect.Default()
+		c.Config.Dialects = dialect.Default()
 		secret := Secret("a/s", one)
 		c.Create(secret)
 		c.deploy(Named("Deployment", "a/web").Annotated("reloader.stakater.com/auto", "true", "deployment.reloader.stakater.com/pause-period", "1m"), secret)
@@ -87,16 +89,17 @@ func TestWhatAsksForRestartsInVainHasANote(t *testing.T) {
 		c.Start()
 		Contains(t, c.Status(), "have no effect on a Secret; move them to the workloads", "Reloader paused it", "kubectl rollout resume")
 
-		advice := func(queueIsOn bool) string {
-			env := kfsync.Env{Client: c.Client, Caches: informers.New(c.Client, c.Dynamic, c.Dialects)}
-			status, err := kfsync.Preview(c.T.Context(), "", false, NewAdvice(env, queueIsOn))
-			c.Must(err)
+		c.Stop()
+		advice := func(queue string) string {
+			c.Config.Controllers = []string{queue}
+			builder := report.NewStatusBuilder("", false)
+			c.Command(func(ctx context.Context, w *kfsync.Wiring) { c.Must(preview.Advise(ctx, w.Caches, &c.Config, builder)) })
 			var text strings.Builder
-			c.Must(status.WriteText(&text))
+			c.Must(builder.Status().WriteText(&text))
 			return text.String()
 		}
-		Contains(t, advice(true), "a/nightly", "never restarts a Job or a CronJob")
-		Lacks(t, advice(true), "a/web")
-		Contains(t, advice(false), "a/web", "the queue restart is off")
+		Contains(t, advice("restart"), "a/nightly", "never restarts a Job or a CronJob")
+		Lacks(t, advice("restart"), "a/web")
+		Contains(t, advice("replication"), "a/web", "the queue restart is off")
 	})
 }

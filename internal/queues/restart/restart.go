@@ -10,15 +10,13 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/data/flow"
 	"github.com/keyferry/keyferry/internal/data/owned"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/writer"
-	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/kinds/workload"
 	"github.com/keyferry/keyferry/internal/watch/scope"
-	"github.com/keyferry/keyferry/metrics"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
@@ -32,32 +30,15 @@ const (
 	admitWaiting plan.Job = "admit waiting"
 )
 
-// restartVerb counts restarts apart from the writes of marks.
-const restartVerb metrics.Verb = "restart"
-
-// Config is what the flags say.
-type Config struct {
-	// KeyNamespace is the daemon's own.
-	KeyNamespace string
-	Delay        time.Duration
-	// MaxRestarts is how many namespaces may roll for one source at a time. Zero is no limit.
-	MaxRestarts int
-}
-
-// KeySecret names the Secret with the key of the marks.
-func (c Config) KeySecret() object.Ref {
-	return object.Ref{Kind: object.Secret, Namespace: c.KeyNamespace, Name: "keyferry-restart-key"}
-}
-
 // heldAfter is how many times the delay a restart can be put off by further changes, and a source's places can be taken without a Warning.
 const heldAfter = 6
 
-func (c Config) patience() time.Duration {
-	return heldAfter * c.Delay
+func patience(cfg *config.Config) time.Duration {
+	return heldAfter * cfg.RestartDelay
 }
 
 type restarter struct {
-	Config
+	*config.Config
 	scope     *scope.Scope
 	graph     flow.Graph
 	workloads informers.Cache[*workload.Workload]
@@ -72,30 +53,28 @@ type restarter struct {
 }
 
 // New returns the sync function.
-func New(env kfsync.Env, config Config) kfsync.Function {
-	function, _ := NewWithTracker(env, config)
-	return function
+func New(caches *informers.Caches, w writer.Writer, cfg *config.Config) plan.NewController {
+	newRestarter := prepare(caches, w, cfg)
+	return func() plan.Controller { return newRestarter() }
 }
 
-// NewWithTracker also returns what waves need to know of the restarts.
-func NewWithTracker(env kfsync.Env, config Config) (kfsync.Function, Tracker) {
-	factory, graph := env.Caches.Factory(), flow.Of(env.Caches)
-	workloads := workload.Watch(factory, env.Caches.Dialects())
-	indexes := newIndexes(workloads, graph.Objects.Cache, env.Caches.Dialects())
-	keySecret := owned.Reserve(env.Caches, config.KeySecret())
-	newTerm := func() *restarter {
+// prepare asks for the caches, and returns what makes a restarter that knows of no workload yet.
+func prepare(caches *informers.Caches, w writer.Writer, cfg *config.Config) func() *restarter {
+	factory, graph := caches.Factory(), flow.Of(caches)
+	workloads := workload.Watch(factory, caches.Dialects())
+	indexes := newIndexes(workloads, graph.Objects.Cache, caches.Dialects())
+	return func() *restarter {
 		return &restarter{
-			Config:    config,
+			Config:    cfg,
 			scope:     factory.Scope,
 			graph:     graph,
 			workloads: workloads,
 			indexes:   indexes,
-			writer:    env.Writer(Queue, metrics.Create, metrics.Patch, restartVerb),
-			keySecret: keySecret,
+			writer:    w,
+			keySecret: owned.At(caches, cfg.RestartKey()),
 			store:     newStore(),
 		}
 	}
-	return plan.NewFunction(Queue, func() plan.Term { return newTerm() }), Tracker{newTerm}
 }
 
 func (r *restarter) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {

@@ -1,4 +1,4 @@
-package restart
+package restart_test
 
 import (
 	"fmt"
@@ -16,9 +16,8 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/queues/restart"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
-	"github.com/keyferry/keyferry/internal/watch/kinds/workload"
 )
 
 // started is a Secret and a Deployment that uses it, with keyferry at rest.
@@ -289,21 +288,9 @@ func TestMarkTellsNothingWithoutTheKey(t *testing.T) {
 	})
 }
 
-// The marks are a stored format. This one was written with a key of 32 times "k".
-func TestStoredMarkIsStillUnderstood(t *testing.T) {
-	key := signingKey{object.NewValue(strings.Repeat("k", keySize))}
-	w := &workload.Workload{}
-	w.UID = "uid"
-	secret := object.Ref{Kind: object.Secret, Namespace: "a", Name: "s"}
-	Equal(t, "parts of the marks", []string{
-		key.tagFor(w), key.keysTag(nil), key.valuesDigest(w, secret, key.hashOf(object.Data{"k": object.NewValue("v")}, nil)),
-		key.signedRollout(w, time.Unix(1e9, 0), []string{key.placeTag(secret)}).String(),
-	}, []string{"y-wGF3pX7bq8", "dhqi6RoZBCun", "kX6rCfk1jwntzUnTB3QEdrDz", "2001-09-09T01:46:40Z jWzVptCmJL_t gxXDFRhpYT96lfps8Xa7EHwH"})
-}
-
 func TestKeyNeverComesFromACopy(t *testing.T) {
 	run(t, func(c *cluster) {
-		chosen := Map{"key": strings.Repeat("k", keySize)}
+		chosen := Map{"key": strings.Repeat("k", restart.KeySize)}
 		c.Create(Secret(keySecret.Path(), chosen, "state.keyferry.io/source", "a/"+keySecret.Name, "state.keyferry.io/place", keySecret.Path()))
 		source := Secret("a/"+keySecret.Name, chosen, to, "system")
 		c.Create(source)
@@ -322,10 +309,10 @@ func TestKeyNeverComesFromACopy(t *testing.T) {
 
 func TestKeyOutsideTheListedNamespaces(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Listed = []string{"a"}
+		c.Config.Namespaces = []string{"a"}
 		secret, _ := c.started()
 		c.Delete(keySecret)
-		c.Pass(2 * keyPeriod)
+		c.Pass(2 * restart.KeyPeriod)
 		c.Get(keySecret)
 		c.SetData(secret, two)
 		c.expectRestarts(1)

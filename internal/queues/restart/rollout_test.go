@@ -1,4 +1,4 @@
-package restart
+package restart_test
 
 import (
 	"fmt"
@@ -9,9 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keyferry/keyferry/internal/engine/report"
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/queues/restart"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
-	"github.com/keyferry/keyferry/internal/watch/kinds/workload"
+	"github.com/keyferry/keyferry/internal/testing/harness"
 )
 
 func setImage(image string) func(*appsv1.Deployment) {
@@ -26,7 +26,7 @@ func (c *cluster) expectSettled(want bool) {
 func TestRotationIsRollingUntilTheOldPodsAreGone(t *testing.T) {
 	for name, arrange := range map[string]func(c *cluster, w Object){
 		"a restart":       func(*cluster, Object) {},
-		"without a limit": func(c *cluster, _ Object) { c.maxRestarts = 0; c.Start() },
+		"without a limit": func(c *cluster, _ Object) { c.Config.MaxRestarts = 0; c.Start() },
 		"unhealthy": func(c *cluster, w Object) {
 			c.setStatus(appsv1.DeploymentStatus{Replicas: 1, UpdatedReplicas: 1}, []Object{w})
 		},
@@ -221,7 +221,7 @@ func TestVersionsOfAnotherEtcdAreNotCompared(t *testing.T) {
 // A new leader of this release finds a rollout that format 2 has marked.
 func TestRolloutMarkOfFormat2HoldsItsPlaceUntilItFinishes(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.maxRestarts = 1
+		c.Config.MaxRestarts = 1
 		source := Secret("src/s", one, to, "team-*")
 		c.Create(source)
 		c.teams(2, source)
@@ -229,11 +229,9 @@ func TestRolloutMarkOfFormat2HoldsItsPlaceUntilItFinishes(t *testing.T) {
 		c.SetData(source, two)
 		first := c.expectRestarts(1)[0]
 		c.Stop()
-		key, w := signingKey{object.NewValue(c.Get(keySecret).Data[keyField])}, &workload.Workload{}
-		w.UID = c.deployment(first).UID
 		started, err := time.Parse(time.RFC3339, c.deployment(first).Spec.Template.Annotations[restartedAt])
 		c.Must(err)
-		mark := key.signedRollout(w, started, []string{key.placeTag(object.Ref{Kind: object.Secret, Namespace: "src", Name: "s"})}).String()
+		mark := restart.MarkOfFormat2(c.Get(keySecret).Data[restart.KeyField], c.deployment(first).UID, started, harness.RefOf(source))
 		c.edit(first, func(d *appsv1.Deployment) { d.Annotations[rolloutKey] = mark })
 		c.stick(first)
 

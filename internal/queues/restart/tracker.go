@@ -5,7 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/writer"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/kinds/workload"
@@ -13,17 +16,22 @@ import (
 
 // Tracker tells whether the restarts for some data have finished. It goes by the marks alone, as a new leader does, and shares no state with the queue.
 type Tracker struct {
-	newTerm func() *restarter
+	newRestarter func() *restarter
+}
+
+// NewTracker reads the same caches as the queue.
+func NewTracker(caches *informers.Caches, w writer.Writer, cfg *config.Config) Tracker {
+	return Tracker{prepare(caches, w, cfg)}
 }
 
 // Input is the cache that Unfinished reads. It queues nothing.
 func (t Tracker) Input() plan.Input {
-	return plan.On(t.newTerm().workloads, func(*workload.Workload, plan.Work) {})
+	return plan.On(t.newRestarter().workloads, func(*workload.Workload, plan.Work) {})
 }
 
 // Unfinished returns the workloads whose restart for the copies' present data has not finished, and those of them that need help.
 func (t Tracker) Unfinished(ctx context.Context, source object.Ref, copies []object.Ref) (all, stuck []object.Ref, err error) {
-	r := t.newTerm()
+	r := t.newRestarter()
 	users := map[*workload.Workload][]dialect.LocalRef{}
 	for _, ref := range copies {
 		for _, w := range r.mayFollow(ref) {
@@ -70,10 +78,10 @@ func (s situation) holdsUpWave(source object.Ref, copies []dialect.LocalRef) (is
 	case present.exists() && present.isUndone(pods):
 		return true, true
 	case present.holdsPlaces(pods) && slices.Contains(present.places, s.key.placeTag(source)):
-		return true, s.now.Sub(present.started) >= s.patience()
+		return true, s.now.Sub(present.started) >= patience(s.Config)
 	case present.exists() && len(present.places) == 0 && pods.IsHealthy && !pods.IsFinished():
 		// A new pod template has brought the data, and the old pods still serve.
-		return true, s.now.Sub(present.started) >= s.patience()
+		return true, s.now.Sub(present.started) >= patience(s.Config)
 	}
 	return false, false
 }

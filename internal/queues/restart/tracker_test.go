@@ -1,4 +1,4 @@
-package restart
+package restart_test
 
 import (
 	"fmt"
@@ -32,7 +32,7 @@ func TestWaveWaitsForItsRestarts(t *testing.T) {
 	for _, limit := range []int{0, 2} {
 		t.Run(fmt.Sprint("--max-restarts=", limit), func(t *testing.T) {
 			run(t, func(c *cluster) {
-				c.maxRestarts = limit
+				c.Config.MaxRestarts = limit
 				source, canary := c.withCanary()
 				c.SetData(source, two)
 				c.expectRestarts(1)

@@ -45,7 +45,7 @@ func (r *restarter) planAdmission(ctx context.Context, ref object.Ref) (plan.Pla
 	}
 	for full, namespaces := range held {
 		inPool := slices.DeleteFunc(slices.Clone(workloads), func(w rollingWorkload) bool { return !rolling[full].Has(w.workload.Namespace) })
-		if !slices.ContainsFunc(inPool, func(w rollingWorkload) bool { return now.Sub(w.rollout.started) < r.patience() }) {
+		if !slices.ContainsFunc(inPool, func(w rollingWorkload) bool { return now.Sub(w.rollout.started) < patience(r.Config) }) {
 			p.Findings = append(p.Findings, r.heldWarning(full, inPool, len(namespaces)))
 		}
 	}

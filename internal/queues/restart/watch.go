@@ -59,7 +59,7 @@ func (r *restarter) Inputs() []plan.Input {
 }
 
 func (r *restarter) keyCheck() plan.Work {
-	return plan.Work{{Ref: r.KeySecret(), Job: checkKey}: plan.LaneOf(r.KeySecret())}
+	return plan.Work{{Ref: r.RestartKey(), Job: checkKey}: plan.LaneOf(r.RestartKey())}
 }
 
 func (r *restarter) objectChanged(change slim.Change[*informers.Object], work plan.Work) {
@@ -67,7 +67,7 @@ func (r *restarter) objectChanged(change slim.Change[*informers.Object], work pl
 	if change.Initial {
 		return
 	}
-	if ref == r.KeySecret() {
+	if ref == r.RestartKey() {
 		maps.Copy(work, r.keyCheck())
 	}
 	for _, w := range r.mayFollow(ref) {

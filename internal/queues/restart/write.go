@@ -68,7 +68,7 @@ func (r *restarter) restart(ctx context.Context, s situation, next restart) erro
 	}
 	patch := patchOf(dialect.WorkloadMarks{UsedData: s.data.afterRestart, Rollout: mark})
 	patch.Spec.Template.Metadata.Annotations = map[string]string{dialect.RestartedAtMark: now.UTC().Format(time.RFC3339Nano)}
-	err := r.patch(ctx, restartVerb, w, patch)
+	err := r.patch(ctx, metrics.Restart, w, patch)
 	// After any other error, the patch may have arrived.
 	if errors.Is(err, plan.ErrRefused) || errors.Is(err, plan.ErrOutdated) {
 		r.setStarting(w, dialect.Rollout{})

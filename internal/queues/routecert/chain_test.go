@@ -1,4 +1,4 @@
-package routecert
+package routecert_test
 
 import (
 	"testing"

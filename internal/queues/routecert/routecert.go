@@ -7,6 +7,7 @@ import (
 	"maps"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/data/source"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/writer"
@@ -15,8 +16,6 @@ import (
 	"github.com/keyferry/keyferry/internal/watch/kinds/route"
 	"github.com/keyferry/keyferry/internal/watch/loaded"
 	"github.com/keyferry/keyferry/internal/watch/slim"
-	"github.com/keyferry/keyferry/metrics"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
@@ -30,15 +29,15 @@ type filler struct {
 }
 
 // New returns the sync function. It idles while the cluster has no Route API.
-func New(env kfsync.Env) kfsync.Function {
-	routes := route.Watch(env.Caches.Factory(), env.Caches.Dialects())
+func New(caches *informers.Caches, w writer.Writer, _ *config.Config) plan.NewController {
+	routes := route.Watch(caches.Factory(), caches.Dialects())
 	f := &filler{
-		secrets:        env.Caches.Secrets(),
+		secrets:        caches.Secrets(),
 		routes:         routes,
 		routesBySecret: slim.NewIndex(routes, "routesBySecret", secretsOf),
-		writer:         env.Writer(Queue, metrics.Patch),
+		writer:         w,
 	}
-	return plan.NewFunction(Queue, func() plan.Term { return f })
+	return func() plan.Controller { return f }
 }
 
 func secretOf(target *route.Route, name string) object.Ref {

@@ -1,4 +1,4 @@
-package routecert
+package routecert_test
 
 import (
 	"crypto/x509"
@@ -17,7 +17,6 @@ import (
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 const (
@@ -30,7 +29,7 @@ var edge, reencrypt = Map{"termination": "edge"}, Map{"termination": "reencrypt"
 
 func run(t *testing.T, test func(*harness.Harness)) {
 	t.Helper()
-	harness.Run(t, func(env kfsync.Env) []kfsync.Function { return []kfsync.Function{New(env)} }, func(h *harness.Harness) {
+	harness.Run(t, "routecert", func(h *harness.Harness) {
 		h.Start()
 		test(h)
 	})
@@ -195,7 +194,7 @@ func TestMistakeOrFlagClearsNothing(t *testing.T) {
 		misspelt, foreign := h.Route("a/misspelt", edge, tlsFrom, "tls"), h.Route("a/foreign", edge, certUtils+"certs-from-secret", "tls")
 		h.Pass(time.Second)
 		h.PatchRoute(misspelt, `{"metadata":{"annotations":{"keyferry.io/tls-from":null,"keyferry.io/tls-form":"tls"}}}`)
-		h.Dialects = nil
+		h.Config.Dialects = nil
 		h.Start()
 		h.ExpectWarning(misspelt, "InvalidAnnotation", "did you mean "+tlsFrom)
 		h.ExpectWarning(foreign, "DialectOff", "cert-utils")

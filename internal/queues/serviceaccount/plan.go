@@ -92,6 +92,7 @@ func (a *attacher) planOf(s situation, d decision) plan.Plan {
 	for _, name := range d.served {
 		p.Sources = append(p.Sources, secretBeside(target, name))
 	}
+	// An entry outlasts its Secret for a while, because a pod that is created without the entry never gets it.
 	if len(d.missing) > 0 {
 		p.Delay = plan.Delay{Duration: a.DeletionDelay, For: strings.Join(d.missing, ",")}
 	}

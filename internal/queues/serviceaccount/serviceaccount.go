@@ -3,18 +3,15 @@ package serviceaccount
 
 import (
 	"slices"
-	"time"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/writer"
-	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/kinds/account"
 	"github.com/keyferry/keyferry/internal/watch/scope"
 	"github.com/keyferry/keyferry/internal/watch/slim"
-	"github.com/keyferry/keyferry/metrics"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
@@ -23,16 +20,8 @@ const Queue = "serviceaccount"
 // checkSource is the job that reports on a source of the flag.
 const checkSource plan.Job = "check source"
 
-// Config is what the flags say.
-type Config struct {
-	Sources  []object.Ref
-	Accounts match.List
-	// DeletionDelay is how long an entry outlasts its Secret. A pod that is created without the entry never gets it.
-	DeletionDelay time.Duration
-}
-
 type attacher struct {
-	Config
+	*config.Config
 	scope    *scope.Scope
 	secrets  informers.Objects
 	accounts informers.Cache[*account.Account]
@@ -45,11 +34,11 @@ type attacher struct {
 }
 
 // New returns the sync function.
-func New(env kfsync.Env, config Config) kfsync.Function {
-	factory := env.Caches.Factory()
+func New(caches *informers.Caches, w writer.Writer, cfg *config.Config) plan.NewController {
+	factory := caches.Factory()
 	a := &attacher{
-		Config: config, scope: factory.Scope, secrets: env.Caches.Secrets(), accounts: account.Watch(factory, config.Accounts),
-		writer: env.Writer(Queue, metrics.Patch),
+		Config: cfg, scope: factory.Scope, secrets: caches.Secrets(), accounts: account.Watch(factory, cfg.AttachTo),
+		writer: w,
 	}
 	a.offeredByNamespace = slim.NewIndex(a.secrets.Cache, "offeredByNamespace", func(o *informers.Object) []object.Ref {
 		if !a.isOffered(o) {
@@ -64,7 +53,7 @@ func New(env kfsync.Env, config Config) kfsync.Function {
 		return []object.Ref{object.NamespaceRef(target.Namespace)}
 	})
 	a.accountsBySecret = slim.NewIndex(a.accounts, "accountsBySecret", attachedTo)
-	return plan.NewFunction(Queue, func() plan.Term { return a })
+	return func() plan.Controller { return a }
 }
 
 func attachedTo(target *account.Account) []object.Ref {
@@ -83,12 +72,12 @@ func secretBeside(target *account.Account, name string) object.Ref {
 }
 
 func (a *attacher) isOffered(o *informers.Object) bool {
-	return slices.Contains(a.Sources, o.Ref()) || o.Rules.Copy != nil && slices.Contains(a.Sources, o.Rules.Copy.Source)
+	return slices.Contains(a.PullSecrets, o.Ref()) || o.Rules.Copy != nil && slices.Contains(a.PullSecrets, o.Rules.Copy.Source)
 }
 
 func (a *attacher) Inputs() []plan.Input {
 	checks := plan.Work{}
-	for _, source := range a.Sources {
+	for _, source := range a.PullSecrets {
 		checks[plan.Key{Ref: source, Job: checkSource}] = plan.LaneOf(source)
 	}
 	return []plan.Input{plan.On(a.secrets.Cache, a.secretChanged), plan.AtStart(checks), plan.On(a.accounts, accountChanged)}
@@ -102,7 +91,7 @@ func accountChanged(target *account.Account, work plan.Work) {
 
 func (a *attacher) secretChanged(o *informers.Object, work plan.Work) {
 	namespace := object.NamespaceRef(o.Namespace)
-	if slices.Contains(a.Sources, o.Ref()) {
+	if slices.Contains(a.PullSecrets, o.Ref()) {
 		work[plan.Key{Ref: o.Ref(), Job: checkSource}] = plan.LaneOf(o.Ref())
 	}
 	if a.isOffered(o) {

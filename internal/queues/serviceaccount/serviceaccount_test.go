@@ -1,4 +1,4 @@
-package serviceaccount
+package serviceaccount_test
 
 import (
 	"context"
@@ -10,14 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/commands/explain"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/replication"
 )
 
 const (
@@ -29,25 +28,27 @@ const (
 
 type cluster struct {
 	*harness.Harness
-	sources []string
 }
 
 func run(t *testing.T, test func(*cluster)) {
 	t.Helper()
-	c := &cluster{sources: []string{"registry", "mirror"}}
-	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
+	harness.Run(t, "serviceaccount,replication", func(h *harness.Harness) {
+		c := &cluster{h}
 		accounts, err := match.Objects.Selection("default,ci-*")
 		c.Must(err)
-		config := Config{Accounts: accounts, DeletionDelay: delay}
-		for _, name := range c.sources {
-			config.Sources = append(config.Sources, object.Ref{Kind: object.Secret, Namespace: "src", Name: name})
-		}
-		return []kfsync.Function{New(env, config), replication.New(env, replication.Policy{SourceNamespaces: match.All()})}
-	}, func(h *harness.Harness) {
-		c.Harness = h
+		c.Config.AttachTo, c.Config.DeletionDelay = accounts, delay
+		c.attach("registry", "mirror")
 		c.Namespaces("src", "team-a", "team-b")
 		test(c)
 	})
+}
+
+// attach sets --attach-pull-secrets to these Secrets in src.
+func (c *cluster) attach(names ...string) {
+	c.Config.PullSecrets = nil
+	for _, name := range names {
+		c.Config.PullSecrets = append(c.Config.PullSecrets, object.Ref{Kind: object.Secret, Namespace: "src", Name: name})
+	}
 }
 
 func (c *cluster) account(path string, entries []string, annotations ...string) Object {
@@ -104,7 +105,10 @@ func TestOnlyEntriesThatKeyferryAddedAreRemoved(t *testing.T) {
 		c.Pass(2 * delay)
 		c.ExpectRequests("create secrets team-a/registry")
 
+		t.Log("The entry outlasts the copy, which has a delay of its own.")
 		c.Unannotate(source, to)
+		c.Pass(delay)
+		c.ExpectAbsent(source.In("team-a"))
 		c.ExpectPullSecrets(added, "own", "registry", "later")
 		c.Pass(delay)
 		c.ExpectPullSecrets(added, "own", "later")
@@ -123,7 +127,7 @@ func TestMistakesDetachNothing(t *testing.T) {
 		c.ExpectWarning(crowded, "LimitExceeded", "250 entries")
 		c.ExpectPullSecrets(misspelt)
 
-		c.sources = []string{"missing"}
+		c.attach("missing")
 		c.Start()
 		c.Pass(time.Minute)
 		c.ExpectWarning(Named("Secret", "src/missing"), "SourceUnavailable", "--attach-pull-secrets")
@@ -158,8 +162,8 @@ func TestExplainSaysWhyAnAccountIsSkipped(t *testing.T) {
 		c.account("team-b/elsewhere", nil)
 		c.Start()
 		var text strings.Builder
-		c.CommandWithObjects(func(ctx context.Context, objects informers.Objects, functions []kfsync.Function) {
-			explanation, err := kfsync.Explain(ctx, objects, object.Ref{Kind: object.Secret, Namespace: "src", Name: "registry"}, "", functions...)
+		c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+			explanation, err := explain.Explain(ctx, w.Caches.Objects(), object.Ref{Kind: object.Secret, Namespace: "src", Name: "registry"}, "", w.Functions)
 			c.Must(err)
 			c.Must(explanation.WriteText(&text))
 		})

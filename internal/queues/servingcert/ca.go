@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/data/authority"
 	"github.com/keyferry/keyferry/internal/data/owned"
 	"github.com/keyferry/keyferry/internal/engine/plan"
@@ -111,7 +112,7 @@ func (r *caReader) current(ctx context.Context) (serviceCA, error) {
 	return r.last, nil
 }
 
-func (c Config) profile() authority.Profile {
+func profileOf(c *config.Config) authority.Profile {
 	if c.ShortNames {
 		return authority.Profile{Lifetime: c.CALifetime}
 	}
@@ -137,7 +138,7 @@ func (i *issuer) planCA(ctx context.Context) (plan.Plan, error) {
 	case ca.isOwn() && ca.authority != nil && !now.Before(ca.renewal()):
 		step.Why = plan.Because(plan.RenewalDue, "a third of the CA's lifetime is left")
 		step.Events = []plan.Event{subject.Event(plan.NormalEvent, plan.CARotated, "Rotated the service CA. The old root stays trusted until it expires.")}
-		step.Write = func(ctx context.Context) error { return ca.replace(ctx, i.writer, i.ca.Secret, i.profile()) }
+		step.Write = func(ctx context.Context) error { return ca.replace(ctx, i.writer, i.ca.Secret, profileOf(i.Config)) }
 	case fault != nil && ca.isOwn():
 		p.Findings = []plan.Finding{subject.Warning(plan.CAUnusable, "nothing is issued or renewed, since the service CA cannot sign: %v; restore it, or run keyferry rotate-ca", fault)}
 	case fault != nil:
@@ -196,7 +197,9 @@ func (i *issuer) planMissingCA() plan.Plan {
 	}
 	p.Steps = []plan.Step{{
 		Action: plan.Create, Source: i.ca.Ref, Target: i.ca.Ref, Why: plan.Because(plan.NoServiceCA, "--create-ca is set, and the service CA does not exist"),
-		Write: func(ctx context.Context) error { return serviceCA{}.replace(ctx, i.writer, i.ca.Secret, i.profile()) },
+		Write: func(ctx context.Context) error {
+			return serviceCA{}.replace(ctx, i.writer, i.ca.Secret, profileOf(i.Config))
+		},
 	}}
 	return p
 }

@@ -1,4 +1,4 @@
-package servingcert
+package servingcert_test
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/keyferry/keyferry/internal/queues/servingcert"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	kfsync "github.com/keyferry/keyferry/sync"
@@ -18,7 +19,7 @@ import (
 
 func TestEveryServerAndClientThatCanMeetConnect(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Lifetime, c.CALifetime = 30*time.Minute, 90*time.Minute
+		c.Config.ServingCertLifetime, c.Config.CALifetime = 30*time.Minute, 90*time.Minute
 		c.issue()
 		servers, bundles := map[string]Object{}, sets.New[string]()
 		for step := range 24 {
@@ -94,8 +95,8 @@ func TestLostCAIsNotReplacedUnasked(t *testing.T) {
 
 func TestNoCAIsCreatedWhileANamespaceIsUnknown(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Listed = []string{caSecret.Namespace, "a"}
-		c.Dialects = nil
+		c.Config.Namespaces = []string{caSecret.Namespace, "a"}
+		c.Config.Dialects = nil
 		refusing := RefuseIn(&c.Fake.Fake)
 		refusing.Set("a")
 		c.Service("a/web", servingCert, webSecret.Name)
@@ -134,8 +135,8 @@ func TestYourOwnCAIsUsedAndNeverWritten(t *testing.T) {
 				c.ExpectWarning(caSecret, "CAUnusable", "it expired")
 				c.ExpectUnchanged(secret)
 				c.ExpectUnchanged(ca)
-				c.Command(func(ctx context.Context, _ []kfsync.Function) {
-					_, err := PlanRotation(ctx, c.env, &c.Config, day, false)
+				c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+					_, err := servingcert.PlanRotation(ctx, w.Caches, w.Writer(servingcert.Queue), &c.Config, false)
 					Contains(t, fmt.Sprint(err), "keyferry did not create")
 				})
 				c.SetData(caSecret, newCA().Data)
@@ -172,7 +173,7 @@ func TestNameConstraintsLeaveNamesOut(t *testing.T) {
 	run(t, func(c *cluster) {
 		_, secret := c.issue()
 		Equal(t, "constraints", certtest.Parse(c.bundle())[0].PermittedDNSDomains, []string{"svc", "svc.cluster.local"})
-		c.ShortNames = true
+		c.Config.ShortNames = true
 		c.Start()
 		c.ExpectWarning(caSecret, "CAUnusable", "name constraints")
 		c.ExpectUnchanged(secret)
@@ -183,7 +184,7 @@ func TestNameConstraintsLeaveNamesOut(t *testing.T) {
 
 func TestNothingLetsTheKeyOutOrTakesItsPlace(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.CreateCA = false
+		c.Config.CreateCA = false
 		root := certtest.NewCA()
 		impostor := Secret("a/"+caSecret.Name, asCA(root).Data, "keyferry.io/replicate-to", caSecret.Namespace)
 		c.Create(impostor, trust)

@@ -1,4 +1,4 @@
-package servingcert
+package servingcert_test
 
 import (
 	"context"
@@ -7,12 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyferry/keyferry/internal/model/match"
-	"github.com/keyferry/keyferry/internal/queues/cabundle"
-	"github.com/keyferry/keyferry/internal/queues/injection"
-	"github.com/keyferry/keyferry/internal/queues/propagation"
-	"github.com/keyferry/keyferry/internal/queues/replication"
-	"github.com/keyferry/keyferry/internal/queues/routecert"
+	"github.com/keyferry/keyferry/internal/queues/servingcert"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
@@ -35,21 +30,14 @@ var (
 
 type cluster struct {
 	*harness.Harness
-	Config
-	// env is that of the process that was started last.
-	env kfsync.Env
 }
 
 // run gives a test the namespaces cert-manager, a and b, and --create-ca. It starts keyferry itself.
 func run(t *testing.T, test func(*cluster)) {
 	t.Helper()
-	c := &cluster{Config: Config{Lifetime: 90 * day, ClusterDomain: "cluster.local", CreateCA: true, CALifetime: 900 * day}}
-	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
-		c.env = env
-		pushes := replication.New(env, replication.Policy{Dialects: c.Dialects, SourceNamespaces: match.All()})
-		return []kfsync.Function{New(env, c.Config), pushes, propagation.New(env), injection.New(env), routecert.New(env), cabundle.New(env)}
-	}, func(h *harness.Harness) {
-		c.Harness = h
+	harness.Run(t, "servingcert,replication,propagation,injection,routecert,cabundle", func(h *harness.Harness) {
+		c := &cluster{h}
+		c.Config.ServingCertLifetime, c.Config.CALifetime, c.Config.ClusterDomain, c.Config.CreateCA = 90*day, 900*day, "cluster.local", true
 		c.Namespaces(caSecret.Namespace, "a", "b")
 		test(c)
 	})
@@ -77,8 +65,8 @@ func (c *cluster) expectConnection(secret Object, bundle, name string, want bool
 
 func (c *cluster) rotate(isCompromised bool) {
 	c.T.Helper()
-	c.Command(func(ctx context.Context, _ []kfsync.Function) {
-		rotation, err := PlanRotation(ctx, c.env, &c.Config, c.CALifetime, isCompromised)
+	c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+		rotation, err := servingcert.PlanRotation(ctx, w.Caches, w.Writer(servingcert.Queue), &c.Config, isCompromised)
 		c.Must(err)
 		c.Must(rotation.Apply(ctx))
 	})

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/data/authority"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
@@ -22,7 +23,7 @@ import (
 
 // situation is all that bears on one Secret.
 type situation struct {
-	Config
+	*config.Config
 	now           time.Time
 	target, caRef object.Ref
 	// isReserved says that the target has the name of one of keyferry's own Secrets.
@@ -105,7 +106,7 @@ func (s situation) findOwner() *service.Service {
 			return claimant
 		case s.mark() != nil && s.mark().Service == claimant.Ref():
 			return claimant
-		case s.mark() == nil && s.secret != nil && s.damage == nil && s.certificate.IsByKeyferry() && slices.Contains(s.certificate.Names(), s.namesFor(claimant)[0]):
+		case s.mark() == nil && s.secret != nil && s.damage == nil && s.certificate.IsByKeyferry() && slices.Contains(s.certificate.Names(), namesFor(s.Config, claimant)[0]):
 			return claimant
 		}
 	}
@@ -123,7 +124,7 @@ func (s situation) describeConflict(owner *service.Service) string {
 }
 
 // namesFor returns DNS names, and then IP addresses. Nothing in them is the tenant's choice but the Service's own name.
-func (c Config) namesFor(s *service.Service) []string {
+func namesFor(c *config.Config, s *service.Service) []string {
 	name := s.Name + "." + s.Namespace + ".svc"
 	names := []string{name, name + "." + c.ClusterDomain}
 	if s.IsHeadless {
@@ -136,7 +137,7 @@ func (c Config) namesFor(s *service.Service) []string {
 }
 
 func (d *decision) decideCertificate(s situation) {
-	wanted := s.namesFor(d.owner)
+	wanted := namesFor(s.Config, d.owner)
 	names := slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return !s.ca.Permits(name) })
 	if len(names) < len(wanted) {
 		d.with(plan.AboutName(s.caRef).Warning(plan.CAUnusable,

@@ -8,11 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/data/authority"
 	"github.com/keyferry/keyferry/internal/data/owned"
+	"github.com/keyferry/keyferry/internal/engine/writer"
 	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/metrics"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Rotation is what keyferry rotate-ca does. docs/serving-certificates.md describes its JSON.
@@ -25,18 +26,18 @@ type Rotation struct {
 	apply func(context.Context) error
 }
 
-// PlanRotation reads the CA, and writes nothing. The config is nil if the flags have the queue off.
-func PlanRotation(ctx context.Context, env kfsync.Env, config *Config, lifetime time.Duration, isCompromised bool) (*Rotation, error) {
-	secret := owned.Reserve(env.Caches, env.Caches.Parser().ServiceCA)
+// PlanRotation reads the CA, and writes nothing. With the queue off, the flags do not say which names the CA may sign, so the new root has those of the old one.
+func PlanRotation(ctx context.Context, caches *informers.Caches, w writer.Writer, cfg *config.Config, isCompromised bool) (*Rotation, error) {
+	secret := owned.At(caches, cfg.ServiceCA)
 	ca, err := readCA(ctx, secret)
-	profile := authority.Profile{Lifetime: lifetime}
+	profile := authority.Profile{Lifetime: cfg.CALifetime}
 	switch {
 	case err != nil:
 		return nil, err
 	case ca.version != nil && !ca.isOwn():
 		return nil, fmt.Errorf("keyferry did not create %s, and never writes it; replace it where it comes from, or delete it first", secret.Ref)
-	case config != nil:
-		profile = config.profile()
+	case caches.Parser().Issues:
+		profile = profileOf(cfg)
 	case ca.authority != nil:
 		profile.Domains = ca.authority.Domains()
 	default:
@@ -46,7 +47,7 @@ func PlanRotation(ctx context.Context, env kfsync.Env, config *Config, lifetime 
 	r := &Rotation{CA: secret.Ref, Overlaps: !isCompromised && ca.faultAt(time.Now()) == nil}
 	r.Effects = r.describe(ca, profile)
 	r.apply = func(ctx context.Context) error {
-		return ca.replace(ctx, env.Writer(Queue, metrics.Create, metrics.Update), secret, profile)
+		return ca.replace(ctx, w, secret, profile)
 	}
 	return r, nil
 }

@@ -1,4 +1,4 @@
-package servingcert
+package servingcert_test
 
 import (
 	"crypto/ecdsa"
@@ -34,7 +34,7 @@ func TestNamesOfACertificate(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(c *cluster) {
-				c.ClusterDomain, c.ShortNames = "example.org", test.shortNames
+				c.Config.ClusterDomain, c.Config.ShortNames = "example.org", test.shortNames
 				web, _ := c.issue()
 				c.EditService(web, test.change)
 				c.Pass(time.Second)
@@ -61,7 +61,7 @@ func TestNamesOfACertificate(t *testing.T) {
 
 func TestRenewalsNeedNoEventAndAreSpread(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Lifetime = time.Hour
+		c.Config.ServingCertLifetime = time.Hour
 		const count = 20
 		for i := range count {
 			c.Service(fmt.Sprint("b/web-", i), servingCert, fmt.Sprint("tls-", i))
@@ -220,14 +220,14 @@ func TestDialectsOfSynAndOpenShift(t *testing.T) {
 		c.Create(bundle)
 		webhook := c.CreateWith(Named("ValidatingWebhookConfiguration", "policy").Annotated(prefix+"inject-cabundle", "true"),
 			`"webhooks":[{"name":"a.example.com","clientConfig":{"url":"https://a.example.com"}}]`)
-		c.Must(c.Dialects.Set("all"))
+		c.Must(c.Config.Dialects.Set("all"))
 		c.Start()
 		c.ExpectNew(Named("Secret", "a/syn-tls"), "tls.crt")
 		c.ExpectAbsent(webSecret)
 		c.ExpectData(bundle, bundle.Data)
 		Lacks(t, c.Status(), "b/bundle", "policy")
 
-		c.Must(c.Dialects.Set("default,openshift"))
+		c.Must(c.Config.Dialects.Set("default,openshift"))
 		c.Start()
 		root := c.Get(caSecret).Data["tls.crt"]
 		c.ExpectData(bundle, Map{"mine": "x", "service-ca.crt": root})

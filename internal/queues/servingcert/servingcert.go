@@ -6,9 +6,9 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/data/owned"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/writer"
@@ -17,8 +17,6 @@ import (
 	"github.com/keyferry/keyferry/internal/watch/kinds/service"
 	"github.com/keyferry/keyferry/internal/watch/scope"
 	"github.com/keyferry/keyferry/internal/watch/slim"
-	"github.com/keyferry/keyferry/metrics"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 // Queue is the function's name.
@@ -31,19 +29,10 @@ const (
 	findSecrets  plan.Job = "find secrets"
 )
 
-// Config is what the flags say.
-type Config struct {
-	Lifetime      time.Duration
-	ClusterDomain string
-	ShortNames    bool
-	CreateCA      bool
-	CALifetime    time.Duration
-}
-
 type issuer struct {
-	Config
+	*config.Config
 	scope    *scope.Scope
-	parser   *dialect.Parser
+	parser   dialect.Parser
 	secrets  informers.Objects
 	services informers.Cache[*service.Service]
 
@@ -57,24 +46,22 @@ type issuer struct {
 }
 
 // New returns the sync function.
-func New(env kfsync.Env, config Config) kfsync.Function {
-	factory, parser := env.Caches.Factory(), env.Caches.Parser()
-	parser.Issues = true
-	secrets, services := env.Caches.Secrets(), service.Watch(factory, parser.Dialects)
+func New(caches *informers.Caches, w writer.Writer, cfg *config.Config) plan.NewController {
+	factory, parser := caches.Factory(), caches.Parser()
+	secrets, services := caches.Secrets(), service.Watch(factory, parser.Dialects)
 	base := issuer{
-		Config: config, scope: factory.Scope, parser: parser, secrets: secrets, services: services,
+		Config: cfg, scope: factory.Scope, parser: parser, secrets: secrets, services: services,
 		servicesBySecret: slim.NewIndex(services, "servicesBySecret", secretOf),
 		asking:           slim.NewSubset(services, "asking", func(s *service.Service) bool { return len(secretOf(s)) > 0 }),
 		issuedByService:  slim.NewIndex(secrets.Cache, "issuedByService", serviceOf),
 		issued:           slim.NewSubset(secrets.Cache, "issued", func(o *informers.Object) bool { return len(serviceOf(o)) > 0 }),
-		writer:           env.Writer(Queue, metrics.Create, metrics.Update),
+		writer:           w,
 	}
-	caSecret := owned.Reserve(env.Caches, parser.ServiceCA)
-	return plan.NewFunction(Queue, func() plan.Term {
+	return func() plan.Controller {
 		i := base
-		i.ca = &caReader{Secret: caSecret, secrets: secrets}
+		i.ca = &caReader{Secret: owned.At(caches, cfg.ServiceCA), secrets: secrets}
 		return &i
-	})
+	}
 }
 
 // secretOf returns the Secret that a Service may get, if any.
@@ -178,7 +165,7 @@ func (i *issuer) References(ref object.Ref) []plan.Finding {
 	}
 	s := i.services.Get(ref)
 	for _, secret := range secretOf(s) {
-		notes = append(notes, plan.AboutName(secret).Note(plan.Referenced, "the Service asks for this Secret, with a certificate for %s", strings.Join(i.namesFor(s), ", ")).For(ref))
+		notes = append(notes, plan.AboutName(secret).Note(plan.Referenced, "the Service asks for this Secret, with a certificate for %s", strings.Join(namesFor(i.Config, s), ", ")).For(ref))
 	}
 	return notes
 }

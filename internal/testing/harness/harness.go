@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -24,11 +25,13 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/klog/v2"
 
-	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/preview"
 	"github.com/keyferry/keyferry/internal/engine/report"
 	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
-	"github.com/keyferry/keyferry/internal/watch/scope"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
@@ -46,38 +49,41 @@ func init() {
 // Harness is a fake cluster with a keyferry that can be started and stopped.
 type Harness struct {
 	*fixture.User
-	// Dialects, Listed and Workers take effect at the next Start. Listed is --namespaces.
-	Dialects dialect.Set
-	Listed   []string
-	Workers  int
+	// Config, Workers and Extra take effect at the next Start or Command.
+	Config  config.Config
+	Workers int
+	// Extra builds a function that is not in the daemon's list. It may be nil.
+	Extra func(*kfsync.Wiring) plan.Function
 	// WorkloadsAhead gives workloads resourceVersions that are higher by that much, as from an etcd of their own.
 	WorkloadsAhead int64
 	// Fake and FakeDynamic are keyferry's own clients, so their actions are its requests.
 	Fake        *fake.Clientset
 	FakeDynamic *dynamicfake.FakeDynamicClient
 
-	build func(kfsync.Env) []kfsync.Function
-	log   *logRecorder
+	log    *logRecorder
+	pauses pauses
 	// daemon is nil while keyferry is stopped.
 	daemon *process
 }
 
 // process is a keyferry with running caches.
 type process struct {
-	ctx       context.Context
-	exit      context.CancelFunc
-	env       kfsync.Env
-	functions []kfsync.Function
+	ctx  context.Context
+	exit context.CancelFunc
+	*kfsync.Wiring
+	// controllers has those of the latest term, by queue.
+	controllers sync.Map
 	// resign stops the workers. It is nil while they are not running.
 	resign func()
 }
 
-// Run runs a test in which Start starts the functions that build returns. If
+// Run runs a test in which Start starts the queues that controllers lists, as --controllers would. If
 // keyferry is still the leader at the end, the test also fails unless ExpectConverged holds.
-func Run(t *testing.T, build func(kfsync.Env) []kfsync.Function, test func(*Harness)) {
+func Run(t *testing.T, controllers string, test func(*Harness)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		h := newHarness(t, build)
+		h := newHarness(t)
+		h.Config.Controllers = match.Items(controllers)
 		defer h.Stop()
 		test(h)
 		if h.daemon != nil && h.daemon.resign != nil {
@@ -86,7 +92,7 @@ func Run(t *testing.T, build func(kfsync.Env) []kfsync.Function, test func(*Harn
 	})
 }
 
-func newHarness(t *testing.T, build func(kfsync.Env) []kfsync.Function) *Harness {
+func newHarness(t *testing.T) *Harness {
 	lists := map[schema.GroupVersionResource]string{fixture.Routes: "RouteList", fixture.Gateways: "GatewayList"}
 	for kind, resource := range fixture.WithCABundles {
 		lists[resource] = kind + "List"
@@ -95,7 +101,7 @@ func newHarness(t *testing.T, build func(kfsync.Env) []kfsync.Function) *Harness
 		return dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists)
 	}
 	client, dynamic := fake.NewSimpleClientset(), newDynamic()
-	h := &Harness{Dialects: dialect.All(), Workers: 4, Fake: fake.NewSimpleClientset(), FakeDynamic: newDynamic(), build: build, log: &logRecorder{t: t}}
+	h := &Harness{Config: NewConfig(), Workers: 4, Fake: fake.NewSimpleClientset(), FakeDynamic: newDynamic(), log: &logRecorder{t: t}}
 	client.PrependReactor("*", "*", (&server{tracker: client.Tracker(), workloadsAhead: &h.WorkloadsAhead}).react)
 	dynamic.PrependReactor("*", "*", (&server{tracker: dynamic.Tracker(), workloadsAhead: &h.WorkloadsAhead}).react)
 	h.Fake.ReactionChain, h.Fake.WatchReactionChain = client.ReactionChain, client.WatchReactionChain
@@ -112,26 +118,40 @@ func newHarness(t *testing.T, build func(kfsync.Env) []kfsync.Function) *Harness
 	return h
 }
 
-func (h *Harness) startProcess() *process {
+// NewConfig returns flags under which nothing is refused, held or delayed, so that a test sets only the limits that it is about.
+func NewConfig() config.Config {
+	return config.Config{
+		Dialects: dialect.All(), OwnNamespace: "system", SourceNamespaces: match.All(), ServiceCA: dialect.DefaultServiceCA, KongNamespaces: match.All(), IngressClass: "kong",
+	}
+}
+
+// Globs parses a flag that lists namespaces.
+func (h *Harness) Globs(text string) match.List {
+	h.T.Helper()
+	list, err := match.Namespaces.Selection(text)
+	h.Must(err)
+	return list
+}
+
+// wire returns a process whose caches are not started yet.
+func (h *Harness) wire() *process {
 	p := &process{}
 	p.ctx, p.exit = context.WithCancel(klog.NewContext(h.T.Context(), logr.FromSlogHandler(h.log)))
-	p.env = kfsync.Env{
-		Client:   h.Fake,
-		Dynamic:  h.FakeDynamic,
-		Caches:   informers.New(h.Fake, h.FakeDynamic, h.Dialects),
-		Recorder: kfsync.NewRecorder(p.ctx, h.Fake),
-		Metrics:  metrics.New("test"),
+	p.Wiring = kfsync.Wire(p.ctx, h.Fake, h.FakeDynamic, metrics.New("test"), new(h.Config))
+	if h.Extra != nil {
+		p.Functions = append(p.Functions, h.Extra(p.Wiring))
 	}
-	p.env.Caches.Factory().Scope = scope.NewScope(h.Listed)
-	p.functions = h.build(p.env)
-	p.env.Caches.Start(p.ctx)
 	return p
 }
 
 // Start starts keyferry as the leader, or restarts it, and lets a moment pass.
 func (h *Harness) Start() {
 	h.Stop()
-	h.daemon = h.startProcess()
+	h.daemon = h.wire()
+	for i, function := range h.daemon.Functions {
+		h.daemon.Functions[i] = h.observed(h.daemon, function)
+	}
+	h.daemon.Caches.Start(h.daemon.ctx)
 	h.Lead()
 }
 
@@ -142,7 +162,7 @@ func (h *Harness) Lead() {
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		kfsync.Run(ctx, daemon.env, h.Workers, daemon.functions...)
+		daemon.Run(ctx, h.Workers)
 	}()
 	daemon.resign = func() {
 		cancel()
@@ -172,12 +192,13 @@ func (h *Harness) Stop() {
 
 // Probe runs the readiness probe, which finds a right that was revoked, until keyferry stops.
 func (h *Harness) Probe() {
-	go h.daemon.env.Caches.Probe(h.daemon.ctx)
+	go h.daemon.Caches.Probe(h.daemon.ctx)
 }
 
-// Functions returns those of the running keyferry.
-func (h *Harness) Functions() []kfsync.Function {
-	return h.daemon.functions
+// Controller returns the queue's controller in the running keyferry.
+func (h *Harness) Controller(queue string) plan.Controller {
+	controller, _ := h.daemon.controllers.Load(queue)
+	return controller.(plan.Controller)
 }
 
 // Pass lets time pass, and keyferry do all that is due.
@@ -187,38 +208,25 @@ func (h *Harness) Pass(d time.Duration) {
 }
 
 // Command calls use with functions on fresh caches, as a command line beside the daemon would.
-func (h *Harness) Command(use func(context.Context, []kfsync.Function)) {
+func (h *Harness) Command(use func(context.Context, *kfsync.Wiring)) {
 	h.T.Helper()
-	p := h.startProcess()
+	p := h.wire()
 	defer synctest.Wait()
 	defer p.exit()
-	h.Must(p.env.Caches.WaitForSync(p.ctx))
-	use(p.ctx, p.functions)
+	p.Caches.Objects()
+	p.Caches.Start(p.ctx)
+	h.Must(p.Caches.WaitForSync(p.ctx))
+	use(p.ctx, p.Wiring)
 }
 
-// CommandWithObjects is Command for one that also reads the cache of Secrets and ConfigMaps.
-func (h *Harness) CommandWithObjects(use func(context.Context, informers.Objects, []kfsync.Function)) {
-	h.T.Helper()
-	build := h.build
-	defer func() { h.build = build }()
-	var objects informers.Objects
-	h.build = func(env kfsync.Env) []kfsync.Function {
-		objects = env.Caches.Objects()
-		return build(env)
-	}
-	h.Command(func(ctx context.Context, functions []kfsync.Function) { use(ctx, objects, functions) })
-}
-
-// Preview returns what the status command would report.
+// Preview returns what the status command would report of the plans.
 func (h *Harness) Preview() *report.Status {
 	h.T.Helper()
-	var status *report.Status
-	h.Command(func(ctx context.Context, functions []kfsync.Function) {
-		var err error
-		status, err = kfsync.Preview(ctx, "", false, functions...)
-		h.Must(err)
+	builder := report.NewStatusBuilder("", false)
+	h.Command(func(ctx context.Context, w *kfsync.Wiring) {
+		h.Must(preview.PlanAll(ctx, w.Functions, builder.Planned))
 	})
-	return status
+	return builder.Status()
 }
 
 // Status returns what the status command would print.
@@ -232,7 +240,7 @@ func (h *Harness) Status() string {
 // Metrics returns what a scrape would.
 func (h *Harness) Metrics() string {
 	response := httptest.NewRecorder()
-	h.daemon.env.Metrics.Handler().ServeHTTP(response, httptest.NewRequestWithContext(h.T.Context(), http.MethodGet, "/metrics", nil))
+	h.daemon.Metrics.Handler().ServeHTTP(response, httptest.NewRequestWithContext(h.T.Context(), http.MethodGet, "/metrics", nil))
 	return response.Body.String()
 }
 

@@ -31,7 +31,7 @@ const probePeriod = 10 * time.Second
 type Factory struct {
 	Client  kubernetes.Interface
 	Dynamic dynamic.Interface
-	// Scope is nil for the whole cluster. It must be set before any informer is asked for.
+	// Scope is nil for the whole cluster.
 	Scope *scope.Scope
 	// Overlaid has the objects that stand in for the API server's. It is nil in the daemon.
 	Overlaid map[object.Ref]runtime.Object
@@ -66,9 +66,9 @@ func Health[T Object](informers Informers[T]) []*health.Cache {
 	return caches
 }
 
-// NewFactory returns a factory that watches nothing yet.
-func NewFactory(client kubernetes.Interface, dynamicClient dynamic.Interface) *Factory {
-	return &Factory{Client: client, Dynamic: dynamicClient, shared: map[sharedKey]kubeinformers.SharedInformerFactory{}}
+// NewFactory returns a factory that watches nothing yet. Without namespaces, it covers the whole cluster.
+func NewFactory(client kubernetes.Interface, dynamicClient dynamic.Interface, namespaces []string) *Factory {
+	return &Factory{Client: client, Dynamic: dynamicClient, Scope: scope.NewScope(namespaces), shared: map[sharedKey]kubeinformers.SharedInformerFactory{}}
 }
 
 // sharedInformer calls build only the first time that it is asked for that key and type.
@@ -146,15 +146,6 @@ func (f *Factory) ping(ctx context.Context) error {
 		return nil
 	}
 	return err
-}
-
-// Health returns every cache.
-func (f *Factory) Health() []*health.Cache {
-	caches := make([]*health.Cache, len(f.caches))
-	for i, c := range f.caches {
-		caches[i] = &c.Cache
-	}
-	return caches
 }
 
 // Watches reports whether any informer has been asked for the kind.

@@ -14,7 +14,6 @@ import (
 
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
-	"github.com/keyferry/keyferry/internal/watch/scope"
 )
 
 func TestRequestsAtRestDoNotGrowWithTheNamespaces(t *testing.T) {
@@ -25,8 +24,7 @@ func TestRequestsAtRestDoNotGrowWithTheNamespaces(t *testing.T) {
 				names = append(names, fmt.Sprint("n", i))
 			}
 			client := fake.NewSimpleClientset()
-			factory := NewFactory(client, dynamicfake.NewSimpleDynamicClient(runtime.NewScheme()))
-			factory.Scope = scope.NewScope(names)
+			factory := NewFactory(client, dynamicfake.NewSimpleDynamicClient(runtime.NewScheme()), names)
 			Inform(factory, secrets(client), slimSecret)
 			Inform(factory, factory.OptionalResource(fixture.Routes), func(raw *unstructured.Unstructured) *Identity {
 				return new(Identify(fixture.Routes.GroupVersion(), object.Route, raw))
@@ -50,8 +48,7 @@ func TestCachesHaveAllOfANamespaceOrNothing(t *testing.T) {
 		client := fake.NewSimpleClientset(fixture.Secret("a/s", nil).AsSecret(), fixture.Secret("b/s", nil).AsSecret(), fixture.Secret("c/s", nil).AsSecret())
 		refusing := fixture.RefuseIn(&client.Fake)
 		refusing.Set("a", "b")
-		factory := NewFactory(client, nil)
-		factory.Scope = scope.NewScope([]string{"b", "a", "a"})
+		factory := NewFactory(client, nil, []string{"b", "a", "a"})
 		informer := Inform(factory, secrets(client), slimSecret)
 		factory.Start(t.Context())
 		go factory.Probe(t.Context())

@@ -67,7 +67,7 @@ func TestReadinessNamesTheCauseAndRecovers(t *testing.T) {
 			}
 			return refused.Load(), nil, apierrors.NewForbidden(corev1.Resource("secrets"), "", errors.New("by RBAC"))
 		})
-		factory := NewFactory(client, nil)
+		factory := NewFactory(client, nil, nil)
 		Inform(factory, secrets(client), slimSecret)
 		fixture.Contains(t, fmt.Sprint(factory.Ready()), "secrets is not synced")
 		factory.Start(t.Context())
@@ -91,7 +91,7 @@ func TestThrottledProbeIsNoProofOfADeadWatch(t *testing.T) {
 		client.PrependWatchReactor("secrets", func(clienttesting.Action) (bool, watch.Interface, error) {
 			return isThrottled.Load(), nil, apierrors.NewTooManyRequests("try again later", 1)
 		})
-		factory := NewFactory(client, nil)
+		factory := NewFactory(client, nil, nil)
 		Inform(factory, secrets(client), slimSecret)
 		factory.Start(t.Context())
 		go factory.Probe(t.Context())
@@ -110,7 +110,7 @@ func TestResourceThatIsNotPermittedIsEmptyUnlessACallerRequiresIt(t *testing.T) 
 			client.PrependReactor("list", "secrets", func(clienttesting.Action) (bool, runtime.Object, error) {
 				return !permitted.Load(), nil, apierrors.NewForbidden(corev1.Resource("secrets"), "", errors.New("by RBAC"))
 			})
-			factory := NewFactory(client, nil)
+			factory := NewFactory(client, nil, nil)
 			informer := Inform(factory, secrets(client).IfPermitted(), slimSecret)
 			if required {
 				Inform(factory, secrets(client), slimSecret)

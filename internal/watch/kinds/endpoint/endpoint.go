@@ -57,7 +57,7 @@ func (e *Endpoint) Resource() schema.GroupVersionResource {
 }
 
 // Watch returns the cache of all four kinds.
-func Watch(factory *slim.Factory, parser *dialect.Parser) slim.Informers[*Endpoint] {
+func Watch(factory *slim.Factory, parser dialect.Parser) slim.Informers[*Endpoint] {
 	informers := slim.Informers[*Endpoint]{}
 	for kind, a := range adapters {
 		api := kind.Resource().API()

@@ -1,4 +1,4 @@
-package wiring
+package sync_test
 
 import (
 	"maps"

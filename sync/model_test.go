@@ -1,4 +1,4 @@
-package wiring
+package sync_test
 
 import (
 	"flag"
@@ -33,7 +33,7 @@ func TestModel(t *testing.T) {
 			t.Parallel()
 			// Roles can be lost only with --namespaces, and cabundle runs only without.
 			m := &model{random: rand.New(rand.NewPCG(seed, 0)), hasRoles: seed%2 == 1}
-			harness.Run(t, m.functions, func(h *harness.Harness) {
+			harness.Run(t, "", func(h *harness.Harness) {
 				m.setUp(h)
 				for range *modelSteps {
 					m.step()

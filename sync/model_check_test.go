@@ -1,4 +1,4 @@
-package wiring
+package sync_test
 
 import (
 	"crypto/sha256"
@@ -176,7 +176,7 @@ func (m *model) checkProgress(w *workload, data Map) {
 	if len(changed) == 0 {
 		w.changedSince = time.Now()
 	}
-	isInTheDark := slices.ContainsFunc(m.Listed, func(namespace string) bool { return !m.isKnown(namespace) })
+	isInTheDark := slices.ContainsFunc(m.Config.Namespaces, func(namespace string) bool { return !m.isKnown(namespace) })
 	if len(changed) == 0 || w.starting != nil || w.rollsFor != nil || isInTheDark || m.termBegan.After(w.dueSince) || m.mayLackAPlace(w, changed) {
 		w.dueSince = time.Now()
 	}

@@ -1,45 +1,35 @@
-package wiring
+package sync_test
 
 import (
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/match"
-	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 var (
-	movingQueues = []string{"replication", "propagation", "injection", "routecert"}
+	movingQueues = "replication,propagation,injection,routecert"
 	serviceCA    = Named("Secret", "system/ca")
 	restartKey   = Named("Secret", "system/keyferry-restart-key")
 )
 
-func run(t *testing.T, queues []string, test func(*harness.Harness)) {
+func run(t *testing.T, queues string, test func(*harness.Harness)) {
 	t.Helper()
-	config := Config{Queues: queues, ServiceCA: object.Ref{Kind: object.Secret, Namespace: serviceCA.Namespace, Name: serviceCA.Name}}
-	config.Replication.Dialects, config.Replication.SourceNamespaces, config.Restart.KeyNamespace = dialect.All(), match.All(), restartKey.Namespace
-	harness.Run(t, func(env kfsync.Env) []kfsync.Function {
-		functions, err := Functions(env, config)
-		Equal(t, "error", err, nil)
-		return functions
-	}, func(h *harness.Harness) {
+	harness.Run(t, queues, func(h *harness.Harness) {
+		h.Config.ServiceCA = harness.RefOf(serviceCA)
 		h.Namespaces("system", "a")
 		test(h)
 	})
 }
 
 func TestNothingLeavesOrEntersTheRestartKey(t *testing.T) {
-	for _, queues := range [][]string{movingQueues, slices.Concat(movingQueues, []string{"restart"})} {
-		t.Run(strings.Join(queues, ","), func(t *testing.T) {
+	for _, queues := range []string{movingQueues, movingQueues + ",restart"} {
+		t.Run(queues, func(t *testing.T) {
 			run(t, queues, func(h *harness.Harness) {
 				data := certtest.NewCA().TLSData()
 				data["key"] = strings.Repeat("k", 32)

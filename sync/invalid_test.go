@@ -1,4 +1,4 @@
-package dataplane
+package sync_test
 
 import (
 	"encoding/json"
@@ -13,14 +13,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
-	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/injection"
-	"github.com/keyferry/keyferry/sync/propagation"
-	"github.com/keyferry/keyferry/sync/replication"
-	"github.com/keyferry/keyferry/sync/routecert"
+	"github.com/keyferry/keyferry/internal/testing/harness"
+	"github.com/keyferry/keyferry/internal/testing/kongtest"
 )
 
 // This test runs every sync function. It is in this package because the gateway's stand-in can be reached only from here.
@@ -50,7 +47,8 @@ type rule struct {
 
 // state is a valid cluster that is built at random.
 type state struct {
-	*cluster
+	*harness.Harness
+	kong    *kongtest.Server
 	random  *rand.Rand
 	rules   []rule
 	sources []Object
@@ -193,7 +191,7 @@ func (s *state) addGateway() {
 		s.Annotate(secret, native+"replicate-to", "team-b")
 		secret = s.ExpectData(secret.In("team-b"), secret.Data)
 	}
-	s.annotate(secret, []string{gatewayWrite}, annotation{snis, "shop.example.com", "https://shop.example.com"})
+	s.annotate(secret, []string{gatewayWrite}, annotation{"keyferry.io/kong-snis", "shop.example.com", "https://shop.example.com"})
 }
 
 // misspell changes one letter of a key, or its case.
@@ -222,17 +220,13 @@ func (s *state) written(targets []string) []string {
 func TestInvalidAnnotationWritesNothingThatItGoverns(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			run(t, func(c *cluster) {
-				c.others = func(env kfsync.Env) []kfsync.Function {
-					return []kfsync.Function{
-						replication.New(env, replication.Policy{Dialects: c.Dialects, SourceNamespaces: match.All()}),
-						propagation.New(env), injection.New(env, "src", "service-ca"), routecert.New(env),
-					}
-				}
+			harness.Run(t, "*", func(c *harness.Harness) {
+				kong := kongtest.New()
+				c.Config.Kong, c.Config.ServiceCA = reach(kong), object.Ref{Kind: object.Secret, Namespace: "src", Name: "service-ca"}
 				c.Namespaces("src", "bystander")
 				c.Create(Named("Namespace", "team-a").Labelled("tier", "web"), Named("Namespace", "team-b").Labelled("tier", "web"))
 				c.Start()
-				s := &state{cluster: c, random: rand.New(rand.NewPCG(seed, 0))}
+				s := &state{Harness: c, kong: kong, random: rand.New(rand.NewPCG(seed, 0))}
 				for _, add := range []func(){s.addPush, s.addPull, s.addInjection, s.addRoute, s.addGateway} {
 					add()
 				}

@@ -1,4 +1,4 @@
-package wiring
+package sync_test
 
 import (
 	"encoding/json"
@@ -17,7 +17,6 @@ import (
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/report"
 	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
@@ -30,7 +29,7 @@ var someValues = []string{
 }
 
 func TestLintHasAnErrorExactlyWhereTheDaemonWarns(t *testing.T) {
-	keys := Literals(t, "../../docs/annotations.md", "`(keyferry\\.io/[a-z0-9-]+)`", "")
+	keys := Literals(t, "../docs/annotations.md", "`(keyferry\\.io/[a-z0-9-]+)`", "")
 	const reflector, mittwald = "reflector.v1.k8s.emberstack.com/", "replicator.v1.mittwald.de/"
 	keys = append(keys, reflector+"reflects", reflector+"reflection-allowed", reflector+"reflection-auto-enabled", reflector+"reflection-auto-namespaces",
 		mittwald+"replicate-to", mittwald+"replicate-from", mittwald+"replication-allowed", "kubed.appscode.com/sync", "reloader.stakater.com/auto",
@@ -40,10 +39,10 @@ func TestLintHasAnErrorExactlyWhereTheDaemonWarns(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			m := &model{random: rand.New(rand.NewPCG(seed, 0))}
-			harness.Run(t, m.functions, func(h *harness.Harness) {
+			harness.Run(t, "", func(h *harness.Harness) {
 				m.setUp(h)
 				m.Stop()
-				m.Dialects = []dialect.Set{dialect.All(), dialect.Default()}[seed%2]
+				m.Config.Dialects = []dialect.Set{dialect.All(), dialect.Default()}[seed%2]
 				objects, text := map[object.Ref]Object{}, ""
 				for i := range 20 * *modelSteps {
 					o := m.createWithAnyAnnotations(fmt.Sprint("any-", i), keys)
@@ -62,7 +61,7 @@ func TestLintHasAnErrorExactlyWhereTheDaemonWarns(t *testing.T) {
 				files, err := manifest.Read([]string{"-"}, false, strings.NewReader(text))
 				m.Must(err)
 				failed := map[object.Ref]string{}
-				for _, finding := range lint.Check(files, lint.Config{Dialects: m.Dialects, SourceNamespaces: match.All(), ServiceCA: dialect.DefaultServiceCA}).Items {
+				for _, finding := range lint.Check(files, lint.Config{Config: &m.Config}).Items {
 					// The key that a template lacks is an error of both, with a reason of its own.
 					if finding.Severity == manifest.Error && finding.Reason != plan.TemplateFailed {
 						failed[finding.Object] = finding.Message
@@ -101,7 +100,7 @@ func (m *model) createWithAnyAnnotations(name string, keys []string) Object {
 	switch ctx, options := m.T.Context(), (metav1.CreateOptions{}); kind {
 	case "Secret", "ConfigMap":
 		// What a filter makes of a target's data depends on what it is filled with, which is not there.
-		if len(dialect.Parser{Dialects: m.Dialects}.Parse(object.Kind(kind), &o.ObjectMeta).Fills()) > 0 {
+		if len(dialect.Parser{Dialects: m.Config.Dialects}.Parse(object.Kind(kind), &o.ObjectMeta).Fills()) > 0 {
 			delete(o.Annotations, "keyferry.io/keys")
 		}
 		o = o.Holding(Map{"password": canary})

@@ -1,4 +1,4 @@
-package wiring
+package sync_test
 
 import (
 	"fmt"
@@ -19,7 +19,6 @@ import (
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 	"github.com/keyferry/keyferry/internal/testing/kongtest"
-	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 const (
@@ -62,8 +61,6 @@ type model struct {
 	*harness.Harness
 	random   *rand.Rand
 	hasRoles bool
-	// env is that of the process that was started last.
-	env      kfsync.Env
 	kong     *kongtest.Server
 	refusing *Refusing
 
@@ -127,12 +124,13 @@ type pod struct {
 
 func (m *model) setUp(h *harness.Harness) {
 	m.Harness, m.kong, m.refusing = h, kongtest.New(), RefuseIn(&h.Fake.Fake)
+	m.configure()
 	m.allowed, m.refusedFrom, m.knownFrom = sets.New[sighting](), map[string]time.Time{}, map[string]time.Time{}
 	m.withGoodPair, m.generated = sets.New[string](), sets.New[string]()
 	namespaces := slices.Concat([]string{"system", "src"}, teams, tenants)
 	m.Namespaces(namespaces...)
 	if m.hasRoles {
-		m.Listed = namespaces
+		m.Config.Namespaces = namespaces
 	}
 	m.EditNamespace("system", func(n *corev1.Namespace) { n.Annotations = Map{"keyferry.io/grant-pull": "*=tenant-*"} })
 

@@ -1,0 +1,62 @@
+// Package config is the flags that decide what keyferry does. The command line fills in one Config, and the sync functions and the commands all read it.
+package config
+
+import (
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/model/object"
+)
+
+// Config has a field for each of those flags, which docs/flags.md describes. Nothing changes it once the informers run.
+type Config struct {
+	// Controllers names queues, and may hold "*".
+	Controllers []string
+	// Namespaces is empty for the whole cluster.
+	Namespaces []string
+	Dialects   dialect.Set
+	// OwnNamespace is the daemon's, which holds the Lease and the restart key.
+	OwnNamespace string
+
+	SourceNamespaces, ProtectedNamespaces match.List
+	// DeletionDelay is how long an unwanted copy, entity in Kong or entry of a ServiceAccount waits before it goes.
+	DeletionDelay time.Duration
+	// MaxDeletes is how many copies of a source, or entities in Kong, may be unwanted before they are all held. Zero is no limit.
+	MaxDeletes int
+
+	// ServiceCA is the Secret that inject-ca links to, and that signs the certificates of Services.
+	ServiceCA           object.Ref
+	CreateCA            bool
+	CALifetime          time.Duration
+	ServingCertLifetime time.Duration
+	ShortNames          bool
+	ClusterDomain       string
+
+	// Kong is nil without --kong-admin-url.
+	Kong           *Kong
+	KongNamespaces match.List
+	IngressClass   string
+
+	// PullSecrets are added to the ServiceAccounts that AttachTo matches.
+	PullSecrets []object.Ref
+	AttachTo    match.List
+
+	RestartDelay time.Duration
+	// MaxRestarts is how many namespaces may roll for one source at a time. Zero is no limit.
+	MaxRestarts int
+}
+
+// Kong says how to reach Kong's Admin API.
+type Kong struct {
+	AdminURL       *url.URL
+	Tag, TokenFile string
+	Transport      http.RoundTripper
+}
+
+// RestartKey names the Secret with the key that signs the marks on workloads.
+func (c *Config) RestartKey() object.Ref {
+	return object.Ref{Kind: object.Secret, Namespace: c.OwnNamespace, Name: "keyferry-restart-key"}
+}

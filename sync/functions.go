@@ -1,0 +1,95 @@
+package sync
+
+import (
+	"slices"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/config"
+	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/engine/writer"
+	"github.com/keyferry/keyferry/internal/model/dialect"
+	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/queues/cabundle"
+	"github.com/keyferry/keyferry/internal/queues/dataplane"
+	"github.com/keyferry/keyferry/internal/queues/injection"
+	"github.com/keyferry/keyferry/internal/queues/namespaces"
+	"github.com/keyferry/keyferry/internal/queues/propagation"
+	"github.com/keyferry/keyferry/internal/queues/replication"
+	"github.com/keyferry/keyferry/internal/queues/restart"
+	"github.com/keyferry/keyferry/internal/queues/routecert"
+	"github.com/keyferry/keyferry/internal/queues/serviceaccount"
+	"github.com/keyferry/keyferry/internal/queues/servingcert"
+	"github.com/keyferry/keyferry/metrics"
+)
+
+// functions lists every sync function, in the order of --controllers.
+var functions = []function{
+	{queue: replication.Queue, isDefault: true, build: newReplication, verbs: []metrics.Verb{metrics.Create, metrics.Update, metrics.Delete}},
+	{queue: propagation.Queue, isDefault: true, build: propagation.New, verbs: []metrics.Verb{metrics.Update}},
+	{queue: injection.Queue, isDefault: true, build: injection.New, verbs: []metrics.Verb{metrics.Update}},
+	{queue: routecert.Queue, isDefault: true, build: routecert.New, verbs: []metrics.Verb{metrics.Patch}},
+	{queue: dataplane.Queue, isDefault: true, hasFlags: hasKong, build: dataplane.New, verbs: []metrics.Verb{metrics.Put, metrics.Delete}},
+	{queue: serviceaccount.Queue, isDefault: true, hasFlags: hasPullSecrets, build: serviceaccount.New, verbs: []metrics.Verb{metrics.Patch}},
+	{queue: cabundle.Queue, build: cabundle.New, verbs: []metrics.Verb{metrics.Patch}},
+	{queue: restart.Queue, build: restart.New, verbs: []metrics.Verb{metrics.Create, metrics.Patch, metrics.Restart}},
+	{queue: servingcert.Queue, build: servingcert.New, verbs: []metrics.Verb{metrics.Create, metrics.Update}},
+	{queue: namespaces.Queue, isImplied: true, hasFlags: hasNamespaces, build: namespaces.New},
+}
+
+// function is one row of functions.
+type function struct {
+	queue string
+	// isDefault says that --controllers=* covers the queue. One that needs rights of its own is no default, or else has flags that turn it on.
+	isDefault bool
+	// isImplied says that the queue runs whatever --controllers says, and cannot be named there.
+	isImplied bool
+	// hasFlags is nil for a queue that needs none.
+	hasFlags func(*config.Config) bool
+	// build asks the caches for the informers that the function reads, so a function that is off needs none of its rights.
+	build func(*informers.Caches, writer.Writer, *config.Config) plan.NewController
+	// verbs are the series of keyferry_writes_total that exist before the first write.
+	verbs []metrics.Verb
+}
+
+func hasKong(c *config.Config) bool        { return c.Kong != nil }
+func hasPullSecrets(c *config.Config) bool { return len(c.PullSecrets) > 0 }
+func hasNamespaces(c *config.Config) bool  { return len(c.Namespaces) > 0 }
+
+// newReplication lets the waves of a source wait for the restarts in them.
+func newReplication(caches *informers.Caches, w writer.Writer, c *config.Config) plan.NewController {
+	if !slices.Contains(c.Controllers, restart.Queue) {
+		return replication.New(caches, w, c, nil)
+	}
+	return replication.New(caches, w, c, restart.NewTracker(caches, w, c))
+}
+
+func (f function) runs(c *config.Config) bool {
+	isWanted := f.isImplied || f.isDefault && slices.Contains(c.Controllers, "*") || slices.Contains(c.Controllers, f.queue)
+	return isWanted && (f.hasFlags == nil || f.hasFlags(c))
+}
+
+// Runs reports whether the flags turn the queue on.
+func Runs(c *config.Config, queue string) bool {
+	return slices.ContainsFunc(functions, func(f function) bool { return f.queue == queue && f.runs(c) })
+}
+
+// Queues returns the names that --controllers takes.
+func Queues() []string {
+	var names []string
+	for _, f := range functions {
+		if !f.isImplied {
+			names = append(names, f.queue)
+		}
+	}
+	return names
+}
+
+// Parser returns what reads annotations under these flags.
+func Parser(c *config.Config) dialect.Parser {
+	// The restart key stays keyferry's own while its queue is off, because the marks that it signed outlast that time.
+	parser := dialect.Parser{Dialects: c.Dialects, LacksNamespaceLabels: hasNamespaces(c), ServiceCA: c.ServiceCA, Owned: []object.Ref{c.RestartKey()}}
+	if Runs(c, servingcert.Queue) {
+		parser.Issues, parser.Owned = true, append(parser.Owned, c.ServiceCA)
+	}
+	return parser
+}
