@@ -10,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // How long a key may fail without a Warning. A refusal gets one at once.
@@ -47,9 +48,9 @@ func (f *failures) deservesWarning(key plan.CompactKey, began time.Time, err err
 		f.since[key] = began
 	}
 	switch elapsed := time.Since(f.since[key]); {
-	case errors.Is(err, plan.ErrRefused):
+	case errors.Is(err, object.ErrRefused):
 		return true
-	case errors.Is(err, plan.ErrOutdated):
+	case errors.Is(err, object.ErrOutdated):
 		return elapsed >= outdatedGrace
 	default:
 		return elapsed >= failureGrace

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
-	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/health"
 )
 
@@ -19,7 +19,7 @@ const (
 	quietWait = time.Second
 )
 
-var errStaleCache = fmt.Errorf("%w: a cache is not current", plan.ErrOutdated)
+var errStaleCache = fmt.Errorf("%w: a cache is not current", object.ErrOutdated)
 
 // freshness holds a queue up while a cache that it plans from is known to miss
 // changes. A namespace may have been unlabelled meanwhile, or a consent withdrawn.

@@ -14,6 +14,7 @@ import (
 	"github.com/keyferry/keyferry/internal/engine/pacing"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/payload"
 	"github.com/keyferry/keyferry/metrics"
 	"github.com/keyferry/keyferry/workqueue"
@@ -22,7 +23,7 @@ import (
 // writeTimeout allows for a slow admission webhook.
 const writeTimeout = 35 * time.Second
 
-var errIncomplete = fmt.Errorf("%w: another key must be synced first", plan.ErrOutdated)
+var errIncomplete = fmt.Errorf("%w: another key must be synced first", object.ErrOutdated)
 
 // runner has the queue and the workers of one sync function, for one term.
 type runner struct {
@@ -80,11 +81,11 @@ func (r *runner) handle(ctx context.Context, key plan.CompactKey) error {
 	case ctx.Err() != nil:
 	case err == nil:
 		r.metrics.Synced(metrics.Success)
-	case errors.Is(err, plan.ErrRefused):
+	case errors.Is(err, object.ErrRefused):
 		// The Warning is logged already.
 		r.metrics.Synced(metrics.Error)
 		logger.V(2).Info("Still refused", "key", key.Key().String(), "err", err)
-	case errors.Is(err, plan.ErrOutdated):
+	case errors.Is(err, object.ErrOutdated):
 		r.metrics.Synced(metrics.Retry)
 		logger.V(2).Info("Planning again", "key", key.Key().String(), "err", err)
 	default:
@@ -96,7 +97,7 @@ func (r *runner) handle(ctx context.Context, key plan.CompactKey) error {
 
 // sync plans a key, carries the plan out unless it must wait, and reports it.
 func (r *runner) sync(ctx context.Context, key plan.CompactKey) error {
-	began, queueKey := time.Now(), report.QueueKey{Queue: r.name, Key: key}
+	began, queueKey := time.Now(), plan.QueueKey{Queue: r.name, Key: key}
 	p, err := plan.Make(ctx, r.controller, key.Key())
 	r.enqueue(p.Next)
 	if err != nil && len(p.Findings) == 0 {

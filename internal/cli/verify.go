@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/keyferry/keyferry/internal/commands/verify"
-	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/queues/restart"
 )
@@ -83,7 +82,7 @@ func (o *verifyOptions) await(ctx context.Context, verifier verify.Verifier, sou
 		ctx, cancel := context.WithTimeout(ctx, o.timeout)
 		defer cancel()
 		result, err = verifier.Verify(ctx, source)
-		if errors.Is(err, plan.ErrOutdated) && time.Since(began) < o.wait+o.timeout {
+		if errors.Is(err, object.ErrOutdated) && time.Since(began) < o.wait+o.timeout {
 			return false, nil
 		}
 		if err != nil || result.IsDone() || time.Since(began) >= o.wait {

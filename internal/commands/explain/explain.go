@@ -7,14 +7,13 @@ import (
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/preview"
-	"github.com/keyferry/keyferry/internal/engine/report"
 	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // Explain tells where an object's data comes from and goes to.
 // An object that holds no data is taken to exist. With a namespace in to, it tells why that one does or does not get the object.
 func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to string, functions []plan.Function) (*Explanation, error) {
-	r := &recorder{records: map[report.QueueKey]record{}}
+	r := &recorder{records: map[plan.QueueKey]record{}}
 	if err := preview.PlanAll(ctx, functions, r.planned); err != nil {
 		return nil, err
 	}
@@ -25,10 +24,10 @@ func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to 
 			for _, note := range p.Findings {
 				p.Sources = append(p.Sources, note.Subject.Ref)
 			}
-			r.planned(report.QueueKey{Queue: function.Queue, Key: plan.Key{Ref: ref}.Compact()}, p)
+			r.planned(plan.QueueKey{Queue: function.Queue, Key: plan.Key{Ref: ref}.Compact()}, p)
 		}
 		if skipper, skips := controller.(plan.Skipper); skips {
-			r.planned(report.QueueKey{Queue: function.Queue, Key: plan.Key{}.Compact()}, plan.Only(skipper.Skipped()...))
+			r.planned(plan.QueueKey{Queue: function.Queue, Key: plan.Key{}.Compact()}, plan.Only(skipper.Skipped()...))
 		}
 	}
 	exists := !ref.HoldsData() || objects.Get(ref) != nil
@@ -44,7 +43,7 @@ func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to 
 
 // Chain returns every link that the object's data takes or should take, each after the one that leads to its source.
 func Chain(ctx context.Context, ref object.Ref, functions []plan.Function) ([]Link, error) {
-	r := &recorder{records: map[report.QueueKey]record{}}
+	r := &recorder{records: map[plan.QueueKey]record{}}
 	if err := preview.PlanAll(ctx, functions, r.planned); err != nil {
 		return nil, err
 	}

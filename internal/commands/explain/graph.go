@@ -14,7 +14,7 @@ import (
 
 // recorder keeps what each key's latest plan says about the way of data.
 type recorder struct {
-	records map[report.QueueKey]record
+	records map[plan.QueueKey]record
 }
 
 type record struct {
@@ -24,7 +24,7 @@ type record struct {
 }
 
 // planned replaces what is kept for a key.
-func (r *recorder) planned(key report.QueueKey, p plan.Plan) {
+func (r *recorder) planned(key plan.QueueKey, p plan.Plan) {
 	delete(r.records, key)
 	if items := report.ItemsOf(key.Queue, p); len(items)+len(p.Sources) > 0 {
 		r.records[key] = record{sources: p.Sources, items: items, changed: p.TargetChanged}
@@ -62,7 +62,7 @@ func (l Link) delivers() bool {
 }
 
 // links returns those of a key's plan.
-func (r record) links(key report.QueueKey) []Link {
+func (r record) links(key plan.QueueKey) []Link {
 	own := key.Key.Key().Ref
 	type ends struct{ source, target object.Ref }
 	byEnds := map[ends][]report.Item{}

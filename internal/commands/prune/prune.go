@@ -27,8 +27,8 @@ type List []plan.Prunable
 
 // Plan lists the copies that no source wants, and that the daemon holds, freezes or keeps. It writes nothing.
 func Plan(ctx context.Context, functions []plan.Function) (List, error) {
-	byKey := map[report.QueueKey][]plan.Prunable{}
-	err := preview.PlanAll(ctx, functions, func(key report.QueueKey, p plan.Plan) {
+	byKey := map[plan.QueueKey][]plan.Prunable{}
+	err := preview.PlanAll(ctx, functions, func(key plan.QueueKey, p plan.Plan) {
 		delete(byKey, key)
 		if len(p.Prunable) > 0 {
 			byKey[key] = p.Prunable

@@ -135,8 +135,8 @@ func (s simulation) settle(ctx context.Context) (sets.Set[outcome], error) {
 }
 
 func (s simulation) plan(ctx context.Context) (writes []pending, others []outcome, err error) {
-	latest := map[report.QueueKey][]pending{}
-	err = preview.PlanAll(ctx, s.functions, func(key report.QueueKey, p plan.Plan) {
+	latest := map[plan.QueueKey][]pending{}
+	err = preview.PlanAll(ctx, s.functions, func(key plan.QueueKey, p plan.Plan) {
 		delete(latest, key)
 		for i, item := range report.ItemsOf(key.Queue, p) {
 			found := pending{outcome: outcome{item: item}}

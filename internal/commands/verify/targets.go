@@ -142,7 +142,7 @@ func (v Verifier) findNamesakes(ctx context.Context, source *loaded.Object, c ch
 			return nil, err
 		}
 		if !isCurrent {
-			return nil, fmt.Errorf("%w: %s has changed", plan.ErrOutdated, o.Ref())
+			return nil, fmt.Errorf("%w: %s has changed", object.ErrOutdated, o.Ref())
 		}
 		found := verdict(Unrelated, OtherData, "keyferry does not fill it, and it has other data; if it is a copy made by hand, it may have an old value")
 		if maps.Equal(data, source.Data) {

@@ -36,7 +36,7 @@ type Verifier struct {
 	LeavesKongOut bool
 }
 
-// Verify fails with plan.ErrOutdated if the value changes meanwhile.
+// Verify fails with object.ErrOutdated if the value changes meanwhile.
 func (v Verifier) Verify(ctx context.Context, ref object.Ref) (*Report, error) {
 	source, err := loaded.Of(ctx, v.Objects, v.Objects.Alive(ref))
 	switch {

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
@@ -85,7 +84,7 @@ func TestTrustTakesWhatOtherClientsRead(t *testing.T) {
 
 // If these bytes change, an upgrade rewrites every truststore and restarts the pods that use one.
 func TestTruststoreIsAlwaysTheSame(t *testing.T) {
-	store, err := Salvage(certtest.Odd("issuer") + certtest.Odd("sha1-root")).Truststore(dialect.Legacy)
+	store, err := Salvage(certtest.Odd("issuer") + certtest.Odd("sha1-root")).Truststore(Legacy)
 	fixture.Equal(t, "error", err, nil)
 	fixture.Equal(t, "SHA-256", fmt.Sprintf("%x", sha256.Sum256([]byte(store))), "9026940d8c266cc7adb86b5aee742e606ee887fa4fccc76262a6d63158ddea1f")
 }

@@ -206,7 +206,7 @@ func (f *filler) write(ctx context.Context, s situation, d *decision) (err error
 			return err
 		}
 		if d.isBlocked {
-			return fmt.Errorf("%w, since %s", plan.ErrRefused, d.findings[len(d.findings)-1].Message)
+			return fmt.Errorf("%w, since %s", object.ErrRefused, d.findings[len(d.findings)-1].Message)
 		}
 	}
 	return f.writer.Update(ctx, s.target, d.content)

@@ -3,7 +3,6 @@
 package plan
 
 import (
-	"errors"
 	"hash/maphash"
 	"time"
 
@@ -102,14 +101,6 @@ func FingerprintOfData(data object.Data) Fingerprint {
 	}
 	return FingerprintOf(parts...)
 }
-
-// The classes of error that a step's Write can wrap.
-var (
-	// ErrOutdated means that the cluster has changed since the plan was made.
-	ErrOutdated = errors.New("planned on an outdated view")
-	// ErrRefused means that trying again will not help until someone acts.
-	ErrRefused = errors.New("refused")
-)
 
 // Sooner returns the shorter of two times to recheck, where zero is never.
 func Sooner(a, b time.Duration) time.Duration {

@@ -43,6 +43,12 @@ func (c CompactKey) Key() Key {
 	return key
 }
 
+// QueueKey is a key in one of the queues.
+type QueueKey struct {
+	Queue string
+	Key   CompactKey
+}
+
 // Lane is a group of keys in a queue. The lanes take turns, so that a source with many targets holds up no other.
 type Lane struct {
 	tenant string

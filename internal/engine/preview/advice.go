@@ -34,7 +34,7 @@ func Advise(ctx context.Context, caches *informers.Caches, cfg *config.Config, b
 	f := caches.Factory()
 	visit := func(item runtime.Object) {
 		if queue, note := adviceOn(item, cfg.Dialects); queue != "" {
-			builder.Planned(report.QueueKey{Queue: queue, Key: plan.Key{Ref: note.Subject.Ref}.Compact()}, plan.Only(note))
+			builder.Planned(plan.QueueKey{Queue: queue, Key: plan.Key{Ref: note.Subject.Ref}.Compact()}, plan.Only(note))
 		}
 	}
 	var errs []error

@@ -7,11 +7,10 @@ import (
 	"sync"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/engine/report"
 )
 
 // PlanAll keeps no plan, because each holds a target's data. It may plan a key twice, and then the later plan counts.
-func PlanAll(ctx context.Context, functions []plan.Function, planned func(report.QueueKey, plan.Plan)) error {
+func PlanAll(ctx context.Context, functions []plan.Function, planned func(plan.QueueKey, plan.Plan)) error {
 	for _, function := range functions {
 		controller := function.NewController()
 		keys, err := initialKeys(ctx, controller)
@@ -25,7 +24,7 @@ func PlanAll(ctx context.Context, functions []plan.Function, planned func(report
 				if err != nil {
 					return err
 				}
-				planned(report.QueueKey{Queue: function.Queue, Key: key}, p)
+				planned(plan.QueueKey{Queue: function.Queue, Key: key}, p)
 				next.add(p.Next)
 			}
 			keys = next

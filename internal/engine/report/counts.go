@@ -3,17 +3,18 @@ package report
 import (
 	"sync"
 
+	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // Counts has a number for each key, as a gauge shows it. The zero Counts is empty.
 type Counts struct {
 	mu    sync.Mutex
-	byKey map[QueueKey]int
+	byKey map[plan.QueueKey]int
 }
 
 // Set replaces the count of a key.
-func (c *Counts) Set(key QueueKey, count int) {
+func (c *Counts) Set(key plan.QueueKey, count int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if count == 0 {
@@ -21,7 +22,7 @@ func (c *Counts) Set(key QueueKey, count int) {
 		return
 	}
 	if c.byKey == nil {
-		c.byKey = map[QueueKey]int{}
+		c.byKey = map[plan.QueueKey]int{}
 	}
 	c.byKey[key] = count
 }

@@ -12,7 +12,7 @@ import (
 // ExpiryTracker holds the certificate expiries of each key's latest plan.
 type ExpiryTracker struct {
 	mu       sync.Mutex
-	expiries map[QueueKey][]unique.Handle[expiry]
+	expiries map[plan.QueueKey][]unique.Handle[expiry]
 }
 
 // expiry is the same for all the targets of a Secret.
@@ -23,11 +23,11 @@ type expiry struct {
 
 // NewExpiryTracker returns an empty tracker.
 func NewExpiryTracker() *ExpiryTracker {
-	return &ExpiryTracker{expiries: map[QueueKey][]unique.Handle[expiry]{}}
+	return &ExpiryTracker{expiries: map[plan.QueueKey][]unique.Handle[expiry]{}}
 }
 
 // SetExpiries replaces the expiries of a key.
-func (e *ExpiryTracker) SetExpiries(key QueueKey, expiries map[object.Ref]time.Time) {
+func (e *ExpiryTracker) SetExpiries(key plan.QueueKey, expiries map[object.Ref]time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	delete(e.expiries, key)

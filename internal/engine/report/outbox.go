@@ -13,6 +13,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/writer"
+	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/workqueue"
 )
 
@@ -125,5 +126,5 @@ func (o *outbox) send(ctx context.Context, event plan.Event) error {
 }
 
 func isTemporary(err error) bool {
-	return !errors.Is(writer.Classify(err), plan.ErrRefused)
+	return !errors.Is(writer.Classify(err), object.ErrRefused)
 }

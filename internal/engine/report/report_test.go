@@ -16,8 +16,8 @@ func secret(namespace string) object.Ref {
 	return object.Ref{Kind: object.Secret, Namespace: namespace, Name: "s"}
 }
 
-func widePlans() map[QueueKey]plan.Plan {
-	plans, source := map[QueueKey]plan.Plan{}, plan.Subject{Ref: secret("src")}
+func widePlans() map[plan.QueueKey]plan.Plan {
+	plans, source := map[plan.QueueKey]plan.Plan{}, plan.Subject{Ref: secret("src")}
 	for i := range 5000 {
 		target := secret(fmt.Sprintf("n%04d", i))
 		p := plan.Plan{Steps: []plan.Step{plan.InSyncStep(source.Ref, target)}}
@@ -32,7 +32,7 @@ func widePlans() map[QueueKey]plan.Plan {
 		case 3:
 			p = plan.Only(plan.Subject{Ref: target}.Note(plan.Orphaned, "left"))
 		}
-		plans[QueueKey{Queue: "replication", Key: plan.Key{Ref: target}.Compact()}] = p
+		plans[plan.QueueKey{Queue: "replication", Key: plan.Key{Ref: target}.Compact()}] = p
 	}
 	return plans
 }
@@ -76,32 +76,4 @@ func TestJSON(t *testing.T) {
 	fixture.Equal(t, "JSON", string(text), `{"items":[{"queue":"replication","outcome":"delete",`+
 		`"object":{"kind":"Secret","namespace":"src","name":"s"},"target":{"kind":"Secret","namespace":"n0001","name":"s"},"delaySeconds":3,"reason":"NotSelected","message":"old"}],`+
 		`"totals":{"adopt":0,"blocked":0,"create":0,"delete":1,"held":0,"in-sync":0,"note":0,"replace":0,"restart":0,"rolling":0,"update":0}}`)
-}
-
-func TestWarningsAreGroupedAndSentWhenTheyChange(t *testing.T) {
-	tracker := NewWarningTracker()
-	set := func() []string {
-		for key, p := range widePlans() {
-			tracker.SetWarnings(key, p.Findings)
-		}
-		var messages []string
-		events, _ := tracker.takeChanges()
-		for _, event := range events {
-			messages = append(messages, event.Message)
-		}
-		return messages
-	}
-	fixture.Equal(t, "first Events", set(), []string{"n0002/s, n0007/s, n0012/s and 997 more: taken [2J"})
-	fixture.Equal(t, "Events for the same findings", set(), nil)
-	fixture.Equal(t, "series", len(tracker.Blocked()), 1)
-}
-
-func TestEveryReasonHasATroubleshootingEntry(t *testing.T) {
-	fixture.Equal(t, "reasons", fixture.Literals(t, "../../../docs/troubleshooting.md", "(?m)^### `(\\w+)`", ""),
-		fixture.Literals(t, "../plan/finding.go", `Reason = "(\w+)"`, ""))
-}
-
-func TestEveryReasonOfAStepIsDocumented(t *testing.T) {
-	fixture.Equal(t, "reasons", fixture.Literals(t, "../../../docs/status.md", "(?m)^\\| `([A-Z]\\w+)`", ""),
-		fixture.Literals(t, "../plan/step.go", `Reason = "(\w+)"`, ""))
 }

@@ -16,12 +16,6 @@ import (
 // sendPeriod lets the findings of many targets arrive before one Event reports them.
 const sendPeriod = 500 * time.Millisecond
 
-// QueueKey is a key in one of the queues.
-type QueueKey struct {
-	Queue string
-	Key   plan.CompactKey
-}
-
 // Reporter is told of every plan and every write, and reports them for all queues. It is a metrics.Standing.
 type Reporter struct {
 	*WarningTracker
@@ -67,7 +61,7 @@ func (r *Reporter) fillOutbox(ctx context.Context) {
 }
 
 // Planned replaces what is reported for a key.
-func (r *Reporter) Planned(key QueueKey, p plan.Plan) {
+func (r *Reporter) Planned(key plan.QueueKey, p plan.Plan) {
 	r.SetWarnings(key, p.Findings)
 	r.SetExpiries(key, p.Expiries)
 	r.Renewals.SetExpiries(key, p.Renewals)

@@ -12,19 +12,19 @@ type StatusBuilder struct {
 	namespace string
 	all       bool
 
-	listed map[QueueKey][]Item
+	listed map[plan.QueueKey][]Item
 	// unlisted counts the targets that are in sync.
-	unlisted map[QueueKey]int
+	unlisted map[plan.QueueKey]int
 }
 
 // NewStatusBuilder returns a builder without plans. With a namespace it keeps what comes
 // from or goes to it. Targets in sync are counted, and listed only with all.
 func NewStatusBuilder(namespace string, all bool) *StatusBuilder {
-	return &StatusBuilder{namespace: namespace, all: all, listed: map[QueueKey][]Item{}, unlisted: map[QueueKey]int{}}
+	return &StatusBuilder{namespace: namespace, all: all, listed: map[plan.QueueKey][]Item{}, unlisted: map[plan.QueueKey]int{}}
 }
 
 // Planned replaces what is reported for a key.
-func (b *StatusBuilder) Planned(key QueueKey, p plan.Plan) {
+func (b *StatusBuilder) Planned(key plan.QueueKey, p plan.Plan) {
 	delete(b.listed, key)
 	delete(b.unlisted, key)
 	for _, item := range ItemsOf(key.Queue, p) {

@@ -114,7 +114,7 @@ func writeGroup(text *strings.Builder, group []Item, unabridged bool) {
 		if names = slices.Compact(names); unabridged {
 			return strings.Join(names, ",\n"+indent+"  ")
 		}
-		return abridge(names, ", ")
+		return Abridge(names, ", ")
 	}
 	if first.Object == (object.Ref{}) {
 		objects = []string{"a file"}

@@ -72,10 +72,11 @@ func summarize(byMessage map[string]examples) string {
 		}
 		sentences = append(sentences, message)
 	}
-	return abridge(sentences, " | ")
+	return Abridge(sentences, " | ")
 }
 
-func abridge(items []string, separator string) string {
+// Abridge joins the first few items, and counts the rest.
+func Abridge(items []string, separator string) string {
 	return withRest(items[:min(shown, len(items))], separator, len(items))
 }
 

@@ -50,7 +50,7 @@ var statementSeed = maphash.MakeSeed()
 type WarningTracker struct {
 	mu       sync.Mutex
 	cohorts  map[cohortID]*cohort
-	cohortOf map[QueueKey]*cohort
+	cohortOf map[plan.QueueKey]*cohort
 	// madeBy has the cohorts that make each statement of each topic.
 	madeBy map[topic]map[unique.Handle[statement]]sets.Set[*cohort]
 
@@ -62,7 +62,7 @@ type WarningTracker struct {
 func NewWarningTracker() *WarningTracker {
 	return &WarningTracker{
 		cohorts:  map[cohortID]*cohort{},
-		cohortOf: map[QueueKey]*cohort{},
+		cohortOf: map[plan.QueueKey]*cohort{},
 		madeBy:   map[topic]map[unique.Handle[statement]]sets.Set[*cohort]{},
 		changed:  sets.New[*cohort](),
 		lastSent: map[topic]string{},
@@ -70,7 +70,7 @@ func NewWarningTracker() *WarningTracker {
 }
 
 // SetWarnings replaces the Warnings of a key with those among the findings.
-func (w *WarningTracker) SetWarnings(key QueueKey, findings []plan.Finding) {
+func (w *WarningTracker) SetWarnings(key plan.QueueKey, findings []plan.Finding) {
 	statements := statementsOf(key.Key.Key().Ref, findings)
 	id := cohortID{queue: key.Queue}
 	for _, s := range statements {
@@ -128,7 +128,7 @@ func (w *WarningTracker) cohortFor(id cohortID, statements []statement) *cohort 
 	return c
 }
 
-func (w *WarningTracker) leave(c *cohort, key QueueKey) {
+func (w *WarningTracker) leave(c *cohort, key plan.QueueKey) {
 	delete(w.cohortOf, key)
 	c.keys.Delete(key.Key)
 	w.changed.Insert(c)

@@ -8,6 +8,7 @@ import (
 	kubeworkqueue "k8s.io/client-go/util/workqueue"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // commandWorkers is how many writes a command makes at a time.
@@ -22,7 +23,7 @@ func InParallel(ctx context.Context, n int, write func(i int) error) []error {
 
 // ExplainToUser words the error of a command's write, which is not retried.
 func ExplainToUser(err error) string {
-	if errors.Is(err, plan.ErrOutdated) {
+	if errors.Is(err, object.ErrOutdated) {
 		return "it or its source changed after it was listed; run the command again"
 	}
 	return plan.Printable(err.Error())

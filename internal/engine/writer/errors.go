@@ -12,7 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/object"
 )
 
 // namedCause matches the parts of a refusal that say who refused. The rest can
@@ -32,11 +32,11 @@ var knownCauses = []metav1.CauseType{
 	metav1.CauseTypeFieldValueNotSupported, metav1.CauseTypeForbidden, metav1.CauseTypeTooLong, metav1.CauseTypeTooMany, metav1.CauseTypeTypeInvalid,
 }
 
-// ErrInvalid is the plan.ErrRefused that comes from the API server's validation.
-var ErrInvalid = fmt.Errorf("%w", plan.ErrRefused)
+// ErrInvalid is the object.ErrRefused that comes from the API server's validation.
+var ErrInvalid = fmt.Errorf("%w", object.ErrRefused)
 
-// ErrNotFound is the plan.ErrOutdated for an object that no longer exists.
-var ErrNotFound = fmt.Errorf("%w", plan.ErrOutdated)
+// ErrNotFound is the object.ErrOutdated for an object that no longer exists.
+var ErrNotFound = fmt.Errorf("%w", object.ErrOutdated)
 
 // Classify replaces the API server's error with one of a known class that is safe to show.
 func Classify(err error) error {
@@ -48,17 +48,17 @@ func Classify(err error) error {
 	switch code := int(status.Code); {
 	// A webhook chooses its own code.
 	case isFromWebhook(status) && (code == http.StatusNotFound || code == http.StatusConflict):
-		return fmt.Errorf("%w by the API server with %s", plan.ErrRefused, describe(status))
+		return fmt.Errorf("%w by the API server with %s", object.ErrRefused, describe(status))
 	case code == http.StatusNotFound:
 		return fmt.Errorf("%w: %s", ErrNotFound, describe(status))
 	case code == http.StatusConflict, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-		return fmt.Errorf("%w: %s", plan.ErrOutdated, describe(status))
+		return fmt.Errorf("%w: %s", object.ErrOutdated, describe(status))
 	case code == http.StatusTooManyRequests, code == http.StatusUnauthorized, code >= http.StatusInternalServerError:
 		return fmt.Errorf("the API server answered %s", describe(status))
 	case code == http.StatusUnprocessableEntity:
 		return fmt.Errorf("%w by the API server with %s", ErrInvalid, describe(status))
 	default:
-		return fmt.Errorf("%w by the API server with %s", plan.ErrRefused, describe(status))
+		return fmt.Errorf("%w by the API server with %s", object.ErrRefused, describe(status))
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/keyferry/keyferry/internal/engine/lease"
-	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/loaded"
 	"github.com/keyferry/keyferry/metrics"
@@ -41,7 +40,7 @@ func (w Writer) Replace(ctx context.Context, current *loaded.Object, content obj
 	// Nor does a lost Lease. A create cannot undo what the next leader has done.
 	ctx = lease.Under(ctx, nil)
 	isTemporary := func(err error) bool {
-		return ctx.Err() == nil && !errors.Is(err, plan.ErrRefused) && !errors.Is(err, plan.ErrOutdated)
+		return ctx.Err() == nil && !errors.Is(err, object.ErrRefused) && !errors.Is(err, object.ErrOutdated)
 	}
 	return retry.OnError(createBackoff, isTemporary, func() error { return w.done(metrics.Create, successor.create(ctx)) })
 }

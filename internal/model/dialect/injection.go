@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/keyferry/keyferry/internal/data/certs"
 	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
 )
@@ -22,7 +23,7 @@ var InjectionWriter = Writer{Name: "CA injection", Scope: Injecting}
 type Injection struct {
 	// Key is the data key for the bundle in a Secret or ConfigMap, and TruststoreKey, if set, that for the same as PKCS#12.
 	Key, TruststoreKey string
-	TruststoreProfile  StoreProfile
+	TruststoreProfile  certs.StoreProfile
 	// Overlap keeps rotated certificates until they expire.
 	Overlap bool
 	// Optional says that a source that does not consent is only a note.
@@ -70,7 +71,7 @@ type declaredInjection struct {
 	// fromCertUtils counts only if the object asks for nothing else.
 	fromCertUtils      []CASource
 	key, truststoreKey string
-	profile            StoreProfile
+	profile            certs.StoreProfile
 	overlap            bool
 }
 
@@ -79,7 +80,7 @@ func (d *declaredInjection) in(enabled Set) *Injection {
 	if d == nil {
 		return nil
 	}
-	injection := &Injection{Key: cmp.Or(d.key, object.CAKey), TruststoreKey: d.truststoreKey, TruststoreProfile: cmp.Or(d.profile, Legacy), Overlap: d.overlap, from: d.from}
+	injection := &Injection{Key: cmp.Or(d.key, object.CAKey), TruststoreKey: d.truststoreKey, TruststoreProfile: cmp.Or(d.profile, certs.Legacy), Overlap: d.overlap, from: d.from}
 	if slices.ContainsFunc(d.serviceCAIn, enabled.Has) {
 		injection.serviceCA = &d.serviceCA
 	}

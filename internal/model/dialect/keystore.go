@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/keyferry/keyferry/internal/data/certs"
 	"github.com/keyferry/keyferry/internal/model/match"
 	"github.com/keyferry/keyferry/internal/model/object"
 )
@@ -16,21 +17,11 @@ import (
 // KeystoreWriter puts a Secret's certificate and key into a store for Java.
 var KeystoreWriter = Writer{Name: "keystore", Scope: Building}
 
-// StoreProfile is how a keystore or truststore is encrypted.
-type StoreProfile string
-
-// The profiles.
-const (
-	Legacy       StoreProfile = "legacy"
-	Modern       StoreProfile = "modern"
-	Passwordless StoreProfile = "passwordless"
-)
-
 // Keystore asks for one.
 type Keystore struct {
 	// PasswordKey is empty for the default password.
 	Key, PasswordKey string
-	Profile          StoreProfile
+	Profile          certs.StoreProfile
 }
 
 func (k *Keystore) reads() []string {
@@ -65,18 +56,18 @@ func readKeystore(r *reader) {
 	if !isValid {
 		return
 	}
-	k := &Keystore{Key: strings.Clone(key), PasswordKey: strings.Clone(passwordKey), Profile: cmp.Or(profile, Modern)}
+	k := &Keystore{Key: strings.Clone(key), PasswordKey: strings.Clone(passwordKey), Profile: cmp.Or(profile, certs.Modern)}
 	r.parts().Keystore = k
 	switch _, notBool := parseBool(key); {
 	case notBool == nil, slices.Contains(k.reads(), key):
 		r.addProblem(Building, keystoreKey, fmt.Errorf("is %q, but it takes a data key of its own, such as keystore.p12", key))
-	case profile == Passwordless:
+	case profile == certs.Passwordless:
 		r.addProblem(Building, pkcs12ProfileKey, errors.New("is passwordless, which is only for a truststore, since Java reads no key without a password; write modern or legacy"))
 	}
 }
 
-func parseProfile(text string) (StoreProfile, error) {
-	for _, profile := range []StoreProfile{Legacy, Modern, Passwordless} {
+func parseProfile(text string) (certs.StoreProfile, error) {
+	for _, profile := range []certs.StoreProfile{certs.Legacy, certs.Modern, certs.Passwordless} {
 		if strings.EqualFold(strings.TrimSpace(text), string(profile)) {
 			return profile, nil
 		}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/engine/lease"
-	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
 )
@@ -94,9 +93,9 @@ func (k *kong) checkDatabase(ctx context.Context) error {
 	for _, address := range []*url.URL{k.base, k.base.JoinPath("kong")} {
 		var node struct{ Configuration struct{ Database string } }
 		switch err := k.call(ctx, http.MethodGet, address, nil, into(&node)); {
-		case errors.Is(err, plan.ErrRefused):
+		case errors.Is(err, object.ErrRefused):
 		case err == nil && node.Configuration.Database == "off":
-			return fmt.Errorf("%w by the gateway: %w", plan.ErrRefused, errDBLess)
+			return fmt.Errorf("%w by the gateway: %w", object.ErrRefused, errDBLess)
 		default:
 			return err
 		}
@@ -191,7 +190,7 @@ func trimmed(pem string) object.Value {
 func (k *kong) callEntity(ctx context.Context, method string, ref object.Ref, body []byte, decode decoder) error {
 	// Kong takes anything but a UUID for an SNI, and writes to whichever certificate has that.
 	if !dialect.IsKongID(ref.Name) {
-		return fmt.Errorf("%w: the id is not a UUID", plan.ErrRefused)
+		return fmt.Errorf("%w: the id is not a UUID", object.ErrRefused)
 	}
 	return k.call(ctx, method, k.base.JoinPath(collections[ref.Kind], ref.Name), body, decode)
 }
@@ -248,7 +247,7 @@ func explain(status int, answer []byte) error {
 	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests:
 		return fmt.Errorf("the gateway answered %s", text)
 	case status == http.StatusNotFound:
-		return fmt.Errorf("%w by the gateway with %w", plan.ErrRefused, errNotFound)
+		return fmt.Errorf("%w by the gateway with %w", object.ErrRefused, errNotFound)
 	case status < http.StatusBadRequest:
 		text += "; redirects are not followed, so set --kong-admin-url to the final address"
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
@@ -256,5 +255,5 @@ func explain(status int, answer []byte) error {
 	case errorCodes[failure.Code] != "":
 		text += ": " + errorCodes[failure.Code]
 	}
-	return fmt.Errorf("%w by the gateway with %s", plan.ErrRefused, text)
+	return fmt.Errorf("%w by the gateway with %s", object.ErrRefused, text)
 }

@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/metrics"
 )
@@ -141,7 +140,7 @@ func (m *mirror) readBeforeWrite(ctx context.Context, ref object.Ref) (*entity, 
 	m.record(ref, live)
 	live = m.withID(ref)
 	if live != nil && !live.tagged {
-		return nil, fmt.Errorf("%w: %s lacks the tag", plan.ErrOutdated, ref)
+		return nil, fmt.Errorf("%w: %s lacks the tag", object.ErrOutdated, ref)
 	}
 	return live, nil
 }
@@ -154,7 +153,7 @@ func (m *mirror) put(ctx context.Context, want entity) error {
 	}
 	for _, h := range want.hosts {
 		if other := m.withHost(h); other != nil && other.ref != want.ref {
-			return fmt.Errorf("%w: %s still has the host %s", plan.ErrOutdated, other.ref, h)
+			return fmt.Errorf("%w: %s still has the host %s", object.ErrOutdated, other.ref, h)
 		}
 	}
 	want.mistagged, want.otherTags, want.alternative = false, nil, alternative{}

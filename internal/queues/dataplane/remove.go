@@ -106,7 +106,7 @@ func (f *feeder) pruneStep(s situation, e *entity) plan.Step {
 			return err
 		}
 		if !slices.ContainsFunc(decide(now).unwanted, func(unwanted *entity) bool { return unwanted.ref == e.ref }) {
-			return fmt.Errorf("%w: %s is wanted again", plan.ErrOutdated, e.ref)
+			return fmt.Errorf("%w: %s is wanted again", object.ErrOutdated, e.ref)
 		}
 		return remove(ctx)
 	}

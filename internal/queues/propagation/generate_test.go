@@ -10,7 +10,6 @@ import (
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/preview"
-	"github.com/keyferry/keyferry/internal/engine/report"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 	kfsync "github.com/keyferry/keyferry/sync"
@@ -54,7 +53,7 @@ func TestPreviewDrawsAndWritesNothing(t *testing.T) {
 		h.Create(target)
 		h.Command(func(ctx context.Context, w *kfsync.Wiring) {
 			var planned []string
-			h.Must(preview.PlanAll(ctx, w.Functions, func(_ report.QueueKey, p plan.Plan) {
+			h.Must(preview.PlanAll(ctx, w.Functions, func(_ plan.QueueKey, p plan.Plan) {
 				for _, step := range p.Steps {
 					planned = append(planned, step.Content.Data["k"].Reveal())
 				}

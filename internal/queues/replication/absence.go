@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/object"
 )
 
@@ -30,7 +29,7 @@ func (a *absence) confirm(ctx context.Context, objects informers.Objects, source
 			return err
 		}
 		if live != nil && live.Rules.Copy == nil {
-			return fmt.Errorf("%w: %s exists", plan.ErrOutdated, source)
+			return fmt.Errorf("%w: %s exists", object.ErrOutdated, source)
 		}
 	}
 	a.lastUsed = time.Now()

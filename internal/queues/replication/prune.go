@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/keyferry/keyferry/internal/engine/plan"
+	"github.com/keyferry/keyferry/internal/model/object"
 	"github.com/keyferry/keyferry/internal/watch/loaded"
 )
 
@@ -59,7 +60,7 @@ func (r *replicator) confirmUnchanged(ctx context.Context, s *situation) error {
 		return err
 	}
 	if r.stateOf(s.marks.Source).current != s.source.current || r.namespaces.Get(s.namespace.Ref()) != s.namespace {
-		return fmt.Errorf("%w: the source or the namespace has changed", plan.ErrOutdated)
+		return fmt.Errorf("%w: the source or the namespace has changed", object.ErrOutdated)
 	}
 	return nil
 }

@@ -132,7 +132,7 @@ func (r *replicator) step(s *situation, d decision) plan.Step {
 		Action: d.action, Source: d.source.Ref, Target: s.target, Why: d.why, Events: d.events,
 		Write: func(ctx context.Context) error {
 			err := r.write(ctx, s, d)
-			if errors.Is(err, plan.ErrRefused) {
+			if errors.Is(err, object.ErrRefused) {
 				r.rollouts.noteRefusal(d.source.Ref, s.target)
 			}
 			return err

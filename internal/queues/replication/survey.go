@@ -107,7 +107,7 @@ func (r *replicator) survey(ctx context.Context, o *loaded.Object, known rollout
 		w.unknown = append(w.unknown, object.NamespaceRef(name))
 	}
 	if latest := r.objects.Get(o.Ref()); latest == nil || latest.ResourceVersion != version || r.scope.CountUnknown() != unknownBefore {
-		return nil, fmt.Errorf("%w: %s or its namespaces have changed", plan.ErrOutdated, o.Ref())
+		return nil, fmt.Errorf("%w: %s or its namespaces have changed", object.ErrOutdated, o.Ref())
 	}
 	return waves, nil
 }

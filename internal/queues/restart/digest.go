@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/engine/throttle"
 	"github.com/keyferry/keyferry/internal/model/dialect"
 	"github.com/keyferry/keyferry/internal/model/object"
@@ -56,7 +55,7 @@ func (r *restarter) hashOf(ctx context.Context, key signingKey, o *informers.Obj
 			return "", err
 		}
 		if !isCurrent {
-			return "", fmt.Errorf("%w: %s has changed", plan.ErrOutdated, o.Ref())
+			return "", fmt.Errorf("%w: %s has changed", object.ErrOutdated, o.Ref())
 		}
 		if len(known.byKeys) == maxDigests {
 			clear(known.byKeys)

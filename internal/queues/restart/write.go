@@ -64,13 +64,13 @@ func (r *restarter) restart(ctx context.Context, s situation, next restart) erro
 	next.rollout.started = now
 	mark := s.key.signedRollout(w, now, next.rollout.items())
 	if !r.takePlaces(s, next.request, mark) {
-		return fmt.Errorf("%w: another namespace has taken the last place", plan.ErrOutdated)
+		return fmt.Errorf("%w: another namespace has taken the last place", object.ErrOutdated)
 	}
 	patch := patchOf(dialect.WorkloadMarks{UsedData: s.data.afterRestart, Rollout: mark})
 	patch.Spec.Template.Metadata.Annotations = map[string]string{dialect.RestartedAtMark: now.UTC().Format(time.RFC3339Nano)}
 	err := r.patch(ctx, metrics.Restart, w, patch)
 	// After any other error, the patch may have arrived.
-	if errors.Is(err, plan.ErrRefused) || errors.Is(err, plan.ErrOutdated) {
+	if errors.Is(err, object.ErrRefused) || errors.Is(err, object.ErrOutdated) {
 		r.setStarting(w, dialect.Rollout{})
 	}
 	return err

@@ -8,7 +8,6 @@ import (
 	"fmt"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/engine/plan"
 	"github.com/keyferry/keyferry/internal/model/object"
 )
 
@@ -35,7 +34,7 @@ func Of(ctx context.Context, objects informers.Objects, cached *informers.Object
 	}
 	// What was decided on the cached version, such as consent, may not hold for another.
 	if live == nil || live.ResourceVersion != cached.ResourceVersion {
-		return nil, fmt.Errorf("%w: %s has changed", plan.ErrOutdated, cached.Ref())
+		return nil, fmt.Errorf("%w: %s has changed", object.ErrOutdated, cached.Ref())
 	}
 	return (*Object)(live), nil
 }
@@ -57,7 +56,7 @@ func Confirm(ctx context.Context, objects informers.Objects, ref object.Ref, cac
 		return err
 	}
 	if (live == nil) != (cached == nil) || live != nil && live.ResourceVersion != cached.ResourceVersion {
-		return fmt.Errorf("%w: %s has changed", plan.ErrOutdated, ref)
+		return fmt.Errorf("%w: %s has changed", object.ErrOutdated, ref)
 	}
 	return nil
 }
