@@ -47,7 +47,7 @@ linters:
       analyze-types: true
       forbid:
         - pattern: '^informers\.Object\.(Body|Content|Data|Immutable|Type)$'
-          msg: A cached object may have no data. Get one that has from package loaded.
+          msg: A cached object may have no data. informers.Load returns one that has.
     importas:
       no-unaliased: true
       alias:
@@ -67,7 +67,7 @@ linters:
       dot-import-whitelist: [github.com/keyferry/keyferry/internal/testing/fixture]
   exclusions:
     rules:
-      - {linters: [forbidigo], path: '^(informers|internal/watch/loaded)/'}
+      - {linters: [forbidigo], path: '^informers/'}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

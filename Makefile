@@ -104,15 +104,15 @@ test-monitoring: build-race ## Test the alerts and the dashboard; needs promethe
 	$(E2E) -tags=e2e,monitoring -run='^TestMonitoring' $(ARGS)
 
 soak: build-race ## Run both model tests long, from a new seed
-	go test ./internal/wiring -run='^TestModel' -timeout=0 -model.seed=$$(date +%s) -model.runs=100 -model.steps=200 $(ARGS)
+	go test ./sync -run='^TestModel' -timeout=0 -model.seed=$$(date +%s) -model.runs=100 -model.steps=200 $(ARGS)
 	$(E2E) -tags=e2e -run='^TestModel' -timeout=0 -v -model.seed=$$(date +%s) -model.runs=24 -model.rounds=40 $(ARGS)
 
 fuzz: ## Fuzz the annotation parsers, templates, the reading of files and the PEM handling, for FUZZ_TIME each
-	$(FUZZ) -fuzz=FuzzParse ./internal/model/dialect
-	$(FUZZ) -fuzz=FuzzTemplate ./internal/model/template
-	$(FUZZ) -fuzz=FuzzErrors ./internal/commands/manifest
-	$(FUZZ) -fuzz=FuzzAnyFile ./internal/commands/lint
-	$(FUZZ) -fuzz=FuzzPEM ./internal/data/certs
+	$(FUZZ) -fuzz=FuzzParse ./internal/annotations
+	$(FUZZ) -fuzz=FuzzTemplate ./internal/template
+	$(FUZZ) -fuzz=FuzzErrors ./internal/cli/manifest
+	$(FUZZ) -fuzz=FuzzAnyFile ./internal/cli/lint
+	$(FUZZ) -fuzz=FuzzPEM ./internal/certs
 
 bench: build ## Measure speed and memory against a bare client (Linux, over an hour)
 	@go build -o bin/bench ./e2e/cmd/bench

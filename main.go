@@ -17,9 +17,9 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/cli"
-	"github.com/keyferry/keyferry/internal/engine/heap"
+	"github.com/keyferry/keyferry/internal/heap"
 	"github.com/keyferry/keyferry/metrics"
-	"github.com/keyferry/keyferry/workqueue"
+	"github.com/keyferry/keyferry/workqueue/leader"
 )
 
 // release is set by the linker.
@@ -65,7 +65,7 @@ func runDaemon(ctx context.Context, d cli.Daemon) error {
 	if !awaitReady(ctx, caches) {
 		return nil
 	}
-	return workqueue.Lead(ctx, d.Leases, d.LeaseNamespace, work)
+	return leader.Lead(ctx, d.Leases, d.LeaseNamespace, work)
 }
 
 func awaitReady(ctx context.Context, caches *informers.Caches) bool {

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )

@@ -3,12 +3,12 @@ package informers
 import (
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/slim"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/object"
 )
 
 // Cache holds objects of one or more kinds that slim to the same type.
-type Cache[T slim.Object] map[object.Kind]cache.TypedSharedIndexInformer[T]
+type Cache[T factory.Object] map[object.Kind]cache.TypedSharedIndexInformer[T]
 
 // Get returns the cached object, or nil.
 func (c Cache[T]) Get(ref object.Ref) T {

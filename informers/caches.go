@@ -10,20 +10,20 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/payload"
-	"github.com/keyferry/keyferry/internal/watch/slim"
+	"github.com/keyferry/keyferry/informers/content"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/object"
 )
 
-type identity = slim.Identity
+type identity = factory.Identity
 
 // Caches hands out the caches. A resource is watched only if one is asked for
 // before Start, so a sync function that is off needs none of its rights.
 type Caches struct {
-	factory  *slim.Factory
-	parser   dialect.Parser
-	payloads *payload.Store[shared]
+	factory  *factory.Factory
+	parser   annotations.Parser
+	payloads *content.Store[shared]
 	// changed says that payloads may have content that no object has any more.
 	changed chan struct{}
 	// objects has the informers that have been asked for.
@@ -31,29 +31,29 @@ type Caches struct {
 }
 
 // New returns caches that watch nothing yet. Without namespaces, they cover the whole cluster.
-func New(client kubernetes.Interface, dynamicClient dynamic.Interface, parser dialect.Parser, namespaces []string) *Caches {
+func New(client kubernetes.Interface, dynamicClient dynamic.Interface, parser annotations.Parser, namespaces []string) *Caches {
 	return &Caches{
-		factory:  slim.NewFactory(client, dynamicClient, namespaces),
+		factory:  factory.NewFactory(client, dynamicClient, namespaces),
 		parser:   parser,
-		payloads: payload.NewStore[shared](payload.DefaultBudget()),
+		payloads: content.NewStore[shared](content.DefaultBudget()),
 		changed:  make(chan struct{}, 1),
 		objects:  Cache[*Object]{},
 	}
 }
 
 // Parser reads the annotations of all that is cached.
-func (c *Caches) Parser() dialect.Parser {
+func (c *Caches) Parser() annotations.Parser {
 	return c.parser
 }
 
 // Factory is where a sync function adds the informers for a kind of its own.
 // They start with these caches, and count towards Ready.
-func (c *Caches) Factory() *slim.Factory {
+func (c *Caches) Factory() *factory.Factory {
 	return c.factory
 }
 
 // Dialects returns the dialects that are enabled.
-func (c *Caches) Dialects() dialect.Set {
+func (c *Caches) Dialects() annotations.Dialects {
 	return c.parser.Dialects
 }
 
@@ -61,8 +61,8 @@ func (c *Caches) Dialects() dialect.Set {
 func (c *Caches) Secrets() Objects {
 	// Once the informers run, they read the map.
 	if c.objects[object.Secret] == nil {
-		secrets := slim.NewResource("secrets", &corev1.Secret{}, c.factory.Client.CoreV1().Secrets, slim.PayloadPageSize)
-		c.objects[object.Secret] = slim.Inform(c.factory, secrets, c.slimSecret)
+		secrets := factory.NewResource("secrets", &corev1.Secret{}, c.factory.Client.CoreV1().Secrets, factory.PayloadPageSize)
+		c.objects[object.Secret] = factory.Inform(c.factory, secrets, c.slimSecret)
 	}
 	return Objects{caches: c, Cache: Cache[*Object]{object.Secret: c.objects[object.Secret]}}
 }
@@ -71,8 +71,8 @@ func (c *Caches) Secrets() Objects {
 func (c *Caches) Objects() Objects {
 	objects := c.Secrets()
 	if c.objects[object.ConfigMap] == nil {
-		configMaps := slim.NewResource("configmaps", &corev1.ConfigMap{}, c.factory.Client.CoreV1().ConfigMaps, slim.PayloadPageSize)
-		c.objects[object.ConfigMap] = slim.Inform(c.factory, configMaps, c.slimConfigMap)
+		configMaps := factory.NewResource("configmaps", &corev1.ConfigMap{}, c.factory.Client.CoreV1().ConfigMaps, factory.PayloadPageSize)
+		c.objects[object.ConfigMap] = factory.Inform(c.factory, configMaps, c.slimConfigMap)
 	}
 	objects.Cache[object.ConfigMap] = c.objects[object.ConfigMap]
 	return objects

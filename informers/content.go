@@ -8,10 +8,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/watch/health"
-	"github.com/keyferry/keyferry/internal/watch/payload"
-	"github.com/keyferry/keyferry/internal/watch/slim"
+	"github.com/keyferry/keyferry/informers/content"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/informers/health"
+	"github.com/keyferry/keyferry/internal/annotations"
 )
 
 // sweepDelay gathers changes, since a sweep looks at every cached object.
@@ -20,12 +20,12 @@ const sweepDelay = 5 * time.Second
 // shared is what objects with equal content have in common besides that.
 type shared struct {
 	// rules are those of the first such object.
-	rules atomic.Pointer[dialect.Rules]
+	rules atomic.Pointer[annotations.Rules]
 	// loaded is the one that was loaded last, so that what is derived from it lasts as long as the content.
 	loaded atomic.Pointer[Object]
 }
 
-func (o *Object) fill(content *payload.Content) {
+func (o *Object) fill(content *content.Content) {
 	o.Body = (*Body)(&content.Body)
 	meta := &content.Meta
 	o.GenerateName, o.Finalizers, o.OwnerReferences = meta.GenerateName, meta.Finalizers, meta.OwnerReferences
@@ -59,11 +59,11 @@ func await[T any](ctx context.Context, signal <-chan T) bool {
 }
 
 func (c *Caches) areObjectsCurrent() bool {
-	return !slices.ContainsFunc(slim.Health(c.objects), func(cache *health.Cache) bool { return cache.Ready() != nil })
+	return !slices.ContainsFunc(factory.Health(c.objects), func(cache *health.Cache) bool { return cache.Ready() != nil })
 }
 
-func (c *Caches) digestsInUse() sets.Set[payload.Digest] {
-	digests := sets.New[payload.Digest]()
+func (c *Caches) digestsInUse() sets.Set[content.Digest] {
+	digests := sets.New[content.Digest]()
 	for _, o := range c.objects.List() {
 		digests.Insert(o.digest)
 	}

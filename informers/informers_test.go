@@ -12,14 +12,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/informers/content"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
-	"github.com/keyferry/keyferry/internal/watch/payload"
 )
 
 func TestUnrelatedObjectKeepsOnlyItsIdentity(t *testing.T) {
-	caches := New(fake.NewSimpleClientset(), nil, dialect.Parser{Dialects: dialect.Default()}, nil)
+	caches := New(fake.NewSimpleClientset(), nil, annotations.Parser{Dialects: annotations.DefaultDialects()}, nil)
 	for _, annotations := range [][]string{nil, {"kubed.appscode.com/sync", ""}, {"replicator.v1.mittwald.de/replicated-keys", "k"}} {
 		secret := fixture.Secret("a/s", fixture.Map{"k": "v"}, corev1.LastAppliedConfigAnnotation, "v").Annotated(annotations...).Labelled("l", "v").AsSecret()
 		secret.UID, secret.ManagedFields = "uid", []metav1.ManagedFieldsEntry{{Manager: "m"}}
@@ -30,7 +30,7 @@ func TestUnrelatedObjectKeepsOnlyItsIdentity(t *testing.T) {
 }
 
 func TestEqualPayloadsAreHeldOnceAndNeverPrint(t *testing.T) {
-	caches := New(fake.NewSimpleClientset(), nil, dialect.Parser{}, nil)
+	caches := New(fake.NewSimpleClientset(), nil, annotations.Parser{}, nil)
 	slim := func() *Object {
 		large := strings.Repeat("hunter2", 100)
 		return caches.slimConfigMap(fixture.ConfigMap("a/s", fixture.Map{"k": large}, "keyferry.io/replicate-to", "*", "large", "a"+large).AsConfigMap())
@@ -46,11 +46,11 @@ func TestContentGoesSoonAfterItsObject(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		changed, deleted, same := fixture.Secret("a/changed", fixture.Map{"k": "1"}, "keyferry.io/replicate-to", "*"), fixture.Secret("a/deleted", fixture.Map{"k": "2"}, "keyferry.io/replicate-to", "*"), fixture.Secret("a/same", nil, "keyferry.io/replicate-to", "*")
 		client := fake.NewSimpleClientset(changed.AsSecret(), deleted.AsSecret(), same.AsSecret())
-		caches := New(client, nil, dialect.Parser{}, nil)
+		caches := New(client, nil, annotations.Parser{}, nil)
 		secrets := caches.Secrets()
 		caches.Start(t.Context())
 		time.Sleep(time.Minute)
-		digests := map[string]payload.Digest{}
+		digests := map[string]content.Digest{}
 		for _, o := range secrets.List() {
 			digests[o.Name] = o.digest
 		}
@@ -71,7 +71,7 @@ func TestNamespaceThatComesAgainUnchangedIsNoChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		raw := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: fixture.Map{"keyferry.io/accept-from": "b-*"}}}
 		client := fake.NewSimpleClientset(raw)
-		caches := New(client, nil, dialect.Parser{}, nil)
+		caches := New(client, nil, annotations.Parser{}, nil)
 		namespaces := caches.Namespaces()
 		caches.Start(t.Context())
 		time.Sleep(time.Second)

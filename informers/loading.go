@@ -8,9 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/keyferry/keyferry/internal/engine/throttle"
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/payload"
+	"github.com/keyferry/keyferry/informers/content"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/workqueue"
 )
 
 // WithBody returns a cached object with its Body. If the cache has dropped the data, it is read from the API server, and the result may be a newer version.
@@ -49,9 +49,9 @@ func (s Objects) WithBody(ctx context.Context, cached *Object) (*Object, error) 
 func awaitTurn(ctx context.Context, cached *Object) error {
 	switch {
 	case cached.hasTooManyFields:
-		return &payload.ReadError{Ref: cached.Ref(), UID: cached.UID, Err: payload.ErrTooManyFields}
-	case cached.size > throttle.HeavySize:
-		return throttle.Wait(ctx)
+		return &content.ReadError{Ref: cached.Ref(), UID: cached.UID, Err: content.ErrTooManyFields}
+	case cached.size > workqueue.HeavySize:
+		return workqueue.Throttle(ctx)
 	}
 	return nil
 }
@@ -70,7 +70,7 @@ func (s Objects) Peek(ctx context.Context, cached *Object) (data object.Data, is
 	case apierrors.IsNotFound(err):
 		return nil, false, nil
 	case err != nil:
-		return nil, false, &payload.ReadError{Ref: cached.Ref(), UID: cached.UID, Err: err}
+		return nil, false, &content.ReadError{Ref: cached.Ref(), UID: cached.UID, Err: err}
 	case !isSameVersion(a.Object, cached):
 		return nil, false, nil
 	}
@@ -90,9 +90,9 @@ func (s Objects) fetch(ctx context.Context, ref object.Ref, uid types.UID) (*Obj
 	case apierrors.IsNotFound(err):
 		return nil, nil
 	case err != nil:
-		return nil, &payload.ReadError{Ref: ref, UID: uid, Err: err}
+		return nil, &content.ReadError{Ref: ref, UID: uid, Err: err}
 	case a.hasTooManyFields:
-		return nil, &payload.ReadError{Ref: ref, UID: a.UID, Err: payload.ErrTooManyFields}
+		return nil, &content.ReadError{Ref: ref, UID: a.UID, Err: content.ErrTooManyFields}
 	}
 	entry := s.caches.payloads.Add(a.summary)
 	s.caches.noteChange()

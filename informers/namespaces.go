@@ -5,21 +5,21 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/payload"
-	"github.com/keyferry/keyferry/internal/watch/slim"
+	"github.com/keyferry/keyferry/informers/content"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/object"
 )
 
 // Namespace keeps its labels, and what its annotations say about the copies that it accepts and the sources that it grants.
 type Namespace struct {
 	identity
-	Admission   dialect.Admission
-	Grants      dialect.Grants
+	Admission   annotations.Admission
+	Grants      annotations.Grants
 	Terminating bool
 
 	// version covers the content too, because an etcd that was restored gives out its revisions a second time.
-	version payload.Digest
+	version content.Digest
 }
 
 // Namespaces returns the cache of Namespaces.
@@ -33,16 +33,16 @@ func (c *Caches) NamespacesIfPermitted() Cache[*Namespace] {
 	return c.informOfNamespaces(c.namespaces().IfPermitted())
 }
 
-func (c *Caches) namespaces() slim.Resource[*corev1.Namespace] {
-	return slim.NewClusterResource("namespaces", &corev1.Namespace{}, c.factory.Client.CoreV1().Namespaces(), slim.PageSize)
+func (c *Caches) namespaces() factory.Resource[*corev1.Namespace] {
+	return factory.NewClusterResource("namespaces", &corev1.Namespace{}, c.factory.Client.CoreV1().Namespaces(), factory.PageSize)
 }
 
-func (c *Caches) informOfNamespaces(resource slim.Resource[*corev1.Namespace]) Cache[*Namespace] {
+func (c *Caches) informOfNamespaces(resource factory.Resource[*corev1.Namespace]) Cache[*Namespace] {
 	if c.factory.Scope != nil {
-		return Cache[*Namespace]{object.Namespace: slim.InformOfScope(c.factory, unreadNamespace)}
+		return Cache[*Namespace]{object.Namespace: factory.InformOfScope(c.factory, unreadNamespace)}
 	}
 	namespaces := Cache[*Namespace]{}
-	namespaces[object.Namespace] = slim.Inform(c.factory, resource, func(raw *corev1.Namespace) *Namespace {
+	namespaces[object.Namespace] = factory.Inform(c.factory, resource, func(raw *corev1.Namespace) *Namespace {
 		namespace := slimNamespace(raw)
 		// A second list would otherwise count as a change to every namespace, and have every copy planned again.
 		if cached := namespaces.Get(namespace.Ref()); cached != nil && cached.version == namespace.version {
@@ -60,10 +60,10 @@ func unreadNamespace(raw *corev1.Namespace) *Namespace {
 }
 
 func slimNamespace(raw *corev1.Namespace) *Namespace {
-	namespace := &Namespace{identity: slim.Identify(corev1.SchemeGroupVersion, object.Namespace, raw)}
-	namespace.Admission, namespace.Grants = dialect.ParseNamespace(&raw.ObjectMeta)
+	namespace := &Namespace{identity: factory.Identify(corev1.SchemeGroupVersion, object.Namespace, raw)}
+	namespace.Admission, namespace.Grants = annotations.ParseNamespace(&raw.ObjectMeta)
 	namespace.Labels = raw.Labels
 	namespace.Terminating = namespace.Deleting() || raw.Status.Phase == corev1.NamespaceTerminating
-	namespace.version = payload.DigestOf(fmt.Sprintf("%q %q %q %q %t", raw.UID, raw.ResourceVersion, raw.Labels, raw.Annotations, namespace.Terminating))
+	namespace.version = content.DigestOf(fmt.Sprintf("%q %q %q %q %t", raw.UID, raw.ResourceVersion, raw.Labels, raw.Annotations, namespace.Terminating))
 	return namespace
 }

@@ -8,10 +8,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/payload"
-	"github.com/keyferry/keyferry/internal/watch/slim"
+	"github.com/keyferry/keyferry/informers/content"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/object"
 )
 
 // helmReleasePrefix also finds the releases that Helm stores in ConfigMaps, which have no type.
@@ -20,13 +20,13 @@ const helmReleasePrefix = "sh.helm.release.v1."
 // Object is a Secret or a ConfigMap.
 type Object struct {
 	identity
-	Rules *dialect.Rules
+	Rules *annotations.Rules
 	// Body is nil unless the rules need the data and it fits the cache, or the object was
-	// loaded. The sync functions never read it here: they go through package loaded.
+	// loaded. The sync functions never read it here: they call Load.
 	*Body
 
 	// There is an Object for every copy in the cluster, so whatever few of them need is in extras.
-	digest payload.Digest
+	digest content.Digest
 	extras atomic.Pointer[extras]
 	size   int32
 	// hasControlledType is known without the Body, so that a grant can be refused without a read.
@@ -37,8 +37,8 @@ type Object struct {
 }
 
 type extras struct {
-	timeStamp *dialect.Annotation
-	applied   *slim.Applied
+	timeStamp *annotations.Annotation
+	applied   *factory.Applied
 	memos     sync.Map
 
 	// loading lets one caller read the content for all who miss it.
@@ -66,8 +66,8 @@ func (o *Object) Content() object.Content {
 	return object.Content{Type: o.Type, Data: o.Data, Labels: o.Labels, Annotations: o.stamps().AddTo(o.Annotations, o.Ref())}
 }
 
-func (o *Object) stamps() dialect.Stamps {
-	stamps := dialect.Stamps{HasPlaceMark: o.hasPlaceStamp}
+func (o *Object) stamps() annotations.Stamps {
+	stamps := annotations.Stamps{HasPlaceMark: o.hasPlaceStamp}
 	if extras := o.extras.Load(); extras != nil {
 		stamps.Time = extras.timeStamp
 	}
@@ -80,7 +80,7 @@ func (o *Object) IsControlled() bool {
 }
 
 // AppliedKeys returns the data keys that another tool applies, or nil. It is known only of an object that asks to be filled.
-func (o *Object) AppliedKeys() *slim.Applied {
+func (o *Object) AppliedKeys() *factory.Applied {
 	if extras := o.extras.Load(); extras != nil {
 		return extras.applied
 	}

@@ -7,27 +7,27 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/keyferry/keyferry/internal/data/certs"
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/payload"
-	"github.com/keyferry/keyferry/internal/watch/slim"
+	"github.com/keyferry/keyferry/informers/content"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/certs"
+	"github.com/keyferry/keyferry/internal/object"
 )
 
 // arrival is an object that the API server has just sent. Its Object has no Rules or Body yet, and is not shared.
 type arrival struct {
 	*Object
-	summary *payload.Summary
-	parse   func() *dialect.Rules
+	summary *content.Summary
+	parse   func() *annotations.Rules
 }
 
 func (c *Caches) secretArrives(secret *corev1.Secret) arrival {
-	raw := payload.Raw{Kind: object.Secret, Type: cmp.Or(secret.Type, corev1.SecretTypeOpaque), Immutable: isTrue(secret.Immutable), Bytes: secret.Data}
-	// No sync function can let out what it never sees. Package owned reads these itself.
+	raw := content.Raw{Kind: object.Secret, Type: cmp.Or(secret.Type, corev1.SecretTypeOpaque), Immutable: isTrue(secret.Immutable), Bytes: secret.Data}
+	// No sync function can let out what it never sees. Package ownsecret reads these itself.
 	if c.parser.Owns(secret) {
 		raw.Bytes = c.publicPartOf(secret)
 	}
-	return newArrival(&secret.ObjectMeta, raw, func() *dialect.Rules { return c.parser.ParseSecret(secret) })
+	return newArrival(&secret.ObjectMeta, raw, func() *annotations.Rules { return c.parser.ParseSecret(secret) })
 }
 
 // publicPartOf returns the certificates of the service CA, and nothing of any other Secret. A copy cannot be that CA.
@@ -41,29 +41,29 @@ func (c *Caches) publicPartOf(secret *corev1.Secret) map[string][]byte {
 }
 
 func (c *Caches) configMapArrives(configMap *corev1.ConfigMap) arrival {
-	raw := payload.Raw{Kind: object.ConfigMap, Immutable: isTrue(configMap.Immutable), Text: configMap.Data, Bytes: configMap.BinaryData}
-	return newArrival(&configMap.ObjectMeta, raw, func() *dialect.Rules { return c.parser.Parse(object.ConfigMap, &configMap.ObjectMeta) })
+	raw := content.Raw{Kind: object.ConfigMap, Immutable: isTrue(configMap.Immutable), Text: configMap.Data, Bytes: configMap.BinaryData}
+	return newArrival(&configMap.ObjectMeta, raw, func() *annotations.Rules { return c.parser.Parse(object.ConfigMap, &configMap.ObjectMeta) })
 }
 
-func newArrival(meta *metav1.ObjectMeta, raw payload.Raw, parse func() *dialect.Rules) arrival {
-	o := &Object{identity: slim.Identify(corev1.SchemeGroupVersion, raw.Kind, meta), hasControlledType: object.IsControlledType(raw.Type), isImmutable: raw.Immutable}
-	stamps, annotations := dialect.SplitStamps(o.Ref(), meta.Annotations)
+func newArrival(meta *metav1.ObjectMeta, raw content.Raw, parse func() *annotations.Rules) arrival {
+	o := &Object{identity: factory.Identify(corev1.SchemeGroupVersion, raw.Kind, meta), hasControlledType: object.IsControlledType(raw.Type), isImmutable: raw.Immutable}
+	stamps, pairs := annotations.SplitStamps(o.Ref(), meta.Annotations)
 	o.hasPlaceStamp = stamps.HasPlaceMark
 	if stamps.Time != nil {
 		o.needExtras().timeStamp = stamps.Time
 	}
 	// The API server fills in the rest. An update without managedFields leaves them as they are.
 	raw.Meta = metav1.ObjectMeta{
-		GenerateName: meta.GenerateName, Labels: meta.Labels, Annotations: annotations, Finalizers: meta.Finalizers, OwnerReferences: meta.OwnerReferences,
+		GenerateName: meta.GenerateName, Labels: meta.Labels, Annotations: pairs, Finalizers: meta.Finalizers, OwnerReferences: meta.OwnerReferences,
 	}
-	summary := payload.NewSummary(raw)
+	summary := content.NewSummary(raw)
 	o.digest, o.size, o.hasTooManyFields = summary.Digest, int32(summary.Size), summary.HasTooManyFields
-	return arrival{o, summary, func() *dialect.Rules {
+	return arrival{o, summary, func() *annotations.Rules {
 		rules := parse()
 		if !rules.AsksToBeFilled() {
 			return rules
 		}
-		if applied := cmp.Or(slim.AppliedUnder(meta, "data"), slim.AppliedUnder(meta, "stringData"), slim.AppliedUnder(meta, "binaryData")); applied != nil {
+		if applied := cmp.Or(factory.AppliedUnder(meta, "data"), factory.AppliedUnder(meta, "stringData"), factory.AppliedUnder(meta, "binaryData")); applied != nil {
 			o.needExtras().applied = applied
 		}
 		return rules

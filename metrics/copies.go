@@ -4,7 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/object"
 )
 
 var (

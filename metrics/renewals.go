@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/object"
 )
 
 var renewalMetric = newPerObject("keyferry_certificate_renewal_timestamp_seconds", "When an issued certificate, or the service CA, is due to be renewed.", 1000)

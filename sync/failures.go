@@ -9,8 +9,8 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
 
-	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
 )
 
 // How long a key may fail without a Warning. A refusal gets one at once.

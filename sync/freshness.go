@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/health"
+	"github.com/keyferry/keyferry/informers/health"
+	"github.com/keyferry/keyferry/internal/object"
 )
 
 const (

@@ -4,22 +4,22 @@ import (
 	"slices"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/config"
-	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/engine/writer"
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/queues/cabundle"
-	"github.com/keyferry/keyferry/internal/queues/dataplane"
-	"github.com/keyferry/keyferry/internal/queues/injection"
-	"github.com/keyferry/keyferry/internal/queues/namespaces"
-	"github.com/keyferry/keyferry/internal/queues/propagation"
-	"github.com/keyferry/keyferry/internal/queues/replication"
-	"github.com/keyferry/keyferry/internal/queues/restart"
-	"github.com/keyferry/keyferry/internal/queues/routecert"
-	"github.com/keyferry/keyferry/internal/queues/serviceaccount"
-	"github.com/keyferry/keyferry/internal/queues/servingcert"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/writer"
 	"github.com/keyferry/keyferry/metrics"
+	"github.com/keyferry/keyferry/sync/cabundle"
+	"github.com/keyferry/keyferry/sync/dataplane"
+	"github.com/keyferry/keyferry/sync/injection"
+	"github.com/keyferry/keyferry/sync/namespaces"
+	"github.com/keyferry/keyferry/sync/propagation"
+	"github.com/keyferry/keyferry/sync/replication"
+	"github.com/keyferry/keyferry/sync/restart"
+	"github.com/keyferry/keyferry/sync/routecert"
+	"github.com/keyferry/keyferry/sync/serviceaccount"
+	"github.com/keyferry/keyferry/sync/servingcert"
 )
 
 // functions lists every sync function, in the order of --controllers.
@@ -85,9 +85,9 @@ func Queues() []string {
 }
 
 // Parser returns what reads annotations under these flags.
-func Parser(c *config.Config) dialect.Parser {
+func Parser(c *config.Config) annotations.Parser {
 	// The restart key stays keyferry's own while its queue is off, because the marks that it signed outlast that time.
-	parser := dialect.Parser{Dialects: c.Dialects, LacksNamespaceLabels: hasNamespaces(c), ServiceCA: c.ServiceCA, Owned: []object.Ref{c.RestartKey()}}
+	parser := annotations.Parser{Dialects: c.Dialects, LacksNamespaceLabels: hasNamespaces(c), ServiceCA: c.ServiceCA, Owned: []object.Ref{c.RestartKey()}}
 	if Runs(c, servingcert.Queue) {
 		parser.Issues, parser.Owned = true, append(parser.Owned, c.ServiceCA)
 	}

@@ -13,7 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"

@@ -12,12 +12,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/keyferry/keyferry/internal/commands/lint"
-	"github.com/keyferry/keyferry/internal/commands/manifest"
-	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/engine/report"
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/cli/lint"
+	"github.com/keyferry/keyferry/internal/cli/manifest"
+	"github.com/keyferry/keyferry/internal/cli/status"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 )
@@ -42,7 +42,7 @@ func TestLintHasAnErrorExactlyWhereTheDaemonWarns(t *testing.T) {
 			harness.Run(t, "", func(h *harness.Harness) {
 				m.setUp(h)
 				m.Stop()
-				m.Config.Dialects = []dialect.Set{dialect.All(), dialect.Default()}[seed%2]
+				m.Config.Dialects = []annotations.Dialects{annotations.AllDialects(), annotations.DefaultDialects()}[seed%2]
 				objects, text := map[object.Ref]Object{}, ""
 				for i := range 20 * *modelSteps {
 					o := m.createWithAnyAnnotations(fmt.Sprint("any-", i), keys)
@@ -54,7 +54,7 @@ func TestLintHasAnErrorExactlyWhereTheDaemonWarns(t *testing.T) {
 				m.Stop()
 				warned := sets.New[object.Ref]()
 				for _, item := range m.Preview().Items {
-					if item.Outcome == report.Blocked && item.Reason == plan.InvalidAnnotation {
+					if item.Outcome == status.Blocked && item.Reason == plan.InvalidAnnotation {
 						warned.Insert(item.Object)
 					}
 				}
@@ -92,7 +92,7 @@ func (m *model) createWithAnyAnnotations(name string, keys []string) Object {
 		}
 		// Most pairs are invalid, and an object that has only such says little.
 		meta := metav1.ObjectMeta{Namespace: o.Namespace, Name: name, Annotations: Map{key: value}}
-		if len(dialect.Parser{Dialects: dialect.All()}.Review(object.Kind(kind), &meta, &metav1.ObjectMeta{}).Invalid) == 0 || m.random.IntN(12) == 0 {
+		if len(annotations.Parser{Dialects: annotations.AllDialects()}.Review(object.Kind(kind), &meta, &metav1.ObjectMeta{}).Invalid) == 0 || m.random.IntN(12) == 0 {
 			o = o.Annotated(key, value)
 		}
 	}
@@ -100,7 +100,7 @@ func (m *model) createWithAnyAnnotations(name string, keys []string) Object {
 	switch ctx, options := m.T.Context(), (metav1.CreateOptions{}); kind {
 	case "Secret", "ConfigMap":
 		// What a filter makes of a target's data depends on what it is filled with, which is not there.
-		if len(dialect.Parser{Dialects: m.Config.Dialects}.Parse(object.Kind(kind), &o.ObjectMeta).Fills()) > 0 {
+		if len(annotations.Parser{Dialects: m.Config.Dialects}.Parse(object.Kind(kind), &o.ObjectMeta).Fills()) > 0 {
 			delete(o.Annotations, "keyferry.io/keys")
 		}
 		o = o.Holding(Map{"password": canary})

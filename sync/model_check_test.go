@@ -12,7 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
@@ -196,16 +196,16 @@ func (m *model) mayLackAPlace(w *workload, changed sets.Set[string]) bool {
 
 // checkStatus expects evidence for all that is called done, and no value in anything that keyferry puts out.
 func (m *model) checkStatus() {
-	status := m.Preview()
-	m.require(len(m.refused) == 0 || !status.Settled(), "unknown is not in sync", "%s refuse keyferry", sets.List(m.refused))
+	fresh := m.Preview()
+	m.require(len(m.refused) == 0 || !fresh.Settled(), "unknown is not in sync", "%s refuse keyferry", sets.List(m.refused))
 	var text strings.Builder
-	m.Must(status.WriteText(&text))
+	m.Must(fresh.WriteText(&text))
 	output := fmt.Sprint(text.String(), m.Log(), m.Metrics())
 	for _, w := range m.workloads {
 		d := m.deployment(w)
 		output += fmt.Sprint(d.Annotations, d.Spec.Template.Annotations)
-		isReported := slices.ContainsFunc(status.Items, func(i report.Item) bool {
-			return (i.Object.String() == w.String() || i.Target.String() == w.String()) && i.Outcome != report.InSync && i.Outcome != report.Note
+		isReported := slices.ContainsFunc(fresh.Items, func(i status.Item) bool {
+			return (i.Object.String() == w.String() || i.Target.String() == w.String()) && i.Outcome != status.InSync && i.Outcome != status.Note
 		})
 		old := differing(w.ready.data, m.dataFor(w))
 		m.require(len(old) == 0 || isReported || m.refused.Has(w.Namespace), "done means that the old pods are gone", "a pod of %s has old data of %s", w.Object, sets.List(old))

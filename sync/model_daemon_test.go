@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/internal/config"
-	"github.com/keyferry/keyferry/internal/model/match"
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/queues/servingcert"
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 	"github.com/keyferry/keyferry/internal/testing/kongtest"
 	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/sync/servingcert"
 )
 
 // rotateCA does what the command does.

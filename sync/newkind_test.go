@@ -8,12 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/engine/writer"
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
-	"github.com/keyferry/keyferry/internal/watch/slim"
+	"github.com/keyferry/keyferry/internal/writer"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
@@ -23,13 +23,13 @@ import (
 const gatewayKind object.Kind = "Gateway"
 
 type gateway struct {
-	slim.Identity
+	factory.Identity
 	class string
 }
 
 func slimGateway(raw *unstructured.Unstructured) *gateway {
 	class, _, _ := unstructured.NestedString(raw.Object, "spec", "gatewayClassName")
-	return &gateway{Identity: slim.Identify(Gateways.GroupVersion(), gatewayKind, raw), class: class}
+	return &gateway{Identity: factory.Identify(Gateways.GroupVersion(), gatewayKind, raw), class: class}
 }
 
 type classPatch struct {
@@ -45,9 +45,9 @@ type classifier struct {
 }
 
 func newClassifier(w *kfsync.Wiring) plan.Function {
-	factory := w.Caches.Factory()
+	f := w.Caches.Factory()
 	c := &classifier{
-		gateways: informers.Cache[*gateway]{gatewayKind: slim.Inform(factory, factory.OptionalResource(Gateways), slimGateway)},
+		gateways: informers.Cache[*gateway]{gatewayKind: factory.Inform(f, f.OptionalResource(Gateways), slimGateway)},
 		writer:   w.Writer("class", metrics.Patch),
 	}
 	return plan.Function{Queue: "class", NewController: func() plan.Controller { return c }}

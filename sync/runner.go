@@ -9,15 +9,14 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/keyferry/keyferry/internal/engine/heap"
-	"github.com/keyferry/keyferry/internal/engine/lease"
-	"github.com/keyferry/keyferry/internal/engine/pacing"
-	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/engine/report"
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/watch/payload"
+	"github.com/keyferry/keyferry/informers/content"
+	"github.com/keyferry/keyferry/internal/events"
+	"github.com/keyferry/keyferry/internal/heap"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/metrics"
 	"github.com/keyferry/keyferry/workqueue"
+	"github.com/keyferry/keyferry/workqueue/leader"
 )
 
 // writeTimeout allows for a slow admission webhook.
@@ -31,16 +30,16 @@ type runner struct {
 	controller plan.Controller
 	queue      *workqueue.Queue[plan.CompactKey, plan.Lane]
 	metrics    metrics.Queue
-	reporter   *report.Reporter
+	reporter   *events.Reporter
 	failures   *failures
 
 	freshness    freshness
-	delays       *pacing.Delays
-	recentWrites *pacing.RecentWrites
-	contention   *pacing.Contention
+	delays       *Delays
+	recentWrites *RecentWrites
+	contention   *Contention
 }
 
-func newRunner(function plan.Function, registry *metrics.Registry, reporter *report.Reporter) *runner {
+func newRunner(function plan.Function, registry *metrics.Registry, reporter *events.Reporter) *runner {
 	controller := function.NewController()
 	return &runner{
 		name:         function.Queue,
@@ -50,9 +49,9 @@ func newRunner(function plan.Function, registry *metrics.Registry, reporter *rep
 		reporter:     reporter,
 		failures:     newFailures(),
 		freshness:    freshness{caches: plan.CachesOf(controller)},
-		delays:       pacing.NewDelays(),
-		recentWrites: pacing.NewRecentWrites(),
-		contention:   pacing.NewContention(),
+		delays:       NewDelays(),
+		recentWrites: NewRecentWrites(),
+		contention:   NewContention(),
 	}
 }
 
@@ -102,7 +101,7 @@ func (r *runner) sync(ctx context.Context, key plan.CompactKey) error {
 	r.enqueue(p.Next)
 	if err != nil && len(p.Findings) == 0 {
 		// Otherwise the Warnings of the last plan stay until there is a new one.
-		if unread, isRead := errors.AsType[*payload.ReadError](err); isRead && r.failures.deservesWarning(key, began, err) {
+		if unread, isRead := errors.AsType[*content.ReadError](err); isRead && r.failures.deservesWarning(key, began, err) {
 			r.reporter.SetWarnings(queueKey, []plan.Finding{plan.AboutUnread(unread).Warning(plan.ReadFailed, "cannot read the object: %v", unread.Err)})
 		}
 		return err
@@ -122,7 +121,7 @@ func (r *runner) sync(ctx context.Context, key plan.CompactKey) error {
 	if contested > 0 {
 		p.Findings = append(p.Findings, p.EventSubject.Warning(plan.Contested,
 			"another writer keeps undoing keyferry's writes, so keyferry now writes at most every %s; the object's managedFields name that writer",
-			pacing.ContestedInterval).For(key.Key().Ref))
+			ContestedInterval).For(key.Key().Ref))
 	}
 	r.reporter.Planned(queueKey, p)
 
@@ -192,7 +191,7 @@ func (r *runner) write(ctx context.Context, step plan.Step) error {
 	if !r.freshness.isCurrent() {
 		return errStaleCache
 	}
-	if err := lease.Check(ctx); err != nil {
+	if err := leader.Check(ctx); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)

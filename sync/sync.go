@@ -11,9 +11,9 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/config"
-	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/engine/report"
-	"github.com/keyferry/keyferry/internal/engine/writer"
+	"github.com/keyferry/keyferry/internal/events"
+	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/writer"
 	"github.com/keyferry/keyferry/metrics"
 )
 
@@ -25,7 +25,7 @@ type Wiring struct {
 	Metrics   *metrics.Registry
 	Functions []plan.Function
 
-	recorder report.Recorder
+	recorder events.Recorder
 }
 
 // Wire builds the functions, on caches that are not started yet. Events can be sent until ctx ends.
@@ -33,7 +33,7 @@ func Wire(ctx context.Context, client kubernetes.Interface, dynamicClient dynami
 	w := &Wiring{
 		Client: client, Dynamic: dynamicClient, Metrics: registry,
 		Caches:   informers.New(client, dynamicClient, Parser(c), c.Namespaces),
-		recorder: report.NewRecorder(ctx, client),
+		recorder: events.NewRecorder(ctx, client),
 	}
 	for _, f := range functions {
 		if f.runs(c) {
@@ -51,7 +51,7 @@ func (w *Wiring) Writer(queue string, verbs ...metrics.Verb) writer.Writer {
 // Run has workers carry out the functions' plans, each from a queue of its own,
 // until ctx ends. It keeps nothing, so each term as leader starts from the caches.
 func (w *Wiring) Run(ctx context.Context, workers int) {
-	reporter := report.NewReporter(w.recorder)
+	reporter := events.NewReporter(w.recorder)
 	withdraw := w.Metrics.Expose(reporter)
 	defer withdraw()
 	withdrawPending := w.Metrics.ExposePendingDeletions(reporter.PendingDeletions.ByObject)

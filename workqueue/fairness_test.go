@@ -10,7 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/keyferry/keyferry/internal/engine/throttle"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
@@ -114,7 +113,7 @@ func TestTenantDoesLittleHeavyWorkAtOnce(t *testing.T) {
 		most = max(most, running)
 	}
 	timeBeside(t, jobs(100, func(i int) string { return fmt.Sprint("tenant/", i) }), time.Minute, func(ctx context.Context) error {
-		if err := throttle.Wait(ctx); err != nil {
+		if err := Throttle(ctx); err != nil {
 			return err
 		}
 		count(1)

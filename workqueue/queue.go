@@ -1,5 +1,4 @@
-// Package workqueue holds the typed rate-limited queue that every sync function
-// works from, and the leadership under which its workers run.
+// Package workqueue holds the typed rate-limited queue that every sync function works from, and its workers.
 package workqueue
 
 import (
@@ -8,9 +7,6 @@ import (
 	"time"
 
 	kubeworkqueue "k8s.io/client-go/util/workqueue"
-
-	"github.com/keyferry/keyferry/internal/engine/lanes"
-	"github.com/keyferry/keyferry/internal/engine/throttle"
 )
 
 // Retries back off per key and never give up. There is no shared bucket: with
@@ -30,20 +26,20 @@ type Lane interface {
 // Queue serves its keys round-robin: the tenants take turns, and within each tenant its lanes do.
 type Queue[Key comparable, L Lane] struct {
 	queue     kubeworkqueue.TypedRateLimitingInterface[Key]
-	lanes     *lanes.Lanes[Key, L]
-	heavyWork *throttle.Throttle
+	lanes     *lanes[Key, L]
+	heavyWork *throttle
 }
 
 // New returns a queue that reports its metrics under name. It must be Run.
 func New[Key comparable, L Lane](name string, metrics kubeworkqueue.MetricsProvider) *Queue[Key, L] {
-	order := lanes.New[Key](L.Tenant)
+	order := newLanes[Key](L.Tenant)
 	ordered := kubeworkqueue.NewTypedWithConfig(kubeworkqueue.TypedQueueConfig[Key]{Name: name, MetricsProvider: metrics, Queue: order})
 	delaying := kubeworkqueue.NewTypedDelayingQueueWithConfig(kubeworkqueue.TypedDelayingQueueConfig[Key]{Name: name, MetricsProvider: metrics, Queue: ordered})
 	backoff := kubeworkqueue.NewTypedItemExponentialFailureRateLimiter[Key](firstRetry, lastRetry)
 	return &Queue[Key, L]{
 		queue:     kubeworkqueue.NewTypedRateLimitingQueueWithConfig(backoff, kubeworkqueue.TypedRateLimitingQueueConfig[Key]{DelayingQueue: delaying}),
 		lanes:     order,
-		heavyWork: &throttle.Throttle{},
+		heavyWork: &throttle{},
 	}
 }
 
@@ -65,7 +61,7 @@ func (q *Queue[Key, L]) Failures(key Key) int {
 }
 
 // Run handles as many keys at a time as there are workers, until ctx ends, and returns
-// when they all have. A key that hangs gives its worker up, as package lanes describes.
+// when they all have. A key that hangs gives its worker up, as lanes.go describes.
 func (q *Queue[Key, L]) Run(ctx context.Context, workers int, handle func(context.Context, Key) error) {
 	var running sync.WaitGroup
 	// Goroutines are used again, because a new one spends much of a short key's time on growing its stack.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keyferry/keyferry/internal/commands/adoption"
+	"github.com/keyferry/keyferry/internal/cli/adopt"
 )
 
 func newAdoptCommand(o *options) *cobra.Command {
@@ -41,7 +41,7 @@ func (o *options) adopt(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	list, err := adoption.Plan(ctx, source, p.Functions)
+	list, err := adopt.Plan(ctx, source, p.Functions)
 	if err != nil {
 		return cmp.Or(p.checkNamespace(source.Namespace), err)
 	}

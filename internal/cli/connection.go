@@ -14,10 +14,10 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/keyferry/keyferry/internal/engine/lease"
-	"github.com/keyferry/keyferry/internal/engine/reply"
+	"github.com/keyferry/keyferry/internal/writer"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/workqueue/leader"
 )
 
 // connection returns how to reach the API server, and the namespace that keyferry runs in.
@@ -31,8 +31,8 @@ func (o *options) connection() (*rest.Config, string, error) {
 	} else if err != nil {
 		return nil, "", fmt.Errorf("kubeconfig: %w", err)
 	}
-	config.Wrap(lease.Guard)
-	config.Wrap(reply.Shorten)
+	config.Wrap(leader.Guard)
+	config.Wrap(writer.ShortenReplies)
 	config.UserAgent = "keyferry/" + o.Version
 	// An admission policy's warning can quote the object.
 	config.WarningHandlerWithContext = rest.NoWarnings{}

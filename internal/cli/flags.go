@@ -12,15 +12,15 @@ import (
 	"github.com/spf13/pflag"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
+	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/config"
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/match"
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/queues/cabundle"
-	"github.com/keyferry/keyferry/internal/queues/dataplane"
-	"github.com/keyferry/keyferry/internal/queues/serviceaccount"
-	"github.com/keyferry/keyferry/internal/queues/servingcert"
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
 	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/sync/cabundle"
+	"github.com/keyferry/keyferry/sync/dataplane"
+	"github.com/keyferry/keyferry/sync/serviceaccount"
+	"github.com/keyferry/keyferry/sync/servingcert"
 )
 
 type options struct {
@@ -61,14 +61,14 @@ func newPolicyFlags(c *config.Config) *pflag.FlagSet {
 	f := pflag.NewFlagSet("policy", pflag.ContinueOnError)
 	parsed(f, &c.Controllers, "controllers", "", "`queues` to run, of "+strings.Join(kfsync.Queues(), ",")+"; * is all but the last three (default: *)", parseQueues)
 	parsed(f, &c.Namespaces, "namespaces", "", "`names` of the only namespaces to watch, so that a Role in each is enough (default: the whole cluster)", parseNamespaces)
-	parsed(f, &c.Dialects, "dialects", dialect.Default().String(), "other `tools` whose annotations are honoured; default and all stand for several", parseDialects)
+	parsed(f, &c.Dialects, "dialects", annotations.DefaultDialects().String(), "other `tools` whose annotations are honoured; default and all stand for several", parseDialects)
 	parsed(f, &c.SourceNamespaces, "source-namespaces", "*", "`globs` of the namespaces that may push", match.Namespaces.Selection)
 	parsed(f, &c.ProtectedNamespaces, "protected-namespaces", "kube-system,openshift-*",
 		"`globs` of the namespaces that take copies only by their own accept-from", optional(match.Namespaces.Selection))
 	f.DurationVar(&c.DeletionDelay, "deletion-delay", 3*time.Second, "how long an unwanted copy waits before it goes")
 	f.IntVar(&c.MaxDeletes, "max-deletes", 0, "hold a source's unwanted copies while it has more than this `number` (default: no limit)")
-	parsed(f, &c.ServiceCA.Namespace, "ca-namespace", dialect.DefaultServiceCA.Namespace, "`namespace` of the service CA", parseName(match.Namespaces))
-	parsed(f, &c.ServiceCA.Name, "ca-secret", dialect.DefaultServiceCA.Name, "`name` of the service CA's Secret", parseName(match.Objects))
+	parsed(f, &c.ServiceCA.Namespace, "ca-namespace", annotations.DefaultServiceCA.Namespace, "`namespace` of the service CA", parseName(match.Namespaces))
+	parsed(f, &c.ServiceCA.Name, "ca-secret", annotations.DefaultServiceCA.Name, "`name` of the service CA's Secret", parseName(match.Objects))
 	f.BoolVar(&c.CreateCA, "create-ca", false, "create the service CA if it does not exist")
 	parsed(f, &c.CALifetime, "ca-lifetime", "87600h", "`time` for which a CA that keyferry creates is valid", parseLifetime)
 	parsed(f, &c.ServingCertLifetime, "serving-cert-lifetime", "8760h", "`time` for which a Service's certificate is valid", parseLifetime)

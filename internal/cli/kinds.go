@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keyferry/keyferry/internal/model/match"
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
 )
 
 // The kinds that a command's arguments can name.

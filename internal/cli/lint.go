@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keyferry/keyferry/internal/commands/lint"
-	"github.com/keyferry/keyferry/internal/commands/manifest"
-	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/cli/lint"
+	"github.com/keyferry/keyferry/internal/cli/manifest"
+	"github.com/keyferry/keyferry/internal/match"
 )
 
 // fileOptions name the files to read.

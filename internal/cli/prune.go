@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keyferry/keyferry/internal/commands/prune"
+	"github.com/keyferry/keyferry/internal/cli/prune"
 )
 
 func newPruneCommand(o *options) *cobra.Command {

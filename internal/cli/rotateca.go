@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keyferry/keyferry/internal/engine/writer"
-	"github.com/keyferry/keyferry/internal/queues/servingcert"
+	"github.com/keyferry/keyferry/internal/writer"
+	"github.com/keyferry/keyferry/sync/servingcert"
 )
 
 func newRotateCACommand(o *options) *cobra.Command {

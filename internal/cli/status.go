@@ -9,19 +9,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keyferry/keyferry/internal/commands/lint"
-	"github.com/keyferry/keyferry/internal/commands/manifest"
-	"github.com/keyferry/keyferry/internal/commands/simulation"
-	"github.com/keyferry/keyferry/internal/engine/preview"
-	"github.com/keyferry/keyferry/internal/engine/report"
-	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/cli/lint"
+	"github.com/keyferry/keyferry/internal/cli/manifest"
+	"github.com/keyferry/keyferry/internal/cli/status"
+	"github.com/keyferry/keyferry/internal/match"
 )
 
 type statusOptions struct {
 	*options
 	fileOptions
 	all    bool
-	failOn []report.Outcome
+	failOn []status.Outcome
 }
 
 func newStatusCommand(shared *options) *cobra.Command {
@@ -74,14 +72,14 @@ func (o *statusOptions) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	builder := report.NewStatusBuilder(o.namespace, o.all)
-	if err := preview.PlanAll(ctx, p.Functions, builder.Planned); err != nil {
+	builder := status.NewBuilder(o.namespace, o.all)
+	if err := status.PlanAll(ctx, p.Functions, builder.Planned); err != nil {
 		return err
 	}
-	if err := preview.Advise(ctx, p.Caches, &o.config, builder); err != nil {
+	if err := status.Advise(ctx, p.Caches, &o.config, builder); err != nil {
 		return err
 	}
-	status := builder.Status()
+	status := builder.Report()
 	// A namespace that was deleted is still of interest while its sources have copies.
 	if o.namespace != "" && len(status.Items) == 0 {
 		if err := p.checkNamespace(o.namespace); err != nil {
@@ -117,26 +115,26 @@ func (o *statusOptions) runOnFiles(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	status, err := simulation.Compare(ctx, p.Caches, p.Functions, applied, o.all)
+	report, err := status.Compare(ctx, p.Caches, p.Functions, applied, o.all)
 	if err != nil {
 		return err
 	}
-	status.Include(lint.Gather(slices.Concat(lint.CheckEach(files, lint.Config{Config: &o.config, DefaultNamespace: p.namespace}), applied.Notes)))
-	isUnwanted := func(outcome report.Outcome) bool { return status.Totals[outcome] > 0 }
-	if err := o.print(status); err != nil || !status.HasProblems() && !slices.ContainsFunc(o.failOn, isUnwanted) {
+	report.Include(lint.Gather(slices.Concat(lint.CheckEach(files, lint.Config{Config: &o.config, DefaultNamespace: p.namespace}), applied.Notes)))
+	isUnwanted := func(outcome status.Outcome) bool { return report.Totals[outcome] > 0 }
+	if err := o.print(report); err != nil || !report.HasProblems() && !slices.ContainsFunc(o.failOn, isUnwanted) {
 		return err
 	}
 	return errUnsettled
 }
 
-func parseOutcomes(text string) ([]report.Outcome, error) {
-	choices := slices.DeleteFunc(slices.Clone(report.Outcomes), func(o report.Outcome) bool { return o == report.InSync })
-	var outcomes []report.Outcome
+func parseOutcomes(text string) ([]status.Outcome, error) {
+	choices := slices.DeleteFunc(slices.Clone(status.Outcomes), func(o status.Outcome) bool { return o == status.InSync })
+	var outcomes []status.Outcome
 	for _, item := range match.Items(strings.ToLower(text)) {
-		if !slices.Contains(choices, report.Outcome(item)) {
+		if !slices.Contains(choices, status.Outcome(item)) {
 			return nil, fmt.Errorf("%q is no outcome; choose from %s", item, choices)
 		}
-		outcomes = append(outcomes, report.Outcome(item))
+		outcomes = append(outcomes, status.Outcome(item))
 	}
 	return outcomes, nil
 }

@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/keyferry/keyferry/internal/engine/lease"
-	"github.com/keyferry/keyferry/internal/engine/reply"
+	"github.com/keyferry/keyferry/internal/writer"
+	"github.com/keyferry/keyferry/workqueue/leader"
 )
 
 // connectedSecrets returns a client whose server shows each request to see, and then answers that nothing was found.
@@ -27,8 +27,8 @@ func connectedSecrets(t *testing.T, see func(*http.Request)) corev1.SecretInterf
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	config := &rest.Config{Host: server.URL, BearerToken: "token", QPS: -1, TLSClientConfig: rest.TLSClientConfig{Insecure: true}}
-	config.Wrap(lease.Guard)
-	config.Wrap(reply.Shorten)
+	config.Wrap(leader.Guard)
+	config.Wrap(writer.ShortenReplies)
 	client, _, err := newClients(config)
 	if err != nil {
 		t.Fatal(err)

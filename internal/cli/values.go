@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/match"
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
@@ -53,8 +53,8 @@ func parseName(names match.Names) func(string) (string, error) {
 	return func(text string) (string, error) { return text, names.Check(text) }
 }
 
-func parseDialects(text string) (dialect.Set, error) {
-	var set dialect.Set
+func parseDialects(text string) (annotations.Dialects, error) {
+	var set annotations.Dialects
 	err := set.Set(text)
 	return set, err
 }

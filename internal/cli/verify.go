@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/keyferry/keyferry/internal/commands/verify"
-	"github.com/keyferry/keyferry/internal/model/object"
-	"github.com/keyferry/keyferry/internal/queues/restart"
+	"github.com/keyferry/keyferry/internal/cli/verify"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/sync/restart"
 )
 
 // verifyPeriod is the pause between two looks at the cluster.

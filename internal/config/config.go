@@ -6,9 +6,9 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/match"
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
 )
 
 // Config has a field for each of those flags, which docs/flags.md describes. Nothing changes it once the informers run.
@@ -17,7 +17,7 @@ type Config struct {
 	Controllers []string
 	// Namespaces is empty for the whole cluster.
 	Namespaces []string
-	Dialects   dialect.Set
+	Dialects   annotations.Dialects
 	// OwnNamespace is the daemon's, which holds the Lease and the restart key.
 	OwnNamespace string
 

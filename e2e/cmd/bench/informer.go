@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/keyferry/keyferry/internal/engine/heap"
+	"github.com/keyferry/keyferry/internal/heap"
 )
 
 // bareInformerCommand has the benchmark's own binary call runBareInformer.

@@ -7,8 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/engine/report"
+	"github.com/keyferry/keyferry/internal/cli/status"
+	"github.com/keyferry/keyferry/internal/events"
+	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
@@ -28,27 +29,27 @@ var (
 func (h *Harness) ExpectConverged() {
 	h.T.Helper()
 	h.Pass(settleTime)
-	status := h.Preview()
+	fresh := h.Preview()
 	for range 3 {
-		wait := longestDelay(status)
+		wait := longestDelay(fresh)
 		if wait == 0 {
 			break
 		}
 		h.Pass(wait + settleTime)
-		status = h.Preview()
+		fresh = h.Preview()
 	}
 
 	series := blockedSeries.FindAllString(h.Metrics(), -1)
 	if !slices.ContainsFunc(series, writeReasons.MatchString) {
-		fixture.Equal(h.T, "steps that a fresh preview finds pending", slices.DeleteFunc(slices.Clone(status.Items), func(i report.Item) bool { return !i.IsPending() }), nil)
+		fixture.Equal(h.T, "steps that a fresh preview finds pending", slices.DeleteFunc(slices.Clone(fresh.Items), func(i status.Item) bool { return !i.IsPending() }), nil)
 	}
-	h.expectSameWarnings(status, slices.DeleteFunc(series, writeReasons.MatchString))
+	h.expectSameWarnings(fresh, slices.DeleteFunc(series, writeReasons.MatchString))
 	for _, line := range h.Logged("Wrote") {
 		fixture.Equal(h.T, fmt.Sprint("whether this write says why: ", line), line["reason"] != "" && line["message"] != "", true)
 	}
 }
 
-func longestDelay(status *report.Status) time.Duration {
+func longestDelay(status *status.Report) time.Duration {
 	var longest time.Duration
 	for _, item := range status.Items {
 		if item.IsPending() {
@@ -58,12 +59,12 @@ func longestDelay(status *report.Status) time.Duration {
 	return longest
 }
 
-func (h *Harness) expectSameWarnings(status *report.Status, series []string) {
+func (h *Harness) expectSameWarnings(fresh *status.Report, series []string) {
 	h.T.Helper()
 	var wantSeries []string
 	findings := map[string][]plan.Finding{}
-	for _, item := range status.Items {
-		if item.Outcome == report.Blocked {
+	for _, item := range fresh.Items {
+		if item.Outcome == status.Blocked {
 			wantSeries = append(wantSeries, fmt.Sprintf("keyferry_blocked{name=%q,namespace=%q,object_namespace=%[2]q,queue=%q,reason=%q}",
 				item.Object.Name, item.Object.Namespace, item.Queue, item.Reason))
 			topic := item.Object.String() + " " + string(item.Reason)
@@ -83,6 +84,6 @@ func (h *Harness) expectSameWarnings(status *report.Status, series []string) {
 		if strings.Contains(findings[topic][0].Message, "from its deletion") {
 			continue
 		}
-		fixture.Equal(h.T, "the last Warning for "+topic+", against a fresh preview", lastSent[topic], report.Summarize(findings[topic]))
+		fixture.Equal(h.T, "the last Warning for "+topic+", against a fresh preview", lastSent[topic], events.Summarize(findings[topic]))
 	}
 }

@@ -25,12 +25,11 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/klog/v2"
 
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/config"
-	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/engine/preview"
-	"github.com/keyferry/keyferry/internal/engine/report"
-	"github.com/keyferry/keyferry/internal/model/dialect"
-	"github.com/keyferry/keyferry/internal/model/match"
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
@@ -121,7 +120,7 @@ func newHarness(t *testing.T) *Harness {
 // NewConfig returns flags under which nothing is refused, held or delayed, so that a test sets only the limits that it is about.
 func NewConfig() config.Config {
 	return config.Config{
-		Dialects: dialect.All(), OwnNamespace: "system", SourceNamespaces: match.All(), ServiceCA: dialect.DefaultServiceCA, KongNamespaces: match.All(), IngressClass: "kong",
+		Dialects: annotations.AllDialects(), OwnNamespace: "system", SourceNamespaces: match.All(), ServiceCA: annotations.DefaultServiceCA, KongNamespaces: match.All(), IngressClass: "kong",
 	}
 }
 
@@ -220,13 +219,13 @@ func (h *Harness) Command(use func(context.Context, *kfsync.Wiring)) {
 }
 
 // Preview returns what the status command would report of the plans.
-func (h *Harness) Preview() *report.Status {
+func (h *Harness) Preview() *status.Report {
 	h.T.Helper()
-	builder := report.NewStatusBuilder("", false)
+	builder := status.NewBuilder("", false)
 	h.Command(func(ctx context.Context, w *kfsync.Wiring) {
-		h.Must(preview.PlanAll(ctx, w.Functions, builder.Planned))
+		h.Must(status.PlanAll(ctx, w.Functions, builder.Planned))
 	})
-	return builder.Status()
+	return builder.Report()
 }
 
 // Status returns what the status command would print.

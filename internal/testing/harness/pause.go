@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/keyferry/keyferry/internal/engine/plan"
-	"github.com/keyferry/keyferry/internal/model/object"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 

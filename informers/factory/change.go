@@ -1,0 +1,64 @@
+package factory
+
+import (
+	"cmp"
+	"context"
+
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Change is one event of an informer. Before is nil for an object that was added, and After for one that was deleted.
+type Change[T Object] struct {
+	Before, After T
+	// Initial says that the object was cached when the handler was added, so that all the others are reported too.
+	Initial bool
+}
+
+// Versions returns those of Before and After that exist.
+func (c Change[T]) Versions() []T {
+	var none T
+	switch {
+	case c.Before == none:
+		return []T{c.After}
+	case c.After == none:
+		return []T{c.Before}
+	}
+	return []T{c.Before, c.After}
+}
+
+// Latest returns After, or Before if the object was deleted.
+func (c Change[T]) Latest() T {
+	return cmp.Or(c.After, c.Before)
+}
+
+// OnChange calls handle for each change until ctx ends. It first reports every
+// cached object as added, and returns when those have been handled.
+func OnChange[T Object](ctx context.Context, informers Informers[T], handle func(Change[T])) error {
+	handlers := cache.TypedResourceEventHandlerDetailedFuncs[T]{
+		AddFunc: func(added T, initial bool) { handle(Change[T]{After: added, Initial: initial}) },
+		UpdateFunc: func(before, after T) {
+			// A list reports every object, and gives those that have not changed as they were.
+			if before != after {
+				handle(Change[T]{Before: before, After: after})
+			}
+		},
+		DeleteFunc: func(deleted cache.DeletedObject[T]) {
+			var unknown T
+			if deleted.OptionalObj != unknown {
+				handle(Change[T]{Before: deleted.OptionalObj})
+			}
+		},
+	}
+	for _, informer := range informers {
+		registration, err := informer.AddTypedEventHandler(handlers)
+		if err != nil {
+			return err
+		}
+		context.AfterFunc(ctx, func() { utilruntime.Must(informer.RemoveEventHandler(registration)) })
+		if !cache.WaitFor(ctx, "", registration.HasSyncedChecker()) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,31 @@
+package factory
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+)
+
+// ListOnce visits the objects of a resource that is not watched. It passes over what the caller may not list.
+func ListOnce[List runtime.Object, C Client[List]](ctx context.Context, f *Factory, clientFor func(namespace string) C, visit func(runtime.Object)) error {
+	namespaces := []string{metav1.NamespaceAll}
+	if f.Scope != nil {
+		namespaces = f.Scope.Names()
+	}
+	for _, namespace := range namespaces {
+		pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return clientFor(namespace).List(ctx, options)
+		})
+		err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+			visit(item)
+			return nil
+		})
+		if err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
+	}
+	return nil
+}

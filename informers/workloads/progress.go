@@ -1,0 +1,111 @@
+package workloads
+
+import (
+	"cmp"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/keyferry/keyferry/internal/annotations"
+)
+
+// Progress is the state of a workload's rollout.
+type Progress struct {
+	// Obstacle says why a new pod template would replace no pod, and what to do. It is empty if it would replace some.
+	Obstacle string
+	// Partition says why a rollout leaves some of the old pods, and what to do. It is empty if it leaves none.
+	Partition string
+	IsPaused  bool
+	// IsObserved says that the workload's controller has seen this version.
+	IsObserved bool
+	// IsHealthy says that as many pods are available as are wanted.
+	IsHealthy bool
+
+	// isUpdated says that the controller has no more pods to replace.
+	isUpdated bool
+	// current counts the pods of the present template. Terminating pods may be missing from both counts.
+	pods, current  int32
+	hasTerminating bool
+}
+
+// IsFinished reports whether the controller has replaced all the pods that it is going to, and they are available.
+func (p Progress) IsFinished() bool {
+	return p.IsObserved && p.isUpdated && p.IsHealthy
+}
+
+// HasOnlyCurrentPods reports whether no pod of another template is left.
+func (p Progress) HasOnlyCurrentPods() bool {
+	return p.IsObserved && p.pods <= p.current && !p.hasTerminating
+}
+
+// HasNoPods reports whether the workload has been scaled to zero.
+func (p Progress) HasNoPods() bool {
+	return p.IsFinished() && p.pods == 0 && !p.hasTerminating
+}
+
+const onDeleteObstacle = "its update strategy is OnDelete; change that, or run kubectl rollout restart and delete its pods yourself"
+
+// wanted applies the API's default.
+func wanted(replicas *int32) int32 {
+	return *cmp.Or(replicas, new(int32(1)))
+}
+
+func progressOfDeployment(d *appsv1.Deployment) Progress {
+	status, replicas := d.Status, wanted(d.Spec.Replicas)
+	p := Progress{
+		IsPaused:   d.Spec.Paused,
+		IsObserved: status.ObservedGeneration >= d.Generation,
+		IsHealthy:  status.AvailableReplicas >= replicas,
+		isUpdated:  status.UpdatedReplicas >= replicas && status.Replicas == status.UpdatedReplicas,
+		pods:       status.Replicas,
+		current:    status.UpdatedReplicas,
+		// Kubernetes reports this by default since 1.35.
+		hasTerminating: status.TerminatingReplicas != nil && *status.TerminatingReplicas > 0,
+	}
+	switch {
+	case d.Spec.Paused && annotations.IsPausedByReloader(&d.ObjectMeta):
+		p.Obstacle = annotations.PausedByReloader
+	case d.Spec.Paused:
+		p.Obstacle = "it is paused; resume it"
+	}
+	return p
+}
+
+func progressOfStatefulSet(s *appsv1.StatefulSet) Progress {
+	status, replicas, strategy := s.Status, wanted(s.Spec.Replicas), s.Spec.UpdateStrategy
+	p := Progress{
+		IsObserved: status.ObservedGeneration >= s.Generation,
+		IsHealthy:  status.AvailableReplicas >= replicas,
+		pods:       status.Replicas,
+		current:    status.UpdatedReplicas,
+	}
+	var spared int32
+	if strategy.RollingUpdate != nil && strategy.RollingUpdate.Partition != nil {
+		spared = *strategy.RollingUpdate.Partition
+	}
+	switch {
+	case strategy.Type == appsv1.OnDeleteStatefulSetStrategyType:
+		p.Obstacle, spared = onDeleteObstacle, replicas
+	case spared > 0 && spared >= replicas:
+		p.Obstacle = fmt.Sprintf("its partition of %d spares every pod; lower it", spared)
+	case spared > 0:
+		p.Partition = fmt.Sprintf("its partition of %d spares them; lower it", spared)
+	}
+	p.isUpdated = status.UpdatedReplicas >= replicas-spared
+	return p
+}
+
+func progressOfDaemonSet(d *appsv1.DaemonSet) Progress {
+	status := d.Status
+	p := Progress{
+		IsObserved: status.ObservedGeneration >= d.Generation,
+		IsHealthy:  status.NumberAvailable >= status.DesiredNumberScheduled,
+		isUpdated:  status.UpdatedNumberScheduled >= status.DesiredNumberScheduled,
+		pods:       status.CurrentNumberScheduled,
+		current:    status.UpdatedNumberScheduled,
+	}
+	if d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
+		p.Obstacle, p.isUpdated = onDeleteObstacle, true
+	}
+	return p
+}

@@ -1,0 +1,138 @@
+package annotations
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// This file is the one model of what an object is filled from. Consent, cycles, limits, key ownership and
+// explain go by it, and know no particular Writer.
+
+// Writer is a way in which keyferry puts data into an object.
+type Writer struct {
+	// Name is what messages call it.
+	Name string
+	// Scope has the annotations that govern it.
+	Scope Scope
+}
+
+// fillsBy has a row for each Writer of Secrets and ConfigMaps, each after those whose keys it may read. A row returns nil if the object does not ask for it.
+var fillsBy = []func(*Rules) *Fill{
+	(*Rules).fillByCopy,
+	(*Rules).fillByIssuing,
+	(*Rules).fillByPull,
+	(*Rules).fillByGenerating,
+	(*Rules).fillByInjection,
+	(*Rules).fillByTemplate,
+	(*Rules).fillByKeystore,
+}
+
+// Filling is the scopes of the Writers that an object can ask for.
+const Filling = Pulling | Injecting | Building
+
+// Fill is what one Writer puts into an object.
+type Fill struct {
+	Writer Writer
+	// Keys are those that its annotations name. With none, it writes the keys that its sources have, less those that another Fill names.
+	Keys  []string
+	Links []Link
+	// Reads has the keys of the object itself that it is made from.
+	Reads []string
+}
+
+// AllKeys stands for every key of a source that the Writer can use.
+const AllKeys = "*"
+
+// Link is one source of a Fill.
+type Link struct {
+	Source object.Ref
+	// Name is what a template calls the source.
+	Name string
+	// Key is the key that is read, or AllKeys.
+	Key string
+	// Filter is the target's own. It may be nil.
+	Filter  *Filter
+	Consent Consent
+	// Pulls are the requests of which the source must allow one, in order of precedence. Only BySource has any.
+	Pulls []Pull
+	// IsOptional says that a refusal is only a note.
+	IsOptional bool
+}
+
+// Consent says who must agree to a Link.
+type Consent uint8
+
+// The consents.
+const (
+	// BySource is an annotation on the source, or a grant on its Namespace.
+	BySource Consent = iota
+	// BySelection is the source's push, which must select the target.
+	BySelection
+	// ByFlag is the operator's choice of the service CA, whose certificate any target may have.
+	ByFlag
+)
+
+// Fills is all that is put into one object.
+type Fills []Fill
+
+// Fills returns those that are in effect. A copy has only that by its source.
+func (r *Rules) Fills() Fills {
+	var fills Fills
+	for _, fillBy := range fillsBy {
+		if fill := fillBy(r); fill != nil {
+			fills = append(fills, *fill)
+		}
+	}
+	return fills
+}
+
+// Sources returns the source of each link, in order.
+func (fills Fills) Sources() []object.Ref {
+	var sources []object.Ref
+	for _, fill := range fills {
+		for _, link := range fill.Links {
+			sources = append(sources, link.Source)
+		}
+	}
+	return sources
+}
+
+// FirstSource is the source that a target is queued and listed under, or else the target itself.
+func (fills Fills) FirstSource(target object.Ref) object.Ref {
+	return append(fills.Sources(), target)[0]
+}
+
+// Writing returns the Fills that may write the key, which can be AllKeys. One that names the key is its only writer.
+func (fills Fills) Writing(key string) Fills {
+	if key == AllKeys {
+		return fills
+	}
+	if i := slices.IndexFunc(fills, func(fill Fill) bool { return slices.Contains(fill.Keys, key) }); i >= 0 {
+		return fills[i : i+1]
+	}
+	return slices.DeleteFunc(slices.Clone(fills), Fill.NamesKeys)
+}
+
+// NamesKeys reports whether the annotations say which keys it writes.
+func (f Fill) NamesKeys() bool {
+	return len(f.Keys) > 0
+}
+
+// sharedKeys returns a problem for each key that two Writers name. It freezes both, but never the renewal of a certificate.
+func (fills Fills) sharedKeys() []problem {
+	var problems []problem
+	writers := map[string]Writer{}
+	for _, fill := range fills {
+		for _, key := range fill.Keys {
+			if first, isTaken := writers[key]; isTaken && first != fill.Writer {
+				text := fmt.Sprintf("the %s and the %s both write the key %q; give the %[2]s another", first.Name, fill.Writer.Name, key)
+				problems = append(problems, problem{dialect: native, scope: (first.Scope | fill.Writer.Scope) &^ Issuing, text: text})
+				break
+			}
+			writers[key] = fill.Writer
+		}
+	}
+	return problems
+}

@@ -1,0 +1,169 @@
+package annotations
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// A misspelt annotation must not count as absent, because that would publish or delete data.
+
+const (
+	// nearMissEdits is how far a key may be from a known one and still be taken for it.
+	nearMissEdits = 2
+	// maxReportedKeys bounds the work, and the message, per dialect for an object that is full of them.
+	maxReportedKeys = 3
+)
+
+// knownKey is an annotation that users write in some dialect.
+type knownKey struct {
+	key, lowerCase string
+	dialect        Dialect
+	usage
+}
+
+var knownKeys = listKnownKeys()
+
+func listKnownKeys() []knownKey {
+	var known []knownKey
+	for _, d := range dialects {
+		for _, key := range slices.Sorted(maps.Keys(d.keys)) {
+			known = append(known, knownKey{key: key, lowerCase: strings.ToLower(key), dialect: d.name, usage: d.keys[key]})
+		}
+	}
+	return known
+}
+
+// misspeltIn returns the dialect in which the key is wrong on that kind of object, or "".
+// Every annotation in the cluster passes through it.
+func misspeltIn(key string, kind object.Kind) Dialect {
+	if strings.HasPrefix(key, markPrefix) {
+		return ""
+	}
+	lowerCase := strings.ToLower(key)
+	if strings.HasPrefix(lowerCase, nativePrefix) {
+		if slices.Contains(nativeKeys[key].kinds, kind) {
+			return ""
+		}
+		return native
+	}
+	if isMisspeltCrossplaneConsent(key) && slices.Contains(onSources, kind) {
+		return crossplane
+	}
+	var dialect Dialect
+	for i := range knownKeys {
+		switch known := &knownKeys[i]; {
+		case known.key == key:
+			return ""
+		case dialect == "" && match.WithinEdits(lowerCase, known.lowerCase, nearMissEdits) && slices.Contains(known.kinds, kind):
+			dialect = known.dialect
+		}
+	}
+	return dialect
+}
+
+// checkKeys records a problem for the annotations that are misspelt, or that do not belong on this kind of object.
+func (r *reader) checkKeys() {
+	misspelt := map[Dialect][]string{}
+	var unknown []string
+	for key := range r.meta.Annotations {
+		if dialect := misspeltIn(key, r.self.Kind); dialect != "" {
+			misspelt[dialect] = append(misspelt[dialect], key)
+		} else if isUnknownToItsDialect(key) {
+			unknown = append(unknown, key)
+		}
+	}
+	slices.Sort(unknown)
+	for _, key := range unknown[:min(len(unknown), maxReportedKeys)] {
+		r.messages.unsupported = append(r.messages.unsupported, fmt.Sprintf("%q is no annotation that keyferry knows, and has no effect; correct it, or remove it", key))
+	}
+	for _, dialect := range slices.Sorted(maps.Keys(misspelt)) {
+		keys := slices.Sorted(slices.Values(misspelt[dialect]))
+		for _, key := range keys[:min(len(keys), maxReportedKeys)] {
+			r.messages.problems = append(r.messages.problems, misspeltKeyProblem(key, dialect, r.self.Kind))
+		}
+	}
+}
+
+func misspeltKeyProblem(key string, dialect Dialect, kind object.Kind) problem {
+	meant := nearestKey(key, dialect)
+	var text string
+	switch {
+	case key == meant.key:
+		text = fmt.Sprintf("%s belongs on a %s, not on a %s; %s", key, describeKinds(meant.kinds), kind, remedyForMisplaced(key, kind))
+	case isClose(strings.ToLower(key), strings.ToLower(meant.key)):
+		text = fmt.Sprintf("%q is not a known annotation; did you mean %s?", key, meant.key)
+	default:
+		text = fmt.Sprintf("%q is not a known annotation; correct it, or remove it", key)
+		meant.scope |= Pushing
+	}
+	// These queues may be off, or may not look at this kind of object, so the replication queue reports this too.
+	if meant.scope&(Serving|Attaching|Restarting|Issuing) != 0 || meant.scope == Granting && kind != object.Namespace {
+		meant.scope |= Pushing
+	}
+	return problem{dialect: dialect, scope: meant.scope, unknownKey: true, text: text}
+}
+
+// isClose allows an edit for every third letter of the known name, or a longer or shorter form of it.
+func isClose(key, known string) bool {
+	_, name, _ := strings.Cut(key, "/")
+	_, knownName, _ := strings.Cut(known, "/")
+	const shortestStem = 4
+	isOtherForm := len(name) >= shortestStem && (strings.HasPrefix(name, knownName) || strings.HasPrefix(knownName, name))
+	return isOtherForm || match.WithinEdits(key, known, nearMissEdits) || editDistance(key, known) <= len(knownName)/3
+}
+
+// describeKinds names the usual places of an annotation.
+func describeKinds(kinds []object.Kind) string {
+	switch len(kinds) {
+	case 1:
+		return string(kinds[0])
+	case 3:
+		return fmt.Sprintf("%s, %s or %s", kinds[0], kinds[1], kinds[2])
+	}
+	return fmt.Sprintf("%s or %s", kinds[0], kinds[1])
+}
+
+func remedyForMisplaced(key string, kind object.Kind) string {
+	switch {
+	case key == allowPullKey && kind == object.Namespace:
+		return "to consent for the sources in a namespace, use " + grantPullKey
+	case key == allowInjectKey && kind == object.Namespace:
+		return "to consent for the sources in a namespace, use " + grantInjectKey
+	}
+	return "remove it"
+}
+
+func nearestKey(key string, dialect Dialect) knownKey {
+	if isMisspeltCrossplaneConsent(key) {
+		_, suffix, _ := strings.Cut(key, "/")
+		return knownKey{key: crossplaneToPrefix + suffix, usage: usage{Consenting, onSources}}
+	}
+	lowerCase := strings.ToLower(key)
+	candidates := slices.DeleteFunc(slices.Clone(knownKeys), func(known knownKey) bool { return known.dialect != dialect })
+	return slices.MinFunc(candidates, func(a, b knownKey) int {
+		return editDistance(lowerCase, a.lowerCase) - editDistance(lowerCase, b.lowerCase)
+	})
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

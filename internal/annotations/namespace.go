@@ -1,0 +1,67 @@
+package annotations
+
+import (
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// Admission is what a Namespace's annotations say about who may push to it.
+type Admission struct {
+	// Stated says that the namespace limits what it receives.
+	Stated bool
+	// Err is an invalid annotation. It freezes everything that is pushed to the namespace.
+	Err error
+	// Unread says that keyferry may not read the Namespace, so that its annotations have no effect.
+	Unread bool
+
+	from match.List
+	// text is the annotation's value, if it is short.
+	text string
+}
+
+// ParseNamespace reads a Namespace's annotations.
+func ParseNamespace(meta *metav1.ObjectMeta) (Admission, Grants) {
+	return readNamespace(newReader(object.Namespace, meta))
+}
+
+func readNamespace(r *reader) (Admission, Grants) {
+	r.checkKeys()
+	grants := readGrants(r)
+	return readAdmission(r), grants
+}
+
+func readAdmission(r *reader) Admission {
+	from, stated := read(r, Pushing, acceptFromKey, match.Namespaces.Selection)
+	diagnostics := Diagnostics{messages: r.messages}
+	admission := Admission{Stated: stated, Err: diagnostics.Err(Pushing), from: from}
+	if text := r.meta.Annotations[acceptFromKey]; len(text) <= maxHintedList {
+		admission.text = text
+	}
+	return admission
+}
+
+// Accepts reports whether a stated list has the source's namespace.
+func (a Admission) Accepts(source string) bool {
+	return a.from.Matches(source)
+}
+
+// Remedy says how namespace would come to accept copies from source.
+func (a Admission) Remedy(namespace, source string) string {
+	if a.Unread {
+		return "take it out of that flag"
+	}
+	if a.from.Excludes(source) {
+		return fmt.Sprintf("remove the exclusion from %s with: kubectl edit namespace %s", acceptFromKey, namespace)
+	}
+	if a.Stated && a.text == "" {
+		return fmt.Sprintf("add %s to %s with: kubectl edit namespace %s", source, acceptFromKey, namespace)
+	}
+	// A valid list has no quote in it, so it cannot break out of the quoted argument.
+	list := strings.Join(append(match.Items(a.text), source), ",")
+	return fmt.Sprintf("run: kubectl annotate --overwrite namespace %s '%s=%s'", namespace, acceptFromKey, list)
+}

@@ -1,0 +1,115 @@
+package annotations
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// ServiceRules is what keyferry acts on for a Service.
+type ServiceRules struct {
+	// Secret is the name of the one for its certificate. It is empty unless a valid annotation in an enabled dialect asks for one.
+	Secret string
+	Diagnostics
+}
+
+// ParseService reads the rules of a Service. It returns nil for one that keyferry has nothing to do with.
+func (s Dialects) ParseService(meta *metav1.ObjectMeta) *ServiceRules {
+	openShiftKey, asksOpenShift := firstOf(meta, openShiftServingCertKeys)
+	if !usesAnyDialect(object.Service, meta) && !asksOpenShift {
+		return nil
+	}
+	r := newReader(object.Service, meta)
+	r.checkKeys()
+	var names []string
+	ask := func(name string, isAsked bool) {
+		if isAsked {
+			r.addUse()
+		}
+		if isAsked && s.Has(r.dialect) {
+			names = append(names, strings.Clone(name))
+		}
+	}
+	ask(read(r, Issuing, servingCertKey, parseSecretName))
+	r.dialect = syn
+	ask(readSynServingCert(r))
+	r.dialect = openShift
+	ask(read(r, Issuing, openShiftKey, parseName(match.Objects)))
+
+	r.dialect = native
+	names = slices.Compact(names)
+	if len(names) > 1 {
+		r.addProblem(Issuing, "the Service", fmt.Errorf("asks for two Secrets, %s and %s; remove one annotation", names[0], names[1]))
+	}
+	rules := &ServiceRules{Diagnostics: Diagnostics{messages: r.messages, enabled: s}}
+	if len(names) > 0 && rules.Err(Issuing) == nil {
+		rules.Secret = names[0]
+	}
+	return rules
+}
+
+func parseSecretName(text string) (string, error) {
+	if _, err := parseBool(text); err == nil {
+		return "", fmt.Errorf("is %.80q, but it takes the name of the Secret to create, such as web-tls", text)
+	}
+	return parseName(match.Objects)(text)
+}
+
+func readSynServingCert(r *reader) (name string, isAsked bool) {
+	text, isLabelled := r.meta.Labels[synServingCertLabel]
+	if !isLabelled {
+		return "", false
+	}
+	name, err := parseName(match.Objects)(text)
+	if err != nil {
+		r.addProblem(Issuing, "the label "+synServingCertLabel, err)
+	}
+	return name, err == nil
+}
+
+// IssuingWriter puts a Service's certificate into its Secret.
+var IssuingWriter = Writer{Name: "serving certificate", Scope: Issuing}
+
+// Issued is the mark on a Secret that holds a Service's certificate.
+type Issued struct {
+	Service, ca object.Ref
+}
+
+func readIssuedMark(r *reader) {
+	if !r.parser.Issues || r.self.Kind != object.Secret {
+		return
+	}
+	service, err := parsePath(object.Service, "")(r.meta.Annotations[issuedForMark])
+	if err == nil && service.Namespace == r.self.Namespace {
+		r.declared.issued = &Issued{Service: service, ca: r.parser.ServiceCA}
+	}
+}
+
+// Issued returns nil unless keyferry has issued the Secret, and still renews it.
+func (r *Rules) Issued() *Issued {
+	if r.IsCopy() {
+		return nil
+	}
+	return r.issued
+}
+
+func (r *Rules) fillByIssuing() *Fill {
+	if r.Issued() == nil {
+		return nil
+	}
+	return &Fill{
+		Writer: IssuingWriter, Keys: []string{corev1.TLSCertKey, corev1.TLSPrivateKeyKey, object.CAKey},
+		Links: []Link{{Source: r.issued.ca, Key: corev1.TLSCertKey, Consent: ByFlag}},
+	}
+}
+
+// MarkIssued sets the mark on editable content. The zero Ref removes it.
+func MarkIssued(content object.Content, service object.Ref) {
+	setMark(content, issuedForMark, service.Path(), service != object.Ref{})
+}

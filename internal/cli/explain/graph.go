@@ -1,0 +1,164 @@
+package explain
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/internal/cli/status"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+)
+
+// recorder keeps what each key's latest plan says about the way of data.
+type recorder struct {
+	records map[plan.QueueKey]record
+}
+
+type record struct {
+	sources []object.Ref
+	items   []status.Item
+	changed time.Time
+}
+
+// planned replaces what is kept for a key.
+func (r *recorder) planned(key plan.QueueKey, p plan.Plan) {
+	delete(r.records, key)
+	if items := status.ItemsOf(key.Queue, p); len(items)+len(p.Sources) > 0 {
+		r.records[key] = record{sources: p.Sources, items: items, changed: p.TargetChanged}
+	}
+}
+
+// Link is one source and one target. docs/explain.md describes its JSON.
+type Link struct {
+	Source  object.Ref     `json:"source"`
+	Target  object.Ref     `json:"target"`
+	Queue   string         `json:"queue"`
+	Outcome status.Outcome `json:"outcome"`
+	Reason  plan.Reason    `json:"reason,omitempty"`
+	// Depth is 1 for a link of the object itself, and one more for each that lies between.
+	Depth int `json:"depth"`
+
+	// Since is when the rollout began, if the outcome is rolling.
+	Since time.Time `json:"since,omitzero"`
+	// Changed is when the target last changed, if that is known.
+	Changed time.Time `json:"changed,omitzero"`
+
+	// isTie says that the target has the source's data or asks for it. If not, the source is only kept from that name.
+	isTie bool
+	items []status.Item
+}
+
+// IsTie reports whether the target has the source's data or asks for it.
+func (l Link) IsTie() bool {
+	return l.isTie
+}
+
+// delivers reports whether the target has, or is about to get, the source's present data.
+func (l Link) delivers() bool {
+	return l.Outcome == status.InSync || l.Outcome == status.Rolling || l.Reason == plan.LaterWave || status.Item{Outcome: l.Outcome}.IsPending() && l.Outcome != status.Outcome(plan.Delete)
+}
+
+// links returns those of a key's plan.
+func (r record) links(key plan.QueueKey) []Link {
+	own := key.Key.Key().Ref
+	type ends struct{ source, target object.Ref }
+	byEnds := map[ends][]status.Item{}
+	// Such an item says how the key's object fares with all its sources.
+	var general []status.Item
+	for _, item := range r.items {
+		// A workload's items name the source at the far end of its chain.
+		if item.Target == own && !own.HoldsData() && len(r.sources) > 0 && !slices.Contains(r.sources, item.Object) {
+			general = append(general, item)
+			continue
+		}
+		if item.Object.HoldsData() && item.Target != (object.Ref{}) && item.Target != item.Object {
+			byEnds[ends{item.Object, item.Target}] = append(byEnds[ends{item.Object, item.Target}], item)
+		}
+		if isStep(item) || item.Outcome == status.Rolling || !item.Object.HoldsData() || item.Object == own {
+			general = append(general, item)
+		}
+	}
+
+	var links []Link
+	for _, source := range slices.Compact(slices.SortedFunc(slices.Values(r.sources), object.Ref.Compare)) {
+		items := byEnds[ends{source, own}]
+		delete(byEnds, ends{source, own})
+		link := newLink(key.Queue, source, own, slices.Concat(items, general), true)
+		link.Changed = r.changed
+		links = append(links, link)
+	}
+	for e, items := range byEnds {
+		links = append(links, newLink(key.Queue, e.source, e.target, items, slices.ContainsFunc(items, isAboutToBeWritten)))
+	}
+	return links
+}
+
+func isAboutToBeWritten(item status.Item) bool {
+	return isStep(item) || item.Reason == plan.LaterWave
+}
+
+func isStep(item status.Item) bool {
+	return item.IsPending() || item.Outcome == status.InSync
+}
+
+// newLink takes its outcome from a step if there is one, and else from the gravest finding.
+func newLink(queue string, source, target object.Ref, items []status.Item, isTie bool) Link {
+	link := Link{Source: source, Target: target, Queue: queue, Outcome: status.Note, Reason: plan.Frozen, isTie: isTie, items: items}
+	rank := func(item status.Item) int {
+		return slices.Index([]status.Outcome{status.Held, status.Blocked, status.Rolling, status.Note}, item.Outcome)
+	}
+	if len(items) > 0 {
+		first := slices.MinFunc(items, func(a, b status.Item) int { return rank(a) - rank(b) })
+		link.Outcome, link.Reason, link.Since = first.Outcome, first.Reason, first.Since
+	}
+	return link
+}
+
+// graph has every link under both its ends.
+type graph struct {
+	bySource, byTarget map[object.Ref][]*Link
+	// about has the findings that concern an object, and none of its targets.
+	about map[object.Ref][]status.Item
+}
+
+func (r *recorder) graph() graph {
+	g := graph{bySource: map[object.Ref][]*Link{}, byTarget: map[object.Ref][]*Link{}, about: map[object.Ref][]status.Item{}}
+	for key, record := range r.records {
+		for _, link := range record.links(key) {
+			g.bySource[link.Source] = append(g.bySource[link.Source], &link)
+			g.byTarget[link.Target] = append(g.byTarget[link.Target], &link)
+		}
+		for _, item := range record.items {
+			if item.Target == (object.Ref{}) || item.Target == item.Object {
+				g.about[item.Object] = append(g.about[item.Object], item)
+			}
+		}
+		delete(r.records, key)
+	}
+	return g
+}
+
+// walk returns the links from an object, each followed by those from its far end. It goes on from each object only once.
+func walk(from object.Ref, linksOf map[object.Ref][]*Link, farEnd func(Link) object.Ref, goesOn func(Link) bool) []Link {
+	found, seen := []Link{}, sets.New(from)
+	var visit func(ref object.Ref, depth int)
+	visit = func(ref object.Ref, depth int) {
+		slices.SortFunc(linksOf[ref], func(a, b *Link) int { return cmp.Or(farEnd(*a).Compare(farEnd(*b)), cmp.Compare(a.Queue, b.Queue)) })
+		for _, link := range linksOf[ref] {
+			found = append(found, *link)
+			found[len(found)-1].Depth = depth
+			if next := farEnd(*link); goesOn(*link) && !seen.Has(next) {
+				seen.Insert(next)
+				visit(next, depth+1)
+			}
+		}
+	}
+	visit(from, 1)
+	return found
+}
+
+func sourceOf(l Link) object.Ref { return l.Source }
+func targetOf(l Link) object.Ref { return l.Target }

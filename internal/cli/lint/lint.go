@@ -1,0 +1,143 @@
+// Package lint checks files with the daemon's parser and graph, and needs no cluster.
+// What the files do not tell is unknown, and never an error.
+package lint
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/cli/manifest"
+	"github.com/keyferry/keyferry/internal/config"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+	kfsync "github.com/keyferry/keyferry/sync"
+)
+
+// Config is what the checks go by.
+type Config struct {
+	*config.Config
+	// DefaultNamespace is for the objects that name none. Without it, their namespace is unknown.
+	DefaultNamespace string
+}
+
+// The parser needs names, so these stand in for those that a file does not tell.
+const (
+	unknownNamespace = "its-namespace"
+	unknownName      = "its-name"
+)
+
+// subject is an object with what the parser says about it.
+type subject struct {
+	*manifest.Declared
+	ref object.Ref
+	// isKnown says that the file tells the object's name, its namespace and all its rules.
+	isKnown bool
+	// review is nil for a kind on which keyferry reads no annotation.
+	review *annotations.Review
+}
+
+// Check makes all the checks.
+func Check(files *manifest.Files, c Config) *Report {
+	subjects := c.review(files)
+	return newReport(files.Counts, slices.Concat(files.Findings, c.checkEach(subjects), c.checkLinks(subjects)))
+}
+
+// CheckEach leaves out the links between objects, for a caller that has the cluster to judge them by.
+func CheckEach(files *manifest.Files, c Config) []*manifest.Finding {
+	return slices.Concat(files.Findings, c.checkEach(c.review(files)))
+}
+
+func (c Config) review(files *manifest.Files) []subject {
+	parser := kfsync.Parser(c.Config)
+	var subjects []subject
+	for _, d := range files.Objects {
+		s := subject{Declared: d, ref: d.Ref, isKnown: d.HasName() && !d.HasPlaceholders()}
+		if !d.HasName() {
+			s.ref.Namespace, s.ref.Name = unknownNamespace, unknownName
+		}
+		if d.Ref.Kind.Resource().IsClusterScoped {
+			s.ref.Namespace = ""
+		} else {
+			s.ref.Namespace = cmp.Or(s.ref.Namespace, c.DefaultNamespace, unknownNamespace)
+		}
+		s.isKnown = s.isKnown && s.ref.Namespace != unknownNamespace
+		if d.IsRead {
+			var podTemplate metav1.ObjectMeta
+			if len(d.Elsewhere) > 0 {
+				podTemplate.Annotations = d.Elsewhere[0].Annotations
+			}
+			s.review = parser.Review(s.ref.Kind, s.meta(), &podTemplate)
+		}
+		// With --namespaces, the daemon reads nothing else.
+		if len(c.Namespaces) == 0 || s.ref.Namespace == unknownNamespace || slices.Contains(c.Namespaces, s.ref.Namespace) {
+			subjects = append(subjects, s)
+		}
+	}
+	return subjects
+}
+
+func (s subject) meta() *metav1.ObjectMeta {
+	return &metav1.ObjectMeta{Namespace: s.ref.Namespace, Name: s.ref.Name, Labels: s.Metadata.Labels, Annotations: s.Metadata.Annotations}
+}
+
+// says returns a finding at the annotation that its message names first.
+func (s subject) says(severity manifest.Severity, reason plan.Reason, message string) *manifest.Finding {
+	return s.saysAt(s.LineAbout(message), severity, reason, message)
+}
+
+func (s subject) saysAt(location manifest.Location, severity manifest.Severity, reason plan.Reason, message string) *manifest.Finding {
+	finding := location.Says(severity, reason, "%s", message)
+	finding.Object = s.Ref
+	if s.isKnown {
+		finding.Object = s.ref
+	}
+	return finding
+}
+
+func (c Config) checkEach(subjects []subject) []*manifest.Finding {
+	var findings []*manifest.Finding
+	for _, s := range subjects {
+		findings = append(findings, c.checkPlaces(s)...)
+		if s.review != nil {
+			findings = append(findings, c.checkRules(s)...)
+		}
+	}
+	return findings
+}
+
+func (c Config) checkRules(s subject) []*manifest.Finding {
+	var findings []*manifest.Finding
+	for _, problem := range s.review.Invalid {
+		// The problem of a misspelt key starts with a quote, and stands whatever the value.
+		if key := s.AnnotationAbout(problem); key != "" && s.IsPlaceholder(key) && strings.HasPrefix(problem, key+" ") && s.isUsable(key, c.Dialects) {
+			findings = append(findings, s.saysAt(s.LineAbout(problem), manifest.Note, plan.NotRendered,
+				"a value that is encrypted or has a placeholder such as ${NAME} is not checked; to check it, pipe the rendered file to -f -"))
+			continue
+		}
+		findings = append(findings, s.says(manifest.Error, plan.InvalidAnnotation, problem))
+	}
+	for _, remark := range s.review.Ineffective {
+		findings = append(findings, s.says(manifest.Note, plan.NoEffect, remark))
+	}
+	remarks := plan.Subject{}.Diagnostics(&s.review.Diagnostics)
+	if rules := s.review.Rules; rules != nil && rules.Parts().Template != nil {
+		remarks = append(remarks, plan.Subject{}.Unescaped(rules.Parts().Template)...)
+	}
+	for _, remark := range remarks {
+		findings = append(findings, s.says(manifest.Note, remark.Reason, remark.Message))
+	}
+	if rules := s.review.Rules; rules != nil && s.isKnown && rules.PushesAcrossNamespaces() && !c.SourceNamespaces.Matches(s.ref.Namespace) {
+		findings = append(findings, s.says(manifest.Error, plan.PushRefused, plan.MayNotPush(s.ref.Namespace)))
+	}
+	return findings
+}
+
+// isUsable reports whether some value would make the annotation valid on the object.
+func (s subject) isUsable(key string, dialects annotations.Dialects) bool {
+	usage, isKnown := dialects.UsageOf(key)
+	return !isKnown || slices.Contains(usage.Kinds, s.ref.Kind)
+}

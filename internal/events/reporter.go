@@ -1,0 +1,85 @@
+// Package events turns the plans and writes of the daemon into Events, log lines and the metrics of lasting states.
+package events
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"github.com/keyferry/keyferry/internal/plan"
+)
+
+// sendPeriod lets the findings of many targets arrive before one Event reports them.
+const sendPeriod = 500 * time.Millisecond
+
+// Reporter is told of every plan and every write, and reports them for all queues. It is a metrics.Standing.
+type Reporter struct {
+	*WarningTracker
+	*ExpiryTracker
+	*DeletionTracker
+	PendingDeletions, WaitingCopies Counts
+	Renewals                        *ExpiryTracker
+
+	recorder Recorder
+	outbox   *outbox
+}
+
+// NewReporter returns a reporter that knows of no plan yet. It must be Run.
+func NewReporter(recorder Recorder) *Reporter {
+	return &Reporter{
+		WarningTracker: NewWarningTracker(),
+		ExpiryTracker:  NewExpiryTracker(), Renewals: NewExpiryTracker(),
+		DeletionTracker: NewDeletionTracker(),
+		recorder:        recorder,
+		outbox:          newOutbox(recorder.client),
+	}
+}
+
+// Run sends the Events that are gathered over time, until ctx ends.
+func (r *Reporter) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	running.Go(func() { r.outbox.run(ctx) })
+	wait.UntilWithContext(ctx, r.fillOutbox, sendPeriod)
+	running.Wait()
+}
+
+func (r *Reporter) fillOutbox(ctx context.Context) {
+	warnings, ended := r.takeChanges()
+	for _, warning := range warnings {
+		r.outbox.replace(ctx, warning)
+	}
+	for _, t := range ended {
+		r.outbox.withdraw(t)
+	}
+	for source, b := range r.takeFinishedBatches() {
+		r.outbox.add(ctx, CopiesDeleted(source, b.steps))
+	}
+}
+
+// Planned replaces what is reported for a key.
+func (r *Reporter) Planned(key plan.QueueKey, p plan.Plan) {
+	r.SetWarnings(key, p.Findings)
+	r.SetExpiries(key, p.Expiries)
+	r.Renewals.SetExpiries(key, p.Renewals)
+	r.PendingDeletions.Set(key, p.PendingDeletions)
+	r.WaitingCopies.Set(key, p.WaitingCopies)
+}
+
+// Wrote logs a step that was carried out, and sends its Events.
+func (r *Reporter) Wrote(ctx context.Context, subject plan.Subject, step plan.Step) {
+	klog.FromContext(ctx).Info("Wrote", "action", string(step.Action), "target", step.Target.String(), "source", step.Source.String(),
+		"reason", string(step.Why.Reason), "message", step.Why.Message)
+	if step.Action == plan.Delete {
+		r.Deleted(subject, step)
+	}
+	for _, event := range step.Events {
+		if event.Type == plan.WarningEvent {
+			r.outbox.add(ctx, event)
+		} else {
+			r.recorder.record(event)
+		}
+	}
+}

@@ -1,0 +1,186 @@
+package fill
+
+import (
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/content"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
+)
+
+// situation is all that bears on a target whose sources are usable.
+type situation struct {
+	target   *informers.Loaded
+	requests []request
+	recalled Recalled
+	now      time.Time
+}
+
+// request is one of the target's Fills, with its Producer and its sources.
+type request struct {
+	annotations.Fill
+	producer Producer
+	inputs   []sources.Input
+}
+
+// decision is what becomes of a target. It is written whole or not at all.
+type decision struct {
+	// content has only other marks if the target is blocked.
+	content             object.Content
+	isBlocked, isRandom bool
+	// produced is the keys that the Producers own.
+	produced  object.Data
+	why       string
+	events    []plan.Event
+	findings  []plan.Finding
+	expiries  plan.Expiries
+	changesIn time.Duration
+}
+
+const marksDiffer = "the marks that say what keyferry has written are not current"
+
+// decide is pure, but for what it reads from random.
+func decide(s situation, random io.Reader) (*decision, error) {
+	d := &decision{content: s.target.Content().Editable(), expiries: plan.Expiries{}, why: marksDiffer}
+	for _, r := range s.requests {
+		if r.producer.Drops != nil {
+			d.content.Data = d.content.Data.Without(r.producer.Drops(s.target)...)
+		}
+	}
+	if len(d.content.Data) < len(s.target.Data) {
+		d.why = "the target has keys that it is no longer to get"
+	}
+	for _, r := range s.requests {
+		before, own := d.content.Data, r.ownKeys(d.content)
+		result, err := r.producer.Produce(Request{
+			Target: s.target, Inputs: r.inputs, Data: before, Previous: before.Without(own.Keys()...), Recalled: s.recalled, Now: s.now, Random: random,
+		})
+		if err != nil {
+			return nil, err
+		}
+		d.findings = slices.Concat(d.findings, result.Findings, r.unordered(s.target))
+		d.expiries.AddAll(result.Expiries)
+		d.changesIn = plan.Sooner(d.changesIn, result.ChangesIn)
+		if result.Refusal != nil {
+			return d.blocked(s.target, *result.Refusal, result.Mark), nil
+		}
+		if refusal := d.add(s, r, own, result); refusal != nil {
+			return d.blocked(s.target, *refusal, nil), nil
+		}
+	}
+	annotations.CountKeyRemoval(d.content, s.target.Content())
+	d.events = append(d.events, sources.FieldConflicts(s.target, d.content.Data)...)
+	return d, nil
+}
+
+// add puts a result into the content, and says why the target must not have it, or returns nil.
+func (d *decision) add(s situation, r request, own object.Data, result Result) *plan.Finding {
+	before := d.content.Data
+	result.Data = result.Data.For(s.target.Ref().Kind)
+	if r.NamesKeys() {
+		d.content.Data = own.With(result.Data)
+	} else {
+		result = d.mergeUnnamed(s.target, r, own, result)
+	}
+	if result.Mark != nil {
+		result.Mark(d.content)
+	}
+	d.produced, d.isRandom = d.produced.With(result.Data), d.isRandom || result.IsRandom
+	if !maps.Equal(d.content.Data, before) {
+		d.why, d.events = result.Why, append(d.events, result.Events...)
+	}
+	if refusal := checkWritable(s.target, d.content, r, result); refusal != nil || result.PairFrom == nil {
+		return refusal
+	}
+	refusal, holdsFor := sources.KeepGoodPair(result.PairFrom, s.target.Ref(), s.target.Data, d.content.Data, s.now)
+	d.changesIn = plan.Sooner(d.changesIn, holdsFor)
+	return refusal
+}
+
+// blocked takes back all that the Producers have made.
+func (d *decision) blocked(target *informers.Loaded, refusal plan.Finding, mark func(object.Content)) *decision {
+	d.findings, d.isBlocked, d.isRandom = append(d.findings, refusal), true, false
+	d.content, d.why, d.events = target.Content().Editable(), marksDiffer, nil
+	if mark != nil {
+		mark(d.content)
+	}
+	return d
+}
+
+// ownKeys returns the data that the request leaves in the target.
+func (r request) ownKeys(content object.Content) object.Data {
+	switch {
+	case r.NamesKeys():
+		return content.Data.Without(r.Keys...)
+	case r.merges():
+		return content.Data.Without(annotations.PulledKeys(content)...)
+	}
+	return object.Data{}
+}
+
+// unordered returns a note for each source whose waves the target is no part of.
+func (r request) unordered(target *informers.Loaded) []plan.Finding {
+	var notes []plan.Finding
+	for _, input := range r.inputs {
+		if input.Object.Rules.Waves != nil {
+			notes = append(notes, plan.About(input.Object).Note(plan.NotOrdered,
+				"the target gets a new value at once, since keyferry.io/rollout-order orders only copies; to put it in a wave, push to its namespace").For(target.Ref()))
+		}
+	}
+	return notes
+}
+
+func (r request) merges() bool {
+	return r.inputs[0].Pull.Merge
+}
+
+// mergeUnnamed puts in the keys that the sources happen to have, and returns the result less those that another Fill names.
+func (d *decision) mergeUnnamed(target *informers.Loaded, r request, own object.Data, result Result) Result {
+	subject := plan.About(target)
+	for _, other := range target.Rules.Fills() {
+		for _, key := range other.Keys {
+			if _, conflicts := result.Data[key]; conflicts {
+				result.Data = result.Data.Without(key)
+				d.findings = append(d.findings, subject.Warning(plan.KeyConflict,
+					"the %s and the %s both have the key %q, and only the %[2]s writes it; rename or exclude it in one of them", r.Writer.Name, other.Writer.Name, key))
+			}
+			if value, isWritten := d.content.Data[key]; isWritten {
+				own[key] = value
+			}
+		}
+	}
+	result.Events = slices.Concat(sources.OverwriteWarning(subject, r.inputs[0].Source, own, result.Data), result.Events)
+	d.content.Data = own.With(result.Data)
+	isTLS := func(input sources.Input) bool { return input.Object.Type == corev1.SecretTypeTLS }
+	if target.Type == corev1.SecretTypeTLS && slices.ContainsFunc(r.inputs, isTLS) {
+		d.content.Data = d.content.Data.WithTLSKeys()
+	}
+	if r.merges() {
+		annotations.WritePulledKeys(d.content, result.Data.Keys())
+	}
+	return result
+}
+
+// checkWritable says why the API server would refuse the content, or returns nil.
+func checkWritable(target *informers.Loaded, next object.Content, r request, result Result) *plan.Finding {
+	subject := plan.About(target)
+	switch tooLarge, misfit := content.CheckSize(next), next.Data.Fits(next.Type); {
+	case tooLarge != nil:
+		return new(subject.TooLarge(tooLarge))
+	case misfit != nil && r.NamesKeys():
+		return new(subject.Warning(plan.TypeMismatch, "%s does not fit under that key, since %v; choose another key", result.Name, misfit))
+	case misfit != nil:
+		return new(subject.Warning(plan.TypeMismatch, "%s does not fit, since %v; create the target again with the source's type", result.Name, misfit))
+	case target.Immutable && !maps.Equal(next.Data, target.Data):
+		return new(subject.Immutable())
+	}
+	return nil
+}

@@ -1,0 +1,224 @@
+package fill
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
+	"github.com/keyferry/keyferry/internal/writer"
+)
+
+// checkGrants is the job that reports on a Namespace. The others are those of sources.Graph.
+const checkGrants plan.Job = "check grants"
+
+// Config describes a queue that fills targets.
+type Config struct {
+	Producers []Producer
+	// NewMemory may be nil.
+	NewMemory func() Memory
+	// ReportsConsents makes the queue report invalid consents and grants. It then requires the right to
+	// list Namespaces, and fills nothing in one that it does not know or that is being deleted.
+	ReportsConsents bool
+}
+
+type filler struct {
+	Config
+	graph  sources.Graph
+	writer writer.Writer
+	memory Memory
+	// governed has the annotations of the Producers, and reported all whose mistakes the queue reports.
+	governed, reported annotations.Scope
+}
+
+// New returns the sync function. It never creates or deletes an object.
+func New(caches *informers.Caches, w writer.Writer, config Config) plan.NewController {
+	base := filler{Config: config, graph: sources.GraphOf(caches), writer: w, memory: noMemory{}}
+	for _, producer := range config.Producers {
+		base.governed |= producer.Writer.Scope
+	}
+	base.reported = base.governed
+	if config.ReportsConsents {
+		base.reported |= annotations.Consenting
+		caches.Namespaces()
+	}
+	return func() plan.Controller {
+		f := base
+		if config.NewMemory != nil {
+			f.memory = config.NewMemory()
+		}
+		return &f
+	}
+}
+
+// fillsOf returns those that this queue has Producers for.
+func (f *filler) fillsOf(o *informers.Object) annotations.Fills {
+	if o.Rules.IsCopy() {
+		return nil
+	}
+	return slices.DeleteFunc(o.Rules.Fills(), func(fill annotations.Fill) bool { return fill.Writer.Scope&f.governed == 0 })
+}
+
+func (f *filler) isTarget(o *informers.Object) bool {
+	return len(f.fillsOf(o)) > 0 || o.Rules.HasOwnError(f.reported)
+}
+
+func (f *filler) Inputs() []plan.Input {
+	return []plan.Input{plan.OnChange(f.graph.Namespaces, f.namespaceChanged), plan.OnChange(f.graph.Objects.Cache, f.objectChanged)}
+}
+
+func (f *filler) namespaceChanged(change factory.Change[*informers.Namespace], work plan.Work) {
+	for _, namespace := range change.Versions() {
+		if f.ReportsConsents && namespace.Grants.Err != nil {
+			work[plan.Key{Ref: namespace.Ref(), Job: checkGrants}] = plan.LaneOf(namespace.Ref())
+		}
+	}
+	f.graph.NamespaceChanged(change, work)
+}
+
+func (f *filler) objectChanged(change factory.Change[*informers.Object], work plan.Work) {
+	for _, o := range change.Versions() {
+		if !f.isTarget(o) {
+			continue
+		}
+		work.Add(o.Ref(), plan.LaneBeside(o.Ref(), f.fillsOf(o).FirstSource(o.Ref())))
+		if target, hasData := informers.AsLoaded(o); hasData {
+			f.memory.Saw(target)
+		}
+	}
+	f.graph.ObjectChanged(change, work)
+}
+
+func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
+	switch {
+	case key.Job == checkGrants:
+		return planGrants(f.graph.Namespaces.Get(key.Ref)), nil
+	case key.Job != plan.SyncTarget:
+		return f.graph.PlanJob(key, f.isTarget), nil
+	}
+	cached, namespace := f.graph.Objects.Alive(key.Ref), f.graph.Namespaces.Get(object.NamespaceRef(key.Namespace))
+	if cached == nil || !f.isTarget(cached) || f.ReportsConsents && (namespace == nil || namespace.Terminating) {
+		return plan.Plan{Recheck: f.memory.Gone(key.Ref)}, nil
+	}
+	fills := f.fillsOf(cached)
+	p := plan.Plan{EventSubject: plan.About(cached), TargetVersion: &cached.ResourceVersion, TargetChanged: cached.Changed(), Sources: fills.Sources()}
+	if err := cached.Rules.Err(f.reported); err != nil {
+		p.Findings = append(p.Findings, p.EventSubject.Invalid(err))
+	}
+	if len(fills) == 0 || f.isFrozen(cached, fills) {
+		return p, nil
+	}
+	if err := f.planFills(ctx, cached, fills, &p); err != nil {
+		return plan.Plan{}, err
+	}
+	return p, nil
+}
+
+func planGrants(namespace *informers.Namespace) plan.Plan {
+	if namespace == nil || namespace.Terminating || namespace.Grants.Err == nil {
+		return plan.Plan{}
+	}
+	return plan.Only(plan.About(namespace).Invalid(namespace.Grants.Err))
+}
+
+// isFrozen is false for an invalid consent, which holds up only the objects that are filled from this one.
+func (f *filler) isFrozen(target *informers.Object, fills annotations.Fills) bool {
+	if slices.ContainsFunc(fills, func(fill annotations.Fill) bool { return !fill.NamesKeys() }) {
+		// Nobody can tell which keys it must leave to a Writer whose annotations are invalid.
+		return target.Rules.Err(annotations.Filling) != nil
+	}
+	return target.Rules.Err(f.governed) != nil
+}
+
+func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills annotations.Fills, p *plan.Plan) error {
+	s := situation{now: time.Now()}
+	p.Expiries = plan.Expiries{}
+	for _, fill := range fills {
+		producer := f.Producers[slices.IndexFunc(f.Producers, func(p Producer) bool { return p.Writer == fill.Writer })]
+		inputs, err := f.readInputs(ctx, cached, fill, producer.Check)
+		if err != nil {
+			return err
+		}
+		p.Expiries.AddAll(inputs.Expiries)
+		p.Findings = append(p.Findings, inputs.Refusals...)
+		if len(inputs.Refusals) == 0 {
+			s.requests = append(s.requests, request{fill, producer, inputs.Usable})
+		}
+	}
+	if len(s.requests) < len(fills) {
+		return nil
+	}
+
+	var err error
+	s.target, err = informers.Load(ctx, f.graph.Objects, cached)
+	if err != nil {
+		return err
+	}
+	// The handler sees no data of a target that is too large for the cache.
+	if s.target.Cached() != cached {
+		f.memory.Saw(s.target)
+	}
+	s.recalled, err = f.memory.Recall(ctx, s.target)
+	if err != nil {
+		return err
+	}
+	d, err := decide(s, zeros{})
+	if err != nil {
+		return err
+	}
+	p.Findings, p.Recheck = append(p.Findings, d.findings...), d.changesIn
+	p.Expiries.AddAll(d.expiries)
+	from := fills.FirstSource(cached.Ref())
+	if !d.isBlocked {
+		p.DesiredState, p.Steps = plan.FingerprintOfData(d.produced), []plan.Step{plan.InSyncStep(from, cached.Ref())}
+	}
+	if !d.content.Equal(s.target.Content()) {
+		p.Steps = []plan.Step{{
+			Action: plan.Update, Source: from, Target: cached.Ref(), Why: plan.Because(plan.OutOfDate, "%s", d.why), Content: &d.content, Events: d.events,
+			Write: func(ctx context.Context) error { return f.write(ctx, s, d) },
+		}}
+	}
+	return nil
+}
+
+// zeros stands in for random bytes, so that a plan has values of the right shape, and no preview draws any.
+type zeros struct{}
+
+func (zeros) Read(buffer []byte) (int, error) {
+	clear(buffer)
+	return len(buffer), nil
+}
+
+// write carries the resourceVersion that was planned on, so of all who draw a value only one can store it.
+func (f *filler) write(ctx context.Context, s situation, d *decision) (err error) {
+	if d.isRandom {
+		d, err = decide(s, rand.Reader)
+		if err != nil {
+			return err
+		}
+		if d.isBlocked {
+			return fmt.Errorf("%w, since %s", object.ErrRefused, d.findings[len(d.findings)-1].Message)
+		}
+	}
+	return f.writer.Update(ctx, s.target, d.content)
+}
+
+func (f *filler) readInputs(ctx context.Context, target *informers.Object, fill annotations.Fill, check sources.Check) (sources.Inputs, error) {
+	subject := plan.About(target)
+	if fill.NamesKeys() && target.IsControlled() {
+		refusal := subject.Warning(plan.UnsupportedTarget, "a token or a Helm release belongs to its controller; ask for the %s in another Secret", fill.Writer.Name)
+		return sources.Inputs{Refusals: []plan.Finding{refusal}}, nil
+	}
+	edges, pastLimit := f.graph.EdgesInto(target, fill)
+	if pastLimit != nil {
+		return sources.Inputs{Refusals: []plan.Finding{subject.PastLimit(pastLimit)}}, nil
+	}
+	return sources.Load(ctx, f.graph.Objects, subject, edges, check)
+}

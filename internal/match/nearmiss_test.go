@@ -1,0 +1,46 @@
+package match
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/testing/fixture"
+)
+
+func TestWithinEdits(t *testing.T) {
+	for pair, edits := range map[string]int{
+		"keys keys": 0, "keys key": 1, "keys kexs": 1, "keys kyes": 1, "keys skeys": 1,
+		"keys ke": 2, "keys eksy": 2, "pull-from pul-form": 2, "from to": 3, "ab ": 2,
+	} {
+		a, b, _ := strings.Cut(pair, " ")
+		fixture.Equal(t, pair, []bool{WithinEdits(a, b, edits), WithinEdits(b, a, edits), WithinEdits(a, b, edits-1)}, []bool{true, true, false})
+	}
+}
+
+func TestMissingKeys(t *testing.T) {
+	data := object.Data{"username": {}, "password": {}, "key1": {}, "v1.10": {}}
+	many := make([]string, maxMissingKeys+1)
+	for i := range many {
+		many[i] = fmt.Sprint("absent", i)
+	}
+	for list, want := range map[string]string{
+		"username, password":         "[] <nil>",
+		"username, ca.crt, !admin":   "[admin ca.crt] <nil>",
+		"key, key2, key12, v1.01, *": "[key key12 key2 v1.01] <nil>",
+		"password, passwords":        "[passwords] <nil>",
+		"!password, passwords, *":    "[passwords] <nil>",
+		"pasw*rd":                    "[] <nil>",
+		"username, pasword":          `did you mean "password"?`,
+		"*, !passwrod":               `did you mean "password"?`,
+		"PASSWORD=secret":            `did you mean "password"?`,
+		"Key1":                       `did you mean "key1"?`,
+		"kex1":                       `did you mean "key1"?`,
+		strings.Join(many, ","):      "the limit is 100",
+	} {
+		filter, err := Keys(list)
+		fixture.Equal(t, "error", err, nil)
+		fixture.Contains(t, fmt.Sprint(filter.Missing(data)), want)
+	}
+}

@@ -1,0 +1,105 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/keyferry/keyferry/informers/content"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/informers/health"
+)
+
+// Function is a sync function.
+type Function struct {
+	// Queue is its name in --controllers and in metrics.
+	Queue         string
+	NewController NewController
+}
+
+// NewController is called for each term as leader, and for each pass of a command, so that no state outlasts either.
+type NewController func() Controller
+
+// Controller holds all the state of a sync function.
+type Controller interface {
+	// Inputs lists every cache that Plan reads. The handlers are added in this order.
+	Inputs() []Input
+	// Plan decides about a key. It may read, and never writes to the cluster. With an error,
+	// no step is taken, and the key keeps its Warnings unless the plan has findings.
+	Plan(ctx context.Context, key Key) (Plan, error)
+}
+
+// Input is a cause of work. No key is planned until its caches are synced, nor while they are known to miss changes.
+type Input struct {
+	caches []*health.Cache
+	watch  func(context.Context, Enqueue) error
+}
+
+// On is a cache whose handler is given an object before and after each change.
+func On[T factory.Object](informers factory.Informers[T], addAffected func(T, Work)) Input {
+	return OnChange(informers, func(change factory.Change[T], work Work) {
+		for _, version := range change.Versions() {
+			addAffected(version, work)
+		}
+	})
+}
+
+// OnChange is a cache whose handler is given the whole change.
+func OnChange[T factory.Object](informers factory.Informers[T], addAffected func(factory.Change[T], Work)) Input {
+	return Input{factory.Health(informers), func(ctx context.Context, enqueue Enqueue) error {
+		return factory.OnChange(ctx, informers, func(change factory.Change[T]) {
+			// Both versions share one set, because a key that is queued twice could be written twice.
+			work := Work{}
+			addAffected(change, work)
+			enqueue(work)
+		})
+	}}
+}
+
+// AtStart is work that no event causes.
+func AtStart(work Work) Input {
+	return Input{watch: func(_ context.Context, enqueue Enqueue) error {
+		enqueue(work)
+		return nil
+	}}
+}
+
+// Watch adds the controller's handlers, which enqueue work until ctx ends. It returns once all that is cached has been through them.
+func Watch(ctx context.Context, controller Controller, enqueue Enqueue) error {
+	for _, c := range CachesOf(controller) {
+		if !cache.WaitFor(ctx, "", c.Informer.HasSyncedChecker()) {
+			return ctx.Err()
+		}
+	}
+	for _, input := range controller.Inputs() {
+		if err := input.watch(ctx, enqueue); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CachesOf returns the caches that the controller lists.
+func CachesOf(controller Controller) []*health.Cache {
+	var caches []*health.Cache
+	for _, input := range controller.Inputs() {
+		caches = append(caches, input.caches...)
+	}
+	return caches
+}
+
+// timeout allows for listing a gateway.
+const timeout = 2 * time.Minute
+
+// Make plans a key. An object that is too large to be read is a finding, and no error.
+func Make(ctx context.Context, controller Controller, key Key) (Plan, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	p, err := controller.Plan(ctx, key)
+	if unread, isRead := errors.AsType[*content.ReadError](err); isRead && errors.Is(err, content.ErrTooManyFields) {
+		return Only(AboutUnread(unread).TooManyFields()), nil
+	}
+	return p, err
+}

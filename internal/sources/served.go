@@ -1,0 +1,53 @@
+package sources
+
+import (
+	"slices"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/informers/namespaced"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// Copies returns the index of keyferry's copies by their source. The first call adds it.
+func Copies(objects informers.Cache[*informers.Object]) factory.Index[object.Ref, *informers.Object] {
+	return factory.NewIndex(objects, "copiesBySource", func(o *informers.Object) []object.Ref {
+		if o.Rules.Copy == nil {
+			return nil
+		}
+		return []object.Ref{o.Rules.Copy.Source}
+	})
+}
+
+// Served is a target whose link to a source is allowed.
+type Served struct {
+	Target *informers.Object
+	Writer annotations.Writer
+	annotations.Link
+}
+
+// ServedBy returns the copies that the source selects, and the other targets that it consents to.
+func (g Graph) ServedBy(source object.Ref, copies factory.Index[object.Ref, *informers.Object]) []Served {
+	var all []Served
+	for _, target := range slices.Concat(copies.Get(source), g.targetsBySource.Get(source)) {
+		for _, fill := range target.Rules.Fills() {
+			for _, link := range fill.Links {
+				if link.Source == source && g.follow(target.Ref(), link).From != nil {
+					all = append(all, Served{target, fill.Writer, link})
+				}
+			}
+		}
+	}
+	return all
+}
+
+// UnknownFor returns the namespaces that the source selects, and that keyferry cannot read.
+func UnknownFor(source *informers.Object, listed *namespaced.Scope) []string {
+	if listed == nil {
+		return nil
+	}
+	return slices.DeleteFunc(listed.Names(), func(name string) bool {
+		return listed.Unknown(name) == nil || !slices.ContainsFunc(source.Rules.Pushes(), func(push annotations.Push) bool { return push.Selects(name, nil) })
+	})
+}

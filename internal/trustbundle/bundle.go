@@ -1,0 +1,176 @@
+// Package trustbundle builds a CA bundle from the sources that a target names, whatever the kind of target.
+package trustbundle
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/certs"
+	"github.com/keyferry/keyferry/internal/certs/ca"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
+)
+
+// Bundle is what a target's sources offer now.
+type Bundle struct {
+	Notes []plan.Finding
+	// Expiries is for the certificates that the bundle takes from each source.
+	Expiries plan.Expiries
+
+	trust certs.Trust
+	// original is the text of the first source. If it is the whole bundle, it is kept byte for byte.
+	original object.Value
+	overlap  bool
+}
+
+// Result is the bundle as one field or key should hold it.
+type Result struct {
+	Certificates certs.Bundle
+	PEM          object.Value
+	// ChangesIn is how long until a certificate that is kept by the overlap expires. It is zero if there is none.
+	ChangesIn time.Duration
+}
+
+// Replacing returns what follows the present content. With overlap, that content's certificates stay until they expire.
+func (b Bundle) Replacing(present object.Value, now time.Time) Result {
+	result := Result{Certificates: b.trust.Trusted}
+	if b.overlap {
+		kept := certs.Join(certs.Salvage(present.Reveal())).Without(slices.Concat(b.trust.Trusted, b.trust.Rejected))
+		kept = slices.DeleteFunc(kept, func(c *x509.Certificate) bool { return !now.Before(c.NotAfter) })
+		kept = ca.WithoutRevoked(kept, b.trust.Trusted)
+		if len(kept) > 0 {
+			result.Certificates, result.ChangesIn = slices.Concat(b.trust.Trusted, kept), kept.Expiry().Sub(now)
+		}
+	}
+	result.PEM = object.NewValue(result.Certificates.PEM(b.original.Reveal()))
+	return result
+}
+
+// Build is pure. It takes one input or more, which have all passed Check.
+func Build(target object.Ref, inputs []sources.Input, overlap bool) Bundle {
+	var all []exportedKey
+	expiries := plan.Expiries{}
+	takenByPull := map[*informers.Loaded]sets.Set[string]{}
+	for _, input := range inputs {
+		keys, _ := selectKeys(input)
+		all = append(all, keys...)
+		for _, key := range keys {
+			trust, _ := key.parse()
+			expiries.Add(input.Source, ca.ExpiryOf(trust.Trusted))
+		}
+		if input.ReliesOnPull && input.Source.Kind == object.Secret {
+			for _, key := range keys {
+				takenByPull[input.Object] = insert(takenByPull[input.Object], key.name)
+			}
+		}
+	}
+	b := Bundle{Notes: wideConsents(target, takenByPull), Expiries: expiries, original: all[0].value, overlap: overlap}
+	// A source can offer one value under many names.
+	joined := sets.New[object.Value]()
+	for _, key := range all {
+		if joined.Has(key.value) {
+			continue
+		}
+		joined.Insert(key.value)
+		trust, _ := key.parse()
+		b.trust.Trusted = append(b.trust.Trusted, trust.Trusted...)
+		b.trust.Rejected = append(b.trust.Rejected, trust.Rejected...)
+	}
+	b.trust.Trusted = certs.Join(b.trust.Trusted)
+	return b
+}
+
+func insert(set sets.Set[string], item string) sets.Set[string] {
+	if set == nil {
+		return sets.New(item)
+	}
+	return set.Insert(item)
+}
+
+// wideConsents returns a note for each Secret whose consent would let more leave than the bundle takes from it.
+func wideConsents(target object.Ref, takenByPull map[*informers.Loaded]sets.Set[string]) []plan.Finding {
+	var notes []plan.Finding
+	for secret, keys := range takenByPull {
+		if exported, _ := sources.Export(secret); len(exported) > len(keys) {
+			notes = append(notes, plan.About(secret).Note(plan.WideConsent,
+				"the injection relies on a consent to pull, so a Secret of the same name could pull all the keys; use keyferry.io/allow-inject or keyferry.io/grant-inject instead").For(target))
+		}
+	}
+	return notes
+}
+
+// Check says why a source gives the bundle no certificates, or returns nil.
+func Check(target plan.Subject, input sources.Input) *plan.Finding {
+	keys, err := selectKeys(input)
+	if err != nil {
+		return new(target.Warning(plan.SourceUnusable, "the bundle stays as it is until %s offers the key %q: %v", input.Source, input.Key, err))
+	}
+	for _, key := range keys {
+		if _, err := key.parse(); err != nil {
+			return new(target.Warning(plan.InvalidCertificate,
+				"the bundle stays as it is until the key %q of %s holds certificates only: %v", key.name, input.Source, err))
+		}
+	}
+	return nil
+}
+
+// selectKeys returns the keys that the bundle takes from the source, in order.
+func selectKeys(input sources.Input) ([]exportedKey, error) {
+	exported, err := exportedKeysOf(input.Object)
+	if err != nil {
+		return nil, err
+	}
+	if input.Key == annotations.AllKeys {
+		if len(exported.withCertificates) == 0 {
+			return nil, errors.New("none of its keys holds only certificates, or its key filter holds them back")
+		}
+		return exported.withCertificates, nil
+	}
+	key, found := exported.byName[input.Key]
+	switch {
+	case !found && len(exported.withCertificates) > 0:
+		return nil, fmt.Errorf("it has no such key, or its key filter holds it back; to take the certificates that it does offer, write #%s after its name", exported.withCertificates[0].name)
+	case !found:
+		return nil, errors.New("it has no such key, or its key filter holds it back")
+	}
+	return []exportedKey{key}, nil
+}
+
+// exportedKey is parsed when it is first asked for, and not once per target.
+type exportedKey struct {
+	name  string
+	value object.Value
+	parse func() (certs.Trust, error)
+}
+
+type exportedKeys struct {
+	byName map[string]exportedKey
+	// withCertificates includes damaged ones, because passing over those would drop a root in silence.
+	withCertificates []exportedKey
+}
+
+var exportedKeysOf = informers.MemoizeLoaded(func(o *informers.Loaded) (exportedKeys, error) {
+	data, err := sources.Export(o)
+	exported := exportedKeys{byName: map[string]exportedKey{}}
+	parsers := map[object.Value]func() (certs.Trust, error){}
+	for _, name := range data.Keys() {
+		value := data[name]
+		if parsers[value] == nil {
+			parsers[value] = informers.Briefly(func() (certs.Trust, error) { return certs.ParseTrust(value.Reveal()) })
+		}
+		key := exportedKey{name, value, parsers[value]}
+		exported.byName[name] = key
+		if certs.LooksLikeBundle(value.Reveal()) {
+			exported.withCertificates = append(exported.withCertificates, key)
+		}
+	}
+	return exported, err
+})

@@ -1,0 +1,160 @@
+// Package cabundle fills the caBundle fields of the webhook configurations, CRDs and APIServices that ask for it.
+package cabundle
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/cabundles"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/config"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
+	"github.com/keyferry/keyferry/internal/trustbundle"
+	"github.com/keyferry/keyferry/internal/writer"
+)
+
+// Queue is the function's name.
+const Queue = "cabundle"
+
+// maxBundlesSize is for all the caBundle fields of one object. etcd takes no more by default.
+const maxBundlesSize = 1536 << 10
+
+var errLargeBundles = fmt.Errorf("its caBundle fields would hold more than %d KiB together, which is the limit; inject fewer certificates", maxBundlesSize>>10)
+
+type injector struct {
+	graph   sources.Graph
+	targets informers.Cache[*cabundles.Target]
+	// targetsBySource has each target under its sources, and under their Namespaces, which may grant them.
+	targetsBySource factory.Index[object.Ref, *cabundles.Target]
+	writer          writer.Writer
+	memory          *trustbundle.Memory
+}
+
+// New returns the sync function.
+func New(caches *informers.Caches, w writer.Writer, _ *config.Config) plan.NewController {
+	graph, targets := sources.GraphOf(caches), cabundles.Watch(caches.Factory(), caches.Parser())
+	targetsBySource := factory.NewIndex(targets, "endpointsBySource", func(target *cabundles.Target) []object.Ref {
+		var refs []object.Ref
+		for _, source := range target.Rules.Fills().Sources() {
+			refs = append(refs, source, object.NamespaceRef(source.Namespace))
+		}
+		return refs
+	})
+	return func() plan.Controller {
+		return &injector{graph: graph, targets: targets, targetsBySource: targetsBySource, writer: w, memory: trustbundle.NewMemory()}
+	}
+}
+
+func (i *injector) Inputs() []plan.Input {
+	return []plan.Input{
+		plan.On(i.graph.Namespaces, func(n *informers.Namespace, work plan.Work) { i.sourceChanged(n.Ref(), work) }),
+		plan.On(i.graph.Objects.Cache, func(o *informers.Object, work plan.Work) { i.sourceChanged(o.Ref(), work) }),
+		plan.On(i.targets, i.targetChanged),
+	}
+}
+
+func (i *injector) sourceChanged(source object.Ref, work plan.Work) {
+	plan.AddAll(work, i.targetsBySource.Get(source), plan.LaneOf(source))
+}
+
+func (i *injector) targetChanged(target *cabundles.Target, work plan.Work) {
+	if target.Rules == nil {
+		return
+	}
+	work.Add(target.Ref(), plan.LaneOf(target.Rules.Fills().FirstSource(target.Ref())))
+	// The first webhook's bundle is remembered last. A webhook that is added during a rotation starts from it.
+	for _, field := range slices.Backward(target.Fields) {
+		i.memory.Saw(target.Ref(), target.Rules.Injection, field.Bundle)
+	}
+}
+
+func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
+	target := i.targets.Get(key.Ref)
+	if target == nil || target.Rules == nil {
+		return plan.Plan{Recheck: i.memory.Gone(key.Ref)}, nil
+	}
+	subject, rules := plan.About(target), target.Rules
+	p := plan.Plan{EventSubject: subject, TargetVersion: &target.ResourceVersion, TargetChanged: target.Changed(), Findings: subject.Diagnostics(&rules.Diagnostics)}
+	p.Sources = rules.Fills().Sources()
+	if err := rules.Err(annotations.Injecting); err != nil {
+		p.Findings = append(p.Findings, subject.Invalid(err))
+		return p, nil
+	}
+	if rules.Injection == nil {
+		p.Recheck = i.memory.Gone(key.Ref)
+		return p, nil
+	}
+
+	inputs, err := sources.Load(ctx, i.graph.Objects, subject, i.graph.Edges(subject, rules.Injection.Fill()), trustbundle.Check)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	p.Findings, p.Expiries = append(p.Findings, inputs.Refusals...), inputs.Expiries
+	isComplete := len(inputs.Refusals) == 0
+	if refusal := refusalOf(target); refusal != nil {
+		p.Findings = append(p.Findings, refusal.AsNote(rules.Injection.Optional && !isComplete))
+		return p, nil
+	}
+	if isComplete {
+		offered := trustbundle.Build(key.Ref, inputs.Usable, rules.Injection.Overlap)
+		p.Findings = append(p.Findings, offered.Notes...)
+		p.Expiries.AddAll(offered.Expiries)
+		i.planFields(target, offered, &p)
+	}
+	return p, nil
+}
+
+// refusalOf returns why the target is left alone whatever its sources hold, or nil.
+func refusalOf(target *cabundles.Target) *plan.Finding {
+	subject := plan.About(target)
+	switch {
+	case target.Rules.OtherInjector != "":
+		return new(subject.Warning(plan.InjectorConflict,
+			"the object is left alone, since %s asks another injector for the same fields; remove one of the two annotations", target.Rules.OtherInjector))
+	case target.Obstacle != "":
+		return new(subject.Warning(plan.UnsupportedTarget, "%s", target.Obstacle))
+	}
+	return nil
+}
+
+func (i *injector) planFields(target *cabundles.Target, offered trustbundle.Bundle, p *plan.Plan) {
+	changes, now := map[string]string{}, time.Now()
+	var wanted []string
+	var conflicts []plan.Event
+	size := 0
+	for _, field := range target.Fields {
+		result := offered.Replacing(i.memory.OrLast(target.Ref(), field.Bundle), now)
+		wanted = append(wanted, result.PEM.Reveal())
+		size += len(result.PEM.Reveal())
+		if size > maxBundlesSize {
+			p.Findings = append(p.Findings, plan.About(target).PastLimit(errLargeBundles))
+			return
+		}
+		if result.PEM != field.Bundle {
+			changes[field.Pointer] = base64.StdEncoding.EncodeToString([]byte(result.PEM.Reveal()))
+			if field.Applied.Has("caBundle") {
+				conflicts = []plan.Event{plan.About(target).FieldConflict(field.Applied, "caBundle")}
+			}
+		}
+		p.Recheck = plan.Sooner(p.Recheck, result.ChangesIn)
+	}
+	p.DesiredState = plan.FingerprintOf(wanted...)
+
+	from := target.Rules.Fills().FirstSource(target.Ref())
+	if len(changes) == 0 {
+		p.Steps = []plan.Step{plan.InSyncStep(from, target.Ref())}
+		return
+	}
+	p.Steps = []plan.Step{{
+		Action: plan.Update, Source: from, Target: target.Ref(), Events: conflicts,
+		Why:   plan.Because(plan.OutOfDate, "a caBundle differs from the certificates of its sources"),
+		Write: func(ctx context.Context) error { return i.writer.SetFields(ctx, target.Resource(), target, changes) },
+	}}
+}

@@ -1,0 +1,40 @@
+package propagation
+
+import (
+	"errors"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/fill"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
+	"github.com/keyferry/keyferry/internal/template"
+)
+
+// templated makes keys from text, the named sources and the target's other keys.
+var templated = fill.Producer{
+	Writer: annotations.TemplateWriter, Check: checkExport, Produce: produceTemplate,
+	Drops: func(target *informers.Loaded) []string { return target.Rules.KeysLeftByTemplate(target.Content()) },
+}
+
+func produceTemplate(r fill.Request) (fill.Result, error) {
+	target, t := plan.About(r.Target), r.Target.Rules.Parts().Template
+	bySourceName := map[string]object.Data{template.Self: r.Data}
+	for _, input := range r.Inputs {
+		bySourceName[input.Name], _ = sources.Export(input.Object)
+	}
+	data, failure := t.Render(bySourceName)
+	if failure != nil {
+		reason := plan.TemplateFailed
+		if errors.Is(failure, template.ErrPastLimit) {
+			reason = plan.LimitExceeded
+		}
+		return fill.Result{Refusal: new(target.Warning(reason, "the data stays as it is, since %v", failure))}, nil
+	}
+	return fill.Result{
+		Data: data, Mark: r.Target.Rules.MarkTemplate, PairFrom: r.Target,
+		Name: "the template's result", Why: "the target's data differs from its template's result",
+		Events: propagated(target, r.Inputs), Findings: target.Unescaped(t),
+	}, nil
+}

@@ -1,0 +1,89 @@
+package replication
+
+import (
+	"sync"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// sourceState is what is known of a source. Each change of the source gives another value.
+type sourceState struct {
+	// current is nil if the source does not exist.
+	current *informers.Object
+	// last is set if it does not exist, and was seen during this term.
+	last *lastSeen
+}
+
+// lastSeen is what a source stated in the last version that the event handler saw.
+type lastSeen struct {
+	retention annotations.Retention
+	deleted   bool
+}
+
+// stated is the retention that the source states, or stated when it was deleted.
+func (s sourceState) stated() annotations.Retention {
+	switch {
+	case s.current != nil:
+		return s.current.Rules.Retention
+	case s.last != nil:
+		return s.last.retention
+	}
+	return annotations.Retention{}
+}
+
+// awaitsHandler reports whether the source has left the cache, and the event with its last version is still to be handled.
+func (s sourceState) awaitsHandler() bool {
+	return s.last != nil && !s.last.deleted
+}
+
+func (r *replicator) stateOf(source object.Ref) sourceState {
+	// Another source's copy under the same name is not the source.
+	if current := r.objects.Alive(source); current != nil && current.Rules.Copy == nil {
+		return sourceState{current: current}
+	}
+	return sourceState{last: r.memory.get(source)}
+}
+
+// sourceMemory remembers a deleted source for as long as it has unwanted copies,
+// because they may not have been marked with its last policy and delays yet.
+type sourceMemory struct {
+	mu      sync.Mutex
+	sources map[object.Ref]*lastSeen
+}
+
+func (m *sourceMemory) record(change factory.Change[*informers.Object]) {
+	latest := change.Latest()
+	ref, rules := latest.Ref(), latest.Rules
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch previous := m.sources[ref]; {
+	case isSource(rules):
+		m.sources[ref] = &lastSeen{retention: rules.FinalRetention(), deleted: change.After == nil || latest.Deleting()}
+	case rules.Copy == nil:
+		delete(m.sources, ref)
+	case previous != nil && !previous.deleted:
+		m.sources[ref] = &lastSeen{retention: previous.retention, deleted: true}
+	}
+}
+
+func isSource(rules *annotations.Rules) bool {
+	return len(rules.Pushes()) > 0 || rules.HasOwnError(annotations.Pushing) || !rules.IsCopy() && rules.Retention != annotations.Retention{}
+}
+
+func (m *sourceMemory) get(source object.Ref) *lastSeen {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.sources[source]
+}
+
+// forget does nothing if the source has been seen again since.
+func (m *sourceMemory) forget(source object.Ref, last *lastSeen) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.sources[source] == last {
+		delete(m.sources, source)
+	}
+}

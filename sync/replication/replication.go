@@ -1,0 +1,163 @@
+// Package replication pushes copies of a Secret or ConfigMap to the namespaces
+// that its annotations select, and adopts the copies of keyferry's predecessors.
+// To see what becomes of a copy, start at decisionTable.
+package replication
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/namespaced"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/config"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/writer"
+)
+
+// Queue is the function's name.
+const Queue = "replication"
+
+// The jobs besides plan.SyncTarget.
+const (
+	// These queue targets. They are jobs, so that the time they take counts towards one tenant's share.
+	findTargets plan.Job = "find targets"
+	findSources plan.Job = "find sources"
+
+	// These report on an object once, and not once per target.
+	checkSource    plan.Job = "check source"
+	countCopies    plan.Job = "count copies"
+	checkWaves     plan.Job = "check waves"
+	checkNamespace plan.Job = "check namespace"
+)
+
+type replicator struct {
+	config     *config.Config
+	restarts   Restarts
+	parser     annotations.Parser
+	scope      *namespaced.Scope
+	objects    informers.Objects
+	namespaces informers.Cache[*informers.Namespace]
+	indexes
+	writer writer.Writer
+
+	memory   sourceMemory
+	counters counters
+	warned   warnedTargets
+	rollouts rollouts
+}
+
+// New returns the sync function. restarts is nil while the queue restart is off, and waves then go by the soak alone.
+func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, restarts Restarts) plan.NewController {
+	objects, namespaces := caches.Objects(), caches.Namespaces()
+	indexes := newIndexes(objects.Cache, cfg.SourceNamespaces)
+	return func() plan.Controller {
+		return &replicator{
+			config:     cfg,
+			restarts:   restarts,
+			parser:     caches.Parser(),
+			scope:      caches.Factory().Scope,
+			objects:    objects,
+			namespaces: namespaces,
+			indexes:    indexes,
+			writer:     w,
+			memory:     sourceMemory{sources: map[object.Ref]*lastSeen{}},
+			counters:   counters{bySource: map[object.Ref]*counter{}, changes: map[object.Ref]changes{}},
+			rollouts:   rollouts{bySource: map[object.Ref]*rollout{}},
+			warned:     warnedTargets{byName: map[copyName]sets.Set[string]{}, byNamespace: map[string]sets.Set[copyName]{}},
+		}
+	}
+}
+
+func (r *replicator) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
+	switch key.Job {
+	case findTargets:
+		return r.findTargets(ctx, key.Ref)
+	case findSources:
+		return r.findSources(ctx, key.Tenant, key.Name)
+	case checkNamespace:
+		return planNamespace(r.namespaces.Get(key.Ref)), nil
+	case checkSource:
+		return r.planSource(ctx, key.Ref)
+	case checkWaves:
+		return r.planWaves(ctx, key.Ref)
+	case countCopies:
+		return r.planUnwantedCopies(ctx, key.Ref)
+	default:
+		return r.planTarget(ctx, key.Ref)
+	}
+}
+
+func planNamespace(namespace *informers.Namespace) plan.Plan {
+	if namespace == nil || namespace.Terminating || namespace.Admission.Err == nil {
+		return plan.Plan{}
+	}
+	return plan.Only(plan.About(namespace).Invalid(namespace.Admission.Err))
+}
+
+func (r *replicator) planTarget(ctx context.Context, target object.Ref) (plan.Plan, error) {
+	s, err := r.observe(ctx, target)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	d := decide(s)
+	p := plan.Plan{Findings: d.findings, EventSubject: d.source, Delay: d.delay, Recheck: d.recheck, Next: plan.Work{}, DesiredState: d.desiredState, TargetVersion: new(s.targetVersion())}
+	if d.action != "" {
+		p.Steps = []plan.Step{r.step(s, d)}
+	}
+	if s.marks != nil {
+		p.Sources, p.TargetChanged = s.existing.Rules.Fills().Sources(), s.existing.Changed()
+	}
+	for source := range s.waves {
+		addWavesCheck(p.Next, source)
+	}
+	if d.prunableAs != "" {
+		p.Prunable = r.prunable(s, d.prunableAs)
+	}
+	if s.isUnwanted() {
+		addCount(p.Next, s.marks.Source)
+	}
+	p.Incomplete = !r.recordWarnings(s, d)
+	return p, nil
+}
+
+func (r *replicator) step(s *situation, d decision) plan.Step {
+	if d.action == plan.InSync {
+		return plan.InSyncStep(d.source.Ref, s.target)
+	}
+	step := plan.Step{
+		Action: d.action, Source: d.source.Ref, Target: s.target, Why: d.why, Events: d.events,
+		Write: func(ctx context.Context) error {
+			err := r.write(ctx, s, d)
+			if errors.Is(err, object.ErrRefused) {
+				r.rollouts.noteRefusal(d.source.Ref, s.target)
+			}
+			return err
+		},
+	}
+	if d.action != plan.Delete {
+		step.Content = &d.content
+	}
+	return step
+}
+
+func (r *replicator) write(ctx context.Context, s *situation, d decision) error {
+	if d.removal != "" && s.source.current == nil {
+		if err := s.count.absence.confirm(ctx, r.objects, s.marks.Source); err != nil {
+			return err
+		}
+	}
+	switch d.action {
+	case plan.Create:
+		return r.writer.Create(ctx, s.target, d.content)
+	case plan.Replace:
+		return r.writer.Replace(ctx, s.marked, d.content)
+	case plan.Delete:
+		return r.writer.Delete(ctx, s.marked)
+	default:
+		return r.writer.Update(ctx, s.marked, d.content)
+	}
+}

@@ -1,0 +1,99 @@
+package replication
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/workqueue"
+)
+
+// findTargets queues the copies that a source has, and those that it should have.
+func (r *replicator) findTargets(ctx context.Context, ref object.Ref) (plan.Plan, error) {
+	work, lane := plan.Work{}, plan.LaneOf(ref)
+	source := r.objects.Get(ref)
+	if source != nil {
+		if err := throttleCostly(ctx, source); err != nil {
+			return plan.Plan{}, err
+		}
+		for target := range r.selectedBy(source) {
+			work.Add(target, lane)
+		}
+	}
+	plan.AddAll(work, r.copiesOf(ref), lane)
+	return plan.Plan{Next: work}, nil
+}
+
+// selectedBy returns the targets that a source selects.
+func (r *replicator) selectedBy(source *informers.Object) sets.Set[object.Ref] {
+	targets := sets.New[object.Ref]()
+	for _, push := range source.Rules.Pushes() {
+		for _, namespace := range r.namespacesOpenTo(source, push) {
+			if push.Selects(namespace.Name, namespace.Labels) {
+				targets.Insert(copyName{source.Ref().Kind, push.Name}.in(namespace.Name))
+			}
+		}
+	}
+	return targets
+}
+
+// findSources queues the copies that one tenant's costly sources should have in a namespace.
+func (r *replicator) findSources(ctx context.Context, tenant, name string) (plan.Plan, error) {
+	if err := workqueue.Throttle(ctx); err != nil {
+		return plan.Plan{}, err
+	}
+	work := plan.Work{}
+	if namespace := r.namespaces.Get(object.NamespaceRef(name)); namespace != nil {
+		addTargetsIn(namespace, r.costlySources.Get(namespaceName(tenant)), work)
+	}
+	return plan.Plan{Next: work}, nil
+}
+
+func addTargetsIn(namespace *informers.Namespace, sources []*informers.Object, work plan.Work) {
+	for _, source := range sources {
+		for _, push := range source.Rules.Pushes() {
+			if push.Selects(namespace.Name, namespace.Labels) {
+				work.Add(copyName{source.Ref().Kind, push.Name}.in(namespace.Name), plan.LaneOf(source.Ref()))
+			}
+		}
+	}
+}
+
+func throttleCostly(ctx context.Context, source *informers.Object) error {
+	if !source.Rules.IsCostly() {
+		return nil
+	}
+	return workqueue.Throttle(ctx)
+}
+
+// namespacesOpenTo is namespacesWithin, but a source that may not push has only its own.
+func (r *replicator) namespacesOpenTo(source *informers.Object, push annotations.Push) []*informers.Namespace {
+	if !r.config.SourceNamespaces.Matches(source.Namespace) {
+		return r.existingNamespaces(slices.Values(dotNamespace(source, push)))
+	}
+	return r.namespacesWithin(push)
+}
+
+// namespacesWithin spares a source that spells its namespaces out a pass over all of them.
+func (r *replicator) namespacesWithin(push annotations.Push) []*informers.Namespace {
+	if names, known := push.Within(); known {
+		return r.existingNamespaces(names.All())
+	}
+	return r.namespaces.List()
+}
+
+func (r *replicator) existingNamespaces(names iter.Seq[string]) []*informers.Namespace {
+	var namespaces []*informers.Namespace
+	for name := range names {
+		if namespace := r.namespaces.Get(object.NamespaceRef(name)); namespace != nil {
+			namespaces = append(namespaces, namespace)
+		}
+	}
+	return namespaces
+}

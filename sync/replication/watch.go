@@ -1,0 +1,149 @@
+package replication
+
+import (
+	"slices"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+)
+
+func (r *replicator) Inputs() []plan.Input {
+	inputs := []plan.Input{plan.OnChange(r.namespaces, r.namespaceChanged), plan.OnChange(r.objects.Cache, r.objectChanged)}
+	if r.restarts != nil {
+		inputs = append(inputs, r.restarts.Input())
+	}
+	return inputs
+}
+
+func (r *replicator) namespaceChanged(change factory.Change[*informers.Namespace], work plan.Work) {
+	ref := change.Latest().Ref()
+	if slices.ContainsFunc(change.Versions(), func(n *informers.Namespace) bool { return n.Admission.Err != nil }) {
+		work[plan.Key{Ref: ref, Job: checkNamespace}] = plan.LaneOf(ref)
+	}
+	if change.Initial {
+		return
+	}
+	if change.Before == nil || change.After == nil {
+		for _, source := range r.counters.namespacesChanged() {
+			addCount(work, source)
+		}
+	}
+	for _, source := range r.rollouts.sources() {
+		addWavesCheck(work, source)
+	}
+	for _, target := range r.warned.in(ref.Name) {
+		work.Add(target, plan.LaneOf(ref))
+	}
+	if change.After != nil {
+		r.addNewTargets(change.After, work)
+	}
+	for _, existing := range r.copiesByNamespace.Get(ref) {
+		work.Add(existing.Ref(), laneOfTarget(existing))
+		r.recount(existing, work)
+	}
+	if r.scope != nil {
+		r.addCopiesFrom(ref.Name, work)
+	}
+}
+
+// addCopiesFrom adds the copies that freeze or thaw when keyferry loses or gains the right to read their sources' namespace.
+func (r *replicator) addCopiesFrom(namespace string, work plan.Work) {
+	for _, o := range r.objects.List() {
+		source, isCopy := originOf(o.Rules)
+		if marks := o.Rules.Copy; marks != nil {
+			source, isCopy = marks.Source, true
+		}
+		if isCopy && source.Namespace == namespace {
+			work.Add(o.Ref(), laneOfTarget(o))
+			r.recount(o, work)
+		}
+	}
+}
+
+// addNewTargets leaves the sources with costly rules to a job for each of their namespaces.
+func (r *replicator) addNewTargets(namespace *informers.Namespace, work plan.Work) {
+	addTargetsIn(namespace, r.sourcesByNamespace.Get(namespaceName(namespace.Name)), work)
+	addTargetsIn(namespace, r.sourcesByNamespace.Get(anyNamespace), work)
+	for _, tenant := range r.costlySources.Keys() {
+		job := plan.Key{Ref: namespace.Ref(), Job: findSources, Tenant: tenant}
+		work[job] = plan.LaneOf(object.NamespaceRef(tenant))
+	}
+}
+
+// recount has a copy looked at again, if its source has a counter.
+func (r *replicator) recount(o *informers.Object, work plan.Work) {
+	if marks := o.Rules.Copy; marks != nil && r.counters.copyChanged(marks.Source, o.Ref()) {
+		addCount(work, marks.Source)
+	}
+}
+
+func addCount(work plan.Work, source object.Ref) {
+	// A lane of its own keeps the Warning from waiting behind the copies that it is about.
+	work[plan.Key{Ref: source, Job: countCopies}] = plan.LaneOf(object.NamespaceRef(source.Namespace))
+}
+
+func addWavesCheck(work plan.Work, source object.Ref) {
+	work[plan.Key{Ref: source, Job: checkWaves}] = plan.LaneOf(object.NamespaceRef(source.Namespace))
+}
+
+func (r *replicator) objectChanged(change factory.Change[*informers.Object], work plan.Work) {
+	r.memory.record(change)
+	ref := change.Latest().Ref()
+	lane := plan.LaneOf(ref)
+	if r.counters.has(ref) || r.stateOf(ref).last != nil {
+		addCount(work, ref)
+	}
+	for _, o := range change.Versions() {
+		if r.needsOwnKey(o, change.Initial) {
+			work.Add(ref, laneOfTarget(o))
+		}
+		if needsSourceCheck(o.Rules) {
+			work[plan.Key{Ref: ref, Job: checkSource}] = lane
+		}
+		if o.Rules.Waves != nil {
+			addWavesCheck(work, ref)
+		}
+		r.recount(o, work)
+		if !change.Initial {
+			r.addNamesakes(o, work)
+		}
+	}
+	if len(change.Latest().Rules.Pushes()) > 0 || !change.Initial && len(r.copiesOf(ref)) > 0 {
+		work[plan.Key{Ref: ref, Job: findTargets}] = lane
+	}
+}
+
+// needsOwnKey reports whether the object is to be planned as a target.
+func (r *replicator) needsOwnKey(o *informers.Object, isInitial bool) bool {
+	if !isInitial {
+		return o.Rules.IsCopy() || len(r.sourcesFor(o.Ref())) > 0
+	}
+	// At the start, a source that pushes has a job that queues its copies. They would otherwise be planned twice.
+	if marks := o.Rules.Copy; marks != nil {
+		source := r.objects.Get(marks.Source)
+		return source == nil || len(source.Rules.Pushes()) == 0
+	}
+	return o.Rules.IsCopy()
+}
+
+// addNamesakes adds the targets that depend on every source of their name.
+func (r *replicator) addNamesakes(source *informers.Object, work plan.Work) {
+	lane := plan.LaneOf(source.Ref())
+	for _, push := range source.Rules.Pushes() {
+		name := copyName{source.Ref().Kind, push.Name}
+		plan.AddAll(work, r.unadoptedByName.Get(name), lane)
+		for _, target := range r.warned.named(name) {
+			work.Add(target, lane)
+		}
+	}
+}
+
+// laneOfTarget has all the copies of one source wait in one lane.
+func laneOfTarget(target *informers.Object) plan.Lane {
+	if marks := target.Rules.Copy; marks != nil {
+		return plan.LaneOf(marks.Source)
+	}
+	return plan.LaneOfNamesakes(target.Ref())
+}

@@ -1,0 +1,71 @@
+package restart
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// This file says who may restart now. It is pure.
+
+// pool is --max-restarts places, each for one namespace. A source has two pools: one for the namespaces that it
+// serves, and one for those that only name it. So the latter hold up none of the former, and learn nothing of them.
+type pool struct {
+	source   object.Ref
+	isServed bool
+}
+
+// poolsFor returns those that a workload counts in. If the source has served it the data that it has now, and no longer
+// serves it, that is both. So taking consent away lifts no limit.
+func poolsFor(source object.Ref, isServed, wasServed bool) []pool {
+	var pools []pool
+	if isServed || wasServed {
+		pools = append(pools, pool{source, true})
+	}
+	if !isServed {
+		pools = append(pools, pool{source, false})
+	}
+	return pools
+}
+
+// occupancy has the namespaces with an unfinished rollout in each pool.
+type occupancy map[pool]sets.Set[string]
+
+func (o occupancy) add(p pool, namespace string) {
+	if o[p] == nil {
+		o[p] = sets.New[string]()
+	}
+	o[p].Insert(namespace)
+}
+
+func (o occupancy) hasRoom(p pool, namespace string, limit int) bool {
+	return len(o[p]) < limit || o[p].Has(namespace)
+}
+
+// request is a restart that is due.
+type request struct {
+	namespace string
+	// pools are those of the sources that have changed, nearest first.
+	pools []pool
+	// isStuckCorrection says that the workload still rolls for one of those sources, long after that one has changed again.
+	isStuckCorrection bool
+}
+
+// admit returns nil if the restart may begin, and else a pool that is full. It takes all its places at once or none.
+//
+// A workload that is rolling and needs a further place lets its rollout finish, and so gives up the places that it has. Only a
+// stuck one goes ahead with its correction. Two bad values could otherwise block each other's cure, and its new pods get all new data anyway.
+func admit(r request, rolling occupancy, limit int) *pool {
+	if r.isStuckCorrection {
+		return nil
+	}
+	// The farthest source is the one to correct.
+	for _, p := range slices.Backward(r.pools) {
+		if !rolling.hasRoom(p, r.namespace, limit) {
+			return &p
+		}
+	}
+	return nil
+}

@@ -1,0 +1,234 @@
+package restart
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+)
+
+// decision is what becomes of a workload. It has marks, or a restart, or neither.
+type decision struct {
+	// marks is set if they are to be written without a restart.
+	marks *annotations.WorkloadMarks
+	why   plan.Why
+	// restart is set if one may begin once the delay has passed.
+	restart *restart
+	delay   plan.Delay
+	// recheck is how long until the decision would differ by time alone.
+	recheck  time.Duration
+	isInSync bool
+	findings []plan.Finding
+	notes    notes
+}
+
+// restart is a rollout to begin, which has no time yet.
+type restart struct {
+	request
+	rollout rollout
+}
+
+// waitingPeriod finds a change in who serves a waiting workload, which no event of its own tells.
+const waitingPeriod = time.Minute
+
+// decide is pure.
+func decide(s situation) *decision {
+	w := s.workload
+	subject := plan.About(w)
+	d := &decision{findings: subject.Diagnostics(&w.Rules.Diagnostics), notes: notes{objects: s.objects, changedAt: s.changedAt, wasHealthy: s.wasHealthy}}
+	present := s.key.verified(w, s.marks.Rollout)
+	switch err := w.Rules.Err(annotations.Restarting); {
+	case err != nil:
+		return d.with(subject.Invalid(err))
+	case s.pastLimit != nil:
+		return d.with(subject.PastLimit(s.pastLimit))
+	case !w.Rules.IsOn():
+		return d.decideOptedOut(s, present)
+	case s.key == signingKey{}:
+		return d.with(subject.Note(plan.Waiting, "the key for its mark does not exist yet, or cannot be used"))
+	case len(s.followed) == 0 && w.Rules.IsNarrowed():
+		d.with(subject.Warning(plan.NothingSelected, `keyferry.io/restart-on-change matches no Secret or ConfigMap that the pods use; write "true", or correct the names`))
+	}
+	if w.Pods.Obstacle == annotations.PausedByReloader && len(s.data.changed) == 0 {
+		d.with(subject.Note(plan.RestartBlocked, "the workload cannot be restarted, since %s", w.Pods.Obstacle))
+	}
+	d.notes = s.nextNotes()
+	d.decideDelay(s)
+
+	next := present.after(w.Pods)
+	if s.data.isRollingOut && len(s.olderTemplates) > 0 {
+		next.started, next.oldTemplates = cmp.Or(next.started, s.newTemplate.seen), joinTemplates(next.oldTemplates, s.olderTemplates)
+	}
+	d.decideMarks(s, s.data.inPods, present, next)
+	d.reportRollout(s, next)
+	switch {
+	case d.marks != nil:
+	case len(s.data.changed) == 0:
+		d.isInSync = !next.exists()
+	case w.Pods.Obstacle != "":
+		d.with(subject.Warning(plan.RestartBlocked, "%s has changed, but the workload is not restarted, since %s", describe(s.data.changed), w.Pods.Obstacle))
+	default:
+		d.decideRestart(s, next)
+	}
+	return d
+}
+
+func (d *decision) with(finding plan.Finding) *decision {
+	d.findings = append(d.findings, finding)
+	return d
+}
+
+// decideOptedOut removes the marks. A rollout keeps its places until it has finished.
+func (d *decision) decideOptedOut(s situation, present rollout) *decision {
+	if s.marks.HasRollout && s.key == (signingKey{}) {
+		return d
+	}
+	next := present
+	if !present.holdsPlaces(s.workload.Pods) {
+		next = rollout{}
+	}
+	d.notes = notes{}
+	d.decideMarks(s, annotations.UsedData{}, present, next)
+	d.why = plan.Because(plan.AnnotationRemoved, "the workload no longer asks to be restarted, so the marks are removed")
+	return d
+}
+
+func (d *decision) decideMarks(s situation, used annotations.UsedData, present, next rollout) {
+	marks, found := annotations.WorkloadMarks{UsedData: used}, s.workload.Rules.Marks
+	switch {
+	case !next.exists():
+	case slices.Equal(next.items(), present.items()):
+		// A mark of format 2 stays as it is.
+		marks.Rollout = s.marks.Rollout
+	default:
+		marks.Rollout = s.key.signedRollout(s.workload, next.started, next.items())
+	}
+	hasStrayMark := found.HasUsedData && used.KeyTag == "" || found.HasRollout && !next.exists()
+	if maps.Equal(marks.Annotations(), found.Annotations()) && !hasStrayMark {
+		return
+	}
+	d.marks, d.why = &marks, plan.Because(plan.NotRecorded, "the mark does not say yet which data the pods have, and is written without a restart")
+	if len(next.places) < len(present.places) || present.exists() && !next.exists() {
+		d.why = plan.Because(plan.RolloutFinished, "the rollout has finished, and gives up its place among --max-restarts")
+	}
+}
+
+// decideDelay lets further changes put the restart off, but not for ever.
+func (d *decision) decideDelay(s situation) {
+	if left := d.timeLeft(s); len(s.data.changed) > 0 && left > 0 {
+		d.delay, d.recheck = plan.Delay{Duration: s.RestartDelay, For: s.data.afterRestart.String()}, left
+	}
+}
+
+func (d *decision) timeLeft(s situation) time.Duration {
+	return d.notes.changedAt.Add(patience(s.Config)).Sub(s.now)
+}
+
+func (d *decision) decideRestart(s situation, present rollout) {
+	pods := s.workload.Pods
+	r := restart{request: request{namespace: s.workload.Namespace}}
+	r.rollout.oldTemplates = joinTemplates(present.oldTemplates, s.olderTemplates, []string{pods.Template})
+	isRolling, places := present.holdsPlaces(pods), sets.New(present.places...)
+	for _, from := range s.sources {
+		// Without a limit, the places are only for waves to go by.
+		if s.MaxRestarts > 0 {
+			r.pools = append(r.pools, poolsFor(from.Ref, from.isServed, from.wasServed)...)
+		}
+		r.isStuckCorrection = r.isStuckCorrection || slices.Contains(present.places, from.nameTag) && d.timeLeft(s) <= 0
+		// If the workload was unhealthy beforehand, an unfinished rollout says nothing about the data.
+		if (isRolling || pods.IsHealthy || d.notes.wasHealthy) && len(places) < 2*annotations.MaxPlaces-1 {
+			places.Insert(from.nameTag, cmp.Or(from.dataTag, from.nameTag))
+		}
+	}
+	r.rollout.places = sets.List(places)
+
+	full := admit(r.request, s.rolling, s.MaxRestarts)
+	if full == nil {
+		d.restart = &r
+		return
+	}
+	d.recheck = plan.Sooner(d.recheck, waitingPeriod)
+	if isRolling {
+		d.with(plan.About(s.workload).Note(plan.Waiting, "%s has changed, and another restart follows when the rollout has finished", describe(s.data.changed)))
+		return
+	}
+	held := plan.AboutName(full.source).Note(plan.Waiting, "the restart waits, since --max-restarts=%d namespaces are rolling for the source", s.MaxRestarts).For(s.workload.Ref())
+	held.Held = true
+	d.with(held).notes.waitsFor = full
+}
+
+// reportRollout tells of the pods that may still have old data.
+func (d *decision) reportRollout(s situation, r rollout) {
+	subject, pods := plan.About(s.workload), s.workload.Pods
+	switch {
+	case !r.exists():
+		return
+	case r.isUndone(pods):
+		d.with(subject.Warning(plan.RestartUndone,
+			"the rollout for new data was undone, so pods with the old data still run, and keyferry does not restart them again; run: kubectl rollout restart %s",
+			s.workload.Ref().KubectlArgs()))
+		return
+	case len(r.oldTemplates) == 0, len(s.data.changed) > 0 && pods.Obstacle != "":
+	case pods.Obstacle != "", pods.Partition != "" && pods.IsFinished():
+		d.with(subject.Warning(plan.RestartBlocked, "pods with the old data still run, since %s", cmp.Or(pods.Obstacle, pods.Partition)))
+	}
+	const message = "the rollout has not finished, so pods with the old data may still run"
+	note := subject.Note(plan.OldPodsLeft, message)
+	if cause, isKnown := s.causeOf(r); isKnown {
+		note = plan.AboutName(cause).Note(plan.OldPodsLeft, message).For(s.workload.Ref())
+	}
+	note.RollingSince = r.started.Truncate(time.Second)
+	d.with(note)
+}
+
+// causeOf returns the farthest source that the rollout counts for. If it counts for none, that is known only of a workload that follows one object.
+func (s situation) causeOf(r rollout) (cause object.Ref, isKnown bool) {
+	for _, f := range s.followed {
+		for _, from := range f.sources {
+			if slices.Contains(r.places, s.key.placeTag(from.Ref)) || len(r.places) == 0 && len(s.followed) == 1 {
+				cause, isKnown = from.Ref, true
+			}
+		}
+	}
+	return cause, isKnown
+}
+
+// nextNotes keeps what was noted of an object for as long as the pods lack its data.
+func (s situation) nextNotes() notes {
+	var next notes
+	if len(s.data.changed) > 0 {
+		next.changedAt, next.wasHealthy = cmp.Or(s.changedAt, s.now), s.wasHealthy || s.workload.Pods.IsHealthy
+	}
+	for _, f := range s.followed {
+		isPending := f.object == nil || slices.ContainsFunc(s.data.changed, func(changed followed) bool { return changed.ref == f.ref })
+		noted := objectNotes{isImmutable: f.object != nil && f.object.IsImmutable() || isPending && s.objects[f.ref].isImmutable}
+		for _, from := range f.sources {
+			if from.Ref != f.object.Ref() && (from.isServed || isPending && from.wasServed) {
+				noted.servedBy = append(noted.servedBy, from.Ref)
+			}
+		}
+		if !noted.isImmutable && len(noted.servedBy) == 0 {
+			continue
+		}
+		if next.objects == nil {
+			next.objects = map[annotations.LocalRef]objectNotes{}
+		}
+		next.objects[f.ref] = noted
+	}
+	return next
+}
+
+func describe(objects []followed) string {
+	names := make([]string, len(objects))
+	for i, f := range objects {
+		names[i] = string(f.ref.Kind) + " " + f.ref.Name
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,153 @@
+package restart
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/content"
+	"github.com/keyferry/keyferry/informers/workloads"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/config"
+	"github.com/keyferry/keyferry/internal/object"
+)
+
+// situation is all that bears on one workload.
+type situation struct {
+	*config.Config
+	record
+	now time.Time
+	// key is zero while there is none.
+	key signingKey
+	// pastLimit is set if the workload follows too much.
+	pastLimit error
+	followed  []followed
+	data      comparison
+	// sources are those of the objects that have changed, and rolling has the places that are taken in their pools.
+	sources []source
+	rolling occupancy
+}
+
+// followed is an object whose changes restart the workload.
+type followed struct {
+	ref annotations.LocalRef
+	use workloads.Use
+	// object is nil if it does not exist.
+	object *informers.Object
+	// digest has no Values then.
+	digest annotations.Digest
+	// isRolledOut says that the pod template was changed after the object, so that the new pods have its data.
+	isRolledOut bool
+	sources     []source
+}
+
+var errFollowsTooMuch = fmt.Errorf("it uses or follows more than %d Secrets and ConfigMaps, or single keys whose names have more than %d KiB together, which are the limits",
+	annotations.MaxFollowed, workloads.MaxKeysSize>>10)
+
+func (s situation) canCompare() bool {
+	return s.pastLimit == nil && s.key != signingKey{}
+}
+
+func (r *restarter) observe(ctx context.Context, known record) (situation, error) {
+	s, w := situation{Config: r.Config, record: known, now: time.Now(), key: r.key()}, known.workload
+	if !w.Rules.IsOn() || w.Rules.Freezes(annotations.Restarting) {
+		return s, nil
+	}
+	s.followed = r.findFollowed(w, known.marks.UsedData)
+	if w.Pods.Uses == nil || len(s.followed) > annotations.MaxFollowed {
+		s.followed, s.pastLimit = nil, errFollowsTooMuch
+	}
+	for _, f := range s.followed {
+		if f.object != nil && f.object.HasTooManyFields() {
+			s.pastLimit = fmt.Errorf("it uses %s, and %w", f.object.Ref(), content.ErrTooManyFields)
+		}
+	}
+	if !s.canCompare() {
+		return s, nil
+	}
+	for i := range s.followed {
+		if err := r.observeObject(ctx, s, &s.followed[i]); err != nil {
+			return s, err
+		}
+	}
+	s.data = compare(s)
+	return s, r.observeSources(ctx, &s)
+}
+
+func (r *restarter) observeObject(ctx context.Context, s situation, f *followed) (err error) {
+	if f.object == nil {
+		// Whether it went before or after the template came is not known, and a restart too many does less harm.
+		f.digest.Keys, f.isRolledOut = s.key.keysTag(f.use.Keys), s.hasNewTemplate(s.now)
+		return nil
+	}
+	f.sources = r.sourcesOf(f.object.Ref(), s.objects[f.ref].servedBy)
+	f.digest, err = r.digestFor(ctx, s.key, s.workload, f.object, f.use.Keys)
+	if marked, isMarked := s.marks.UsedData.Objects[f.ref]; err == nil && isMarked && marked != f.digest && s.hasNewTemplate(s.now) {
+		f.isRolledOut, err = r.cameBefore(ctx, f.object, s.workload, s.newTemplate.version)
+	}
+	return err
+}
+
+func (r *restarter) observeSources(ctx context.Context, s *situation) (err error) {
+	for _, f := range s.data.changed {
+		for _, from := range f.sources {
+			s.sources = addSource(s.sources, from)
+		}
+	}
+	for i := range s.sources {
+		s.sources[i], err = r.withTags(ctx, s.key, s.sources[i])
+		if err != nil {
+			return err
+		}
+	}
+	if r.MaxRestarts > 0 {
+		s.rolling = r.occupancyOf(s.key, s.sources, s.now)
+	}
+	return nil
+}
+
+// findFollowed returns the objects in order, without their digests.
+func (r *restarter) findFollowed(w *workloads.Workload, marked annotations.UsedData) []followed {
+	candidates := sets.New(namedBy(w)...)
+	if _, hasPatterns := w.Rules.Named(w.Namespace); hasPatterns {
+		for _, o := range r.objectsByNamespace.Get(object.NamespaceRef(w.Namespace)) {
+			candidates.Insert(o.Ref())
+		}
+		// One that was deleted may come back with other data.
+		for ref := range marked.Objects {
+			candidates.Insert(ref.In(w.Namespace))
+		}
+	}
+
+	var all []followed
+	for ref := range candidates {
+		f := followed{ref: annotations.LocalRef{Kind: ref.Kind, Name: ref.Name}, object: r.graph.Objects.Alive(ref)}
+		var rules *annotations.Rules
+		if f.object != nil {
+			rules = f.object.Rules
+		}
+		use, isUsed := w.Pods.Uses[f.ref]
+		switch w.Rules.Follows(ref, isUsed, rules) {
+		case annotations.NotFollowed:
+			continue
+		case annotations.UsedKeys:
+			f.use = use
+		case annotations.EveryKey:
+			f.use.IsOptional = use.IsOptional
+		}
+		all = append(all, f)
+	}
+	// A pattern over names that keep changing would otherwise reach the limit with objects that are long gone.
+	if len(all) > annotations.MaxFollowed {
+		all = slices.DeleteFunc(all, func(f followed) bool {
+			_, isUsed := w.Pods.Uses[f.ref]
+			return f.object == nil && !isUsed
+		})
+	}
+	slices.SortFunc(all, func(a, b followed) int { return a.ref.In(w.Namespace).Compare(b.ref.In(w.Namespace)) })
+	return all
+}

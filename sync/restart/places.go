@@ -1,0 +1,116 @@
+package restart
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/sources"
+)
+
+// This file finds out which namespaces roll for a source. A workload holds a place by its mark, so a new leader finds them all.
+
+// source is one whose change a restart counts for.
+type source struct {
+	object.Ref
+	isServed, wasServed bool
+	// nameTag stands for the source in a mark. dataTag stands for its present data, and is
+	// empty unless it serves or has served the workload, so that no other mark depends on the source.
+	nameTag, dataTag string
+}
+
+// sourcesOf returns those that a followed object's data may have come through, nearest first and without their tags.
+func (r *restarter) sourcesOf(ref object.Ref, servedBefore []object.Ref) []source {
+	var sources []source
+	for _, ancestor := range r.graph.Ancestors(ref, annotations.MaxPlaces) {
+		sources = addSource(sources, source{Ref: ancestor.Ref, isServed: ancestor.Serves})
+	}
+	for _, before := range servedBefore {
+		sources = addSource(sources, source{Ref: before, wasServed: true})
+	}
+	// Nothing is taken from a copy, so only its own namespace can roll for it.
+	if o := r.graph.Objects.Get(ref); o != nil && o.Rules.Copy != nil {
+		return sources[1:]
+	}
+	return sources
+}
+
+func addSource(sources []source, s source) []source {
+	i := slices.IndexFunc(sources, func(other source) bool { return other.Ref == s.Ref })
+	switch {
+	case i >= 0:
+		sources[i].isServed = sources[i].isServed || s.isServed
+		sources[i].wasServed = sources[i].wasServed || s.wasServed
+	case len(sources) < annotations.MaxPlaces:
+		sources = append(sources, s)
+	}
+	return sources
+}
+
+func (r *restarter) withTags(ctx context.Context, key signingKey, s source) (source, error) {
+	s.nameTag = key.placeTag(s.Ref)
+	o := r.graph.Objects.Alive(s.Ref)
+	if !s.isServed && !s.wasServed || o == nil || o.HasTooManyFields() {
+		return s, nil
+	}
+	hash, err := r.hashOf(ctx, key, o, nil)
+	s.dataTag = key.dataTag(s.Ref, hash)
+	return s, err
+}
+
+// rollingWorkload holds a place.
+type rollingWorkload struct {
+	record
+	rollout rollout
+}
+
+// rollingFor returns the workloads that hold a place of the source, in order.
+func (r *restarter) rollingFor(key signingKey, s source, now time.Time) []rollingWorkload {
+	var all []rollingWorkload
+	for _, marked := range r.store.markedWith(s.nameTag) {
+		mark, isStarting := marked.rolloutMark(now)
+		w := rollingWorkload{marked, key.verified(marked.workload, mark)}
+		if slices.Contains(w.rollout.places, s.nameTag) && (isStarting || w.rollout.holdsPlaces(w.workload.Pods)) {
+			all = append(all, w)
+		}
+	}
+	slices.SortFunc(all, func(a, b rollingWorkload) int { return a.workload.Ref().Compare(b.workload.Ref()) })
+	return all
+}
+
+// addRolling puts the namespaces of those workloads into the source's pools.
+func (r *restarter) addRolling(rolling occupancy, s source, workloads []rollingWorkload) {
+	// One workload speaks for its namespace, so that a tenant cannot make this slow with many.
+	isServed, isUnknown := map[string]bool{}, map[string]bool{}
+	for _, w := range workloads {
+		namespace := w.workload.Namespace
+		if _, isSeen := isServed[namespace]; !isSeen {
+			// The caches get and lose a namespace one after the other, so it must be known both before and after the lookup.
+			isUnknown[namespace] = r.scope.Unknown(namespace) != nil
+			isServed[namespace] = r.serves(s.Ref, w.record)
+			isUnknown[namespace] = isUnknown[namespace] || r.scope.Unknown(namespace) != nil
+		}
+		for _, p := range poolsFor(s.Ref, isServed[namespace], isUnknown[namespace] || slices.Contains(w.rollout.places, s.dataTag)) {
+			rolling.add(p, namespace)
+		}
+	}
+}
+
+func (r *restarter) serves(source object.Ref, w record) bool {
+	for ref := range w.marks.UsedData.Objects {
+		if slices.Contains(r.graph.Ancestors(ref.In(w.workload.Namespace), annotations.MaxPlaces), sources.Ancestor{Ref: source, Serves: true}) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *restarter) occupancyOf(key signingKey, sources []source, now time.Time) occupancy {
+	rolling := occupancy{}
+	for _, s := range sources {
+		r.addRolling(rolling, s, r.rollingFor(key, s, now))
+	}
+	return rolling
+}

@@ -1,0 +1,87 @@
+package servingcert
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/services"
+	"github.com/keyferry/keyferry/internal/certs/ca"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+)
+
+func (i *issuer) planSecret(ctx context.Context, target object.Ref) (plan.Plan, error) {
+	s, err := i.observe(ctx, target)
+	// What is not cached is absent only while its namespace is known.
+	isUnknown := i.scope.Unknown(target.Namespace) != nil
+	if err != nil || isUnknown {
+		return plan.Plan{}, err
+	}
+	d := decide(s)
+	p := plan.Plan{EventSubject: plan.AboutName(target), TargetVersion: new(""), Findings: d.findings, DesiredState: d.desiredState}
+	if s.existing != nil {
+		p.TargetVersion, p.TargetChanged = &s.existing.ResourceVersion, s.existing.Changed()
+	}
+	if d.owner != nil {
+		p.EventSubject, p.Sources = plan.About(d.owner), []object.Ref{i.ca.Ref}
+	}
+	if !d.renewal.IsZero() {
+		p.Expiries, p.Renewals = plan.Expiries{target: s.certificate.Expiry()}, plan.Expiries{target: d.renewal}
+		p.Recheck = max(0, d.renewal.Sub(s.now))
+	}
+	switch d.action {
+	case "":
+	case plan.InSync:
+		p.Steps = []plan.Step{plan.InSyncStep(i.ca.Ref, target)}
+	default:
+		p.Steps = []plan.Step{{Action: d.action, Source: i.ca.Ref, Target: target, Why: d.why, Write: func(ctx context.Context) error { return i.write(ctx, s, d) }}}
+	}
+	return p, nil
+}
+
+func (i *issuer) observe(ctx context.Context, target object.Ref) (s situation, err error) {
+	s = situation{
+		Config: i.Config, now: time.Now(), target: target, caRef: i.ca.Ref, isReserved: slices.Contains(i.parser.Owned, target),
+		existing: i.secrets.Get(target), claimants: i.servicesBySecret.Get(target),
+	}
+	slices.SortFunc(s.claimants, func(a, b *services.Service) int {
+		return cmp.Or(a.Created().Compare(b.Created()), cmp.Compare(a.Name, b.Name))
+	})
+	if s.mark() != nil {
+		s.marked = i.services.Get(s.mark().Service)
+	}
+	if s.mark() != nil || s.mayBeReleased() {
+		s.secret, err = informers.Load(ctx, i.secrets, s.existing)
+		if err != nil {
+			return s, err
+		}
+		s.certificate, s.damage = ca.ParseServing(s.secret.Data)
+	}
+	ca, err := i.ca.current(ctx)
+	if ca.faultAt(s.now) == nil {
+		s.ca = ca.authority
+	}
+	return s, err
+}
+
+// write is the only place that draws a key, so no preview does.
+func (i *issuer) write(ctx context.Context, s situation, d decision) error {
+	if d.issueFor != nil {
+		files, err := s.ca.Issue(d.issueFor, i.ServingCertLifetime, time.Now())
+		if err != nil {
+			return err
+		}
+		d.content.Data = d.content.Data.With(files)
+	}
+	meta, isImmutable := metav1.ObjectMeta{}, false
+	if s.secret != nil {
+		meta, isImmutable = s.secret.ObjectMeta, s.secret.Immutable
+	}
+	meta.OwnerReferences = d.owners
+	return i.writer.Put(ctx, s.target, meta, d.content, isImmutable)
+}

@@ -1,0 +1,147 @@
+package workqueue
+
+import (
+	"context"
+	"time"
+)
+
+// stallAfter is how long a key counts as a worker.
+const stallAfter = 250 * time.Millisecond
+
+// How many keys may be under way, stalled ones included, in multiples of the workers. A lane may have as many as there are workers.
+const (
+	tenantLimit = 3
+	totalLimit  = 6
+)
+
+// allowance is by how much a lane may exceed those limits, so that the lanes that hang cannot use up the room of the others.
+func (n *node[Key, Cause]) allowance() int {
+	switch n.underWay {
+	case 0:
+		return maxAllowance
+	case n.working:
+		return 2
+	}
+	return 1
+}
+
+const maxAllowance = 3
+
+// turn is a key that is under way.
+type turn[Key, Cause comparable] struct {
+	lane    *node[Key, Cause]
+	cause   Cause
+	stalled bool
+	timer   *time.Timer
+}
+
+// Await returns when a key may start, and false if ctx ends first. One goroutine calls it, and then takes that key from the workqueue.
+func (l *lanes[Key, Cause]) Await(ctx context.Context, workers int) bool {
+	for ctx.Err() == nil {
+		if l.choose(workers) {
+			return true
+		}
+		select {
+		case <-ctx.Done():
+		case <-l.changed:
+		}
+	}
+	return false
+}
+
+func (l *lanes[Key, Cause]) choose(workers int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.root.working >= workers {
+		return false
+	}
+	l.chosen = leastWorking(l.root.turns, func(tenant *node[Key, Cause]) *node[Key, Cause] {
+		hasRoom := func(allowance int) bool {
+			return tenant.underWay < allowance*tenantLimit*workers && l.root.underWay < allowance*totalLimit*workers
+		}
+		if !hasRoom(maxAllowance) {
+			return nil
+		}
+		return leastWorking(tenant.turns, func(lane *node[Key, Cause]) *node[Key, Cause] {
+			if lane.underWay < workers && hasRoom(lane.allowance()) {
+				return lane
+			}
+			return nil
+		})
+	})
+	return l.chosen != nil
+}
+
+// leastWorking returns the lane of the first node that has one to start, and has the fewest keys working.
+// It ends at a node with none working, so it passes over no more nodes than there are keys under way.
+func leastWorking[Key, Cause comparable](nodes []*node[Key, Cause], laneOf func(*node[Key, Cause]) *node[Key, Cause]) *node[Key, Cause] {
+	var best, bestLane *node[Key, Cause]
+	for _, n := range nodes {
+		if best != nil && n.working >= best.working {
+			continue
+		}
+		if lane := laneOf(n); lane != nil {
+			best, bestLane = n, lane
+		}
+		if best != nil && best.working == 0 {
+			break
+		}
+	}
+	return bestLane
+}
+
+func (l *lanes[Key, Cause]) begin(key Key, lane *node[Key, Cause]) {
+	t := &turn[Key, Cause]{lane: lane, cause: lane.id.cause}
+	l.underWay[key] = t
+	for n := lane; n != nil; n = n.parent {
+		n.underWay++
+		n.working++
+	}
+	if lane.id.hanging {
+		t.cause = l.hanging[key]
+	}
+	t.timer = time.AfterFunc(stallAfter, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.stopCounting(t)
+	})
+}
+
+func (l *lanes[Key, Cause]) stopCounting(t *turn[Key, Cause]) {
+	if t.stalled {
+		return
+	}
+	t.stalled = true
+	for n := t.lane; n != nil; n = n.parent {
+		n.working--
+	}
+	l.wake()
+}
+
+// Tenant returns the tenant of a key that is under way.
+func (l *lanes[Key, Cause]) Tenant(key Key) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.tenantOf(l.underWay[key].cause)
+}
+
+// End is called when a key has been handled, before the workqueue is told.
+func (l *lanes[Key, Cause]) End(key Key, failed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	t := l.underWay[key]
+	t.timer.Stop()
+	delete(l.underWay, key)
+	delete(l.hanging, key)
+	if failed && t.stalled {
+		l.hanging[key] = t.cause
+	}
+	l.stopCounting(t)
+	for n := t.lane; n != nil; n = n.parent {
+		n.underWay--
+		if n.parent != nil && n.underWay == 0 && !n.hasWaiting() {
+			delete(l.nodes, n.id)
+		}
+	}
+	l.wake()
+}
