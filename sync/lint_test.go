@@ -15,7 +15,6 @@ import (
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/cli/lint"
 	"github.com/keyferry/keyferry/internal/cli/manifest"
-	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
@@ -54,7 +53,7 @@ func TestLintHasAnErrorExactlyWhereTheDaemonWarns(t *testing.T) {
 				m.Stop()
 				warned := sets.New[object.Ref]()
 				for _, item := range m.Preview().Items {
-					if item.Outcome == status.Blocked && item.Reason == plan.InvalidAnnotation {
+					if item.Outcome == plan.Blocked && item.Reason == plan.InvalidAnnotation {
 						warned.Insert(item.Object)
 					}
 				}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/cli/status"
+	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
@@ -205,7 +206,7 @@ func (m *model) checkStatus() {
 		d := m.deployment(w)
 		output += fmt.Sprint(d.Annotations, d.Spec.Template.Annotations)
 		isReported := slices.ContainsFunc(fresh.Items, func(i status.Item) bool {
-			return (i.Object.String() == w.String() || i.Target.String() == w.String()) && i.Outcome != status.InSync && i.Outcome != status.Note
+			return (i.Object.String() == w.String() || i.Target.String() == w.String()) && i.Outcome != status.InSync && i.Outcome != plan.Note
 		})
 		old := differing(w.ready.data, m.dataFor(w))
 		m.require(len(old) == 0 || isReported || m.refused.Has(w.Namespace), "done means that the old pods are gone", "a pod of %s has old data of %s", w.Object, sets.List(old))

@@ -58,6 +58,6 @@ func readCrossplane(r *reader) {
 	}
 
 	if r.has(oldCrossplanePrefix+"from-name", oldCrossplanePrefix+"to-name") {
-		r.addUnsupported(oldCrossplanePrefix+"*", "use "+pullFromKey+" and "+allowPullKey)
+		r.addUnsupportedUse("", oldCrossplanePrefix+"*", "use "+pullFromKey+" and "+allowPullKey)
 	}
 }

@@ -39,14 +39,38 @@ const (
 	AnyScope = ^Scope(0)
 )
 
-// problem is an annotation that is invalid.
+// Problem says why an annotation is invalid.
+type Problem struct {
+	// Key is the annotation at fault. It is empty if the fault lies in a label, or between several annotations.
+	Key string
+	// IsInValue says that another value would cure it. If not, the key itself is misspelt or misplaced.
+	IsInValue bool
+	Text      string
+}
+
+func (p *Problem) Error() string { return p.Text }
+
+// KeyOf returns the annotation that an error is about, or "".
+func KeyOf(err error) string {
+	if p, isProblem := errors.AsType[*Problem](err); isProblem {
+		return p.Key
+	}
+	return ""
+}
+
+// invalidValue returns the Problem for an error of an annotation's parser, which reads on from the key: "is empty; ...".
+func invalidValue(key string, err error) *Problem {
+	return &Problem{Key: key, IsInValue: true, Text: key + " " + err.Error()}
+}
+
+// problem is a Problem with what it freezes.
 type problem struct {
+	*Problem
 	dialect Dialect
 	scope   Scope
 	// unknownKey makes the problem freeze every scope, because nobody can tell what
 	// the key was meant to restrict. The scope is then that of the most similar key.
 	unknownKey bool
-	text       string
 }
 
 func (p problem) writtenIn() Dialect { return p.dialect }
@@ -56,20 +80,22 @@ type messages struct {
 	problems []problem
 	// used has the predecessors' dialects in which the object asks for something.
 	used        []Dialect
-	unsupported []string
+	unsupported []Remark
 	// outdated describes annotations of an older replikator.
-	outdated []string
+	outdated []Remark
 	// ineffective describes annotations that are valid and can have no effect.
-	ineffective []remark
+	ineffective []Remark
 }
 
-// remark is a sentence about the annotations of one dialect.
-type remark struct {
+// Remark is a sentence about an annotation that is valid.
+type Remark struct {
+	// Key is the annotation. It is empty for a remark on a label, or on several annotations.
+	Key, Text string
+
 	dialect Dialect
-	text    string
 }
 
-func (r remark) writtenIn() Dialect { return r.dialect }
+func (r Remark) writtenIn() Dialect { return r.dialect }
 
 // Diagnostics is what there is to say about an object's annotations, given the dialects that are enabled.
 type Diagnostics struct {
@@ -77,25 +103,29 @@ type Diagnostics struct {
 	enabled Dialects
 }
 
-// Problems describes those that freeze any activity of the scope.
-func (d *Diagnostics) Problems(scope Scope) []string {
-	var texts []string
+// Problems returns the problems that freeze any activity of the scope.
+func (d *Diagnostics) Problems(scope Scope) []*Problem {
+	var problems []*Problem
 	for _, p := range onlyEnabled(d.enabled, d.problems) {
 		if p.scope&scope != 0 || p.unknownKey && scope != 0 {
-			texts = append(texts, p.text)
+			problems = append(problems, p.Problem)
 		}
 	}
-	return texts
+	return problems
 }
 
-// Err returns the Problems as one error, or nil.
+// Err returns the Problems as one Problem, at the key of the first, or nil.
 func (d *Diagnostics) Err(scope Scope) error {
-	texts := d.Problems(scope)
-	if len(texts) == 0 {
+	problems := d.Problems(scope)
+	if len(problems) == 0 {
 		return nil
 	}
+	texts := make([]string, len(problems))
+	for i, p := range problems {
+		texts[i] = p.Text
+	}
 	// A suggestion ends in a question mark, which needs no semicolon after it.
-	return errors.New(strings.ReplaceAll(strings.Join(texts, "; "), "?; ", "? "))
+	return &Problem{Key: problems[0].Key, Text: strings.ReplaceAll(strings.Join(texts, "; "), "?; ", "? ")}
 }
 
 // Freezes reports whether Err would return a problem.
@@ -120,12 +150,12 @@ func (d *Diagnostics) DisabledDialects() []Dialect {
 }
 
 // Unsupported describes the annotations that keyferry does not implement.
-func (d *Diagnostics) Unsupported() []string {
+func (d *Diagnostics) Unsupported() []Remark {
 	return d.unsupported
 }
 
 // Outdated describes the annotations that have no effect although their author clearly expects one.
-func (d *Diagnostics) Outdated() []string {
+func (d *Diagnostics) Outdated() []Remark {
 	if !d.enabled.Has(replikator) {
 		return nil
 	}

@@ -1,5 +1,5 @@
 // Package annotations reads annotations, keyferry's and its predecessors', into
-// typed rules. It is the only package that knows how they are spelled.
+// typed rules. It is the only package that parses them. Others name an annotation only in their messages.
 package annotations
 
 import (

@@ -25,7 +25,7 @@ const (
 func readKong(r *reader) {
 	if r.self.Kind != object.Secret {
 		if _, labelled := r.meta.Labels[kongCALabel]; labelled {
-			r.addUnsupported("uploading a CA from a ConfigMap ("+kongCALabel+")", "put it in a Secret")
+			r.addUnsupportedUse("", "uploading a CA from a ConfigMap ("+kongCALabel+")", "put it in a Secret")
 		}
 		return
 	}
@@ -33,7 +33,7 @@ func readKong(r *reader) {
 	if text, labelled := r.meta.Labels[kongCALabel]; labelled {
 		isCA, err := parseBool(text)
 		if err != nil {
-			r.addProblem(Serving, "the label "+kongCALabel, err)
+			r.addLabelProblem(Serving, kongCALabel, err)
 		}
 		r.declared.KongCA = isCA
 	}

@@ -128,7 +128,7 @@ func (fills Fills) sharedKeys() []problem {
 		for _, key := range fill.Keys {
 			if first, isTaken := writers[key]; isTaken && first != fill.Writer {
 				text := fmt.Sprintf("the %s and the %s both write the key %q; give the %[2]s another", first.Name, fill.Writer.Name, key)
-				problems = append(problems, problem{dialect: native, scope: (first.Scope | fill.Writer.Scope) &^ Issuing, text: text})
+				problems = append(problems, problem{Problem: &Problem{Text: text}, dialect: native, scope: (first.Scope | fill.Writer.Scope) &^ Issuing})
 				break
 			}
 			writers[key] = fill.Writer

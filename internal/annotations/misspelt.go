@@ -79,7 +79,7 @@ func (r *reader) checkKeys() {
 	}
 	slices.Sort(unknown)
 	for _, key := range unknown[:min(len(unknown), maxReportedKeys)] {
-		r.messages.unsupported = append(r.messages.unsupported, fmt.Sprintf("%q is no annotation that keyferry knows, and has no effect; correct it, or remove it", key))
+		r.messages.unsupported = append(r.messages.unsupported, Remark{Key: key, Text: fmt.Sprintf("%q is no annotation that keyferry knows, and has no effect; correct it, or remove it", key)})
 	}
 	for _, dialect := range slices.Sorted(maps.Keys(misspelt)) {
 		keys := slices.Sorted(slices.Values(misspelt[dialect]))
@@ -105,7 +105,7 @@ func misspeltKeyProblem(key string, dialect Dialect, kind object.Kind) problem {
 	if meant.scope&(Serving|Attaching|Restarting|Issuing) != 0 || meant.scope == Granting && kind != object.Namespace {
 		meant.scope |= Pushing
 	}
-	return problem{dialect: dialect, scope: meant.scope, unknownKey: true, text: text}
+	return problem{Problem: &Problem{Key: key, Text: text}, dialect: dialect, scope: meant.scope, unknownKey: true}
 }
 
 // isClose allows an edit for every third letter of the known name, or a longer or shorter form of it.

@@ -47,7 +47,7 @@ func readMittwald(r *reader) {
 			r.addPull(Pull{Source: source, Merge: true})
 		}
 		if pushes {
-			r.addUnsupported(mittwaldTo+" beside replicate-from", "mittwald ignores it too; use "+replicateToKey)
+			r.addUnsupportedUse(mittwaldTo, mittwaldTo+" beside replicate-from", "mittwald ignores it too; use "+replicateToKey)
 		}
 	case pushes:
 		readMittwaldPush(r)

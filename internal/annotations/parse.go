@@ -89,7 +89,7 @@ func (r *reader) addOptionsToPushes() {
 func (r *reader) addNeverCopied(annotation string, listed match.List) {
 	names, _ := listed.Literals()
 	if keys := slices.DeleteFunc(slices.Collect(names.All()), func(key string) bool { return !neverCopied(key) }); len(keys) > 0 {
-		r.addRemark(fmt.Sprintf("%s names keys that are never copied: %.500s", annotation, strings.Join(keys, ", ")))
+		r.addRemark(annotation, fmt.Sprintf("%s names keys that are never copied: %.500s", annotation, strings.Join(keys, ", ")))
 	}
 }
 
@@ -147,7 +147,15 @@ func (r *reader) addUse() {
 }
 
 func (r *reader) addProblem(scope Scope, key string, err error) {
-	p := problem{dialect: r.dialect, scope: scope, text: key + " " + err.Error()}
+	r.record(scope, invalidValue(key, err))
+}
+
+func (r *reader) addLabelProblem(scope Scope, label string, err error) {
+	r.record(scope, &Problem{Text: "the label " + label + " " + err.Error()})
+}
+
+func (r *reader) record(scope Scope, found *Problem) {
+	p := problem{Problem: found, dialect: r.dialect, scope: scope}
 	// A key filter applies even if its dialect is disabled, and so does a problem with it.
 	if scope == Exporting {
 		p.dialect = native
@@ -157,19 +165,25 @@ func (r *reader) addProblem(scope Scope, key string, err error) {
 	r.messages.problems = append(r.messages.problems, p)
 }
 
+// addUnsupported records that keyferry does not implement an annotation.
 func (r *reader) addUnsupported(key, instead string) {
-	r.messages.unsupported = append(r.messages.unsupported, fmt.Sprintf("%s is not implemented; %s", key, instead))
+	r.addUnsupportedUse(key, key, instead)
+}
+
+// addUnsupportedUse is for one use of an annotation, such as "replicate-to beside replicate-from".
+func (r *reader) addUnsupportedUse(key, feature, instead string) {
+	r.messages.unsupported = append(r.messages.unsupported, Remark{Key: key, Text: fmt.Sprintf("%s is not implemented; %s", feature, instead)})
 }
 
 // addIneffective records that the annotation, if the object has it, has no effect.
 func (r *reader) addIneffective(key, condition string) {
 	if r.has(key) {
-		r.addRemark(key + " has no effect " + condition)
+		r.addRemark(key, key+" has no effect "+condition)
 	}
 }
 
-func (r *reader) addRemark(text string) {
-	r.messages.ineffective = append(r.messages.ineffective, remark{dialect: r.dialect, text: text})
+func (r *reader) addRemark(key, text string) {
+	r.messages.ineffective = append(r.messages.ineffective, Remark{Key: key, Text: text, dialect: r.dialect})
 }
 
 func (r *reader) addPush(push Push) {

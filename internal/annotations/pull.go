@@ -24,7 +24,7 @@ type Pull struct {
 	dialect Dialect
 	// forInjection says that only certificates are taken.
 	forInjection bool
-	// ignoresAllowPull is for an annotation that keyferry once passed over. An allow-pull from that time must not bring it to life.
+	// ignoresAllowPull says that only a consent to inject allows this request, and allow-pull does not. cert-utils' injection is such a request.
 	ignoresAllowPull bool
 }
 
@@ -141,7 +141,7 @@ type Filter struct {
 func (f Filter) Apply(data object.Data) (object.Data, error) {
 	passed, err := f.keys.Apply(data)
 	if err != nil {
-		return nil, fmt.Errorf("%s %w", f.annotation, err)
+		return nil, invalidValue(f.annotation, err)
 	}
 	return passed, nil
 }
@@ -149,18 +149,18 @@ func (f Filter) Apply(data object.Data) (object.Data, error) {
 // Check fails if the filter seems to mistype one of the data's keys.
 func (f Filter) Check(data object.Data) error {
 	if _, err := f.keys.Missing(data); err != nil {
-		return fmt.Errorf("%s %w", f.annotation, err)
+		return invalidValue(f.annotation, err)
 	}
 	return nil
 }
 
-// DescribeMissing says which keys the filter names and the data lacks. It is empty if there are none.
-func (f Filter) DescribeMissing(data object.Data) string {
+// DescribeMissing says which keys the filter names and the data lacks. It is nil if there are none.
+func (f Filter) DescribeMissing(data object.Data) *Remark {
 	missing, _ := f.keys.Missing(data) // Check reports the error.
 	if len(missing) == 0 {
-		return ""
+		return nil
 	}
-	return fmt.Sprintf("%s names keys that the source lacks: %s", f.annotation, strings.Join(missing, ", "))
+	return &Remark{Key: f.annotation, Text: fmt.Sprintf("%s names keys that the source lacks: %s", f.annotation, strings.Join(missing, ", "))}
 }
 
 // ApplyFilters returns what passes the filters, one after the other. It fails if one seems to mistype a key of whole, which is the data's object.

@@ -62,7 +62,7 @@ func readReflector(r *reader) {
 	}})
 	switch {
 	case auto && r.has(reflectorReflects):
-		r.addUnsupported(reflectorAuto+" beside reflects", "reflector ignores it too; use "+replicateToKey)
+		r.addUnsupportedUse(reflectorAuto, reflectorAuto+" beside reflects", "reflector ignores it too; use "+replicateToKey)
 	case auto:
 		r.addPush(Push{where: []selection{allowed, readReflectorSelection(r, Pushing, reflectorAutoNamespaces)}})
 	}

@@ -106,7 +106,7 @@ func readReloader(r *reader, template *metav1.ObjectMeta) map[object.Kind]reload
 		byKind[kind] = rules
 	}
 	// The annotations for both kinds were read twice.
-	slices.SortFunc(r.messages.problems, func(a, b problem) int { return cmp.Compare(a.text, b.text) })
+	slices.SortFunc(r.messages.problems, func(a, b problem) int { return cmp.Compare(a.Text, b.Text) })
 	r.messages.problems = slices.Compact(r.messages.problems)
 	return byKind
 }
@@ -145,7 +145,7 @@ func (s Dialects) needsReloaderRules(meta *metav1.ObjectMeta) bool {
 // readReloaderSource finds nothing invalid, because that would freeze the object's copies.
 func readReloaderSource(r *reader) {
 	if hasReloaderRules(r.meta) {
-		r.addRemark("Reloader's auto, search and reload annotations have no effect on a " + string(r.self.Kind) + "; move them to the workloads that use it")
+		r.addRemark("", "Reloader's auto, search and reload annotations have no effect on a "+string(r.self.Kind)+"; move them to the workloads that use it")
 	}
 	r.declared.Reloader.Match, _ = parseBool(r.meta.Annotations[reloaderMatch])
 	r.declared.Reloader.Ignore, _ = parseBool(r.meta.Annotations[reloaderIgnore])

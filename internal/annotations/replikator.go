@@ -88,6 +88,6 @@ func readOldReplikator(r *reader, prefix string, enabled bool) {
 		}
 	case r.has(prefix + replikatorEnabled):
 		r.addUse()
-		r.messages.outdated = append(r.messages.outdated, fmt.Sprintf("%s is from an older replikator and has no effect; %s", prefix+replikatorEnabled, rename))
+		r.messages.outdated = append(r.messages.outdated, Remark{Key: prefix + replikatorEnabled, Text: fmt.Sprintf("%s is from an older replikator and has no effect; %s", prefix+replikatorEnabled, rename)})
 	}
 }

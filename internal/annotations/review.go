@@ -12,8 +12,9 @@ import (
 // Review is what the parser of any kind says about an object, for a check that has no cluster.
 type Review struct {
 	Diagnostics
-	Invalid, Ineffective []string
-	Fills                Fills
+	Invalid     []*Problem
+	Ineffective []Remark
+	Fills       Fills
 	// Rules is set for a Secret or ConfigMap.
 	Rules *Rules
 }
@@ -56,8 +57,13 @@ func (p Parser) Review(kind object.Kind, meta, podTemplate *metav1.ObjectMeta) *
 	return review
 }
 
-// TemplateAnnotation holds the template.
-const TemplateAnnotation = templateKey
+// The annotations that a finding of a sync function can be about.
+const (
+	TemplateAnnotation        = templateKey
+	RolloutOrderAnnotation    = rolloutOrderKey
+	ReplicateTypeAnnotation   = replicateTypeKey
+	RestartOnChangeAnnotation = restartOnChangeKey
+)
 
 // SourceAnnotations are those by which a target names its sources.
 var SourceAnnotations = []string{pullFromKey, injectCAFromKey, reflectorReflects, mittwaldFrom}

@@ -196,12 +196,8 @@ func (r *Rules) ErrOnceReleased() error {
 }
 
 // Ineffective describes the annotations that are valid and can have no effect.
-func (r *Rules) Ineffective() []string {
-	var texts []string
-	for _, remark := range inEffect(r, r.diagnostics.ineffective) {
-		texts = append(texts, remark.text)
-	}
-	return texts
+func (r *Rules) Ineffective() []Remark {
+	return inEffect(r, r.diagnostics.ineffective)
 }
 
 // OnlyConsents reports whether the object's data is of no use until a target asks for it.
@@ -240,12 +236,12 @@ func (r *Rules) scopes() Scope {
 func (r *Rules) contradictions(hasReplicateTo bool) []problem {
 	var problems []problem
 	if hasReplicateTo && len(r.pushes) == 0 && !r.diagnostics.HasOwnError(Pushing) {
-		problems = append(problems, problem{dialect: native, scope: Pushing, text: replicateToKey + " " + match.ErrOnlyExclusions.Error()})
+		problems = append(problems, problem{Problem: invalidValue(replicateToKey, match.ErrOnlyExclusions), dialect: native, scope: Pushing})
 	}
 	pulls := onlyEnabled(r.diagnostics.enabled, r.pulls)
 	if i := slices.IndexFunc(pulls, func(p Pull) bool { return p.Source != pulls[0].Source }); i >= 0 && pulls[len(pulls)-1].dialect != native {
 		text := fmt.Sprintf("the annotations ask for two sources, %s and %s; remove one", pulls[0].Source.Path(), pulls[i].Source.Path())
-		problems = append(problems, problem{dialect: native, scope: Pulling, text: text})
+		problems = append(problems, problem{Problem: &Problem{Text: text}, dialect: native, scope: Pulling})
 	}
 	return append(problems, r.Fills().sharedKeys()...)
 }

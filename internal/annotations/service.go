@@ -45,7 +45,7 @@ func (s Dialects) ParseService(meta *metav1.ObjectMeta) *ServiceRules {
 	r.dialect = native
 	names = slices.Compact(names)
 	if len(names) > 1 {
-		r.addProblem(Issuing, "the Service", fmt.Errorf("asks for two Secrets, %s and %s; remove one annotation", names[0], names[1]))
+		r.record(Issuing, &Problem{Text: fmt.Sprintf("the Service asks for two Secrets, %s and %s; remove one annotation", names[0], names[1])})
 	}
 	rules := &ServiceRules{Diagnostics: Diagnostics{messages: r.messages, enabled: s}}
 	if len(names) > 0 && rules.Err(Issuing) == nil {
@@ -68,7 +68,7 @@ func readSynServingCert(r *reader) (name string, isAsked bool) {
 	}
 	name, err := parseName(match.Objects)(text)
 	if err != nil {
-		r.addProblem(Issuing, "the label "+synServingCertLabel, err)
+		r.addLabelProblem(Issuing, synServingCertLabel, err)
 	}
 	return name, err == nil
 }

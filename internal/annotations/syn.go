@@ -17,12 +17,12 @@ func readSyn(r *reader) {
 		return
 	}
 	if r.self.Kind != object.ConfigMap {
-		r.addRemark("the label " + synInjectLabel + " has no effect except on a ConfigMap")
+		r.addRemark("", "the label "+synInjectLabel+" has no effect except on a ConfigMap")
 		return
 	}
 	wanted, err := strconv.ParseBool(text)
 	if err != nil {
-		r.addProblem(Injecting, "the label "+synInjectLabel, notBool(text))
+		r.addLabelProblem(Injecting, synInjectLabel, notBool(text))
 	}
 	if wanted {
 		r.addServiceCARequest()

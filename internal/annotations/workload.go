@@ -48,7 +48,7 @@ func (s Dialects) ParseWorkload(kind object.Kind, meta, template *metav1.ObjectM
 		_, err := parseBool(meta.Annotations[restartOnChangeKey])
 		rules.names, rules.isNarrowed = &names, err != nil
 	case isMisplaced:
-		r.addProblem(Restarting, restartOnChangeKey, fmt.Errorf("is on the pod template; move it to the %s's own metadata", kind))
+		r.record(Restarting, &Problem{Key: restartOnChangeKey, Text: fmt.Sprintf("%s is on the pod template; move it to the %s's own metadata", restartOnChangeKey, kind)})
 	default:
 		r.dialect = reloader
 		if byKind := readReloader(r, template); s.Has(reloader) {

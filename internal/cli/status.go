@@ -13,13 +13,14 @@ import (
 	"github.com/keyferry/keyferry/internal/cli/manifest"
 	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/plan"
 )
 
 type statusOptions struct {
 	*options
 	fileOptions
 	all    bool
-	failOn []status.Outcome
+	failOn []plan.Outcome
 }
 
 func newStatusCommand(shared *options) *cobra.Command {
@@ -120,21 +121,21 @@ func (o *statusOptions) runOnFiles(ctx context.Context) error {
 		return err
 	}
 	report.Include(lint.Gather(slices.Concat(lint.CheckEach(files, lint.Config{Config: &o.config, DefaultNamespace: p.namespace}), applied.Notes)))
-	isUnwanted := func(outcome status.Outcome) bool { return report.Totals[outcome] > 0 }
+	isUnwanted := func(outcome plan.Outcome) bool { return report.Totals[outcome] > 0 }
 	if err := o.print(report); err != nil || !report.HasProblems() && !slices.ContainsFunc(o.failOn, isUnwanted) {
 		return err
 	}
 	return errUnsettled
 }
 
-func parseOutcomes(text string) ([]status.Outcome, error) {
-	choices := slices.DeleteFunc(slices.Clone(status.Outcomes), func(o status.Outcome) bool { return o == status.InSync })
-	var outcomes []status.Outcome
+func parseOutcomes(text string) ([]plan.Outcome, error) {
+	choices := slices.DeleteFunc(slices.Clone(status.Outcomes), func(o plan.Outcome) bool { return o == status.InSync })
+	var outcomes []plan.Outcome
 	for _, item := range match.Items(strings.ToLower(text)) {
-		if !slices.Contains(choices, status.Outcome(item)) {
+		if !slices.Contains(choices, plan.Outcome(item)) {
 			return nil, fmt.Errorf("%q is no outcome; choose from %s", item, choices)
 		}
-		outcomes = append(outcomes, status.Outcome(item))
+		outcomes = append(outcomes, plan.Outcome(item))
 	}
 	return outcomes, nil
 }

@@ -96,7 +96,7 @@ func (w *WarningTracker) SetWarnings(key plan.QueueKey, findings []plan.Finding)
 func statementsOf(keyObject object.Ref, findings []plan.Finding) []statement {
 	var statements []statement
 	for _, finding := range findings {
-		if finding.Note {
+		if !finding.IsWarning() {
 			continue
 		}
 		s := statement{topic: topic{finding.Subject, finding.Reason}, message: finding.Message, isForKey: finding.Target == keyObject}

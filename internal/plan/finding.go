@@ -98,18 +98,34 @@ const (
 // maxMessage is in characters. An object can hold a quarter of a megabyte of bad annotations.
 const maxMessage = 2000
 
-// Finding is a Warning that lasts until its cause is gone, or a note that only the status report shows.
+// Outcome is how a target fares: the Action of its step, or else one of these.
+type Outcome string
+
+// The outcomes of findings.
+const (
+	// Blocked is a Warning, which lasts until its cause is gone. Only the commands show the other outcomes.
+	Blocked Outcome = "blocked"
+	// Held is a target whose write or deletion keyferry keeps back on purpose. If someone must act, its source has a Warning.
+	Held Outcome = "held"
+	// Rolling is a workload whose old pods are being replaced.
+	Rolling Outcome = "rolling"
+	Note    Outcome = "note"
+)
+
+// Finding is a state to report. What a command needs to know of it is in a field, and never only in the Message.
 type Finding struct {
 	Subject Subject
+	Outcome Outcome
 	Reason  Reason
 	// Message does not name the Target, so that like findings can be grouped.
 	Message string
 	Target  object.Ref
-	Note    bool
-	// Held marks the note for a target whose deletion or restart is held. Its source has the Warning.
-	Held bool
-	// RollingSince marks the note for a workload whose old pods are being replaced.
-	RollingSince time.Time
+	// Annotation is the key on the Subject that is at fault, if it is a single one.
+	Annotation string
+	// Since is when the rollout of a Rolling workload began.
+	Since time.Time
+	// SuggestsPrune says that the Target is an unwanted copy, and that keyferry prune is the usual way out.
+	SuggestsPrune bool
 }
 
 // Printable makes a message safe to show. Messages quote what users wrote, and end up in terminals.
@@ -128,7 +144,7 @@ func Printable(message string) string {
 
 // Warning returns a Warning on the subject.
 func (s Subject) Warning(reason Reason, format string, args ...any) Finding {
-	return Finding{Subject: s, Reason: reason, Message: Printable(fmt.Sprintf(format, args...))}
+	return Finding{Subject: s, Outcome: Blocked, Reason: reason, Message: Printable(fmt.Sprintf(format, args...))}
 }
 
 // Note returns a note on the subject.
@@ -138,14 +154,17 @@ func (s Subject) Note(reason Reason, format string, args ...any) Finding {
 
 // Held returns the note for a target whose deletion is held.
 func (s Subject) Held(reason Reason, target object.Ref, why Why) Finding {
-	note := s.Note(reason, "it is held and gets no updates; %s", why.Message).For(target)
-	note.Held = true
-	return note
+	return s.Note(reason, "it is held and gets no updates; %s", why.Message).For(target).As(Held)
 }
 
 // Invalid returns the Warning for annotations that cannot be read.
 func (s Subject) Invalid(err error) Finding {
-	return s.Warning(InvalidAnnotation, "nothing changes until this is fixed: %v", err)
+	return s.Warning(InvalidAnnotation, "nothing changes until this is fixed: %v", err).At(annotations.KeyOf(err))
+}
+
+// Remark returns the note for a remark of the parser.
+func (s Subject) Remark(reason Reason, remark annotations.Remark) Finding {
+	return s.Note(reason, "%s", remark.Text).At(remark.Key)
 }
 
 // Unavailable returns the Warning for a source that is missing or does not consent.
@@ -194,7 +213,7 @@ func (s Subject) Immutable() Finding {
 func (s Subject) Unescaped(t *template.Template) []Finding {
 	var notes []Finding
 	for _, reference := range t.Unescaped() {
-		notes = append(notes, s.Note(UnescapedValue, `%s is a URL's user name or password, which breaks at a sign such as "@" or "/"; add the filter |url`, reference))
+		notes = append(notes, s.Note(UnescapedValue, `%s is a URL's user name or password, which breaks at a sign such as "@" or "/"; add the filter |url`, reference).At(annotations.TemplateAnnotation))
 	}
 	return notes
 }
@@ -205,11 +224,11 @@ func (s Subject) Diagnostics(diagnostics *annotations.Diagnostics) []Finding {
 	for _, name := range diagnostics.DisabledDialects() {
 		findings = append(findings, s.Note(DialectOff, "the %s dialect is off; add it to --dialects", name))
 	}
-	for _, text := range diagnostics.Unsupported() {
-		findings = append(findings, s.Note(UnsupportedAnnotation, "%s", text))
+	for _, remark := range diagnostics.Unsupported() {
+		findings = append(findings, s.Remark(UnsupportedAnnotation, remark))
 	}
-	for _, text := range diagnostics.Outdated() {
-		findings = append(findings, s.Warning(UnsupportedAnnotation, "%s", text))
+	for _, remark := range diagnostics.Outdated() {
+		findings = append(findings, s.Remark(UnsupportedAnnotation, remark).As(Blocked))
 	}
 	return findings
 }
@@ -220,9 +239,28 @@ func (f Finding) For(target object.Ref) Finding {
 	return f
 }
 
+// At names the annotation that the finding is about.
+func (f Finding) At(annotation string) Finding {
+	f.Annotation = annotation
+	return f
+}
+
+// As gives the finding another outcome.
+func (f Finding) As(outcome Outcome) Finding {
+	f.Outcome = outcome
+	return f
+}
+
+// IsWarning reports whether the finding becomes an Event.
+func (f Finding) IsWarning() bool {
+	return f.Outcome == Blocked
+}
+
 // AsNote lowers the finding to a note if the condition holds.
 func (f Finding) AsNote(condition bool) Finding {
-	f.Note = f.Note || condition
+	if condition {
+		f.Outcome = Note
+	}
 	return f
 }
 

@@ -53,8 +53,8 @@ func producePull(r fill.Request) (fill.Result, error) {
 	}
 	result.Data = data
 	if filter != nil {
-		if missing := filter.DescribeMissing(merged); missing != "" {
-			result.Findings = append(result.Findings, target.Note(plan.KeyMissing, "%s", missing))
+		if missing := filter.DescribeMissing(merged); missing != nil {
+			result.Findings = append(result.Findings, target.Note(plan.KeyMissing, "%s", missing.Text).At(missing.Key))
 		}
 	}
 	if sourceType := r.Inputs[0].Object.Type; losesType(r.Target, sourceType) && data.Fits(sourceType) == nil {

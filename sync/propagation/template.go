@@ -30,7 +30,7 @@ func produceTemplate(r fill.Request) (fill.Result, error) {
 		if errors.Is(failure, template.ErrPastLimit) {
 			reason = plan.LimitExceeded
 		}
-		return fill.Result{Refusal: new(target.Warning(reason, "the data stays as it is, since %v", failure))}, nil
+		return fill.Result{Refusal: new(target.Warning(reason, "the data stays as it is, since %v", failure).At(annotations.TemplateAnnotation))}, nil
 	}
 	return fill.Result{
 		Data: data, Mark: r.Target.Rules.MarkTemplate, PairFrom: r.Target,

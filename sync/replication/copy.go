@@ -136,8 +136,7 @@ func holdValueBack(s *situation, from *informers.Loaded, data object.Data, d dec
 	if isOpen, isOrdered := s.waves[from.Ref()]; isOrdered && !isOpen && s.marked != nil {
 		waves := from.Rules.Waves
 		held := plan.About(from).Note(plan.LaterWave, "the copy keeps its data until it is the turn of %s", waves.Describe(waves.Of(s.namespace.Name, s.namespace.Labels))).For(s.target)
-		held.Held = true
-		d = noAction(held)
+		d = noAction(held.As(plan.Held))
 	}
 	d.lacksValue = true
 	return d

@@ -40,7 +40,7 @@ func describe(d decision) string {
 	}
 	for _, finding := range d.findings {
 		kind := "Warning"
-		if finding.Note {
+		if !finding.IsWarning() {
 			kind = "note"
 		}
 		parts = append(parts, fmt.Sprintf("%s:%s@%s", kind, finding.Reason, finding.Subject.Path()))

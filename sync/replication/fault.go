@@ -56,7 +56,7 @@ func findFault(o *informers.Loaded) *plan.Finding {
 		return new(subject.Invalid(err))
 	}
 	if err := data.Fits(o.Rules.CopyType); err != nil {
-		return new(subject.Warning(plan.TypeMismatch, "the copies stay as they are, since %v; add that, or change keyferry.io/replicate-type", err))
+		return new(subject.Warning(plan.TypeMismatch, "the copies stay as they are, since %v; add that, or change keyferry.io/replicate-type", err).At(annotations.ReplicateTypeAnnotation))
 	}
 	if err := content.CheckSize(object.Content{Data: data}); err != nil {
 		return new(subject.Warning(plan.LimitExceeded, "the copies stay as they are, since they %v; rename fewer keys", err))

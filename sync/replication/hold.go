@@ -32,20 +32,21 @@ func (s *situation) isHeld() bool {
 
 func hold(s *situation) decision {
 	held := s.sourceSubject().Held(s.count.hold, s.target, s.whyUnwanted())
+	// While the source may still come back, pruning is possible, but is no advice.
+	held.SuggestsPrune = s.count.waitsForSource(s.now) == 0
 	d := stayUntilPruned(s, held)
-	// With this reason, no command suggests to prune it.
-	if s.count.waitsForSource() > 0 {
+	if !held.SuggestsPrune {
 		d.findings[0].Reason = plan.Waiting
 	}
 	return d
 }
 
 // waitsForSource returns how much of the missing-source-delay is left, if the source is missing.
-func (c copyCount) waitsForSource() time.Duration {
+func (c copyCount) waitsForSource(now time.Time) time.Duration {
 	if c.source.current != nil || c.leaving == 0 {
 		return 0
 	}
-	return max(0, c.sourceWait-time.Since(c.started))
+	return max(0, c.sourceWait-now.Sub(c.started))
 }
 
 // planUnwantedCopies reports on the unwanted copies of a source, which may be gone, and wakes them when a hold begins or ends.
@@ -63,7 +64,7 @@ func (r *replicator) planUnwantedCopies(ctx context.Context, source object.Ref) 
 	p := plan.Plan{PendingDeletions: c.leaving, Next: plan.Work{}}
 	if c.hold != "" {
 		p.Findings = []plan.Finding{holdWarning(r.config, source, c.copyCount)}
-		p.Recheck = c.waitsForSource()
+		p.Recheck = c.waitsForSource(time.Now())
 	}
 	lane := plan.LaneOf(source)
 	if c.mustWake {
@@ -90,9 +91,9 @@ func holdWarning(cfg *config.Config, source object.Ref, count copyCount) plan.Fi
 	subject := subjectOf(source, count.source)
 	if count.hold == plan.NothingSelected {
 		return subject.Warning(plan.NothingSelected, "%s, so keyferry holds %s and deletes nothing; correct the list, %s",
-			count.emptyList, plan.Copies(count.unwanted), waysOut)
+			count.emptyList, plan.Copies(count.unwanted), waysOut).At(count.emptyList.annotation)
 	}
-	if count.waitsForSource() > 0 {
+	if count.waitsForSource(time.Now()) > 0 {
 		// Only a leader that saw the source go knows when that was.
 		until := "for " + count.sourceWait.String() + " from its deletion"
 		if count.source.last != nil {

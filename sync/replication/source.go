@@ -65,8 +65,8 @@ func (r *replicator) planSource(ctx context.Context, ref object.Ref) (plan.Plan,
 func remarksOn(o *informers.Object) []plan.Finding {
 	subject := plan.About(o)
 	findings := subject.Diagnostics(o.Rules.Diagnostics())
-	for _, text := range o.Rules.Ineffective() {
-		findings = append(findings, subject.Note(plan.NoEffect, "%s", text))
+	for _, remark := range o.Rules.Ineffective() {
+		findings = append(findings, subject.Remark(plan.NoEffect, remark))
 	}
 	if o.Rules.HasIgnoredRules() {
 		// It is only a note on a predecessor's copy, which may have got the annotations from its source.
@@ -86,8 +86,8 @@ func filterFindings(o *informers.Loaded) []plan.Finding {
 	}
 	var notes []plan.Finding
 	for _, filter := range o.Rules.Filters {
-		if missing := filter.DescribeMissing(o.Data); missing != "" {
-			notes = append(notes, plan.About(o).Note(plan.KeyMissing, "%s", missing))
+		if missing := filter.DescribeMissing(o.Data); missing != nil {
+			notes = append(notes, plan.About(o).Remark(plan.KeyMissing, *missing))
 		}
 	}
 	return notes
@@ -113,7 +113,7 @@ func (r *replicator) pushFindings(o *informers.Loaded) []plan.Finding {
 			"no namespace is both allowed and selected for automatic reflection, so no copy is made; correct one of the two"))
 	// If the source has copies to hold, planUnwantedCopies gives the Warning.
 	case list.exists() && len(r.copiesBySource.Get(o.Ref())) == 0:
-		findings = append(findings, subject.Note(plan.NothingSelected, "%s", list))
+		findings = append(findings, subject.Note(plan.NothingSelected, "%s", list).At(list.annotation))
 	}
 	if unlisted := r.unlistedNamespaces(o.Cached()); len(unlisted) > 0 {
 		findings = append(findings, subject.Note(plan.NoEffect, "these namespaces get no copy, since they are not in --namespaces: %s", strings.Join(unlisted, ", ")))

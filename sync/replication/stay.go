@@ -126,7 +126,9 @@ func (s *situation) isKept() bool {
 }
 
 func keep(s *situation) decision {
-	return stayUntilPruned(s, s.sourceSubject().Note(plan.Kept, "the copy is no longer wanted, and its deletion policy is Keep").For(s.target))
+	kept := s.sourceSubject().Note(plan.Kept, "the copy is no longer wanted, and its deletion policy is Keep").For(s.target)
+	kept.SuggestsPrune = true
+	return stayUntilPruned(s, kept)
 }
 
 func (s *situation) isBeingDeleted() bool {

@@ -49,7 +49,7 @@ func (w *warnedTargets) in(namespace string) []object.Ref {
 // recordWarnings reports false if a source or the namespace has changed meanwhile, so that its handler may have run already.
 func (r *replicator) recordWarnings(s *situation, d decision) (current bool) {
 	// A create gets its Warning later, if it fails.
-	isWarned := d.action == plan.Create || slices.ContainsFunc(d.findings, func(finding plan.Finding) bool { return !finding.Note })
+	isWarned := d.action == plan.Create || slices.ContainsFunc(d.findings, plan.Finding.IsWarning)
 	r.warned.set(s.target, isWarned)
 	if !isWarned {
 		return true

@@ -96,6 +96,9 @@ func reportWaves(source plan.Subject, order *annotations.Waves, waves []wave) []
 		isNextWaiting := waiting > 0 && len(waves[i+1].having) == 0
 		findings = append(findings, source.Note(plan.Wave, "%s: %s", name, w.describe(order.Soak, isNextWaiting)))
 	}
+	for i := range findings {
+		findings[i].Annotation = annotations.RolloutOrderAnnotation
+	}
 	return findings
 }
 

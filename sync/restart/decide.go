@@ -54,7 +54,7 @@ func decide(s situation) *decision {
 	case s.key == signingKey{}:
 		return d.with(subject.Note(plan.Waiting, "the key for its mark does not exist yet, or cannot be used"))
 	case len(s.followed) == 0 && w.Rules.IsNarrowed():
-		d.with(subject.Warning(plan.NothingSelected, `keyferry.io/restart-on-change matches no Secret or ConfigMap that the pods use; write "true", or correct the names`))
+		d.with(subject.Warning(plan.NothingSelected, `keyferry.io/restart-on-change matches no Secret or ConfigMap that the pods use; write "true", or correct the names`).At(annotations.RestartOnChangeAnnotation))
 	}
 	if w.Pods.Obstacle == annotations.PausedByReloader && len(s.data.changed) == 0 {
 		d.with(subject.Note(plan.RestartBlocked, "the workload cannot be restarted, since %s", w.Pods.Obstacle))
@@ -160,8 +160,7 @@ func (d *decision) decideRestart(s situation, present rollout) {
 		return
 	}
 	held := plan.AboutName(full.source).Note(plan.Waiting, "the restart waits, since --max-restarts=%d namespaces are rolling for the source", s.MaxRestarts).For(s.workload.Ref())
-	held.Held = true
-	d.with(held).notes.waitsFor = full
+	d.with(held.As(plan.Held)).notes.waitsFor = full
 }
 
 // reportRollout tells of the pods that may still have old data.
@@ -184,7 +183,7 @@ func (d *decision) reportRollout(s situation, r rollout) {
 	if cause, isKnown := s.causeOf(r); isKnown {
 		note = plan.AboutName(cause).Note(plan.OldPodsLeft, message).For(s.workload.Ref())
 	}
-	note.RollingSince = r.started.Truncate(time.Second)
+	note.Outcome, note.Since = plan.Rolling, r.started.Truncate(time.Second)
 	d.with(note)
 }
 

@@ -63,7 +63,7 @@ func (g graph) follow(ref object.Ref, exists bool) *Explanation {
 		Exists: exists,
 		From:   walk(ref, g.byTarget, sourceOf, func(l Link) bool { return l.isTie }),
 		// A blocked target passes on data of its own, or old data.
-		To: walk(ref, g.bySource, targetOf, func(l Link) bool { return l.isTie && l.Outcome != status.Blocked }),
+		To: walk(ref, g.bySource, targetOf, func(l Link) bool { return l.isTie && l.Outcome != plan.Blocked }),
 	}
 }
 
@@ -119,9 +119,9 @@ func (e *Explanation) NextCommands() []string {
 	}
 	for _, item := range e.Items {
 		switch {
-		case item.IsPrunable():
+		case item.SuggestsPrune:
 			commands = append(commands, "prune "+item.Object.KubectlArgs())
-		case item.Outcome == status.Blocked && (item.Reason == plan.TargetConflict || item.Reason == plan.AdoptionBlocked):
+		case item.Outcome == plan.Blocked && (item.Reason == plan.TargetConflict || item.Reason == plan.AdoptionBlocked):
 			commands = append(commands, "adopt "+item.Object.KubectlArgs())
 		}
 	}

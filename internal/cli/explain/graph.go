@@ -33,11 +33,11 @@ func (r *recorder) planned(key plan.QueueKey, p plan.Plan) {
 
 // Link is one source and one target. docs/explain.md describes its JSON.
 type Link struct {
-	Source  object.Ref     `json:"source"`
-	Target  object.Ref     `json:"target"`
-	Queue   string         `json:"queue"`
-	Outcome status.Outcome `json:"outcome"`
-	Reason  plan.Reason    `json:"reason,omitempty"`
+	Source  object.Ref   `json:"source"`
+	Target  object.Ref   `json:"target"`
+	Queue   string       `json:"queue"`
+	Outcome plan.Outcome `json:"outcome"`
+	Reason  plan.Reason  `json:"reason,omitempty"`
 	// Depth is 1 for a link of the object itself, and one more for each that lies between.
 	Depth int `json:"depth"`
 
@@ -58,7 +58,7 @@ func (l Link) IsTie() bool {
 
 // delivers reports whether the target has, or is about to get, the source's present data.
 func (l Link) delivers() bool {
-	return l.Outcome == status.InSync || l.Outcome == status.Rolling || l.Reason == plan.LaterWave || status.Item{Outcome: l.Outcome}.IsPending() && l.Outcome != status.Outcome(plan.Delete)
+	return l.Outcome == status.InSync || l.Outcome == plan.Rolling || l.Reason == plan.LaterWave || status.Item{Outcome: l.Outcome}.IsPending() && l.Outcome != plan.Outcome(plan.Delete)
 }
 
 // links returns those of a key's plan.
@@ -77,7 +77,7 @@ func (r record) links(key plan.QueueKey) []Link {
 		if item.Object.HoldsData() && item.Target != (object.Ref{}) && item.Target != item.Object {
 			byEnds[ends{item.Object, item.Target}] = append(byEnds[ends{item.Object, item.Target}], item)
 		}
-		if isStep(item) || item.Outcome == status.Rolling || !item.Object.HoldsData() || item.Object == own {
+		if isStep(item) || item.Outcome == plan.Rolling || !item.Object.HoldsData() || item.Object == own {
 			general = append(general, item)
 		}
 	}
@@ -106,9 +106,9 @@ func isStep(item status.Item) bool {
 
 // newLink takes its outcome from a step if there is one, and else from the gravest finding.
 func newLink(queue string, source, target object.Ref, items []status.Item, isTie bool) Link {
-	link := Link{Source: source, Target: target, Queue: queue, Outcome: status.Note, Reason: plan.Frozen, isTie: isTie, items: items}
+	link := Link{Source: source, Target: target, Queue: queue, Outcome: plan.Note, Reason: plan.Frozen, isTie: isTie, items: items}
 	rank := func(item status.Item) int {
-		return slices.Index([]status.Outcome{status.Held, status.Blocked, status.Rolling, status.Note}, item.Outcome)
+		return slices.Index([]plan.Outcome{plan.Held, plan.Blocked, plan.Rolling, plan.Note}, item.Outcome)
 	}
 	if len(items) > 0 {
 		first := slices.MinFunc(items, func(a, b status.Item) int { return rank(a) - rank(b) })

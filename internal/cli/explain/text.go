@@ -67,7 +67,7 @@ func treeText(heading string, links []Link, farEnd func(Link) object.Ref) string
 	fmt.Fprintln(table, heading)
 	for _, link := range links {
 		state := string(link.Outcome)
-		if link.Outcome == status.Note && !link.isTie {
+		if link.Outcome == plan.Note && !link.isTie {
 			state = "left out"
 		}
 		if link.Outcome != status.InSync {

@@ -46,7 +46,7 @@ func (s subject) checkFilters() []*manifest.Finding {
 		return nil
 	}
 	if _, err := s.exported(); err != nil {
-		return []*manifest.Finding{s.says(manifest.Error, plan.InvalidAnnotation, err.Error())}
+		return []*manifest.Finding{s.invalid(err)}
 	}
 	return nil
 }
@@ -60,7 +60,7 @@ func (s subject) checkKeysOf(source subject, link annotations.Link, links int) [
 	}
 	if link.Filter != nil && exported != nil && links == 1 {
 		if _, err := annotations.ApplyFilters(exported, exported, *link.Filter); err != nil {
-			return []*manifest.Finding{s.says(manifest.Error, plan.InvalidAnnotation, err.Error())}
+			return []*manifest.Finding{s.invalid(err)}
 		}
 	}
 	if link.Name == "" {
@@ -95,7 +95,7 @@ func (s subject) checkReferences(name string, whyMissing func(key string) string
 		}
 		if why := whyMissing(reference.Key); why != "" {
 			message := fmt.Sprintf("%s in %s names a key that %s; add the key, or correct the template", reference, annotations.TemplateAnnotation, why)
-			return []*manifest.Finding{s.says(manifest.Error, plan.TemplateFailed, message)}
+			return []*manifest.Finding{s.says(annotations.TemplateAnnotation, manifest.Error, plan.TemplateFailed, message)}
 		}
 	}
 	return nil

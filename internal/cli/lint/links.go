@@ -145,7 +145,7 @@ func (l links) refusal(target, source subject, pull annotations.Pull) *manifest.
 func (s subject) saysOfLinks(severity manifest.Severity, reason plan.Reason, message string) *manifest.Finding {
 	location := s.At()
 	if i := slices.IndexFunc(annotations.SourceAnnotations, func(key string) bool { return s.Metadata.Annotations[key] != "" }); i >= 0 {
-		location = s.LineAbout(annotations.SourceAnnotations[i])
+		location = s.LineOf(annotations.SourceAnnotations[i])
 	}
 	return s.saysAt(location, severity, reason, message)
 }

@@ -5,7 +5,6 @@ package lint
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -84,9 +83,14 @@ func (s subject) meta() *metav1.ObjectMeta {
 	return &metav1.ObjectMeta{Namespace: s.ref.Namespace, Name: s.ref.Name, Labels: s.Metadata.Labels, Annotations: s.Metadata.Annotations}
 }
 
-// says returns a finding at the annotation that its message names first.
-func (s subject) says(severity manifest.Severity, reason plan.Reason, message string) *manifest.Finding {
-	return s.saysAt(s.LineAbout(message), severity, reason, message)
+// says returns a finding at the line of an annotation, or without one at the object's.
+func (s subject) says(annotation string, severity manifest.Severity, reason plan.Reason, message string) *manifest.Finding {
+	return s.saysAt(s.LineOf(annotation), severity, reason, message)
+}
+
+// invalid returns the error for a Problem of the parser.
+func (s subject) invalid(err error) *manifest.Finding {
+	return s.says(annotations.KeyOf(err), manifest.Error, plan.InvalidAnnotation, err.Error())
 }
 
 func (s subject) saysAt(location manifest.Location, severity manifest.Severity, reason plan.Reason, message string) *manifest.Finding {
@@ -112,32 +116,25 @@ func (c Config) checkEach(subjects []subject) []*manifest.Finding {
 func (c Config) checkRules(s subject) []*manifest.Finding {
 	var findings []*manifest.Finding
 	for _, problem := range s.review.Invalid {
-		// The problem of a misspelt key starts with a quote, and stands whatever the value.
-		if key := s.AnnotationAbout(problem); key != "" && s.IsPlaceholder(key) && strings.HasPrefix(problem, key+" ") && s.isUsable(key, c.Dialects) {
-			findings = append(findings, s.saysAt(s.LineAbout(problem), manifest.Note, plan.NotRendered,
+		if problem.IsInValue && s.IsPlaceholder(problem.Key) {
+			findings = append(findings, s.says(problem.Key, manifest.Note, plan.NotRendered,
 				"a value that is encrypted or has a placeholder such as ${NAME} is not checked; to check it, pipe the rendered file to -f -"))
 			continue
 		}
-		findings = append(findings, s.says(manifest.Error, plan.InvalidAnnotation, problem))
+		findings = append(findings, s.invalid(problem))
 	}
 	for _, remark := range s.review.Ineffective {
-		findings = append(findings, s.says(manifest.Note, plan.NoEffect, remark))
+		findings = append(findings, s.says(remark.Key, manifest.Note, plan.NoEffect, remark.Text))
 	}
 	remarks := plan.Subject{}.Diagnostics(&s.review.Diagnostics)
 	if rules := s.review.Rules; rules != nil && rules.Parts().Template != nil {
 		remarks = append(remarks, plan.Subject{}.Unescaped(rules.Parts().Template)...)
 	}
 	for _, remark := range remarks {
-		findings = append(findings, s.says(manifest.Note, remark.Reason, remark.Message))
+		findings = append(findings, s.says(remark.Annotation, manifest.Note, remark.Reason, remark.Message))
 	}
 	if rules := s.review.Rules; rules != nil && s.isKnown && rules.PushesAcrossNamespaces() && !c.SourceNamespaces.Matches(s.ref.Namespace) {
-		findings = append(findings, s.says(manifest.Error, plan.PushRefused, plan.MayNotPush(s.ref.Namespace)))
+		findings = append(findings, s.says("", manifest.Error, plan.PushRefused, plan.MayNotPush(s.ref.Namespace)))
 	}
 	return findings
-}
-
-// isUsable reports whether some value would make the annotation valid on the object.
-func (s subject) isUsable(key string, dialects annotations.Dialects) bool {
-	usage, isKnown := dialects.UsageOf(key)
-	return !isKnown || slices.Contains(usage.Kinds, s.ref.Kind)
 }

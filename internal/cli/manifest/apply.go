@@ -38,9 +38,9 @@ type Applied struct {
 	notes    []*Finding
 }
 
-// LineAbout returns the line of the annotation that a message names first, or else the object's.
-func (a *Applied) LineAbout(message string) Location {
-	return a.declared.LineAbout(message)
+// LineOf returns the line of an annotation in the object's last declaration, or else that declaration's own.
+func (a *Applied) LineOf(annotation string) Location {
+	return a.declared.LineOf(annotation)
 }
 
 // apply takes the declarations of one object in turn.

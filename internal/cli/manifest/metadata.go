@@ -65,27 +65,11 @@ func (d *Declared) metadataAt(whole fields, path []string) (Metadata, *Finding) 
 	return m, nil
 }
 
-// AnnotationAbout returns the annotation that a message names first, or "".
-func (d *Declared) AnnotationAbout(message string) string {
-	first, named := len(message), ""
-	for key := range d.Metadata.Annotations {
-		if i := strings.Index(message, key); i >= 0 && strings.Contains(key, "/") && (i < first || i == first && len(key) > len(named)) {
-			first, named = i, key
-		}
-	}
-	return named
-}
-
-// LineAbout returns the line of the annotation that a message names first, or else the object's.
-func (d *Declared) LineAbout(message string) Location {
-	if key := d.AnnotationAbout(message); key != "" {
-		return d.at(d.Metadata.PathOf(annotationsField, key)...)
-	}
-	for _, m := range d.Elsewhere {
-		for key := range m.Annotations {
-			if strings.HasPrefix(message, key+" ") {
-				return d.at(m.PathOf(annotationsField, key)...)
-			}
+// LineOf returns the line of an annotation, which may be on a pod template. If the object has no such key, it returns the object's line.
+func (d *Declared) LineOf(annotation string) Location {
+	for _, m := range slices.Concat([]Metadata{d.Metadata}, d.Elsewhere) {
+		if _, isThere := m.Annotations[annotation]; isThere {
+			return d.at(m.PathOf(annotationsField, annotation)...)
 		}
 	}
 	return d.at()

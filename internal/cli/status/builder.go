@@ -60,28 +60,22 @@ func (b *Builder) Report() *Report {
 func ItemsOf(queue string, p plan.Plan) []Item {
 	var items []Item
 	for _, step := range p.Steps {
-		item := Item{Queue: queue, Outcome: Outcome(step.Action), Object: step.Source, Target: step.Target, Reason: step.Why.Reason, Message: step.Why.Message}
+		item := Item{Queue: queue, Outcome: plan.Outcome(step.Action), Object: step.Source, Target: step.Target, Reason: step.Why.Reason, Message: step.Why.Message}
 		if step.Action != plan.InSync && !step.Immediate {
 			item.DelaySeconds = p.Delay.Duration.Seconds()
 		}
 		items = append(items, item)
 	}
 	for _, finding := range p.Findings {
-		item := Item{Queue: queue, Outcome: Blocked, Object: finding.Subject.Ref, Target: finding.Target, Reason: finding.Reason, Message: finding.Message}
-		switch {
-		case finding.Held:
-			item.Outcome = Held
-		case !finding.RollingSince.IsZero():
-			item.Outcome, item.Since = Rolling, finding.RollingSince.UTC()
-		case finding.Note:
-			item.Outcome = Note
-		}
-		items = append(items, item)
+		items = append(items, Item{
+			Queue: queue, Outcome: finding.Outcome, Object: finding.Subject.Ref, Target: finding.Target, Reason: finding.Reason, Message: finding.Message,
+			Since: finding.Since.UTC(), Annotation: finding.Annotation, SuggestsPrune: finding.SuggestsPrune,
+		})
 	}
 	for source, expiry := range p.Expiries {
 		if time.Now().After(expiry) {
 			message := "a certificate in it expired at " + expiry.UTC().Format(time.RFC3339) + ", and is still passed on; renew it, or take it out"
-			items = append(items, Item{Queue: queue, Outcome: Note, Object: source, Reason: plan.Expired, Message: message})
+			items = append(items, Item{Queue: queue, Outcome: plan.Note, Object: source, Reason: plan.Expired, Message: message})
 		}
 	}
 	return items

@@ -14,27 +14,18 @@ import (
 	"github.com/keyferry/keyferry/internal/plan"
 )
 
-// Outcome is the action of a step, or the kind of a finding.
-type Outcome string
-
-// The outcomes that are not a pending write.
-const (
-	InSync          = Outcome(plan.InSync)
-	Rolling Outcome = "rolling"
-	Held    Outcome = "held"
-	Blocked Outcome = "blocked"
-	Note    Outcome = "note"
-)
+// InSync is the outcome of a step that needs no write.
+const InSync = plan.Outcome(plan.InSync)
 
 // Outcomes is in the order of the report.
-var Outcomes = []Outcome{
-	Outcome(plan.Create), Outcome(plan.Update), Outcome(plan.Adopt), Outcome(plan.Replace), Outcome(plan.Delete), Outcome(plan.Restart), Rolling, Held, Blocked, Note, InSync,
+var Outcomes = []plan.Outcome{
+	plan.Outcome(plan.Create), plan.Outcome(plan.Update), plan.Outcome(plan.Adopt), plan.Outcome(plan.Replace), plan.Outcome(plan.Delete), plan.Outcome(plan.Restart), plan.Rolling, plan.Held, plan.Blocked, plan.Note, InSync,
 }
 
 // Item is one step or finding. docs/status.md describes its JSON.
 type Item struct {
-	Queue   string  `json:"queue"`
-	Outcome Outcome `json:"outcome"`
+	Queue   string       `json:"queue"`
+	Outcome plan.Outcome `json:"outcome"`
 	// Object is the source of a step, or what a finding is addressed to.
 	Object       object.Ref `json:"object,omitzero"`
 	Target       object.Ref `json:"target,omitzero"`
@@ -45,12 +36,16 @@ type Item struct {
 	Message string      `json:"message,omitempty"`
 	// Location is where the files of status -f have the Object.
 	*manifest.Location
+
+	// Annotation and SuggestsPrune are those of a plan.Finding.
+	Annotation    string `json:"-"`
+	SuggestsPrune bool   `json:"-"`
 }
 
 // Report is what keyferry would do and say now.
 type Report struct {
-	Items  []Item          `json:"items"`
-	Totals map[Outcome]int `json:"totals"`
+	Items  []Item               `json:"items"`
+	Totals map[plan.Outcome]int `json:"totals"`
 	// Applied and Resolved are for status -f. Resolved is what is pending or reported now, and would no longer be.
 	Applied  *manifest.Result `json:"applied,omitempty"`
 	Resolved []Item           `json:"resolved,omitempty"`
@@ -60,12 +55,7 @@ type Report struct {
 
 // IsPending reports whether the item is a write that is yet to be made.
 func (i Item) IsPending() bool {
-	return !slices.Contains([]Outcome{InSync, Rolling, Held, Blocked, Note}, i.Outcome)
-}
-
-// IsPrunable reports whether the item is an unwanted copy that keyferry prune would remove.
-func (i Item) IsPrunable() bool {
-	return (i.Outcome == Held && i.Reason != plan.Waiting && i.Reason != plan.LaterWave || i.Reason == plan.Kept) && i.Target.HoldsData()
+	return !slices.Contains([]plan.Outcome{InSync, plan.Rolling, plan.Held, plan.Blocked, plan.Note}, i.Outcome)
 }
 
 func (i Item) touches(namespace string) bool {
@@ -88,21 +78,23 @@ func (i Item) compareGroup(other Item) int {
 
 // Settled reports whether nothing is pending, rolling or held, and there is no Warning.
 func (s *Report) Settled() bool {
-	return !slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome != InSync && i.Outcome != Note })
+	return !slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome != InSync && i.Outcome != plan.Note })
 }
 
 // HasProblems reports whether anything is blocked or held, other than a copy that waits for its wave.
 func (s *Report) HasProblems() bool {
-	return slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome == Blocked || i.Outcome == Held && i.Reason != plan.LaterWave })
+	return slices.ContainsFunc(s.Items, func(i Item) bool {
+		return i.Outcome == plan.Blocked || i.Outcome == plan.Held && i.Reason != plan.LaterWave
+	})
 }
 
 // NextCommands returns the arguments of the commands that look into the first problem, or else the first action.
 func (s *Report) NextCommands() []string {
-	for _, isWanted := range []func(Item) bool{has(Held), has(Blocked), Item.IsPending, has(Rolling)} {
+	for _, isWanted := range []func(Item) bool{has(plan.Held), has(plan.Blocked), Item.IsPending, has(plan.Rolling)} {
 		i := slices.IndexFunc(s.Items, func(i Item) bool { return isWanted(i) && i.Object.HoldsData() })
 		switch {
 		case i < 0:
-		case s.Items[i].IsPrunable():
+		case s.Items[i].SuggestsPrune:
 			return []string{"explain " + s.Items[i].Object.KubectlArgs(), "prune " + s.Items[i].Object.KubectlArgs()}
 		default:
 			return []string{"explain " + s.Items[i].Object.KubectlArgs()}
@@ -111,7 +103,7 @@ func (s *Report) NextCommands() []string {
 	return nil
 }
 
-func has(outcome Outcome) func(Item) bool {
+func has(outcome plan.Outcome) func(Item) bool {
 	return func(i Item) bool { return i.Outcome == outcome }
 }
 
@@ -125,7 +117,7 @@ func Distinct(items []Item) []Item {
 	sortItems(items)
 	seen := sets.New[Item]()
 	return slices.DeleteFunc(items, func(item Item) bool {
-		if item.Outcome != Blocked && item.Outcome != Note {
+		if item.Outcome != plan.Blocked && item.Outcome != plan.Note {
 			return false
 		}
 		item.Queue = ""
@@ -141,7 +133,7 @@ func NewReport(items []Item, unabridged bool) *Report {
 	if items == nil {
 		items = []Item{} // The JSON has a list, and not null.
 	}
-	status := &Report{Items: items, Totals: map[Outcome]int{}, unabridged: unabridged}
+	status := &Report{Items: items, Totals: map[plan.Outcome]int{}, unabridged: unabridged}
 	for _, outcome := range Outcomes {
 		status.Totals[outcome] = 0
 	}
@@ -165,9 +157,9 @@ func (s *Report) Include(findings []*manifest.Finding) {
 		reported.Insert(topic{item.Object, item.Reason})
 	}
 	for _, finding := range findings {
-		item := Item{Queue: filesQueue, Outcome: Note, Object: finding.Object, Reason: finding.Reason, Message: finding.Message, Location: &finding.Location}
+		item := Item{Queue: filesQueue, Outcome: plan.Note, Object: finding.Object, Reason: finding.Reason, Message: finding.Message, Location: &finding.Location}
 		if finding.Severity == manifest.Error {
-			item.Outcome = Blocked
+			item.Outcome = plan.Blocked
 		}
 		if !reported.Has(topic{item.Object, item.Reason}) {
 			s.Items = append(s.Items, item)

@@ -72,7 +72,7 @@ func Compare(ctx context.Context, caches *informers.Caches, functions []plan.Fun
 	status.Applied, status.Resolved = applied, resolved(without, with)
 	for i, item := range status.Items {
 		if a := byRef[item.Object]; a != nil && !item.IsPending() {
-			status.Items[i].Location = new(a.LineAbout(item.Message))
+			status.Items[i].Location = new(a.LineOf(item.Annotation))
 		}
 	}
 	return status, nil
@@ -91,8 +91,8 @@ func (s simulation) doubtData(items []Item, applied *manifest.Result) {
 		}
 	}
 	for i, item := range items {
-		if item.Outcome == Blocked && slices.Contains(dataReasons, item.Reason) && !isCertain[item.Object] {
-			items[i].Outcome, items[i].Reason = Note, plan.UnknownData
+		if item.Outcome == plan.Blocked && slices.Contains(dataReasons, item.Reason) && !isCertain[item.Object] {
+			items[i].Outcome, items[i].Reason = plan.Note, plan.UnknownData
 			items[i].Message = "it may depend on values that the files do not have, so the preview cannot tell what becomes of it"
 		}
 	}
@@ -147,7 +147,7 @@ func (s simulation) plan(ctx context.Context) (writes []pending, others []outcom
 	})
 	for _, all := range latest {
 		for _, found := range all {
-			if found.content != nil || found.item.Outcome == Outcome(plan.Delete) && found.item.Target.HoldsData() {
+			if found.content != nil || found.item.Outcome == plan.Outcome(plan.Delete) && found.item.Target.HoldsData() {
 				writes = append(writes, found)
 			} else {
 				others = append(others, found.outcome)
@@ -188,7 +188,7 @@ func (s simulation) write(ctx context.Context, w pending) error {
 		return err
 	}
 	meta, immutable := metav1.ObjectMeta{UID: uuid.NewUUID(), CreationTimestamp: metav1.Now()}, false
-	if current != nil && w.item.Outcome != Outcome(plan.Replace) {
+	if current != nil && w.item.Outcome != plan.Outcome(plan.Replace) {
 		meta, immutable = current.ObjectMeta, current.Immutable
 	}
 	s.overlay.Put(target, writer.Render(target, meta, *w.content, immutable))

@@ -127,7 +127,7 @@ func writeGroup(text *strings.Builder, group []Item, unabridged bool) {
 	if first.DelaySeconds > 0 {
 		fmt.Fprintf(text, " (after %gs)", first.DelaySeconds)
 	}
-	if first.Outcome == Rolling {
+	if first.Outcome == plan.Rolling {
 		earliest := slices.MinFunc(group, func(a, b Item) int { return a.Since.Compare(b.Since) })
 		fmt.Fprintf(text, " (since %s)", earliest.Since.Format(time.RFC3339))
 	}

@@ -64,7 +64,7 @@ func (h *Harness) expectSameWarnings(fresh *status.Report, series []string) {
 	var wantSeries []string
 	findings := map[string][]plan.Finding{}
 	for _, item := range fresh.Items {
-		if item.Outcome == status.Blocked {
+		if item.Outcome == plan.Blocked {
 			wantSeries = append(wantSeries, fmt.Sprintf("keyferry_blocked{name=%q,namespace=%q,object_namespace=%[2]q,queue=%q,reason=%q}",
 				item.Object.Name, item.Object.Namespace, item.Queue, item.Reason))
 			topic := item.Object.String() + " " + string(item.Reason)
