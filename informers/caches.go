@@ -12,6 +12,7 @@ import (
 
 	"github.com/keyferry/keyferry/informers/content"
 	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/informers/namespaced"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
 )
@@ -50,6 +51,11 @@ func (c *Caches) Parser() annotations.Parser {
 // They start with these caches, and count towards Ready.
 func (c *Caches) Factory() *factory.Factory {
 	return c.factory
+}
+
+// Coverage says which namespaces the caches have now. It is for questions about many objects, such as a count. Lookup answers for a single one.
+func (c *Caches) Coverage() *namespaced.Coverage {
+	return c.factory.Scope.Coverage()
 }
 
 // Dialects returns the dialects that are enabled.

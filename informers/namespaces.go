@@ -33,6 +33,15 @@ func (c *Caches) NamespacesIfPermitted() Cache[*Namespace] {
 	return c.informOfNamespaces(c.namespaces().IfPermitted())
 }
 
+// ListedNamespaces has a namespace of --namespaces while keyferry can read it. So its handlers are told
+// when a Lookup there begins or ceases to answer unknown. Without that flag it is empty.
+func (c *Caches) ListedNamespaces() Cache[*Namespace] {
+	if c.factory.Scope == nil {
+		return nil
+	}
+	return c.Namespaces()
+}
+
 func (c *Caches) namespaces() factory.Resource[*corev1.Namespace] {
 	return factory.NewClusterResource("namespaces", &corev1.Namespace{}, c.factory.Client.CoreV1().Namespaces(), factory.PageSize)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/keyferry/keyferry/informers/content"
 	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/informers/namespaced"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
 )
@@ -128,6 +129,17 @@ type Objects struct {
 // Alive returns the cached object, or nil if it is gone or being deleted.
 func (s Objects) Alive(ref object.Ref) *Object {
 	return alive(s.Get(ref))
+}
+
+// LookupAlive is Lookup, to which an object that is being deleted is absent.
+func (s Objects) LookupAlive(ref object.Ref) (found *Object, unknown error) {
+	found, unknown = s.Lookup(ref)
+	return alive(found), unknown
+}
+
+// Coverage is that of all the caches.
+func (s Objects) Coverage() *namespaced.Coverage {
+	return s.caches.Coverage()
 }
 
 func alive(o *Object) *Object {

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/content"
 	"github.com/keyferry/keyferry/internal/events"
 	"github.com/keyferry/keyferry/internal/heap"
@@ -22,12 +23,16 @@ import (
 // writeTimeout allows for a slow admission webhook.
 const writeTimeout = 35 * time.Second
 
-var errIncomplete = fmt.Errorf("%w: another key must be synced first", object.ErrOutdated)
+var (
+	errIncomplete      = fmt.Errorf("%w: another key must be synced first", object.ErrOutdated)
+	errCoverageChanged = fmt.Errorf("%w: a namespace is entering or leaving the caches", object.ErrOutdated)
+)
 
 // runner has the queue and the workers of one sync function, for one term.
 type runner struct {
 	name       string
 	controller plan.Controller
+	caches     *informers.Caches
 	queue      *workqueue.Queue[plan.CompactKey, plan.Lane]
 	metrics    metrics.Queue
 	reporter   *events.Reporter
@@ -39,13 +44,14 @@ type runner struct {
 	contention   *Contention
 }
 
-func newRunner(function plan.Function, registry *metrics.Registry, reporter *events.Reporter) *runner {
+func newRunner(w *Wiring, function plan.Function, reporter *events.Reporter) *runner {
 	controller := function.NewController()
 	return &runner{
 		name:         function.Queue,
+		caches:       w.Caches,
 		controller:   controller,
-		queue:        workqueue.New[plan.CompactKey, plan.Lane](function.Queue, registry.Workqueues()),
-		metrics:      registry.Queue(function.Queue),
+		queue:        workqueue.New[plan.CompactKey, plan.Lane](function.Queue, w.Metrics.Workqueues()),
+		metrics:      w.Metrics.Queue(function.Queue),
 		reporter:     reporter,
 		failures:     newFailures(),
 		freshness:    freshness{caches: plan.CachesOf(controller)},
@@ -97,8 +103,7 @@ func (r *runner) handle(ctx context.Context, key plan.CompactKey) error {
 // sync plans a key, carries the plan out unless it must wait, and reports it.
 func (r *runner) sync(ctx context.Context, key plan.CompactKey) error {
 	began, queueKey := time.Now(), plan.QueueKey{Queue: r.name, Key: key}
-	p, err := plan.Make(ctx, r.controller, key.Key())
-	r.enqueue(p.Next)
+	p, err := r.plan(ctx, key.Key())
 	if err != nil && len(p.Findings) == 0 {
 		// Otherwise the Warnings of the last plan stay until there is a new one.
 		if unread, isRead := errors.AsType[*content.ReadError](err); isRead && r.failures.deservesWarning(key, began, err) {
@@ -134,6 +139,21 @@ func (r *runner) sync(ctx context.Context, key plan.CompactKey) error {
 		return errIncomplete
 	}
 	return err
+}
+
+// plan makes a plan for which each namespace was wholly in the caches, or wholly unknown. So a controller
+// need not care that a namespace of --namespaces comes and goes one resource at a time.
+func (r *runner) plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
+	coverage := r.caches.Coverage()
+	if coverage.IsEntering(key.Namespace) {
+		return plan.Plan{}, errCoverageChanged
+	}
+	p, err := plan.Make(ctx, r.controller, key)
+	r.enqueue(p.Next)
+	if r.caches.Coverage() != coverage {
+		return plan.Plan{}, errCoverageChanged
+	}
+	return p, err
 }
 
 // pace shows the plan to all that can make a write wait. It returns the steps that are due, and how long the others must wait.

@@ -66,7 +66,7 @@ func (w *Wiring) Run(ctx context.Context, workers int) {
 	var running sync.WaitGroup
 	running.Go(func() { reporter.Run(ctx) })
 	for _, function := range w.Functions {
-		running.Go(func() { newRunner(function, w.Metrics, reporter).run(ctx, workers) })
+		running.Go(func() { newRunner(w, function, reporter).run(ctx, workers) })
 	}
 	running.Wait()
 }

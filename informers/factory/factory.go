@@ -51,10 +51,11 @@ type resourceCache struct {
 	watches []*watched
 }
 
-// informer lets Health find the cache of an informer.
+// informer lets Health and CoverageOf find what lies behind an informer.
 type informer[T Object] struct {
 	cache.TypedSharedIndexInformer[T]
 	cache *resourceCache
+	scope *namespaced.Scope
 }
 
 // Health returns the caches of informers that Inform has returned.
@@ -64,6 +65,11 @@ func Health[T Object](informers Informers[T]) []*health.Cache {
 		caches = append(caches, &typed.(informer[T]).cache.Cache)
 	}
 	return caches
+}
+
+// CoverageOf returns the present coverage of an informer that Inform has returned.
+func CoverageOf[T Object](typed cache.TypedSharedIndexInformer[T]) *namespaced.Coverage {
+	return typed.(informer[T]).scope.Coverage()
 }
 
 // NewFactory returns a factory that watches nothing yet. Without namespaces, it covers the whole cluster.
@@ -94,7 +100,7 @@ func sharedCache[T Object](f *Factory, name string, fill func(*resourceCache)) i
 		return c.Informer
 	})
 	c := f.caches[slices.IndexFunc(f.caches, func(c *resourceCache) bool { return c.Informer == shared })]
-	return informer[T]{cache.NewTypedSharedIndexInformer[T](shared), c}
+	return informer[T]{cache.NewTypedSharedIndexInformer[T](shared), c, f.Scope}
 }
 
 // Start runs the watches until ctx ends.

@@ -3,7 +3,6 @@
 package namespaced
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -32,6 +31,7 @@ const scopePeriod = 100 * time.Millisecond
 type Scope struct {
 	namespaces []*listedNamespace
 	byName     map[string]*listedNamespace
+	coverage   atomic.Pointer[Coverage]
 	// settled is closed once each namespace has been read or has refused.
 	settled chan struct{}
 	// standIns has an object for each known namespace, in place of the Namespaces. It is nil unless it is asked for.
@@ -43,13 +43,6 @@ type Scope struct {
 type listedNamespace struct {
 	name      string
 	resources []*resource
-	// state is nil until the namespace has been read or has refused.
-	state atomic.Pointer[namespaceState]
-}
-
-type namespaceState struct {
-	// refused has the resources that keyferry may not read. It is empty while the namespace is known.
-	refused []string
 }
 
 // resource is the objects of one kind in one namespace.
@@ -66,8 +59,10 @@ func NewScope(names []string) *Scope {
 		return nil
 	}
 	s := &Scope{byName: map[string]*listedNamespace{}, settled: make(chan struct{})}
+	unanswered := &Coverage{listed: map[string]state{}}
+	s.coverage.Store(unanswered)
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		s.byName[name] = &listedNamespace{name: name}
+		s.byName[name], unanswered.listed[name] = &listedNamespace{name: name}, state{}
 		s.namespaces = append(s.namespaces, s.byName[name])
 	}
 	return s
@@ -78,43 +73,16 @@ func (s *Scope) Names() []string {
 	return slices.Sorted(maps.Keys(s.byName))
 }
 
-// Lists reports whether the namespace is one that keyferry is to watch.
-func (s *Scope) Lists(namespace string) bool {
-	return s == nil || s.byName[namespace] != nil
-}
-
-// Unknown says why the caches do not have the objects of a namespace, or returns nil. It changes before the
-// objects leave the caches and after they have entered, so ask it after the lookup that found nothing.
-func (s *Scope) Unknown(namespace string) error {
+// Coverage changes before the objects of a namespace leave the caches, and after they have all entered.
+func (s *Scope) Coverage() *Coverage {
 	if s == nil {
 		return nil
 	}
-	n := s.byName[namespace]
-	switch {
-	case n == nil:
-		return fmt.Errorf("namespace %s is not in --namespaces", namespace)
-	case !n.isKnown():
-		return fmt.Errorf("namespace %s does not exist, or keyferry may not read it", namespace)
-	}
-	return nil
+	return s.coverage.Load()
 }
 
-// CountUnknown returns how many of the listed namespaces keyferry cannot read at this moment.
-func (s *Scope) CountUnknown() (count int) {
-	if s == nil {
-		return 0
-	}
-	for _, n := range s.namespaces {
-		if !n.isKnown() {
-			count++
-		}
-	}
-	return count
-}
-
-// Refused returns the resources that keyferry may not read in a listed namespace.
-func (s *Scope) Refused(namespace string) []string {
-	return cmp.Or(s.byName[namespace].state.Load(), &namespaceState{}).refused
+func (s *Scope) set(n *listedNamespace, next state) {
+	s.coverage.Store(s.Coverage().with(n.name, next))
 }
 
 // Namespaces returns an informer with what standIn makes of each known namespace. Namespaces cannot be read with Roles alone, so each has only its name.
@@ -125,11 +93,11 @@ func (s *Scope) Namespaces(example Object, standIn func(*corev1.Namespace) Objec
 
 // Ready fails if no namespace can be read.
 func (s *Scope) Ready() error {
-	if s == nil || slices.ContainsFunc(s.namespaces, func(n *listedNamespace) bool { return len(s.Refused(n.name)) == 0 }) {
+	if s == nil || slices.ContainsFunc(s.namespaces, func(n *listedNamespace) bool { return len(s.Coverage().Refused(n.name)) == 0 }) {
 		return nil
 	}
 	first := s.namespaces[0].name
-	return fmt.Errorf("no namespace of --namespaces can be read; in %s, keyferry may not list and watch %s", first, strings.Join(s.Refused(first), ", "))
+	return fmt.Errorf("no namespace of --namespaces can be read; in %s, keyferry may not list and watch %s", first, strings.Join(s.Coverage().Refused(first), ", "))
 }
 
 // Run follows the namespaces until ctx ends.
@@ -139,27 +107,39 @@ func (s *Scope) Run(ctx context.Context) {
 		for _, n := range s.namespaces {
 			s.update(ctx, n)
 		}
-		if !slices.ContainsFunc(s.namespaces, func(n *listedNamespace) bool { return n.state.Load() == nil }) {
+		if !slices.ContainsFunc(s.namespaces, s.isUnsettled) {
 			settle()
 		}
 	}, scopePeriod)
 }
 
+func (s *Scope) isUnsettled(n *listedNamespace) bool {
+	present := s.Coverage().listed[n.name]
+	return !present.isKnown && len(present.refused) == 0
+}
+
 func (s *Scope) update(ctx context.Context, n *listedNamespace) {
-	wasKnown := n.isKnown()
+	present := s.Coverage().listed[n.name]
 	switch refused := n.refused(); {
 	case !n.hasAnswered():
 	case len(refused) > 0:
-		n.state.Store(&namespaceState{refused: refused})
+		if present.isEntering || !slices.Equal(refused, present.refused) {
+			s.set(n, state{refused: refused})
+		}
 		n.setLeftOut(true)
-		if wasKnown {
+		if present.isKnown {
 			s.announce(ctx, watch.Deleted, n)
 		}
 		n.closeRelays(ctx)
-	case !wasKnown && n.openRelays(ctx):
-		n.setLeftOut(false)
-		n.state.Store(&namespaceState{})
-		s.announce(ctx, watch.Added, n)
+	case !present.isKnown && n.isCurrent():
+		if !present.isEntering {
+			s.set(n, state{isEntering: true, refused: present.refused})
+		}
+		if n.openRelays(ctx) {
+			n.setLeftOut(false)
+			s.set(n, state{isKnown: true})
+			s.announce(ctx, watch.Added, n)
+		}
 	}
 }
 
@@ -187,11 +167,6 @@ func (n *listedNamespace) setLeftOut(isLeftOut bool) {
 	}
 }
 
-func (n *listedNamespace) isKnown() bool {
-	state := n.state.Load()
-	return state != nil && len(state.refused) == 0
-}
-
 // hasAnswered reports whether each resource has been listed or refused.
 func (n *listedNamespace) hasAnswered() bool {
 	return !slices.ContainsFunc(n.resources, func(r *resource) bool { return !r.watch.Informer.HasSynced() && !r.watch.IsRefused() })
@@ -207,11 +182,12 @@ func (n *listedNamespace) refused() []string {
 	return names
 }
 
+func (n *listedNamespace) isCurrent() bool {
+	return !slices.ContainsFunc(n.resources, func(r *resource) bool { return !r.watch.IsCurrent() })
+}
+
 // openRelays reports whether all the namespace's objects have reached the caches.
 func (n *listedNamespace) openRelays(ctx context.Context) bool {
-	if slices.ContainsFunc(n.resources, func(r *resource) bool { return !r.watch.IsCurrent() }) {
-		return false
-	}
 	for _, r := range n.resources {
 		if r.relay != nil {
 			continue

@@ -85,7 +85,7 @@ func (o *options) startPlannerWith(ctx context.Context, addCaches func(*planner)
 
 // checkNamespace fails for a namespace that is known not to exist, or that keyferry does not read.
 func (p *planner) checkNamespace(name string) error {
-	if err := p.Caches.Factory().Scope.Unknown(name); err != nil {
+	if err := p.Caches.Coverage().Unknown(name); err != nil {
 		return err
 	}
 	if p.lacksNamespace(name) {

@@ -107,11 +107,10 @@ func (o *statusOptions) runOnFiles(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	factory := p.Caches.Factory()
 	inTime, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
 	applied, err := files.LayOver(inTime, manifest.Cluster{
-		Client: p.Client, Dynamic: p.Dynamic, Scope: factory.Scope, DefaultNamespace: p.namespace, Watches: factory.Watches, LacksNamespace: p.lacksNamespace,
+		Client: p.Client, Dynamic: p.Dynamic, Coverage: p.Caches.Coverage(), DefaultNamespace: p.namespace, Watches: p.Caches.Factory().Watches, LacksNamespace: p.lacksNamespace,
 	})
 	if err != nil {
 		return err

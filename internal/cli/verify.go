@@ -59,7 +59,7 @@ func (o *verifyOptions) run(ctx context.Context, args []string) error {
 		return err
 	}
 	verifier := verify.Verifier{
-		Client: p.Client, Objects: p.objects, Scope: p.Caches.Factory().Scope, Dialects: p.Caches.Dialects(), Functions: p.Functions,
+		Client: p.Client, Objects: p.objects, Dialects: p.Caches.Dialects(), Functions: p.Functions,
 		IsStrict: o.strict, ListsCurrent: o.all, IsNarrowed: isNarrowed, LeavesKongOut: o.leavesKongOut,
 	}
 	result, err := o.await(ctx, verifier, source)

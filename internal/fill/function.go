@@ -71,7 +71,11 @@ func (f *filler) isTarget(o *informers.Object) bool {
 }
 
 func (f *filler) Inputs() []plan.Input {
-	return []plan.Input{plan.OnChange(f.graph.Namespaces, f.namespaceChanged), plan.OnChange(f.graph.Objects.Cache, f.objectChanged)}
+	return []plan.Input{
+		plan.OnChange(f.graph.Namespaces, f.namespaceChanged),
+		plan.OnChange(f.graph.Listed, f.graph.ListedChanged),
+		plan.OnChange(f.graph.Objects.Cache, f.objectChanged),
+	}
 }
 
 func (f *filler) namespaceChanged(change factory.Change[*informers.Namespace], work plan.Work) {

@@ -174,8 +174,8 @@ func (s Subject) Unavailable(source object.Ref, consent string) Finding {
 		"%s does not exist or does not consent, or it is a copy; the data stays as it is until that source has %s", source, consent)
 }
 
-// OutOfScope returns the Warning for a source in a namespace that keyferry does not read.
-func (s Subject) OutOfScope(source object.Ref, why error) Finding {
+// SourceUnknown returns the Warning for a source in a namespace that keyferry does not read.
+func (s Subject) SourceUnknown(source object.Ref, why error) Finding {
 	return s.Warning(SourceUnavailable, "%s cannot be read, since %v; the data stays as it is", source, why)
 }
 

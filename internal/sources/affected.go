@@ -34,8 +34,14 @@ func (g Graph) NamespaceChanged(change factory.Change[*informers.Namespace], wor
 	if len(g.targetsByNamespace.Get(ref)) > 0 {
 		work[plan.Key{Ref: ref, Job: findInNamespace}] = plan.LaneOf(ref)
 	}
-	// A namespace of the Scope comes and goes with the right to read its sources.
-	if g.scope != nil || slices.ContainsFunc(change.Versions(), func(n *informers.Namespace) bool { return n.Grants.Stated }) {
+	if slices.ContainsFunc(change.Versions(), func(n *informers.Namespace) bool { return n.Grants.Stated }) {
+		work[plan.Key{Ref: ref, Job: findGranted}] = plan.LaneOf(ref)
+	}
+}
+
+// ListedChanged adds the job that finds the targets whose sources have become known or unknown.
+func (g Graph) ListedChanged(change factory.Change[*informers.Namespace], work plan.Work) {
+	if ref := change.Latest().Ref(); !change.Initial {
 		work[plan.Key{Ref: ref, Job: findGranted}] = plan.LaneOf(ref)
 	}
 }

@@ -3,6 +3,7 @@ package sources
 import (
 	"slices"
 
+	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
 )
 
@@ -15,18 +16,20 @@ type Ancestor struct {
 
 // Ancestors returns the object itself and at most limit-1 others, nearest first. It goes no further
 // than a source that is only named, so the result tells nothing about that one, not even whether it exists.
-func (g Graph) Ancestors(ref object.Ref, limit int) []Ancestor {
-	all := []Ancestor{{Ref: ref, Serves: true}}
-	for i := 0; i < len(all); i++ {
-		o := g.Objects.Get(all[i].Ref)
-		if o == nil || !all[i].Serves {
-			continue
-		}
+func (g Graph) Ancestors(start *informers.Object, limit int) []Ancestor {
+	all := []Ancestor{{Ref: start.Ref(), Serves: true}}
+	for serving := []*informers.Object{start}; len(serving) > 0; serving = serving[1:] {
+		o := serving[0]
 		for _, fill := range o.Rules.Fills() {
 			for _, link := range fill.Links {
-				parent := Ancestor{Ref: link.Source, Serves: g.follow(o.Ref(), link).From != nil}
-				if len(all) < limit && !slices.Contains(all, parent) {
-					all = append(all, parent)
+				from := g.follow(o.Ref(), link).From
+				parent := Ancestor{Ref: link.Source, Serves: from != nil}
+				if len(all) == limit || slices.Contains(all, parent) {
+					continue
+				}
+				all = append(all, parent)
+				if parent.Serves {
+					serving = append(serving, from)
 				}
 			}
 		}

@@ -37,18 +37,19 @@ func (g Graph) follow(target object.Ref, link annotations.Link) Edge {
 
 // refusal returns the Warning for a link that is not allowed. It says that the source is a copy only to a target that the consent names.
 func (g Graph) refusal(target plan.Subject, link annotations.Link) plan.Finding {
-	if err := g.scope.Unknown(link.Source.Namespace); err != nil {
-		return target.OutOfScope(link.Source, err)
+	source, unknown := g.Objects.LookupAlive(link.Source)
+	if unknown != nil {
+		return target.SourceUnknown(link.Source, unknown)
 	}
 	if link.Consent == annotations.ByFlag {
 		return target.Warning(plan.SourceUnavailable,
 			"the service CA, %s, does not exist or is a copy; create it, or set --ca-namespace and --ca-secret", link.Source)
 	}
 	pull := link.Pulls[0]
-	if source := g.Objects.Alive(link.Source); source != nil && source.Rules.IsCopy() && g.consents(source, pull, target.Ref) {
+	if source != nil && source.Rules.IsCopy() && g.consents(source, pull, target.Ref) {
 		return target.SourceIsCopy(link.Source)
 	}
-	return target.Unavailable(link.Source, pull.ConsentFor(target.Ref, g.scope == nil))
+	return target.Unavailable(link.Source, pull.ConsentFor(target.Ref, g.Objects.Coverage().IsWholeCluster()))
 }
 
 func (g Graph) selects(source *informers.Object, target object.Ref) bool {

@@ -5,7 +5,6 @@ package sources
 import (
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/factory"
-	"github.com/keyferry/keyferry/informers/namespaced"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
@@ -17,7 +16,8 @@ type Graph struct {
 	// Namespaces is empty if keyferry may not list them and no queue requires it. Grants have no effect then.
 	Namespaces informers.Cache[*informers.Namespace]
 
-	scope *namespaced.Scope
+	// Listed is the ListedNamespaces of the caches.
+	Listed informers.Cache[*informers.Namespace]
 	// These leave out the copies, which the queue replication indexes. Nothing is taken from a copy, so no walk passes through one.
 	targetsBySource, targetsByNamespace factory.Index[object.Ref, *informers.Object]
 	targets                             factory.Subset[*informers.Object]
@@ -29,7 +29,7 @@ func GraphOf(caches *informers.Caches) Graph {
 	return Graph{
 		Objects:         objects,
 		Namespaces:      caches.NamespacesIfPermitted(),
-		scope:           caches.Factory().Scope,
+		Listed:          caches.ListedNamespaces(),
 		targetsBySource: factory.NewIndex(objects.Cache, "targetsBySource", sourcesOf),
 		targetsByNamespace: factory.NewIndex(objects.Cache, "targetsByNamespace", func(o *informers.Object) []object.Ref {
 			if (o.Rules.IsCopy() || len(o.Rules.Fills()) == 0) && !o.Rules.HasOwnError(annotations.AnyScope) {

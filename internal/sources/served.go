@@ -43,11 +43,8 @@ func (g Graph) ServedBy(source object.Ref, copies factory.Index[object.Ref, *inf
 }
 
 // UnknownFor returns the namespaces that the source selects, and that keyferry cannot read.
-func UnknownFor(source *informers.Object, listed *namespaced.Scope) []string {
-	if listed == nil {
-		return nil
-	}
-	return slices.DeleteFunc(listed.Names(), func(name string) bool {
-		return listed.Unknown(name) == nil || !slices.ContainsFunc(source.Rules.Pushes(), func(push annotations.Push) bool { return push.Selects(name, nil) })
+func UnknownFor(source *informers.Object, coverage *namespaced.Coverage) []string {
+	return slices.DeleteFunc(coverage.Unreadable(), func(name string) bool {
+		return !slices.ContainsFunc(source.Rules.Pushes(), func(push annotations.Push) bool { return push.Selects(name, nil) })
 	})
 }

@@ -2,6 +2,7 @@ package dataplane
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -9,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/keyferry/keyferry/informers/namespaced"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/workqueue"
 )
@@ -80,7 +82,7 @@ func (f *feeder) countUnwanted(ctx context.Context) ([]object.Ref, error) {
 		delete(b.unwanted, secret)
 		count := len(decide(s).unwanted)
 		// Nobody can tell whether a namespace that has begun to refuse keyferry still wants its certificates.
-		if f.scope.Lists(secret.Namespace) && f.scope.Unknown(secret.Namespace) != nil {
+		if unknown, _ := errors.AsType[namespaced.UnknownError](s.unknown); unknown.IsListed {
 			count = len(s.entities)
 		}
 		if count > 0 && !s.statesDelete {

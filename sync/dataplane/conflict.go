@@ -48,10 +48,10 @@ func (f *feeder) conflictOver(ctx context.Context, c claims, secret *informers.O
 
 // keeps reports whether the Secret whose entity has the host or id is going to keep it.
 func (f *feeder) keeps(ctx context.Context, ref object.Ref, c claims) (bool, error) {
-	cached := f.secrets.Alive(ref)
+	cached, unknown := f.secrets.LookupAlive(ref)
 	switch {
 	case cached == nil:
-		return f.scope.Unknown(ref.Namespace) != nil, nil
+		return unknown != nil, nil
 	case f.whyFrozen(cached) != nil, c.claimants.all.Has(ref):
 		return true, nil
 	case c.kind != caKind || !cached.Rules.KongCA:

@@ -9,7 +9,6 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/ingresses"
-	"github.com/keyferry/keyferry/informers/namespaced"
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
@@ -35,11 +34,9 @@ var theGateway = object.Ref{Kind: gatewayKind, Name: "kong"}
 
 type feeder struct {
 	namespaces match.List
-	scope      *namespaced.Scope
-	// listed has the namespaces of the scope that are known. It is nil without a scope.
-	listed    informers.Cache[*informers.Namespace]
-	secrets   informers.Objects
-	referrers informers.Cache[*ingresses.Referrer]
+	listed     informers.Cache[*informers.Namespace]
+	secrets    informers.Objects
+	referrers  informers.Cache[*ingresses.Referrer]
 	indexes
 	mirror *mirror
 	shared sharedClaimants
@@ -53,14 +50,10 @@ func New(caches *informers.Caches, w writer.Writer, cfg *config.Config) plan.New
 	gateway := newKong(cfg.Kong)
 	secrets, referrers := caches.Secrets(), ingresses.Watch(caches.Factory(), cfg.IngressClass)
 	indexes := newIndexes(secrets.Cache, referrers, cfg.KongNamespaces)
-	var listed informers.Cache[*informers.Namespace]
-	if caches.Factory().Scope != nil {
-		listed = caches.Namespaces()
-	}
+	listed := caches.ListedNamespaces()
 	return func() plan.Controller {
 		return &feeder{
 			namespaces:    cfg.KongNamespaces,
-			scope:         caches.Factory().Scope,
 			listed:        listed,
 			secrets:       secrets,
 			referrers:     referrers,

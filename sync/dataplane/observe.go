@@ -15,6 +15,8 @@ type situation struct {
 	subject   plan.Subject
 	referrers []*ingresses.Referrer
 	exists    bool
+	// unknown is set if the Secret has entities, and keyferry cannot tell whether it exists.
+	unknown error
 	// statesDelete exempts the Secret from the brake.
 	statesDelete bool
 	// frozen says why the Secret's entities stay as they are.
@@ -50,9 +52,10 @@ func (f *feeder) observe(ctx context.Context, ref object.Ref) (situation, error)
 			s.entities = append(s.entities, e)
 		}
 	}
-	cached := f.secrets.Alive(ref)
-	if err := f.scope.Unknown(ref.Namespace); err != nil && len(s.entities) > 0 {
-		s.frozen = new(plan.Subject{Ref: ref}.Warning(plan.SourceUnavailable, "the gateway keeps what it has of the Secret, since %v", err))
+	cached, unknown := f.secrets.LookupAlive(ref)
+	if unknown != nil && len(s.entities) > 0 {
+		s.unknown = unknown
+		s.frozen = new(plan.Subject{Ref: ref}.Warning(plan.SourceUnavailable, "the gateway keeps what it has of the Secret, since %v", unknown))
 		return s, nil
 	}
 	if cached == nil {

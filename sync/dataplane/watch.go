@@ -9,7 +9,7 @@ import (
 )
 
 func (f *feeder) Inputs() []plan.Input {
-	inputs := []plan.Input{
+	return []plan.Input{
 		plan.AtStart(plan.Work{listing: sharedLane}),
 		plan.OnChange(f.referrers, f.referrerChanged),
 		plan.OnChange(f.secrets.Cache, func(change factory.Change[*informers.Object], work plan.Work) {
@@ -20,15 +20,12 @@ func (f *feeder) Inputs() []plan.Input {
 				f.secretChanged(secret, work)
 			}
 		}),
+		plan.OnChange(f.listed, f.listedChanged),
 	}
-	if f.listed != nil {
-		inputs = append(inputs, plan.OnChange(f.listed, f.namespaceChanged))
-	}
-	return inputs
 }
 
-// namespaceChanged has everything counted and planned again when keyferry gains or loses the right to read a namespace.
-func (f *feeder) namespaceChanged(change factory.Change[*informers.Namespace], work plan.Work) {
+// listedChanged has everything counted and planned again when keyferry gains or loses the right to read a namespace.
+func (f *feeder) listedChanged(change factory.Change[*informers.Namespace], work plan.Work) {
 	if !change.Initial {
 		f.brake.everythingChanged()
 		work[listing] = sharedLane

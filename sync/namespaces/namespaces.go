@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/informers/namespaced"
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
@@ -21,13 +20,14 @@ const Queue = "namespaces"
 const recheckPeriod = 30 * time.Second
 
 type checker struct {
-	scope      *namespaced.Scope
+	caches     *informers.Caches
+	listed     []string
 	namespaces informers.Cache[*informers.Namespace]
 }
 
-// New returns the sync function. The caches must have a Scope.
-func New(caches *informers.Caches, _ writer.Writer, _ *config.Config) plan.NewController {
-	c := &checker{scope: caches.Factory().Scope, namespaces: caches.Namespaces()}
+// New returns the sync function.
+func New(caches *informers.Caches, _ writer.Writer, cfg *config.Config) plan.NewController {
+	c := &checker{caches: caches, listed: cfg.Namespaces, namespaces: caches.ListedNamespaces()}
 	return func() plan.Controller { return c }
 }
 
@@ -37,14 +37,14 @@ func (c *checker) Inputs() []plan.Input {
 	}
 	// Those that have refused from the start are not in the cache.
 	all := plan.Work{}
-	for _, name := range c.scope.Names() {
+	for _, name := range c.listed {
 		add(name, all)
 	}
 	return []plan.Input{plan.On(c.namespaces, func(n *informers.Namespace, work plan.Work) { add(n.Name, work) }), plan.AtStart(all)}
 }
 
 func (c *checker) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
-	refused := c.scope.Refused(key.Name)
+	refused := c.caches.Coverage().Refused(key.Name)
 	if len(refused) == 0 {
 		return plan.Plan{}, nil
 	}

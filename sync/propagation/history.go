@@ -10,7 +10,6 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/factory"
-	"github.com/keyferry/keyferry/informers/namespaced"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/fill"
 	"github.com/keyferry/keyferry/internal/object"
@@ -21,7 +20,6 @@ import (
 type history struct {
 	graph  sources.Graph
 	copies factory.Index[object.Ref, *informers.Object]
-	scope  *namespaced.Scope
 
 	mu sync.Mutex
 	// marked has each Secret's last mark, which kubectl replace and Helm's --force take away with the values.
@@ -95,7 +93,7 @@ func (h *history) Recall(ctx context.Context, target *informers.Loaded) (fill.Re
 			}
 		}
 	}
-	recalled.Unknown = sources.UnknownFor(target.Cached(), h.scope)
+	recalled.Unknown = sources.UnknownFor(target.Cached(), h.graph.Objects.Coverage())
 	return recalled, nil
 }
 

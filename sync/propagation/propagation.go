@@ -21,7 +21,7 @@ func New(caches *informers.Caches, w writer.Writer, _ *config.Config) plan.NewCo
 	return fill.New(caches, w, fill.Config{
 		Producers: []fill.Producer{pull, generator, templated, keystore}, ReportsConsents: true,
 		NewMemory: func() fill.Memory {
-			return &history{graph: graph, copies: copies, scope: caches.Factory().Scope, marked: map[object.Ref]markedKeys{}}
+			return &history{graph: graph, copies: copies, marked: map[object.Ref]markedKeys{}}
 		},
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/namespaced"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/workqueue"
@@ -24,6 +25,8 @@ type counter struct {
 	copyCount
 	// counted is false until all the copies have been looked at.
 	counted bool
+	// coverage is that of the caches when the count began. With another, the copies of a whole namespace may have come or gone.
+	coverage *namespaced.Coverage
 	// closed says that the counter has left the registry, and is told of no more changes.
 	closed bool
 	// mustWake says that the leaving copies were planned on a count that now gives other decisions.
@@ -162,20 +165,21 @@ func (r *replicator) countFor(ctx context.Context, source object.Ref) (copyCount
 
 // update brings a locked counter up to date.
 func (r *replicator) update(ctx context.Context, source object.Ref, c *counter) error {
-	// A namespace that becomes known during the count may have been counted only in part.
-	unknown := r.scope.CountUnknown()
-	pending, state := r.counters.takeChanges(source), r.stateOf(source)
+	pending, state, coverage := r.counters.takeChanges(source), r.stateOf(source), r.objects.Coverage()
 	previous, wasCounted := c.copyCount, c.counted
-	if !c.counted || state != c.source {
+	if !c.counted || state != c.source || coverage != c.coverage {
 		c.unwantedCopies, c.leavingCopies = sets.New[object.Ref](), sets.New[object.Ref]()
 		c.successors, c.lists, c.absence = map[object.Ref]successor{}, listWitnesses{}, &absence{}
-		c.names, c.started, c.sourceWait = sets.New[string](), time.Now(), longestDuration
+		c.names, c.sourceWait = sets.New[string](), longestDuration
 		pending = changes{copies: sets.New[object.Ref](), namespaces: true}
 		for _, replica := range r.copiesBySource.Get(source) {
 			pending.copies.Insert(replica.Ref())
 		}
 	}
 
+	if !c.counted || state != c.source {
+		c.started = time.Now()
+	}
 	c.counted = false
 	for ref := range pending.copies {
 		s, err := r.observeCaches(workqueue.Unthrottled(ctx), ref)
@@ -184,13 +188,13 @@ func (r *replicator) update(ctx context.Context, source object.Ref, c *counter) 
 		}
 		c.classify(source, s)
 	}
-	c.counted = true
+	c.counted, c.coverage = true, coverage
 
 	c.source, c.unwanted, c.leaving = state, len(c.unwantedCopies), len(c.leavingCopies)
 	if pending.namespaces {
 		c.emptyList = r.findEmptyList(state.current, c.lists)
 	}
-	c.unseen = max(unknown, r.scope.CountUnknown()) * len(c.names)
+	c.unseen = len(coverage.Unreadable()) * len(c.names)
 	c.hold = holdFor(r.config, c.copyCount)
 	c.successor = c.firstSuccessor()
 	if wasCounted && (c.hold != previous.hold || c.successor != previous.successor) {

@@ -34,7 +34,7 @@ var rowsThatStay = []row{
 	{(*situation).isWanted, followSource},
 
 	// It is an unwanted copy that must stay.
-	{(*situation).sourceIsUnknown, freezeForScope},
+	{(*situation).sourceIsUnknown, freezeForUnknownSource},
 	{(*situation).sourceHasFault, freezeForSource},
 	{(*situation).dialectIsDisabled, freezeForDialect},
 	{(*situation).isRefusedByFlag, freezeForFlag},

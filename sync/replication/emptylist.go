@@ -11,8 +11,8 @@ type emptyList struct {
 	annotation string
 	// matchesAsGlob says that it holds regular expressions, which would match if they were globs.
 	matchesAsGlob bool
-	// isScoped says that keyferry knows only the namespaces of --namespaces.
-	isScoped bool
+	// isOfListed says that keyferry knows only the namespaces of --namespaces.
+	isOfListed bool
 }
 
 func (l emptyList) exists() bool {
@@ -21,7 +21,7 @@ func (l emptyList) exists() bool {
 
 func (l emptyList) String() string {
 	text := l.annotation + " matches no namespace"
-	if l.isScoped {
+	if l.isOfListed {
 		text += " of --namespaces that keyferry can read"
 	}
 	if l.matchesAsGlob {
@@ -44,7 +44,7 @@ func (r *replicator) findEmptyList(source *informers.Object, witnesses listWitne
 		}
 		if witnesses[list.Annotation] == "" {
 			globs, valid := list.AsGlobs()
-			return emptyList{annotation: list.Annotation, matchesAsGlob: valid && r.anyNamespaceIn(globs) != "", isScoped: r.scope != nil}
+			return emptyList{annotation: list.Annotation, matchesAsGlob: valid && r.anyNamespaceIn(globs) != "", isOfListed: !r.objects.Coverage().IsWholeCluster()}
 		}
 	}
 	return emptyList{}

@@ -13,7 +13,7 @@ import (
 // ExplainSelection puts into words why a source is or is not pushed to a namespace. What becomes of the copy is in its plan.
 func (r *replicator) ExplainSelection(ref object.Ref, name string) []string {
 	source, namespace := r.objects.Alive(ref), r.namespaces.Get(object.NamespaceRef(name))
-	if err := r.scope.Unknown(name); err != nil {
+	if err := r.objects.Coverage().Unknown(name); err != nil {
 		return []string{err.Error()}
 	}
 	switch {

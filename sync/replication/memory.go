@@ -15,6 +15,8 @@ type sourceState struct {
 	current *informers.Object
 	// last is set if it does not exist, and was seen during this term.
 	last *lastSeen
+	// unknown is set if keyferry cannot tell whether it exists.
+	unknown error
 }
 
 // lastSeen is what a source stated in the last version that the event handler saw.
@@ -40,11 +42,12 @@ func (s sourceState) awaitsHandler() bool {
 }
 
 func (r *replicator) stateOf(source object.Ref) sourceState {
+	current, unknown := r.objects.LookupAlive(source)
 	// Another source's copy under the same name is not the source.
-	if current := r.objects.Alive(source); current != nil && current.Rules.Copy == nil {
+	if current != nil && current.Rules.Copy == nil {
 		return sourceState{current: current}
 	}
-	return sourceState{last: r.memory.get(source)}
+	return sourceState{last: r.memory.get(source), unknown: unknown}
 }
 
 // sourceMemory remembers a deleted source for as long as it has unwanted copies,

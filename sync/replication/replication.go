@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/informers/namespaced"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/object"
@@ -38,7 +37,7 @@ type replicator struct {
 	config     *config.Config
 	restarts   Restarts
 	parser     annotations.Parser
-	scope      *namespaced.Scope
+	listed     informers.Cache[*informers.Namespace]
 	objects    informers.Objects
 	namespaces informers.Cache[*informers.Namespace]
 	indexes
@@ -59,7 +58,7 @@ func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, restarts
 			config:     cfg,
 			restarts:   restarts,
 			parser:     caches.Parser(),
-			scope:      caches.Factory().Scope,
+			listed:     caches.ListedNamespaces(),
 			objects:    objects,
 			namespaces: namespaces,
 			indexes:    indexes,

@@ -135,14 +135,14 @@ func (r *replicator) observeCaches(ctx context.Context, target object.Ref) (*sit
 	case s.marks != nil:
 		// The cache may move on between two lookups, and a decision must see only one version of a source.
 		s.source = r.stateOf(s.marks.Source)
-		s.sourceUnknown = r.scope.Unknown(s.marks.Source.Namespace)
+		s.sourceUnknown = s.source.unknown
 		s.sources = slices.DeleteFunc(s.sources, s.isCurrentSource)
 		if s.source.current != nil && len(s.source.current.Rules.Pushes()) > 0 {
 			s.sources = append(s.sources, s.source.current)
 		}
 	case s.existing != nil && s.existing.Rules.IsCopy():
 		if origin, isNamed := originOf(s.existing.Rules); isNamed {
-			s.origin, s.sourceUnknown = r.objects.Alive(origin), r.scope.Unknown(origin.Namespace)
+			s.origin, s.sourceUnknown = r.objects.LookupAlive(origin)
 		}
 		s.sources = append(s.sources, r.refusedSources.Get(nameOf(target))...)
 	}

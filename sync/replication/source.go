@@ -123,13 +123,14 @@ func (r *replicator) pushFindings(o *informers.Loaded) []plan.Finding {
 
 // unlistedNamespaces returns those that the source spells out, and that keyferry does not watch.
 func (r *replicator) unlistedNamespaces(source *informers.Object) []string {
-	if r.scope == nil {
+	coverage := r.objects.Coverage()
+	if coverage.IsWholeCluster() {
 		return nil
 	}
 	unlisted := sets.New[string]()
 	for _, list := range listsOf(source) {
 		names, _ := list.Literals()
-		unlisted.Insert(slices.DeleteFunc(slices.Collect(names.All()), r.scope.Lists)...)
+		unlisted.Insert(slices.DeleteFunc(slices.Collect(names.All()), coverage.Lists)...)
 	}
 	return sets.List(unlisted)
 }

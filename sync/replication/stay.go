@@ -23,8 +23,8 @@ func (s *situation) sourceIsUnknown() bool {
 	return s.sourceUnknown != nil
 }
 
-// freezeForScope warns on the copy, because keyferry can send no Event to the source's namespace.
-func freezeForScope(s *situation) decision {
+// freezeForUnknownSource warns on the copy, because keyferry can send no Event to the source's namespace.
+func freezeForUnknownSource(s *situation) decision {
 	return stay(s, plan.About(s.marked).Warning(plan.SourceUnavailable,
 		"the copy of %s is frozen, since %v; let keyferry read that namespace, or delete the copy", s.marks.Source, s.sourceUnknown))
 }

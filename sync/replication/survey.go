@@ -78,7 +78,7 @@ func (r *replicator) sourceWithWaves(ctx context.Context, ref object.Ref) (*info
 func (r *replicator) survey(ctx context.Context, o *informers.Loaded, known rollout) ([]wave, error) {
 	order, version := o.Rules.Waves, o.ResourceVersion
 	waves := make([]wave, order.Count())
-	unknownBefore := r.scope.CountUnknown()
+	coverage := r.objects.Coverage()
 	for target := range r.selectedBy(o.Cached()) {
 		s, err := r.observe(ctx, target)
 		if err != nil {
@@ -102,11 +102,12 @@ func (r *replicator) survey(ctx context.Context, o *informers.Loaded, known roll
 	if err := r.surveyRestarts(ctx, o.Ref(), waves); err != nil {
 		return nil, err
 	}
-	for _, name := range sources.UnknownFor(o.Cached(), r.scope) {
+	for _, name := range sources.UnknownFor(o.Cached(), coverage) {
 		w := &waves[order.Of(name, nil)]
 		w.unknown = append(w.unknown, object.NamespaceRef(name))
 	}
-	if latest := r.objects.Get(o.Ref()); latest == nil || latest.ResourceVersion != version || r.scope.CountUnknown() != unknownBefore {
+	// The runner would drop such a plan, but a wave that the survey has opened would stay open.
+	if latest := r.objects.Get(o.Ref()); latest == nil || latest.ResourceVersion != version || r.objects.Coverage() != coverage {
 		return nil, fmt.Errorf("%w: %s or its namespaces have changed", object.ErrOutdated, o.Ref())
 	}
 	return waves, nil

@@ -10,7 +10,7 @@ import (
 )
 
 func (r *replicator) Inputs() []plan.Input {
-	inputs := []plan.Input{plan.OnChange(r.namespaces, r.namespaceChanged), plan.OnChange(r.objects.Cache, r.objectChanged)}
+	inputs := []plan.Input{plan.OnChange(r.namespaces, r.namespaceChanged), plan.OnChange(r.listed, r.listedChanged), plan.OnChange(r.objects.Cache, r.objectChanged)}
 	if r.restarts != nil {
 		inputs = append(inputs, r.restarts.Input())
 	}
@@ -43,19 +43,19 @@ func (r *replicator) namespaceChanged(change factory.Change[*informers.Namespace
 		work.Add(existing.Ref(), laneOfTarget(existing))
 		r.recount(existing, work)
 	}
-	if r.scope != nil {
-		r.addCopiesFrom(ref.Name, work)
-	}
 }
 
-// addCopiesFrom adds the copies that freeze or thaw when keyferry loses or gains the right to read their sources' namespace.
-func (r *replicator) addCopiesFrom(namespace string, work plan.Work) {
+// listedChanged adds the copies that freeze or thaw when keyferry loses or gains the right to read their sources' namespace.
+func (r *replicator) listedChanged(change factory.Change[*informers.Namespace], work plan.Work) {
+	if change.Initial {
+		return
+	}
 	for _, o := range r.objects.List() {
 		source, isCopy := originOf(o.Rules)
 		if marks := o.Rules.Copy; marks != nil {
 			source, isCopy = marks.Source, true
 		}
-		if isCopy && source.Namespace == namespace {
+		if isCopy && source.Namespace == change.Latest().Name {
 			work.Add(o.Ref(), laneOfTarget(o))
 			r.recount(o, work)
 		}

@@ -85,7 +85,8 @@ func (r *restarter) planKey(ctx context.Context) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 	p := plan.Plan{EventSubject: plan.AboutName(r.RestartKey()), Next: plan.Work{}}
-	isWatched := r.scope.Unknown(r.OwnNamespace) == nil
+	_, unknown := r.graph.Objects.Lookup(r.RestartKey())
+	isWatched := unknown == nil
 	if !isWatched {
 		p.Recheck = keyPeriod
 	}

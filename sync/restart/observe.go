@@ -57,7 +57,11 @@ func (r *restarter) observe(ctx context.Context, known record) (situation, error
 	if !w.Rules.IsOn() || w.Rules.Freezes(annotations.Restarting) {
 		return s, nil
 	}
-	s.followed = r.findFollowed(w, known.marks.UsedData)
+	var unknown error
+	s.followed, unknown = r.findFollowed(w, known.marks.UsedData)
+	if unknown != nil {
+		return s, fmt.Errorf("%w: %w", object.ErrOutdated, unknown)
+	}
 	if w.Pods.Uses == nil || len(s.followed) > annotations.MaxFollowed {
 		s.followed, s.pastLimit = nil, errFollowsTooMuch
 	}
@@ -84,7 +88,7 @@ func (r *restarter) observeObject(ctx context.Context, s situation, f *followed)
 		f.digest.Keys, f.isRolledOut = s.key.keysTag(f.use.Keys), s.hasNewTemplate(s.now)
 		return nil
 	}
-	f.sources = r.sourcesOf(f.object.Ref(), s.objects[f.ref].servedBy)
+	f.sources = r.sourcesOf(f.object, s.objects[f.ref].servedBy)
 	f.digest, err = r.digestFor(ctx, s.key, s.workload, f.object, f.use.Keys)
 	if marked, isMarked := s.marks.UsedData.Objects[f.ref]; err == nil && isMarked && marked != f.digest && s.hasNewTemplate(s.now) {
 		f.isRolledOut, err = r.cameBefore(ctx, f.object, s.workload, s.newTemplate.version)
@@ -111,7 +115,7 @@ func (r *restarter) observeSources(ctx context.Context, s *situation) (err error
 }
 
 // findFollowed returns the objects in order, without their digests.
-func (r *restarter) findFollowed(w *workloads.Workload, marked annotations.UsedData) []followed {
+func (r *restarter) findFollowed(w *workloads.Workload, marked annotations.UsedData) (all []followed, unknown error) {
 	candidates := sets.New(namedBy(w)...)
 	if _, hasPatterns := w.Rules.Named(w.Namespace); hasPatterns {
 		for _, o := range r.objectsByNamespace.Get(object.NamespaceRef(w.Namespace)) {
@@ -123,9 +127,12 @@ func (r *restarter) findFollowed(w *workloads.Workload, marked annotations.UsedD
 		}
 	}
 
-	var all []followed
 	for ref := range candidates {
-		f := followed{ref: annotations.LocalRef{Kind: ref.Kind, Name: ref.Name}, object: r.graph.Objects.Alive(ref)}
+		f := followed{ref: annotations.LocalRef{Kind: ref.Kind, Name: ref.Name}}
+		f.object, unknown = r.graph.Objects.LookupAlive(ref)
+		if unknown != nil {
+			return nil, unknown
+		}
 		var rules *annotations.Rules
 		if f.object != nil {
 			rules = f.object.Rules
@@ -149,5 +156,5 @@ func (r *restarter) findFollowed(w *workloads.Workload, marked annotations.UsedD
 		})
 	}
 	slices.SortFunc(all, func(a, b followed) int { return a.ref.In(w.Namespace).Compare(b.ref.In(w.Namespace)) })
-	return all
+	return all, nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/sources"
@@ -22,16 +23,16 @@ type source struct {
 }
 
 // sourcesOf returns those that a followed object's data may have come through, nearest first and without their tags.
-func (r *restarter) sourcesOf(ref object.Ref, servedBefore []object.Ref) []source {
+func (r *restarter) sourcesOf(o *informers.Object, servedBefore []object.Ref) []source {
 	var sources []source
-	for _, ancestor := range r.graph.Ancestors(ref, annotations.MaxPlaces) {
+	for _, ancestor := range r.graph.Ancestors(o, annotations.MaxPlaces) {
 		sources = addSource(sources, source{Ref: ancestor.Ref, isServed: ancestor.Serves})
 	}
 	for _, before := range servedBefore {
 		sources = addSource(sources, source{Ref: before, wasServed: true})
 	}
 	// Nothing is taken from a copy, so only its own namespace can roll for it.
-	if o := r.graph.Objects.Get(ref); o != nil && o.Rules.Copy != nil {
+	if o.Rules.Copy != nil {
 		return sources[1:]
 	}
 	return sources
@@ -87,10 +88,7 @@ func (r *restarter) addRolling(rolling occupancy, s source, workloads []rollingW
 	for _, w := range workloads {
 		namespace := w.workload.Namespace
 		if _, isSeen := isServed[namespace]; !isSeen {
-			// The caches get and lose a namespace one after the other, so it must be known both before and after the lookup.
-			isUnknown[namespace] = r.scope.Unknown(namespace) != nil
-			isServed[namespace] = r.serves(s.Ref, w.record)
-			isUnknown[namespace] = isUnknown[namespace] || r.scope.Unknown(namespace) != nil
+			isServed[namespace], isUnknown[namespace] = r.serves(s.Ref, w.record)
 		}
 		for _, p := range poolsFor(s.Ref, isServed[namespace], isUnknown[namespace] || slices.Contains(w.rollout.places, s.dataTag)) {
 			rolling.add(p, namespace)
@@ -98,13 +96,18 @@ func (r *restarter) addRolling(rolling occupancy, s source, workloads []rollingW
 	}
 }
 
-func (r *restarter) serves(source object.Ref, w record) bool {
+// serves reports whether the source selects or consents to an object that the workload's pods use, or that keyferry cannot tell.
+func (r *restarter) serves(source object.Ref, w record) (isServed, isUnknown bool) {
 	for ref := range w.marks.UsedData.Objects {
-		if slices.Contains(r.graph.Ancestors(ref.In(w.workload.Namespace), annotations.MaxPlaces), sources.Ancestor{Ref: source, Serves: true}) {
-			return true
+		used, unknown := r.graph.Objects.Lookup(ref.In(w.workload.Namespace))
+		if unknown != nil {
+			return false, true
+		}
+		if ref.In(w.workload.Namespace) == source || used != nil && slices.Contains(r.graph.Ancestors(used, annotations.MaxPlaces), sources.Ancestor{Ref: source, Serves: true}) {
+			return true, false
 		}
 	}
-	return false
+	return false, false
 }
 
 func (r *restarter) occupancyOf(key signingKey, sources []source, now time.Time) occupancy {

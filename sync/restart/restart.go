@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/informers/namespaced"
 	"github.com/keyferry/keyferry/informers/workloads"
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/ownsecret"
@@ -39,7 +38,6 @@ func patience(cfg *config.Config) time.Duration {
 
 type restarter struct {
 	*config.Config
-	scope     *namespaced.Scope
 	graph     sources.Graph
 	workloads informers.Cache[*workloads.Workload]
 	indexes
@@ -66,7 +64,6 @@ func prepare(caches *informers.Caches, w writer.Writer, cfg *config.Config) func
 	return func() *restarter {
 		return &restarter{
 			Config:    cfg,
-			scope:     factory.Scope,
 			graph:     graph,
 			workloads: workloads,
 			indexes:   indexes,
@@ -84,14 +81,12 @@ func (r *restarter) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	case admitWaiting:
 		return r.planAdmission(ctx, key.Ref)
 	}
-	// An object that is not cached is absent only if its namespace was known both before and after the lookup.
 	known := r.store.get(key.Ref)
-	isUnknown := func() bool { return r.scope.Unknown(key.Namespace) != nil }
-	if known.workload == nil || known.isHidden || isUnknown() {
+	if _, unknown := r.workloads.Lookup(key.Ref); unknown != nil || known.workload == nil || known.isHidden {
 		return plan.Plan{}, nil
 	}
 	s, err := r.observe(ctx, known)
-	if err != nil || isUnknown() {
+	if err != nil {
 		return plan.Plan{}, err
 	}
 	d := decide(s)

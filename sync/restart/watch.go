@@ -52,7 +52,9 @@ func namedBy(w *workloads.Workload) []object.Ref {
 func (r *restarter) Inputs() []plan.Input {
 	return []plan.Input{
 		plan.AtStart(r.keyCheck()),
-		plan.OnChange(r.graph.Namespaces, r.namespaceChanged),
+		// Grants and labels decide which pool a restart counts in.
+		plan.On(r.graph.Namespaces, func(*informers.Namespace, plan.Work) {}),
+		plan.OnChange(r.graph.Listed, r.listedChanged),
 		plan.OnChange(r.graph.Objects.Cache, r.objectChanged),
 		plan.OnChange(r.workloads, r.workloadChanged),
 	}
@@ -86,9 +88,9 @@ func (i indexes) mayFollow(ref object.Ref) []*workloads.Workload {
 	return workloads
 }
 
-// namespaceChanged queues the workloads of a namespace that keyferry can read again, or no longer.
-func (r *restarter) namespaceChanged(change factory.Change[*informers.Namespace], work plan.Work) {
-	if r.scope == nil || change.Initial {
+// listedChanged queues the workloads of a namespace that keyferry can read again, or no longer.
+func (r *restarter) listedChanged(change factory.Change[*informers.Namespace], work plan.Work) {
+	if change.Initial {
 		return
 	}
 	for _, known := range r.store.all() {
@@ -105,9 +107,10 @@ func (r *restarter) namespaceChanged(change factory.Change[*informers.Namespace]
 
 func (r *restarter) workloadChanged(change factory.Change[*workloads.Workload], work plan.Work) {
 	w, ref, now := change.After, change.Latest().Ref(), time.Now()
+	_, unknown := r.workloads.Lookup(ref)
 	before := r.store.update(ref, func(known *record) {
 		switch {
-		case w == nil && r.scope.Unknown(ref.Namespace) != nil:
+		case w == nil && unknown != nil:
 			known.isHidden, known.waitsFor = true, nil
 		case w == nil || w.Rules == nil || w.Deleting():
 			*known = record{}

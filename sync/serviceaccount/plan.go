@@ -36,23 +36,23 @@ func (a *attacher) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	if key.Job == checkSource {
 		return a.planSource(ctx, key.Ref)
 	}
-	target := a.accounts.Get(key.Ref)
+	target, _ := a.accounts.Lookup(key.Ref) // An account that is unknown is left alone, as is one that is gone.
 	if target == nil || target.Rules == nil || target.Deleting() {
 		return plan.Plan{}, nil
 	}
 	s, err := a.observe(ctx, target)
-	// The Secrets of a namespace that has begun to refuse keyferry leave the cache before its accounts do.
-	if err != nil || a.scope.Unknown(target.Namespace) != nil {
+	if err != nil {
 		return plan.Plan{}, err
 	}
 	return a.planOf(s, decide(s)), nil
 }
 
 func (a *attacher) planSource(ctx context.Context, ref object.Ref) (plan.Plan, error) {
-	source := a.secrets.Alive(ref)
+	source, unknown := a.secrets.LookupAlive(ref)
 	if source == nil {
 		subject := plan.AboutName(ref)
-		if !a.scope.Lists(ref.Namespace) {
+		if unknown != nil {
+			// keyferry may not send Events there either.
 			subject = plan.Subject{Ref: ref}
 		}
 		return plan.Only(subject.Warning(plan.SourceUnavailable, "--attach-pull-secrets names this Secret, and keyferry finds none; create it, or correct the flag")), nil

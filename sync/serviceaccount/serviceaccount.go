@@ -6,7 +6,6 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/factory"
-	"github.com/keyferry/keyferry/informers/namespaced"
 	"github.com/keyferry/keyferry/informers/serviceaccounts"
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/object"
@@ -22,7 +21,6 @@ const checkSource plan.Job = "check source"
 
 type attacher struct {
 	*config.Config
-	scope    *namespaced.Scope
 	secrets  informers.Objects
 	accounts informers.Cache[*serviceaccounts.Account]
 	// offeredByNamespace has the sources and their copies.
@@ -37,7 +35,7 @@ type attacher struct {
 func New(caches *informers.Caches, w writer.Writer, cfg *config.Config) plan.NewController {
 	f := caches.Factory()
 	a := &attacher{
-		Config: cfg, scope: f.Scope, secrets: caches.Secrets(), accounts: serviceaccounts.Watch(f, cfg.AttachTo),
+		Config: cfg, secrets: caches.Secrets(), accounts: serviceaccounts.Watch(f, cfg.AttachTo),
 		writer: w,
 	}
 	a.offeredByNamespace = factory.NewIndex(a.secrets.Cache, "offeredByNamespace", func(o *informers.Object) []object.Ref {

@@ -178,7 +178,8 @@ func untilNext(now time.Time, times ...time.Time) (wait time.Duration) {
 // planMissingCA creates one only where none can have been, since a second CA would break every client of the first.
 func (i *issuer) planMissingCA() plan.Plan {
 	p := plan.Plan{EventSubject: plan.AboutName(i.ca.Ref), TargetVersion: new("")}
-	if i.scope != nil {
+	coverage := i.secrets.Coverage()
+	if !coverage.IsWholeCluster() {
 		p.Recheck = unknownPeriod
 	}
 	warn := func(message string) plan.Plan {
@@ -186,13 +187,13 @@ func (i *issuer) planMissingCA() plan.Plan {
 		return p
 	}
 	switch hasIssued := len(i.issued.List()) > 0; {
-	case i.scope.Unknown(i.ca.Namespace) != nil:
+	case coverage.Unknown(i.ca.Namespace) != nil:
 		return warn("nothing is issued or renewed, since keyferry cannot read the namespace of the service CA; give it a Role there")
 	case hasIssued:
 		return warn("the service CA is gone, and the certificates that it issued are no longer renewed; restore it from a backup, or run keyferry rotate-ca to make a new one")
 	case !i.CreateCA:
 		return warn("the service CA does not exist, so nothing is issued; create it, or set --create-ca")
-	case i.scope.CountUnknown() > 0:
+	case len(coverage.Unreadable()) > 0:
 		return warn("the service CA does not exist, and a namespace that keyferry cannot read may have certificates from an earlier one; let it read them all, or run keyferry rotate-ca")
 	}
 	p.Steps = []plan.Step{{

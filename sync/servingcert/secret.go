@@ -16,10 +16,12 @@ import (
 )
 
 func (i *issuer) planSecret(ctx context.Context, target object.Ref) (plan.Plan, error) {
-	s, err := i.observe(ctx, target)
-	// What is not cached is absent only while its namespace is known.
-	isUnknown := i.scope.Unknown(target.Namespace) != nil
-	if err != nil || isUnknown {
+	existing, unknown := i.secrets.Lookup(target)
+	if unknown != nil {
+		return plan.Plan{}, nil //nolint:nilerr // The queue namespaces reports it.
+	}
+	s, err := i.observe(ctx, target, existing)
+	if err != nil {
 		return plan.Plan{}, err
 	}
 	d := decide(s)
@@ -44,10 +46,10 @@ func (i *issuer) planSecret(ctx context.Context, target object.Ref) (plan.Plan, 
 	return p, nil
 }
 
-func (i *issuer) observe(ctx context.Context, target object.Ref) (s situation, err error) {
+func (i *issuer) observe(ctx context.Context, target object.Ref, existing *informers.Object) (s situation, err error) {
 	s = situation{
 		Config: i.Config, now: time.Now(), target: target, caRef: i.ca.Ref, isReserved: slices.Contains(i.parser.Owned, target),
-		existing: i.secrets.Get(target), claimants: i.servicesBySecret.Get(target),
+		existing: existing, claimants: i.servicesBySecret.Get(target),
 	}
 	slices.SortFunc(s.claimants, func(a, b *services.Service) int {
 		return cmp.Or(a.Created().Compare(b.Created()), cmp.Compare(a.Name, b.Name))

@@ -9,7 +9,6 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/factory"
-	"github.com/keyferry/keyferry/informers/namespaced"
 	"github.com/keyferry/keyferry/informers/services"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/config"
@@ -31,7 +30,6 @@ const (
 
 type issuer struct {
 	*config.Config
-	scope    *namespaced.Scope
 	parser   annotations.Parser
 	secrets  informers.Objects
 	services informers.Cache[*services.Service]
@@ -50,7 +48,7 @@ func New(caches *informers.Caches, w writer.Writer, cfg *config.Config) plan.New
 	f, parser := caches.Factory(), caches.Parser()
 	secrets, serviceCache := caches.Secrets(), services.Watch(f, parser.Dialects)
 	base := issuer{
-		Config: cfg, scope: f.Scope, parser: parser, secrets: secrets, services: serviceCache,
+		Config: cfg, parser: parser, secrets: secrets, services: serviceCache,
 		servicesBySecret: factory.NewIndex(serviceCache, "servicesBySecret", secretOf),
 		asking:           factory.NewSubset(serviceCache, "asking", func(s *services.Service) bool { return len(secretOf(s)) > 0 }),
 		issuedByService:  factory.NewIndex(secrets.Cache, "issuedByService", serviceOf),

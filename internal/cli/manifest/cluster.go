@@ -30,7 +30,7 @@ const parallelReads = 8
 type Cluster struct {
 	Client           kubernetes.Interface
 	Dynamic          dynamic.Interface
-	Scope            *namespaced.Scope
+	Coverage         *namespaced.Coverage
 	DefaultNamespace string
 	// Watches reports whether a queue that is on reads the kind.
 	Watches func(object.Kind) bool
@@ -76,8 +76,8 @@ func (f *Files) LayOver(ctx context.Context, cluster Cluster) (*Result, error) {
 		case !d.HasName() || d.HasPlaceholders():
 			result.Notes = append(result.Notes, d.at().Says(Note, plan.NotRendered,
 				"the %s is not previewed, since its name or an annotation is missing or has a placeholder such as ${NAME}; pipe in the rendered file", d.Kind))
-		case cluster.Scope.Lists(ref.Namespace):
-			if err := cluster.Scope.Unknown(ref.Namespace); err != nil {
+		case cluster.Coverage.Lists(ref.Namespace):
+			if err := cluster.Coverage.Unknown(ref.Namespace); err != nil {
 				return nil, d.at("metadata", "namespace").invalid("%v", err).Err()
 			}
 			result.Ignored--

@@ -52,7 +52,7 @@ func (r *releases) applied(ctx context.Context, name release, ref object.Ref) (f
 func (r *releases) read(ctx context.Context, name release) (map[object.Ref]*Declared, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if objects, isRead := r.objects[name]; isRead || !r.cluster.Scope.Lists(name.namespace) {
+	if objects, isRead := r.objects[name]; isRead || !r.cluster.Coverage.Lists(name.namespace) {
 		return objects, nil
 	}
 	deployed := kubelabels.Set{"owner": "helm", "status": "deployed", "name": name.name}

@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/informers/namespaced"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/cli/explain"
 	"github.com/keyferry/keyferry/internal/object"
@@ -21,7 +20,6 @@ import (
 type Verifier struct {
 	Client    kubernetes.Interface
 	Objects   informers.Objects
-	Scope     *namespaced.Scope
 	Dialects  annotations.Dialects
 	Functions []plan.Function
 
@@ -29,7 +27,7 @@ type Verifier struct {
 	IsStrict bool
 	// ListsCurrent has the text list what is current too.
 	ListsCurrent bool
-	// IsNarrowed says that the daemon may fill namespaces outside the Scope.
+	// IsNarrowed says that the daemon may fill namespaces outside --namespaces.
 	IsNarrowed bool
 	// LeavesKongOut says that the daemon feeds a gateway which the Functions do not look at.
 	LeavesKongOut bool
@@ -68,26 +66,25 @@ func (v Verifier) Verify(ctx context.Context, ref object.Ref) (*Report, error) {
 	return newReport(slices.Concat(c.items(), namesakes, pods, v.unchecked(source)), v.ListsCurrent), nil
 }
 
-// unchecked returns the places that the value may go to, and that the caller's flags or rights hide.
+// unchecked returns where else the value may go, as far as the caller's flags or rights hide that.
 func (v Verifier) unchecked(source *informers.Loaded) []Item {
 	var items []Item
 	if v.LeavesKongOut && source.Ref().Kind == object.Secret && (!source.Data["tls.crt"].Empty() || source.Rules.KongCA) {
 		items = append(items, Item{Object: source.Ref(), Verdict: verdict(Unknown, NotChecked, "Kong is not checked; pass --kong-admin-url and --kong-tag")})
 	}
-	if v.Scope == nil {
+	coverage := v.Objects.Coverage()
+	if coverage.IsWholeCluster() {
 		return items
 	}
-	mayLeaveScope := source.Rules.HasConsents() || slices.ContainsFunc(source.Rules.Pushes(), func(push annotations.Push) bool {
+	mayLeaveCoverage := source.Rules.HasConsents() || slices.ContainsFunc(source.Rules.Pushes(), func(push annotations.Push) bool {
 		names, areSpelledOut := push.Within()
-		return !areSpelledOut || slices.ContainsFunc(slices.Collect(names.All()), func(name string) bool { return !v.Scope.Lists(name) })
+		return !areSpelledOut || slices.ContainsFunc(slices.Collect(names.All()), func(name string) bool { return !coverage.Lists(name) })
 	})
-	if v.IsNarrowed && (mayLeaveScope || source.Rules.HasOwnError(annotations.Pushing|annotations.Consenting)) {
+	if v.IsNarrowed && (mayLeaveCoverage || source.Rules.HasOwnError(annotations.Pushing|annotations.Consenting)) {
 		items = append(items, Item{Object: source.Ref(), Verdict: verdict(Unknown, NotChecked, "the value may also go to namespaces that are not in --namespaces")})
 	}
-	for _, name := range v.Scope.Names() {
-		if v.Scope.Unknown(name) != nil {
-			items = append(items, Item{Object: object.NamespaceRef(name), Verdict: verdict(Unknown, Forbidden, "the namespace does not exist, or you may not read its Secrets and ConfigMaps")})
-		}
+	for _, name := range coverage.Unreadable() {
+		items = append(items, Item{Object: object.NamespaceRef(name), Verdict: verdict(Unknown, Forbidden, "the namespace does not exist, or you may not read its Secrets and ConfigMaps")})
 	}
 	return items
 }
