@@ -10,7 +10,7 @@ import (
 )
 
 // Cache holds objects of one or more kinds that slim to the same type.
-type Cache[T factory.Object] map[object.Kind]cache.TypedSharedIndexInformer[T]
+type Cache[T factory.Slim] map[object.Kind]cache.TypedSharedIndexInformer[T]
 
 // Lookup has three answers: the object; nil, if it is absent; or an error, if keyferry cannot see into its namespace and so does not know.
 func (c Cache[T]) Lookup(ref object.Ref) (found T, unknown error) {

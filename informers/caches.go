@@ -55,7 +55,7 @@ func (c *Caches) Factory() *factory.Factory {
 
 // Coverage says which namespaces the caches have now. It is for questions about many objects, such as a count. Lookup answers for a single one.
 func (c *Caches) Coverage() *namespaced.Coverage {
-	return c.factory.Scope.Coverage()
+	return c.factory.Namespaced.Coverage()
 }
 
 // Dialects returns the dialects that are enabled.

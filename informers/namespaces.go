@@ -36,7 +36,7 @@ func (c *Caches) NamespacesIfPermitted() Cache[*Namespace] {
 // ListedNamespaces has a namespace of --namespaces while keyferry can read it. So its handlers are told
 // when a Lookup there begins or ceases to answer unknown. Without that flag it is empty.
 func (c *Caches) ListedNamespaces() Cache[*Namespace] {
-	if c.factory.Scope == nil {
+	if c.factory.Namespaced == nil {
 		return nil
 	}
 	return c.Namespaces()
@@ -47,8 +47,8 @@ func (c *Caches) namespaces() factory.Resource[*corev1.Namespace] {
 }
 
 func (c *Caches) informOfNamespaces(resource factory.Resource[*corev1.Namespace]) Cache[*Namespace] {
-	if c.factory.Scope != nil {
-		return Cache[*Namespace]{object.Namespace: factory.InformOfScope(c.factory, unreadNamespace)}
+	if c.factory.Namespaced != nil {
+		return Cache[*Namespace]{object.Namespace: factory.InformOfListed(c.factory, unreadNamespace)}
 	}
 	namespaces := Cache[*Namespace]{}
 	namespaces[object.Namespace] = factory.Inform(c.factory, resource, func(raw *corev1.Namespace) *Namespace {

@@ -39,7 +39,7 @@ type Object struct {
 
 type extras struct {
 	timeStamp *annotations.Annotation
-	applied   *factory.Applied
+	applied   *factory.AppliedFields
 	memos     sync.Map
 
 	// loading lets one caller read the content for all who miss it.
@@ -81,7 +81,7 @@ func (o *Object) IsControlled() bool {
 }
 
 // AppliedKeys returns the data keys that another tool applies, or nil. It is known only of an object that asks to be filled.
-func (o *Object) AppliedKeys() *factory.Applied {
+func (o *Object) AppliedKeys() *factory.AppliedFields {
 	if extras := o.extras.Load(); extras != nil {
 		return extras.applied
 	}

@@ -12,12 +12,12 @@ import (
 const (
 	maxRepairs   = 5
 	repairWindow = time.Minute
-	// ContestedInterval is how often a contested target is written.
-	ContestedInterval = 10 * time.Second
+	// contestedInterval is how often a contested target is written.
+	contestedInterval = 10 * time.Second
 )
 
-// Contention finds the targets that another writer keeps changing, and slows the writes to them.
-type Contention struct {
+// contention finds the targets that another writer keeps changing, and slows the writes to them.
+type contention struct {
 	mu sync.Mutex
 	// reached is the desired state that each target last had. A write for the same state is a repair.
 	reached map[plan.CompactKey]plan.Fingerprint
@@ -25,13 +25,13 @@ type Contention struct {
 	repairs map[plan.CompactKey][]time.Time
 }
 
-// NewContention returns a Contention that knows of no target.
-func NewContention() *Contention {
-	return &Contention{reached: map[plan.CompactKey]plan.Fingerprint{}, repairs: map[plan.CompactKey][]time.Time{}}
+// newContention returns a Contention that knows of no target.
+func newContention() *contention {
+	return &contention{reached: map[plan.CompactKey]plan.Fingerprint{}, repairs: map[plan.CompactKey][]time.Time{}}
 }
 
 // Observe forgets a target that has no desired state any more, and returns how long a write must wait.
-func (c *Contention) Observe(key plan.CompactKey, desired plan.Fingerprint) time.Duration {
+func (c *contention) Observe(key plan.CompactKey, desired plan.Fingerprint) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if desired == 0 {
@@ -42,11 +42,11 @@ func (c *Contention) Observe(key plan.CompactKey, desired plan.Fingerprint) time
 	if contestedFor(repairs) == 0 {
 		return 0
 	}
-	return max(0, time.Until(repairs[len(repairs)-1].Add(ContestedInterval)))
+	return max(0, time.Until(repairs[len(repairs)-1].Add(contestedInterval)))
 }
 
 // Reached records that the target has the desired state, by a write or without one.
-func (c *Contention) Reached(key plan.CompactKey, desired plan.Fingerprint, wrote bool) {
+func (c *contention) Reached(key plan.CompactKey, desired plan.Fingerprint, wrote bool) {
 	if desired == 0 {
 		return
 	}
@@ -61,7 +61,7 @@ func (c *Contention) Reached(key plan.CompactKey, desired plan.Fingerprint, wrot
 }
 
 // ContestedFor returns how much longer the target counts as contested.
-func (c *Contention) ContestedFor(key plan.CompactKey) time.Duration {
+func (c *contention) ContestedFor(key plan.CompactKey) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return contestedFor(c.repairs[key])

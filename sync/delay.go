@@ -10,8 +10,8 @@ import (
 // Three things can make a planned write wait: a delay that the plan asks for (this file), a cache that does not show the last
 // write yet (stalecache.go), and another writer (contention.go). Each is kept in memory only. Losing that makes a delay longer, and never shorter.
 
-// Delays times the delays that plans ask for.
-type Delays struct {
+// delays times the delays that plans ask for.
+type delays struct {
 	mu     sync.Mutex
 	timers map[plan.CompactKey]timer
 }
@@ -21,13 +21,13 @@ type timer struct {
 	started  time.Time
 }
 
-// NewDelays returns a Delays without timers.
-func NewDelays() *Delays {
-	return &Delays{timers: map[plan.CompactKey]timer{}}
+// newDelays returns a Delays without timers.
+func newDelays() *delays {
+	return &delays{timers: map[plan.CompactKey]timer{}}
 }
 
 // Observe starts, keeps or drops the key's timer, and returns how much of the delay is left.
-func (d *Delays) Observe(key plan.CompactKey, delay plan.Delay) time.Duration {
+func (d *delays) Observe(key plan.CompactKey, delay plan.Delay) time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if delay.Duration == 0 {

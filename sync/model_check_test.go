@@ -151,7 +151,7 @@ func (m *model) checkLimit(w *workload, d *appsv1.Deployment, data Map) {
 		if s == nil {
 			continue
 		}
-		// The namespaces that a source does not serve have a second set of places.
+		// The namespaces that a source does not serve have a second set of slots.
 		rolling := m.namespacesWhere(func(other *workload) bool {
 			// A leader cannot count a rollout that it has never seen.
 			isUnseen := !m.isKnown(other.Namespace) && !m.refusedFrom[other.Namespace].After(m.termBegan)
@@ -178,13 +178,13 @@ func (m *model) checkProgress(w *workload, data Map) {
 		w.changedSince = time.Now()
 	}
 	isInTheDark := slices.ContainsFunc(m.Config.Namespaces, func(namespace string) bool { return !m.isKnown(namespace) })
-	if len(changed) == 0 || w.starting != nil || w.rollsFor != nil || isInTheDark || m.termBegan.After(w.dueSince) || m.mayLackAPlace(w, changed) {
+	if len(changed) == 0 || w.starting != nil || w.rollsFor != nil || isInTheDark || m.termBegan.After(w.dueSince) || m.mayLackASlot(w, changed) {
 		w.dueSince = time.Now()
 	}
 	m.require(time.Since(w.dueSince) <= 6*restartDelay+2*tick, "nothing waits for nothing, and the delay ends", "%s lacks the data of %s", w.Object, sets.List(changed))
 }
 
-func (m *model) mayLackAPlace(w *workload, changed sets.Set[string]) bool {
+func (m *model) mayLackASlot(w *workload, changed sets.Set[string]) bool {
 	return slices.ContainsFunc(m.sources, func(s *source) bool {
 		rolling := m.namespacesWhere(func(other *workload) bool {
 			// A tenant holds up none that the source serves.

@@ -53,8 +53,8 @@ func newClassifier(w *kfsync.Wiring) plan.Function {
 	return plan.Function{Queue: "class", NewController: func() plan.Controller { return c }}
 }
 
-func (c *classifier) Inputs() []plan.Input {
-	return []plan.Input{plan.On(c.gateways, func(g *gateway, work plan.Work) { work.Add(g.Ref(), plan.LaneOf(g.Ref())) })}
+func (c *classifier) Triggers() []plan.Trigger {
+	return []plan.Trigger{plan.On(c.gateways, func(g *gateway, work plan.Work) { work.Add(g.Ref(), plan.LaneOf(g.Ref())) })}
 }
 
 func (c *classifier) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {

@@ -13,7 +13,7 @@ var key = plan.Key{}.Compact()
 
 func TestDelayRunsForAsLongAsTheSameThingIsAskedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		delays, minute := NewDelays(), plan.Delay{Duration: time.Minute}
+		delays, minute := newDelays(), plan.Delay{Duration: time.Minute}
 		fixture.Equal(t, "the first wait", delays.Observe(key, minute), time.Minute)
 		time.Sleep(20 * time.Second)
 		fixture.Equal(t, "the rest", delays.Observe(key, minute), 40*time.Second)
@@ -28,7 +28,7 @@ func TestDelayRunsForAsLongAsTheSameThingIsAskedFor(t *testing.T) {
 
 func TestSecondWriteWaitsUntilTheCacheShowsTheFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		writes := NewRecentWrites()
+		writes := newRecentWrites()
 		fixture.Equal(t, "the first wait", writes.Observe(key, new("1")), 0)
 		writes.Wrote(key, new("1"), plan.Update)
 		fixture.Equal(t, "the wait on the same version", writes.Observe(key, new("1")), cacheTimeout)
@@ -41,7 +41,7 @@ func TestSecondWriteWaitsUntilTheCacheShowsTheFirst(t *testing.T) {
 
 func TestOnlyRepairsOfTheSameStateAreContention(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		contention := NewContention()
+		contention := newContention()
 		for state := range plan.Fingerprint(2 * maxRepairs) {
 			contention.Reached(key, state+1, true)
 		}
@@ -50,7 +50,7 @@ func TestOnlyRepairsOfTheSameStateAreContention(t *testing.T) {
 		for range maxRepairs {
 			contention.Reached(key, last, true)
 		}
-		fixture.Equal(t, "the wait after many repairs", contention.Observe(key, last), ContestedInterval)
+		fixture.Equal(t, "the wait after many repairs", contention.Observe(key, last), contestedInterval)
 		time.Sleep(repairWindow)
 		fixture.Equal(t, "the time left as contested", contention.ContestedFor(key), 0)
 	})

@@ -39,9 +39,9 @@ type runner struct {
 	failures   *failures
 
 	freshness    freshness
-	delays       *Delays
-	recentWrites *RecentWrites
-	contention   *Contention
+	delays       *delays
+	recentWrites *recentWrites
+	contention   *contention
 }
 
 func newRunner(w *Wiring, function plan.Function, reporter *events.Reporter) *runner {
@@ -55,9 +55,9 @@ func newRunner(w *Wiring, function plan.Function, reporter *events.Reporter) *ru
 		reporter:     reporter,
 		failures:     newFailures(),
 		freshness:    freshness{caches: plan.CachesOf(controller)},
-		delays:       NewDelays(),
-		recentWrites: NewRecentWrites(),
-		contention:   NewContention(),
+		delays:       newDelays(),
+		recentWrites: newRecentWrites(),
+		contention:   newContention(),
 	}
 }
 
@@ -126,7 +126,7 @@ func (r *runner) sync(ctx context.Context, key plan.CompactKey) error {
 	if contested > 0 {
 		p.Findings = append(p.Findings, p.EventSubject.Warning(plan.Contested,
 			"another writer keeps undoing keyferry's writes, so keyferry now writes at most every %s; the object's managedFields name that writer",
-			ContestedInterval).For(key.Key().Ref))
+			contestedInterval).For(key.Key().Ref))
 	}
 	r.reporter.Planned(queueKey, p)
 

@@ -11,8 +11,8 @@ import (
 // cacheTimeout is how long a write may take to show in the cache before it is made again.
 const cacheTimeout = time.Second
 
-// RecentWrites keeps a target from being written twice on one cached version. The second write could only fail.
-type RecentWrites struct {
+// recentWrites keeps a target from being written twice on one cached version. The second write could only fail.
+type recentWrites struct {
 	mu     sync.Mutex
 	writes map[plan.CompactKey]write
 }
@@ -23,13 +23,13 @@ type write struct {
 	at            time.Time
 }
 
-// NewRecentWrites returns a RecentWrites that knows of none.
-func NewRecentWrites() *RecentWrites {
-	return &RecentWrites{writes: map[plan.CompactKey]write{}}
+// newRecentWrites returns a recentWrites that knows of none.
+func newRecentWrites() *recentWrites {
+	return &recentWrites{writes: map[plan.CompactKey]write{}}
 }
 
 // Wrote records a write to that version of the target.
-func (r *RecentWrites) Wrote(key plan.CompactKey, version *string, action plan.Action) {
+func (r *recentWrites) Wrote(key plan.CompactKey, version *string, action plan.Action) {
 	if version == nil {
 		return
 	}
@@ -44,7 +44,7 @@ func (r *RecentWrites) Wrote(key plan.CompactKey, version *string, action plan.A
 }
 
 // Observe forgets a write that the cache has caught up with. Until then it returns how long the next write must wait.
-func (r *RecentWrites) Observe(key plan.CompactKey, version *string) time.Duration {
+func (r *recentWrites) Observe(key plan.CompactKey, version *string) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	last, found := r.writes[key]

@@ -11,8 +11,8 @@ import (
 // HeavySize is the number of bytes from which work on an object is heavy. A write holds several times that.
 const HeavySize = 256 << 10
 
-// slots is how many heavy keys of one tenant are handled at a time.
-const slots = 4
+// permits is how many heavy keys of one tenant are handled at a time.
+const permits = 4
 
 // throttle is ready to use as it is.
 type throttle struct {
@@ -21,28 +21,28 @@ type throttle struct {
 }
 
 type room struct {
-	slots chan struct{}
-	// tickets counts those who have a slot or wait for one.
+	permits chan struct{}
+	// tickets counts those who have a permit or wait for one.
 	tickets int
 }
 
 // ticket is used by one goroutine.
 type ticket struct {
-	throttle *throttle
-	tenant   string
-	room     *room
-	hasSlot  bool
+	throttle  *throttle
+	tenant    string
+	room      *room
+	hasPermit bool
 }
 
 type ticketKey struct{}
 
-// Begin returns the context for one key of the tenant. Calling end gives up any slot that Wait took.
+// Begin returns the context for one key of the tenant. Calling end gives up any permit that Throttle took.
 func (t *throttle) Begin(ctx context.Context, tenant string) (_ context.Context, end func()) {
 	issued := &ticket{throttle: t, tenant: tenant}
 	return context.WithValue(ctx, ticketKey{}, issued), issued.end
 }
 
-// Unthrottled is for work under a lock, which those who have a slot may be waiting for.
+// Unthrottled is for work under a lock, which those who have a permit may be waiting for.
 func Unthrottled(ctx context.Context) context.Context {
 	return context.WithValue(ctx, ticketKey{}, (*ticket)(nil))
 }
@@ -50,15 +50,15 @@ func Unthrottled(ctx context.Context) context.Context {
 // Throttle returns when the key may do heavy work. Outside a key it returns at once.
 func Throttle(ctx context.Context) error {
 	held, _ := ctx.Value(ticketKey{}).(*ticket)
-	if held == nil || held.hasSlot {
+	if held == nil || held.hasPermit {
 		return nil
 	}
 	if held.room == nil {
 		held.room = held.throttle.enter(held.tenant)
 	}
 	select {
-	case held.room.slots <- struct{}{}:
-		held.hasSlot = true
+	case held.room.permits <- struct{}{}:
+		held.hasPermit = true
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -72,7 +72,7 @@ func (t *throttle) enter(tenant string) *room {
 		t.tenants = map[string]*room{}
 	}
 	if t.tenants[tenant] == nil {
-		t.tenants[tenant] = &room{slots: make(chan struct{}, slots)}
+		t.tenants[tenant] = &room{permits: make(chan struct{}, permits)}
 	}
 	t.tenants[tenant].tickets++
 	return t.tenants[tenant]
@@ -82,8 +82,8 @@ func (t *ticket) end() {
 	if t.room == nil {
 		return
 	}
-	if t.hasSlot {
-		<-t.room.slots
+	if t.hasPermit {
+		<-t.room.permits
 	}
 	t.throttle.mu.Lock()
 	defer t.throttle.mu.Unlock()

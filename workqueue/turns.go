@@ -14,18 +14,23 @@ const (
 	totalLimit  = 6
 )
 
-// allowance is by how much a lane may exceed those limits, so that the lanes that hang cannot use up the room of the others.
+// A lane may exceed tenantLimit and totalLimit by a factor, which is larger the less the lane has hung. So when the writes of some
+// lanes hang and use up the limits, a lane with no key under way can still start, and a lane that works can go on.
+const (
+	idleAllowance    = 3
+	workingAllowance = 2
+	stalledAllowance = 1
+)
+
 func (n *node[Key, Cause]) allowance() int {
 	switch n.underWay {
 	case 0:
-		return maxAllowance
+		return idleAllowance
 	case n.working:
-		return 2
+		return workingAllowance
 	}
-	return 1
+	return stalledAllowance
 }
-
-const maxAllowance = 3
 
 // turn is a key that is under way.
 type turn[Key, Cause comparable] struct {
@@ -59,7 +64,7 @@ func (l *lanes[Key, Cause]) choose(workers int) bool {
 		hasRoom := func(allowance int) bool {
 			return tenant.underWay < allowance*tenantLimit*workers && l.root.underWay < allowance*totalLimit*workers
 		}
-		if !hasRoom(maxAllowance) {
+		if !hasRoom(idleAllowance) {
 			return nil
 		}
 		return leastWorking(tenant.turns, func(lane *node[Key, Cause]) *node[Key, Cause] {

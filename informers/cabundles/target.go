@@ -32,7 +32,7 @@ type Field struct {
 	Pointer string
 	Bundle  object.Value
 	// Applied has the fields beside it that another tool applies, and may have this one.
-	Applied *factory.Applied
+	Applied *factory.AppliedFields
 }
 
 // adapter is what differs between the kinds.

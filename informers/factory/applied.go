@@ -8,9 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Applied is some fields that a tool sets by server-side apply, as Helm 4 and Flux do. If keyferry
+// AppliedFields is some fields that a tool sets by server-side apply, as Helm 4 and Flux do. If keyferry
 // changes one, that tool's next apply fails with a conflict, or puts its own value back.
-type Applied struct {
+type AppliedFields struct {
 	Manager string
 	Fields  []string
 }
@@ -22,12 +22,12 @@ const (
 )
 
 // AppliedUnder returns the fields directly under a path that the first such tool sets, or nil. An entry of a list is named by its keys, as JSON.
-func AppliedUnder(meta metav1.Object, path ...string) *Applied {
+func AppliedUnder(meta metav1.Object, path ...string) *AppliedFields {
 	for _, entry := range meta.GetManagedFields() {
 		if entry.Operation != metav1.ManagedFieldsOperationApply || entry.FieldsV1 == nil {
 			continue
 		}
-		applied := &Applied{Manager: entry.Manager}
+		applied := &AppliedFields{Manager: entry.Manager}
 		for name := range fieldsUnder(entry.FieldsV1.GetRawBytes(), path) {
 			if _, field, isField := strings.Cut(name, ":"); isField && len(field) <= maxAppliedName && len(applied.Fields) < maxAppliedFields {
 				applied.Fields = append(applied.Fields, field)
@@ -51,7 +51,7 @@ func fieldsUnder(set json.RawMessage, path []string) map[string]json.RawMessage 
 	return fieldsUnder(fields["f:"+path[0]], path[1:])
 }
 
-// Has takes a nil Applied.
-func (a *Applied) Has(field string) bool {
+// Has takes a nil AppliedFields.
+func (a *AppliedFields) Has(field string) bool {
 	return a != nil && slices.Contains(a.Fields, field)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Change is one event of an informer. Before is nil for an object that was added, and After for one that was deleted.
-type Change[T Object] struct {
+type Change[T Slim] struct {
 	Before, After T
 	// Initial says that the object was cached when the handler was added, so that all the others are reported too.
 	Initial bool
@@ -34,7 +34,7 @@ func (c Change[T]) Latest() T {
 
 // OnChange calls handle for each change until ctx ends. It first reports every
 // cached object as added, and returns when those have been handled.
-func OnChange[T Object](ctx context.Context, informers Informers[T], handle func(Change[T])) error {
+func OnChange[T Slim](ctx context.Context, informers Informers[T], handle func(Change[T])) error {
 	handlers := cache.TypedResourceEventHandlerDetailedFuncs[T]{
 		AddFunc: func(added T, initial bool) { handle(Change[T]{After: added, Initial: initial}) },
 		UpdateFunc: func(before, after T) {

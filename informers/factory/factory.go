@@ -31,8 +31,8 @@ const probePeriod = 10 * time.Second
 type Factory struct {
 	Client  kubernetes.Interface
 	Dynamic dynamic.Interface
-	// Scope is nil for the whole cluster.
-	Scope *namespaced.Scope
+	// Namespaced is nil for the whole cluster.
+	Namespaced *namespaced.Watcher
 	// Overlaid has the objects that stand in for the API server's. It is nil in the daemon.
 	Overlaid map[object.Ref]runtime.Object
 
@@ -52,14 +52,14 @@ type resourceCache struct {
 }
 
 // informer lets Health and CoverageOf find what lies behind an informer.
-type informer[T Object] struct {
+type informer[T Slim] struct {
 	cache.TypedSharedIndexInformer[T]
-	cache *resourceCache
-	scope *namespaced.Scope
+	cache      *resourceCache
+	namespaced *namespaced.Watcher
 }
 
 // Health returns the caches of informers that Inform has returned.
-func Health[T Object](informers Informers[T]) []*health.Cache {
+func Health[T Slim](informers Informers[T]) []*health.Cache {
 	var caches []*health.Cache
 	for _, typed := range informers {
 		caches = append(caches, &typed.(informer[T]).cache.Cache)
@@ -68,17 +68,17 @@ func Health[T Object](informers Informers[T]) []*health.Cache {
 }
 
 // CoverageOf returns the present coverage of an informer that Inform has returned.
-func CoverageOf[T Object](typed cache.TypedSharedIndexInformer[T]) *namespaced.Coverage {
-	return typed.(informer[T]).scope.Coverage()
+func CoverageOf[T Slim](typed cache.TypedSharedIndexInformer[T]) *namespaced.Coverage {
+	return typed.(informer[T]).namespaced.Coverage()
 }
 
 // NewFactory returns a factory that watches nothing yet. Without namespaces, it covers the whole cluster.
 func NewFactory(client kubernetes.Interface, dynamicClient dynamic.Interface, namespaces []string) *Factory {
-	return &Factory{Client: client, Dynamic: dynamicClient, Scope: namespaced.NewScope(namespaces), shared: map[sharedKey]kubeinformers.SharedInformerFactory{}}
+	return &Factory{Client: client, Dynamic: dynamicClient, Namespaced: namespaced.NewWatcher(namespaces), shared: map[sharedKey]kubeinformers.SharedInformerFactory{}}
 }
 
 // sharedInformer calls build only the first time that it is asked for that key and type.
-func sharedInformer[T Object](f *Factory, key sharedKey, build func() cache.SharedIndexInformer) cache.SharedIndexInformer {
+func sharedInformer[T Slim](f *Factory, key sharedKey, build func() cache.SharedIndexInformer) cache.SharedIndexInformer {
 	if f.shared[key] == nil {
 		// There is no resync, because every change that matters arrives as an event.
 		f.shared[key] = kubeinformers.NewSharedInformerFactory(f.Client, 0)
@@ -87,12 +87,12 @@ func sharedInformer[T Object](f *Factory, key sharedKey, build func() cache.Shar
 }
 
 // informerID is a Go type for each slim type, so that one resource can be cached as two.
-type informerID[T Object] struct {
+type informerID[T Slim] struct {
 	runtime.Object
 }
 
 // sharedCache returns the cache of a resource as the type T. fill is called the first time, and sets its informer and watches.
-func sharedCache[T Object](f *Factory, name string, fill func(*resourceCache)) informer[T] {
+func sharedCache[T Slim](f *Factory, name string, fill func(*resourceCache)) informer[T] {
 	shared := sharedInformer[T](f, sharedKey{resource: name}, func() cache.SharedIndexInformer {
 		c := &resourceCache{Cache: health.Cache{Name: name, Ping: f.ping}}
 		fill(c)
@@ -100,7 +100,7 @@ func sharedCache[T Object](f *Factory, name string, fill func(*resourceCache)) i
 		return c.Informer
 	})
 	c := f.caches[slices.IndexFunc(f.caches, func(c *resourceCache) bool { return c.Informer == shared })]
-	return informer[T]{cache.NewTypedSharedIndexInformer[T](shared), c, f.Scope}
+	return informer[T]{cache.NewTypedSharedIndexInformer[T](shared), c, f.Namespaced}
 }
 
 // Start runs the watches until ctx ends.
@@ -108,8 +108,8 @@ func (f *Factory) Start(ctx context.Context) {
 	for _, shared := range f.shared {
 		shared.StartWithContext(ctx)
 	}
-	if f.Scope != nil {
-		go f.Scope.Run(ctx)
+	if f.Namespaced != nil {
+		go f.Namespaced.Run(ctx)
 	}
 }
 
@@ -129,7 +129,7 @@ func (f *Factory) WaitForSync(ctx context.Context) error {
 
 // Ready says why the caches are not synced and current, or returns nil.
 func (f *Factory) Ready() error {
-	causes := []error{f.Scope.Ready()}
+	causes := []error{f.Namespaced.Ready()}
 	for _, c := range f.caches {
 		causes = append(causes, c.Ready())
 	}

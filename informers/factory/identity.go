@@ -13,8 +13,8 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-// Object is a pointer to a struct that embeds Identity. Once cached, it is shared and never changed.
-type Object interface {
+// Slim is a pointer to a struct that embeds Identity. Once cached, it is shared and never changed.
+type Slim interface {
 	cache.Object
 	runtime.Object
 	GetUID() types.UID

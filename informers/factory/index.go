@@ -10,17 +10,17 @@ import (
 )
 
 // Informers holds one informer for each kind that is slimmed to the type T.
-type Informers[T Object] = map[object.Kind]cache.TypedSharedIndexInformer[T]
+type Informers[T Slim] = map[object.Kind]cache.TypedSharedIndexInformer[T]
 
 // Index finds cached objects by one sort of key.
-type Index[Key fmt.Stringer, T Object] struct {
+type Index[Key fmt.Stringer, T Slim] struct {
 	informers Informers[T]
 	name      string
 }
 
 // NewIndex indexes each object under the keys that keysOf returns. An index
 // of that name that the informers have already is shared, so it must have the same keys.
-func NewIndex[Key fmt.Stringer, T Object](informers Informers[T], name string, keysOf func(T) []Key) Index[Key, T] {
+func NewIndex[Key fmt.Stringer, T Slim](informers Informers[T], name string, keysOf func(T) []Key) Index[Key, T] {
 	indexers := cache.TypedIndexers[T]{name: func(item T) ([]string, error) {
 		var values []string
 		for _, key := range keysOf(item) {
@@ -57,7 +57,7 @@ func (i Index[Key, T]) Keys() []string {
 }
 
 // Dependents returns the objects that are indexed under the refs, those that are indexed under them, and so on for that many links.
-func Dependents[T Object](index Index[object.Ref, T], links int, refs ...object.Ref) []T {
+func Dependents[T Slim](index Index[object.Ref, T], links int, refs ...object.Ref) []T {
 	var all []T
 	seen := map[object.Ref]bool{}
 	for ; links > 0 && len(refs) > 0; links-- {
@@ -77,7 +77,7 @@ func Dependents[T Object](index Index[object.Ref, T], links int, refs ...object.
 }
 
 // Subset lists the cached objects that meet a condition, without a pass over the others.
-type Subset[T Object] struct {
+type Subset[T Slim] struct {
 	index Index[member, T]
 }
 
@@ -86,7 +86,7 @@ type member struct{}
 func (member) String() string { return "member" }
 
 // NewSubset is NewIndex for a condition.
-func NewSubset[T Object](informers Informers[T], name string, includes func(T) bool) Subset[T] {
+func NewSubset[T Slim](informers Informers[T], name string, includes func(T) bool) Subset[T] {
 	return Subset[T]{NewIndex(informers, name, func(item T) []member {
 		if !includes(item) {
 			return nil

@@ -59,23 +59,23 @@ func NewResource[Raw, List runtime.Object, C Client[List]](name string, example 
 	return Resource[Raw]{name: name, example: example, connect: connect, pageSize: pageSize}
 }
 
-// NewClusterResource is NewResource for objects that are in no namespace. A factory with a Scope cannot watch those.
+// NewClusterResource is NewResource for objects that are in no namespace. With --namespaces, a factory cannot watch those.
 func NewClusterResource[Raw, List runtime.Object](name string, example Raw, client Client[List], pageSize int64) Resource[Raw] {
 	return NewResource(name, example, func(string) Client[List] { return client }, pageSize)
 }
 
 // Inform returns the shared informer that caches what slim makes of each object of the resource.
-func Inform[Raw runtime.Object, T Object](f *Factory, r Resource[Raw], slim func(Raw) T) cache.TypedSharedIndexInformer[T] {
+func Inform[Raw runtime.Object, T Slim](f *Factory, r Resource[Raw], slim func(Raw) T) cache.TypedSharedIndexInformer[T] {
 	shared := sharedCache[T](f, r.name, func(c *resourceCache) {
 		c.slim = func(raw runtime.Object) runtime.Object { return slim(convert(raw, r.example)) }
-		if f.Scope == nil {
+		if f.Namespaced == nil {
 			c.Informer = addWatch(f, c, r, metav1.NamespaceAll, slim).Informer
 			return
 		}
 		var example T
-		merged := f.Scope.NewFeed(r.name, example)
+		merged := f.Namespaced.NewFeed(r.name, example)
 		c.Informer = merged.Informer
-		for _, namespace := range f.Scope.Names() {
+		for _, namespace := range f.Namespaced.Names() {
 			sharedInformer[T](f, sharedKey{r.name, namespace}, func() cache.SharedIndexInformer {
 				w := addWatch(f, c, r, namespace, slim)
 				merged.Add(w)
@@ -104,11 +104,11 @@ func convert[Raw runtime.Object](raw runtime.Object, example Raw) Raw {
 	return converted
 }
 
-// InformOfScope is Inform for Namespaces in a factory with a Scope.
-func InformOfScope[T Object](f *Factory, slim func(*corev1.Namespace) T) cache.TypedSharedIndexInformer[T] {
+// InformOfListed is Inform for Namespaces under --namespaces.
+func InformOfListed[T Slim](f *Factory, slim func(*corev1.Namespace) T) cache.TypedSharedIndexInformer[T] {
 	return sharedCache[T](f, "namespaces", func(c *resourceCache) {
 		var example T
-		c.Informer = f.Scope.Namespaces(example, func(raw *corev1.Namespace) namespaced.Object { return slim(raw) })
+		c.Informer = f.Namespaced.Namespaces(example, func(raw *corev1.Namespace) namespaced.Item { return slim(raw) })
 	})
 }
 
@@ -126,7 +126,7 @@ func (w *watched) IsWatchListSemanticsUnSupported() bool {
 	return w.optionalAPI != nil || w.cannotStream
 }
 
-func addWatch[Raw runtime.Object, T Object](f *Factory, c *resourceCache, r Resource[Raw], namespace string, slim func(Raw) T) *health.Watch {
+func addWatch[Raw runtime.Object, T Slim](f *Factory, c *resourceCache, r Resource[Raw], namespace string, slim func(Raw) T) *health.Watch {
 	source := &watched{cannotStream: watchlist.DoesClientNotSupportWatchListSemantics(f.Client)}
 	if r.optional != nil {
 		source.optionalAPI = &optionalAPI{availability: *r.optional}
@@ -174,7 +174,7 @@ type lister struct {
 
 // listSlim lists page by page and slims each. Left to itself, client-go holds
 // the whole raw list, and asks for a version at which the server ignores paging.
-func listSlim[Raw runtime.Object, T Object](ctx context.Context, r *lister, slim func(Raw) T) (*metav1.List, error) {
+func listSlim[Raw runtime.Object, T Slim](ctx context.Context, r *lister, slim func(Raw) T) (*metav1.List, error) {
 	all := &metav1.List{}
 	options := metav1.ListOptions{Limit: r.pageSize}
 	for {

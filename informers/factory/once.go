@@ -12,8 +12,8 @@ import (
 // ListOnce visits the objects of a resource that is not watched. It passes over what the caller may not list.
 func ListOnce[List runtime.Object, C Client[List]](ctx context.Context, f *Factory, clientFor func(namespace string) C, visit func(runtime.Object)) error {
 	namespaces := []string{metav1.NamespaceAll}
-	if f.Scope != nil {
-		namespaces = f.Scope.Names()
+	if f.Namespaced != nil {
+		namespaces = f.Namespaced.Names()
 	}
 	for _, namespace := range namespaces {
 		pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {

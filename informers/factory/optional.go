@@ -60,7 +60,7 @@ func (f *Factory) OptionalResource(name schema.GroupVersionResource) Resource[*u
 		}
 		return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == name.Resource }), nil
 	}
-	if f.Scope != nil {
+	if f.Namespaced != nil {
 		served = sharingAnswers(served)
 	}
 	r := NewResource(name.Resource, &unstructured.Unstructured{}, f.Dynamic.Resource(name).Namespace, PageSize)

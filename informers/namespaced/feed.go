@@ -16,25 +16,25 @@ import (
 // Feed fills one informer from memory, so that the watches of many namespaces share its indexes and handlers.
 type Feed struct {
 	Informer cache.SharedIndexInformer
-	scope    *Scope
+	watcher  *Watcher
 	name     string
 
 	mu sync.Mutex
 	// unlisted is what the informer is to list. It is nil once that is done, and changes then go to events.
-	unlisted map[cache.ObjectName]Object
+	unlisted map[cache.ObjectName]Item
 	events   chan watch.Event
 }
 
-// Object is a slim object of any type.
-type Object interface {
+// Item is a slim object of any type.
+type Item interface {
 	GetNamespace() string
 	GetName() string
 	runtime.Object
 }
 
-// NewFeed returns a feed whose informer syncs once each namespace of the scope has been read or has refused.
-func (s *Scope) NewFeed(name string, example Object) *Feed {
-	f := &Feed{scope: s, name: name, unlisted: map[cache.ObjectName]Object{}, events: make(chan watch.Event)}
+// NewFeed returns a feed whose informer syncs once each namespace of --namespaces has been read or has refused.
+func (s *Watcher) NewFeed(name string, example Item) *Feed {
+	f := &Feed{watcher: s, name: name, unlisted: map[cache.ObjectName]Item{}, events: make(chan watch.Event)}
 	listWatch := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			select {
@@ -71,7 +71,7 @@ func (f *Feed) list() *metav1.List {
 	return list
 }
 
-func (f *Feed) send(ctx context.Context, eventType watch.EventType, o Object) {
+func (f *Feed) send(ctx context.Context, eventType watch.EventType, o Item) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
@@ -95,7 +95,7 @@ func (f *Feed) shows(name cache.ObjectName) bool {
 	return exists || f.unlisted != nil
 }
 
-func nameOf(o Object) cache.ObjectName {
+func nameOf(o Item) cache.ObjectName {
 	return cache.NewObjectName(o.GetNamespace(), o.GetName())
 }
 
@@ -107,22 +107,22 @@ type relay struct {
 
 	mu sync.Mutex
 	// passed is nil once the relay is closed.
-	passed map[cache.ObjectName]Object
+	passed map[cache.ObjectName]Item
 }
 
 // openRelay begins with all that the watch has cached.
 func openRelay(ctx context.Context, from *health.Watch, to *Feed) (*relay, error) {
-	r := &relay{from: from, to: to, passed: map[cache.ObjectName]Object{}}
+	r := &relay{from: from, to: to, passed: map[cache.ObjectName]Item{}}
 	var err error
 	r.registration, err = from.Informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(added any) { r.put(ctx, added.(Object)) },
-		UpdateFunc: func(_, updated any) { r.put(ctx, updated.(Object)) },
+		AddFunc:    func(added any) { r.put(ctx, added.(Item)) },
+		UpdateFunc: func(_, updated any) { r.put(ctx, updated.(Item)) },
 		DeleteFunc: func(deleted any) { r.remove(ctx, deleted) },
 	})
 	return r, err
 }
 
-func (r *relay) put(ctx context.Context, o Object) {
+func (r *relay) put(ctx context.Context, o Item) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.passed != nil && r.passed[nameOf(o)] != o {
@@ -141,7 +141,7 @@ func (r *relay) remove(ctx context.Context, deleted any) {
 		return
 	}
 	// The event has the object's final version, unless the deletion was found by a list.
-	if final, isObject := deleted.(Object); isObject {
+	if final, isObject := deleted.(Item); isObject {
 		last = final
 	}
 	delete(r.passed, name)

@@ -32,7 +32,7 @@ type TLS struct {
 	ExternalCertificate bool
 	Fields              map[annotations.RouteField]object.Value
 	// Applied has those of its fields that another tool applies.
-	Applied *factory.Applied
+	Applied *factory.AppliedFields
 }
 
 // Termination says where a Route's TLS ends.

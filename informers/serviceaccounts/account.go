@@ -24,7 +24,7 @@ type Account struct {
 	// HasTooManyPullSecrets says that it is past annotations.MaxPullSecrets. PullSecrets is empty then.
 	HasTooManyPullSecrets bool
 	// Applied is nil unless another tool applies imagePullSecrets.
-	Applied *factory.Applied
+	Applied *factory.AppliedFields
 }
 
 var noRules = &annotations.AccountRules{}

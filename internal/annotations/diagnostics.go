@@ -6,13 +6,13 @@ import (
 	"strings"
 )
 
-// Scope is a set of activities. An invalid annotation freezes the activities that it governs.
-type Scope uint16
+// Activity is a set of activities. An invalid annotation freezes the activities that it governs.
+type Activity uint16
 
-// The scopes.
+// The activities.
 const (
 	// Pushing is making, updating and deleting a source's copies.
-	Pushing Scope = 1 << iota
+	Pushing Activity = 1 << iota
 	// Exporting is taking data out of a source, by push, pull or injection.
 	Exporting
 	// Consenting is allowing other objects to pull or inject from a source.
@@ -36,7 +36,7 @@ const (
 	// Building is filling a target from a template, a generator or a keystore.
 	Building
 
-	AnyScope = ^Scope(0)
+	AnyActivity = ^Activity(0)
 )
 
 // Problem says why an annotation is invalid.
@@ -66,10 +66,10 @@ func invalidValue(key string, err error) *Problem {
 // problem is a Problem with what it freezes.
 type problem struct {
 	*Problem
-	dialect Dialect
-	scope   Scope
-	// unknownKey makes the problem freeze every scope, because nobody can tell what
-	// the key was meant to restrict. The scope is then that of the most similar key.
+	dialect  Dialect
+	activity Activity
+	// unknownKey makes the problem freeze every activity, because nobody can tell what
+	// the key was meant to restrict. The activity is then that of the most similar key.
 	unknownKey bool
 }
 
@@ -103,11 +103,11 @@ type Diagnostics struct {
 	enabled Dialects
 }
 
-// Problems returns the problems that freeze any activity of the scope.
-func (d *Diagnostics) Problems(scope Scope) []*Problem {
+// Problems returns the problems that freeze the activity.
+func (d *Diagnostics) Problems(activity Activity) []*Problem {
 	var problems []*Problem
 	for _, p := range onlyEnabled(d.enabled, d.problems) {
-		if p.scope&scope != 0 || p.unknownKey && scope != 0 {
+		if p.activity&activity != 0 || p.unknownKey && activity != 0 {
 			problems = append(problems, p.Problem)
 		}
 	}
@@ -115,8 +115,8 @@ func (d *Diagnostics) Problems(scope Scope) []*Problem {
 }
 
 // Err returns the Problems as one Problem, at the key of the first, or nil.
-func (d *Diagnostics) Err(scope Scope) error {
-	problems := d.Problems(scope)
+func (d *Diagnostics) Err(activity Activity) error {
+	problems := d.Problems(activity)
 	if len(problems) == 0 {
 		return nil
 	}
@@ -129,14 +129,14 @@ func (d *Diagnostics) Err(scope Scope) error {
 }
 
 // Freezes reports whether Err would return a problem.
-func (d *Diagnostics) Freezes(scope Scope) bool {
-	return len(d.Problems(scope)) > 0
+func (d *Diagnostics) Freezes(activity Activity) bool {
+	return len(d.Problems(activity)) > 0
 }
 
-// HasOwnError reports whether an annotation that belongs to the scope is invalid.
-// The queue for that scope reports the problem, even if the object has no valid rule for it.
-func (d *Diagnostics) HasOwnError(scope Scope) bool {
-	return slices.ContainsFunc(onlyEnabled(d.enabled, d.problems), func(p problem) bool { return p.scope&scope != 0 })
+// HasOwnError reports whether an annotation that belongs to the activity is invalid.
+// The queue for that activity reports the problem, even if the object has no valid rule for it.
+func (d *Diagnostics) HasOwnError(activity Activity) bool {
+	return slices.ContainsFunc(onlyEnabled(d.enabled, d.problems), func(p problem) bool { return p.activity&activity != 0 })
 }
 
 // HasErrorInDisabledDialect reports whether an annotation would be invalid if its dialect were enabled.

@@ -119,11 +119,11 @@ func FuzzParse(f *testing.F) {
 			for _, push := range rules.Pushes() {
 				selected = append(selected, push.Selects("team-a", fixture.Map{"x": "y"}), push.Selects("b", nil))
 			}
-			return append(selected, rules.Err(AnyScope) == nil)
+			return append(selected, rules.Err(AnyActivity) == nil)
 		}
 		var rules *Rules
 		fixture.Bounded(t, len(value), func() { rules = parse(value) })
-		if err := rules.Err(AnyScope); err != nil && strings.ContainsAny(err.Error(), "\x1b\r\n") {
+		if err := rules.Err(AnyActivity); err != nil && strings.ContainsAny(err.Error(), "\x1b\r\n") {
 			t.Fatalf("control characters in %q", err)
 		}
 		fixture.Equal(t, "the meaning of a padded value", describe(parse(" \t"+value+"\r\n")), describe(rules))
@@ -146,6 +146,6 @@ func TestNoKnownKeyOrMarkIsTakenForAMisspeltOne(t *testing.T) {
 
 func TestMisspeltKeysOfADisabledDialectHideNoOthers(t *testing.T) {
 	meta := fixture.Secret("a/s", nil, kubedSync+"a", "", kubedSync+"b", "", kubedSync+"c", "", kubedSync+"d", "", "to.propagate.crosplane.io/x", "").ObjectMeta
-	fixture.Equal(t, "error", Parser{Dialects: DefaultDialects()}.Parse(object.Secret, &meta).Err(AnyScope).Error(),
+	fixture.Equal(t, "error", Parser{Dialects: DefaultDialects()}.Parse(object.Secret, &meta).Err(AnyActivity).Error(),
 		`"to.propagate.crosplane.io/x" is not a known annotation; did you mean to.propagate.crossplane.io/x?`)
 }

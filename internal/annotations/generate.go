@@ -12,8 +12,8 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-// GeneratingWriter fills keys with random values, once.
-var GeneratingWriter = Writer{Name: "generator", Scope: Building}
+// ByGenerator fills keys with random values, once.
+var ByGenerator = Method{Name: "generator", Activity: Building}
 
 // Encoding is a kind of generated value.
 type Encoding string
@@ -45,7 +45,7 @@ func (r *Rules) fillByGenerating() *Fill {
 	if len(keys) == 0 {
 		return nil
 	}
-	return &Fill{Writer: GeneratingWriter, Keys: keys}
+	return &Fill{Method: ByGenerator, Keys: keys}
 }
 
 func readGenerated(r *reader) {

@@ -16,8 +16,8 @@ import (
 // DefaultServiceCA is where Project Syn keeps it.
 var DefaultServiceCA = object.Ref{Kind: object.Secret, Namespace: "cert-manager", Name: "service-ca-root"}
 
-// InjectionWriter makes a CA bundle of the certificates in other objects.
-var InjectionWriter = Writer{Name: "CA injection", Scope: Injecting}
+// ByInjection makes a CA bundle of the certificates in other objects.
+var ByInjection = Method{Name: "CA injection", Activity: Injecting}
 
 // Injection asks for a CA bundle.
 type Injection struct {
@@ -36,12 +36,12 @@ type Injection struct {
 
 // Fill returns the injection's keys and links.
 func (i *Injection) Fill() Fill {
-	fill := Fill{Writer: InjectionWriter, Keys: []string{i.Key}}
+	fill := Fill{Method: ByInjection, Keys: []string{i.Key}}
 	if i.TruststoreKey != "" {
 		fill.Keys = append(fill.Keys, i.TruststoreKey)
 	}
 	if i.serviceCA != nil {
-		fill.Links = append(fill.Links, Link{Source: *i.serviceCA, Key: corev1.TLSCertKey, Consent: ByFlag})
+		fill.Links = append(fill.Links, Link{Source: *i.serviceCA, Key: corev1.TLSCertKey, Consent: OfOperator})
 	}
 	for _, from := range i.from {
 		fill.Links = append(fill.Links, Link{Source: from.Source, Key: from.Key, Pulls: []Pull{from.Pull}, IsOptional: i.Optional})

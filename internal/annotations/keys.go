@@ -51,8 +51,8 @@ const (
 
 // usage says what an annotation governs, and which kinds of object may have it.
 type usage struct {
-	scope Scope
-	kinds []object.Kind
+	activity Activity
+	kinds    []object.Kind
 }
 
 var (

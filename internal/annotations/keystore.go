@@ -14,8 +14,8 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-// KeystoreWriter puts a Secret's certificate and key into a store for Java.
-var KeystoreWriter = Writer{Name: "keystore", Scope: Building}
+// ByKeystore puts a Secret's certificate and key into a store for Java.
+var ByKeystore = Method{Name: "keystore", Activity: Building}
 
 // Keystore asks for one.
 type Keystore struct {
@@ -33,7 +33,7 @@ func (r *Rules) fillByKeystore() *Fill {
 	if k == nil {
 		return nil
 	}
-	return &Fill{Writer: KeystoreWriter, Keys: []string{k.Key}, Reads: k.reads()}
+	return &Fill{Method: ByKeystore, Keys: []string{k.Key}, Reads: k.reads()}
 }
 
 // readKeystore also reads the profile of a truststore.

@@ -39,8 +39,8 @@ func TestEachLimitTakesItsLargestInputAndRefusesTheNext(t *testing.T) {
 		"the limit is 64 KiB":                           {replicateToKey, list(1000, "%d"+strings.Repeat("a", 50)), list(2000, "%d"+strings.Repeat("a", 50))},
 	} {
 		t.Run(says, func(t *testing.T) {
-			fixture.Equal(t, "the error within the limit", fmt.Sprint(parseOne(c.key, c.within).Err(AnyScope)), "<nil>")
-			fixture.Contains(t, fmt.Sprint(parseOne(c.key, c.past).Err(AnyScope)), c.key, says)
+			fixture.Equal(t, "the error within the limit", fmt.Sprint(parseOne(c.key, c.within).Err(AnyActivity)), "<nil>")
+			fixture.Contains(t, fmt.Sprint(parseOne(c.key, c.past).Err(AnyActivity)), c.key, says)
 		})
 	}
 }

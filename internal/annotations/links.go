@@ -8,17 +8,17 @@ import (
 )
 
 // This file is the one model of what an object is filled from. Consent, cycles, limits, key ownership and
-// explain go by it, and know no particular Writer.
+// explain go by it, and know no particular Method.
 
-// Writer is a way in which keyferry puts data into an object.
-type Writer struct {
+// Method is a way in which keyferry puts data into an object, such as a pull or a template.
+type Method struct {
 	// Name is what messages call it.
 	Name string
-	// Scope has the annotations that govern it.
-	Scope Scope
+	// Activity has the annotations that govern it.
+	Activity Activity
 }
 
-// fillsBy has a row for each Writer of Secrets and ConfigMaps, each after those whose keys it may read. A row returns nil if the object does not ask for it.
+// fillsBy has a row for each Method of Secrets and ConfigMaps, each after those whose keys it may read. A row returns nil if the object does not ask for it.
 var fillsBy = []func(*Rules) *Fill{
 	(*Rules).fillByCopy,
 	(*Rules).fillByIssuing,
@@ -29,12 +29,12 @@ var fillsBy = []func(*Rules) *Fill{
 	(*Rules).fillByKeystore,
 }
 
-// Filling is the scopes of the Writers that an object can ask for.
+// Filling is the activities of the Methods that an object can ask for.
 const Filling = Pulling | Injecting | Building
 
-// Fill is what one Writer puts into an object.
+// Fill is what one Method puts into an object.
 type Fill struct {
-	Writer Writer
+	Method Method
 	// Keys are those that its annotations name. With none, it writes the keys that its sources have, less those that another Fill names.
 	Keys  []string
 	Links []Link
@@ -42,7 +42,7 @@ type Fill struct {
 	Reads []string
 }
 
-// AllKeys stands for every key of a source that the Writer can use.
+// AllKeys stands for every key of a source that the Method can use.
 const AllKeys = "*"
 
 // Link is one source of a Fill.
@@ -55,7 +55,7 @@ type Link struct {
 	// Filter is the target's own. It may be nil.
 	Filter  *Filter
 	Consent Consent
-	// Pulls are the requests of which the source must allow one, in order of precedence. Only BySource has any.
+	// Pulls are the requests of which the source must allow one, in order of precedence. Only OfSource has any.
 	Pulls []Pull
 	// IsOptional says that a refusal is only a note.
 	IsOptional bool
@@ -66,12 +66,12 @@ type Consent uint8
 
 // The consents.
 const (
-	// BySource is an annotation on the source, or a grant on its Namespace.
-	BySource Consent = iota
-	// BySelection is the source's push, which must select the target.
-	BySelection
-	// ByFlag is the operator's choice of the service CA, whose certificate any target may have.
-	ByFlag
+	// OfSource is an annotation on the source, or a grant on its Namespace.
+	OfSource Consent = iota
+	// OfSelection is the source's push, which must select the target.
+	OfSelection
+	// OfOperator is the operator's choice of the service CA, whose certificate any target may have.
+	OfOperator
 )
 
 // Fills is all that is put into one object.
@@ -120,18 +120,18 @@ func (f Fill) NamesKeys() bool {
 	return len(f.Keys) > 0
 }
 
-// sharedKeys returns a problem for each key that two Writers name. It freezes both, but never the renewal of a certificate.
+// sharedKeys returns a problem for each key that two Methods name. It freezes both, but never the renewal of a certificate.
 func (fills Fills) sharedKeys() []problem {
 	var problems []problem
-	writers := map[string]Writer{}
+	methods := map[string]Method{}
 	for _, fill := range fills {
 		for _, key := range fill.Keys {
-			if first, isTaken := writers[key]; isTaken && first != fill.Writer {
-				text := fmt.Sprintf("the %s and the %s both write the key %q; give the %[2]s another", first.Name, fill.Writer.Name, key)
-				problems = append(problems, problem{Problem: &Problem{Text: text}, dialect: native, scope: (first.Scope | fill.Writer.Scope) &^ Issuing})
+			if first, isTaken := methods[key]; isTaken && first != fill.Method {
+				text := fmt.Sprintf("the %s and the %s both write the key %q; give the %[2]s another", first.Name, fill.Method.Name, key)
+				problems = append(problems, problem{Problem: &Problem{Text: text}, dialect: native, activity: (first.Activity | fill.Method.Activity) &^ Issuing})
 				break
 			}
-			writers[key] = fill.Writer
+			methods[key] = fill.Method
 		}
 	}
 	return problems

@@ -67,14 +67,14 @@ func ListsOf(content object.Content) Lists {
 	}
 }
 
-// CopyWriter is a source's push.
-var CopyWriter = Writer{Name: "copy", Scope: Pushing}
+// ByCopy is a source's push.
+var ByCopy = Method{Name: "copy", Activity: Pushing}
 
 func (r *Rules) fillByCopy() *Fill {
 	if r.Copy == nil {
 		return nil
 	}
-	return &Fill{Writer: CopyWriter, Links: []Link{{Source: r.Copy.Source, Key: AllKeys, Consent: BySelection}}}
+	return &Fill{Method: ByCopy, Links: []Link{{Source: r.Copy.Source, Key: AllKeys, Consent: OfSelection}}}
 }
 
 func readMarks(r *reader) {

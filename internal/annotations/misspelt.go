@@ -99,13 +99,13 @@ func misspeltKeyProblem(key string, dialect Dialect, kind object.Kind) problem {
 		text = fmt.Sprintf("%q is not a known annotation; did you mean %s?", key, meant.key)
 	default:
 		text = fmt.Sprintf("%q is not a known annotation; correct it, or remove it", key)
-		meant.scope |= Pushing
+		meant.activity |= Pushing
 	}
 	// These queues may be off, or may not look at this kind of object, so the replication queue reports this too.
-	if meant.scope&(Serving|Attaching|Restarting|Issuing) != 0 || meant.scope == Granting && kind != object.Namespace {
-		meant.scope |= Pushing
+	if meant.activity&(Serving|Attaching|Restarting|Issuing) != 0 || meant.activity == Granting && kind != object.Namespace {
+		meant.activity |= Pushing
 	}
-	return problem{Problem: &Problem{Key: key, Text: text}, dialect: dialect, scope: meant.scope, unknownKey: true}
+	return problem{Problem: &Problem{Key: key, Text: text}, dialect: dialect, activity: meant.activity, unknownKey: true}
 }
 
 // isClose allows an edit for every third letter of the known name, or a longer or shorter form of it.

@@ -39,11 +39,11 @@ func readMittwald(r *reader) {
 	switch {
 	case r.has(mittwaldFrom):
 		// The pull turns the push off, so a mistake in it must not delete the copies.
-		scope := Pulling
+		activity := Pulling
 		if pushes {
-			scope |= Pushing
+			activity |= Pushing
 		}
-		if source, ok := read(r, scope, mittwaldFrom, parsePath(r.self.Kind, "")); ok {
+		if source, ok := read(r, activity, mittwaldFrom, parsePath(r.self.Kind, "")); ok {
 			r.addPull(Pull{Source: source, Merge: true})
 		}
 		if pushes {

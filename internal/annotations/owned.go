@@ -27,9 +27,9 @@ func MarkOwnCA(content object.Content) {
 // asOwned returns rules that ask for nothing and allow nothing. Annotations that say otherwise are invalid, which freezes any copy.
 func (r *Rules) asOwned() *Rules {
 	owned := &Rules{declarations: declarations{IsOwned: true}, diagnostics: Diagnostics{enabled: r.diagnostics.enabled}}
-	if r.HasRules() || r.KongCA || len(r.KongSNIs) > 0 || r.diagnostics.Err(AnyScope) != nil {
+	if r.HasRules() || r.KongCA || len(r.KongSNIs) > 0 || r.diagnostics.Err(AnyActivity) != nil {
 		const text = "the Secret holds keyferry's own key or that of the service CA, so nothing is taken from it or put into it; remove the annotations that ask for that"
-		owned.diagnostics.problems = []problem{{Problem: &Problem{Text: text}, dialect: native, scope: Pushing}}
+		owned.diagnostics.problems = []problem{{Problem: &Problem{Text: text}, dialect: native, activity: Pushing}}
 	}
 	return owned
 }

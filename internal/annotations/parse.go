@@ -119,8 +119,8 @@ func (r *reader) has(keys ...string) bool {
 }
 
 // read parses an annotation, and reports whether it is there and valid.
-// An invalid one is recorded as a problem of that scope.
-func read[T any](r *reader, scope Scope, key string, parse func(string) (T, error)) (value T, ok bool) {
+// An invalid one is recorded as a problem of that activity.
+func read[T any](r *reader, activity Activity, key string, parse func(string) (T, error)) (value T, ok bool) {
 	text, present := r.meta.Annotations[key]
 	if !present {
 		return value, false
@@ -133,7 +133,7 @@ func read[T any](r *reader, scope Scope, key string, parse func(string) (T, erro
 		err = r.reserve(sizeOf(parsed, text))
 	}
 	if err != nil {
-		r.addProblem(scope, key, err)
+		r.addProblem(activity, key, err)
 		return value, false
 	}
 	return parsed, true
@@ -146,18 +146,18 @@ func (r *reader) addUse() {
 	}
 }
 
-func (r *reader) addProblem(scope Scope, key string, err error) {
-	r.record(scope, invalidValue(key, err))
+func (r *reader) addProblem(activity Activity, key string, err error) {
+	r.record(activity, invalidValue(key, err))
 }
 
-func (r *reader) addLabelProblem(scope Scope, label string, err error) {
-	r.record(scope, &Problem{Text: "the label " + label + " " + err.Error()})
+func (r *reader) addLabelProblem(activity Activity, label string, err error) {
+	r.record(activity, &Problem{Text: "the label " + label + " " + err.Error()})
 }
 
-func (r *reader) record(scope Scope, found *Problem) {
-	p := problem{Problem: found, dialect: r.dialect, scope: scope}
+func (r *reader) record(activity Activity, found *Problem) {
+	p := problem{Problem: found, dialect: r.dialect, activity: activity}
 	// A key filter applies even if its dialect is disabled, and so does a problem with it.
-	if scope == Exporting {
+	if activity == Exporting {
 		p.dialect = native
 	} else {
 		r.addUse()

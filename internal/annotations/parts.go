@@ -42,14 +42,14 @@ func (r *Rules) IsBuilt(content object.Content) bool {
 	}
 	isBuilt := !r.HasOwnError(Building)
 	for _, fill := range r.Fills() {
-		switch fill.Writer {
-		case PullWriter:
+		switch fill.Method {
+		case ByPull:
 			isBuilt = isBuilt && (len(fill.Links) == 1 || PulledKeys(content) != nil)
-		case TemplateWriter:
+		case ByTemplate:
 			isBuilt = isBuilt && hasKeys(fill.Keys, TemplateKeys(content), true)
-		case GeneratingWriter:
+		case ByGenerator:
 			isBuilt = isBuilt && hasKeys(fill.Keys, GeneratedKeys(content), false)
-		case KeystoreWriter:
+		case ByKeystore:
 			isBuilt = isBuilt && hasKeys(fill.Keys, fill.Keys, false)
 		}
 	}

@@ -30,8 +30,8 @@ type Pull struct {
 
 func (p Pull) writtenIn() Dialect { return p.dialect }
 
-// PullWriter takes the keys of another object as they are.
-var PullWriter = Writer{Name: "pull", Scope: Pulling}
+// ByPull takes the keys of another object as they are.
+var ByPull = Method{Name: "pull", Activity: Pulling}
 
 // fillByPull has one link for each source, however many dialects ask for it.
 func (r *Rules) fillByPull() *Fill {
@@ -49,7 +49,7 @@ func (r *Rules) fillByPull() *Fill {
 	if len(links) == 0 {
 		return nil
 	}
-	return &Fill{Writer: PullWriter, Links: links}
+	return &Fill{Method: ByPull, Links: links}
 }
 
 // parsePulls reads items of the form [name=][configmap:][namespace/]object.

@@ -39,7 +39,7 @@ var reflectorKeys = map[string]usage{
 
 func readReflector(r *reader) {
 	// While pushing is on, the consent limits it and a pull turns it off. So a mistake in either must freeze the copies.
-	var alsoFreezes Scope
+	var alsoFreezes Activity
 	auto, _ := read(r, Pushing, reflectorAuto, parseBool)
 	if auto {
 		alsoFreezes = Pushing
@@ -68,8 +68,8 @@ func readReflector(r *reader) {
 	}
 }
 
-func readReflectorPull(r *reader, scope Scope) {
-	source, ok := read(r, scope, reflectorReflects, parsePath(r.self.Kind, ""))
+func readReflectorPull(r *reader, activity Activity) {
+	source, ok := read(r, activity, reflectorReflects, parsePath(r.self.Kind, ""))
 	if !ok {
 		return
 	}
@@ -90,7 +90,7 @@ func (r *reader) addIneffectiveSelection(listKey, condition string) {
 
 // readReflectorSelection reads a list and its selector. With neither it selects
 // every namespace, and with an invalid one none.
-func readReflectorSelection(r *reader, scope Scope, listKey string) selection {
+func readReflectorSelection(r *reader, activity Activity, listKey string) selection {
 	selectorKey := listKey + selectorSuffix
 	hasList, hasSelector := !blank(r.meta.Annotations[listKey]), !blank(r.meta.Annotations[selectorKey])
 	if !hasList && !hasSelector {
@@ -99,10 +99,10 @@ func readReflectorSelection(r *reader, scope Scope, listKey string) selection {
 	s := selection{selectorKey: selectorKey}
 	listValid, selectorValid := true, true
 	if hasList {
-		s.list, listValid = readRegexpList(r, scope, listKey, match.Lookahead)
+		s.list, listValid = readRegexpList(r, activity, listKey, match.Lookahead)
 	}
 	if hasSelector {
-		s.selector, selectorValid = read(r, scope, selectorKey, nonEmpty(parseReflectorSelector))
+		s.selector, selectorValid = read(r, activity, selectorKey, nonEmpty(parseReflectorSelector))
 	}
 	if !listValid || !selectorValid {
 		return selection{}

@@ -38,11 +38,11 @@ func (r Retention) Or(fallback Retention) Retention {
 }
 
 func readRetention(r *reader) Retention {
-	const scope = Pushing | Retaining
+	const activity = Pushing | Retaining
 	var retention Retention
-	retention.Policy, _ = read(r, scope, deletionPolicyKey, parsePolicy)
-	retention.Delay, _ = read(r, scope, deletionDelayKey, parseDelay)
-	retention.MissingSourceDelay, _ = read(r, scope, missingSourceDelayKey, parseDelay)
+	retention.Policy, _ = read(r, activity, deletionPolicyKey, parsePolicy)
+	retention.Delay, _ = read(r, activity, deletionDelayKey, parseDelay)
+	retention.MissingSourceDelay, _ = read(r, activity, missingSourceDelayKey, parseDelay)
 	return retention
 }
 

@@ -25,7 +25,7 @@ func (p Parser) Review(kind object.Kind, meta, podTemplate *metav1.ObjectMeta) *
 	switch {
 	case slices.Contains(onSources, kind):
 		rules := p.Parse(kind, meta)
-		return &Review{Diagnostics: rules.diagnostics, Invalid: rules.diagnostics.Problems(rules.scopes()), Ineffective: rules.Ineffective(), Fills: rules.Fills(), Rules: rules}
+		return &Review{Diagnostics: rules.diagnostics, Invalid: rules.diagnostics.Problems(rules.activities()), Ineffective: rules.Ineffective(), Fills: rules.Fills(), Rules: rules}
 	case slices.Contains(onBundleTargets, kind):
 		if rules := p.ParseCABundle(kind, meta); rules != nil {
 			review.Diagnostics, review.Fills = rules.Diagnostics, rules.Fills()
@@ -53,7 +53,7 @@ func (p Parser) Review(kind object.Kind, meta, podTemplate *metav1.ObjectMeta) *
 	default:
 		return nil
 	}
-	review.Invalid = review.Problems(AnyScope)
+	review.Invalid = review.Problems(AnyActivity)
 	return review
 }
 

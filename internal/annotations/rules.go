@@ -101,7 +101,7 @@ func (r *Rules) Predecessors() []Predecessor {
 // declaresOwnRole reports whether the object is written as a source or a pull target, in any dialect, valid or not.
 func (r *Rules) declaresOwnRole() bool {
 	return len(r.pushes)+len(r.pulls)+len(r.consents) > 0 ||
-		slices.ContainsFunc(r.diagnostics.problems, func(p problem) bool { return p.scope&(Pushing|Pulling|Consenting) != 0 })
+		slices.ContainsFunc(r.diagnostics.problems, func(p problem) bool { return p.activity&(Pushing|Pulling|Consenting) != 0 })
 }
 
 // IsAdoptable reports whether the object has marks that let a source take it over.
@@ -158,7 +158,7 @@ func (r *Rules) AllowsOnlyInjection(pull Pull, target object.Ref) bool {
 
 // HasInvalidConsentFor reports whether a consent in the dialect of the pull cannot be read.
 func (r *Rules) HasInvalidConsentFor(pull Pull) bool {
-	return slices.ContainsFunc(r.diagnostics.problems, func(p problem) bool { return p.dialect == pull.dialect && p.scope&Consenting != 0 })
+	return slices.ContainsFunc(r.diagnostics.problems, func(p problem) bool { return p.dialect == pull.dialect && p.activity&Consenting != 0 })
 }
 
 // Finalizers returns a predecessor's finalizers that keyferry may remove.
@@ -179,7 +179,7 @@ func (r *Rules) HasConsents() bool {
 	return len(onlyEnabled(r.diagnostics.enabled, r.consents)) > 0
 }
 
-// AsksToBeFilled narrows HasRules to the Writers of the object's own data. An optional injection does not count, since it may never take effect.
+// AsksToBeFilled narrows HasRules to the Methods of the object's own data. An optional injection does not count, since it may never take effect.
 func (r *Rules) AsksToBeFilled() bool {
 	injection := r.injection.in(r.diagnostics.enabled)
 	return len(onlyEnabled(r.diagnostics.enabled, r.pulls)) > 0 || r.parts != nil || injection != nil && !injection.Optional
@@ -215,33 +215,33 @@ func (r *Rules) Diagnostics() *Diagnostics {
 	return &r.diagnostics
 }
 
-// Err is Diagnostics.Err for the scopes that the object takes part in.
-func (r *Rules) Err(scope Scope) error {
-	return r.diagnostics.Err(scope & r.scopes())
+// Err is Diagnostics.Err for the activities that the object takes part in.
+func (r *Rules) Err(activity Activity) error {
+	return r.diagnostics.Err(activity & r.activities())
 }
 
-// HasOwnError is Diagnostics.HasOwnError for the scopes that the object takes part in.
-func (r *Rules) HasOwnError(scope Scope) bool {
-	return r.diagnostics.HasOwnError(scope & r.scopes())
+// HasOwnError is Diagnostics.HasOwnError for the activities that the object takes part in.
+func (r *Rules) HasOwnError(activity Activity) bool {
+	return r.diagnostics.HasOwnError(activity & r.activities())
 }
 
-func (r *Rules) scopes() Scope {
+func (r *Rules) activities() Activity {
 	if r.IsCopy() {
 		return Serving
 	}
-	return AnyScope
+	return AnyActivity
 }
 
 // contradictions returns the problems that lie between annotations, and that depend on which dialects are enabled.
 func (r *Rules) contradictions(hasReplicateTo bool) []problem {
 	var problems []problem
 	if hasReplicateTo && len(r.pushes) == 0 && !r.diagnostics.HasOwnError(Pushing) {
-		problems = append(problems, problem{Problem: invalidValue(replicateToKey, match.ErrOnlyExclusions), dialect: native, scope: Pushing})
+		problems = append(problems, problem{Problem: invalidValue(replicateToKey, match.ErrOnlyExclusions), dialect: native, activity: Pushing})
 	}
 	pulls := onlyEnabled(r.diagnostics.enabled, r.pulls)
 	if i := slices.IndexFunc(pulls, func(p Pull) bool { return p.Source != pulls[0].Source }); i >= 0 && pulls[len(pulls)-1].dialect != native {
 		text := fmt.Sprintf("the annotations ask for two sources, %s and %s; remove one", pulls[0].Source.Path(), pulls[i].Source.Path())
-		problems = append(problems, problem{Problem: &Problem{Text: text}, dialect: native, scope: Pulling})
+		problems = append(problems, problem{Problem: &Problem{Text: text}, dialect: native, activity: Pulling})
 	}
 	return append(problems, r.Fills().sharedKeys()...)
 }

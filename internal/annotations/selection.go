@@ -71,8 +71,8 @@ type NamespaceList struct {
 	regexps string
 }
 
-func readRegexpList(r *reader, scope Scope, key string, flavor match.Flavor) (NamespaceList, bool) {
-	names, ok := read(r, scope, key, parseRegexps(flavor))
+func readRegexpList(r *reader, activity Activity, key string, flavor match.Flavor) (NamespaceList, bool) {
+	names, ok := read(r, activity, key, parseRegexps(flavor))
 	list := NamespaceList{Annotation: key, names: names}
 	if text := r.meta.Annotations[key]; len(text) <= maxHintedList {
 		list.regexps = text

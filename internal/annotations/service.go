@@ -73,8 +73,8 @@ func readSynServingCert(r *reader) (name string, isAsked bool) {
 	return name, err == nil
 }
 
-// IssuingWriter puts a Service's certificate into its Secret.
-var IssuingWriter = Writer{Name: "serving certificate", Scope: Issuing}
+// ByIssuing puts a Service's certificate into its Secret.
+var ByIssuing = Method{Name: "serving certificate", Activity: Issuing}
 
 // Issued is the mark on a Secret that holds a Service's certificate.
 type Issued struct {
@@ -104,8 +104,8 @@ func (r *Rules) fillByIssuing() *Fill {
 		return nil
 	}
 	return &Fill{
-		Writer: IssuingWriter, Keys: []string{corev1.TLSCertKey, corev1.TLSPrivateKeyKey, object.CAKey},
-		Links: []Link{{Source: r.issued.ca, Key: corev1.TLSCertKey, Consent: ByFlag}},
+		Method: ByIssuing, Keys: []string{corev1.TLSCertKey, corev1.TLSPrivateKeyKey, object.CAKey},
+		Links: []Link{{Source: r.issued.ca, Key: corev1.TLSCertKey, Consent: OfOperator}},
 	}
 }
 

@@ -12,15 +12,15 @@ import (
 	"github.com/keyferry/keyferry/internal/template"
 )
 
-// TemplateWriter makes keys from text and from the keys of named sources.
-var TemplateWriter = Writer{Name: "template", Scope: Building}
+// ByTemplate makes keys from text and from the keys of named sources.
+var ByTemplate = Method{Name: "template", Activity: Building}
 
 func (r *Rules) fillByTemplate() *Fill {
 	t := r.Parts().Template
 	if t == nil {
 		return nil
 	}
-	fill := &Fill{Writer: TemplateWriter, Keys: t.Keys()}
+	fill := &Fill{Method: ByTemplate, Keys: t.Keys()}
 	for _, pull := range r.Pulls() {
 		if pull.name != "" {
 			fill.Links = append(fill.Links, Link{Source: pull.Source, Name: pull.name, Key: AllKeys, Pulls: []Pull{pull}})

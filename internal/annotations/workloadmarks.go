@@ -16,8 +16,8 @@ import (
 const (
 	// MaxFollowed is how many objects one workload may follow.
 	MaxFollowed = 200
-	// MaxPlaces is how many sources one rollout counts for.
-	MaxPlaces = 64
+	// MaxSlots is how many sources one rollout counts for.
+	MaxSlots = 64
 
 	// A longer mark was not written by keyferry, and counts as absent.
 	maxUsedDataMark = 64 << 10
@@ -108,7 +108,7 @@ func parseRollout(text string) Rollout {
 	}
 	started, err := time.Parse(time.RFC3339, fields[0])
 	items := match.Items(fields[1])
-	if err != nil || len(items) > 2*MaxPlaces+1 {
+	if err != nil || len(items) > 2*MaxSlots+1 {
 		return Rollout{}
 	}
 	return Rollout{Started: started, Items: items, Signature: fields[2]}

@@ -150,7 +150,7 @@ func (d *decision) mergeUnnamed(target *informers.Loaded, r request, own object.
 			if _, conflicts := result.Data[key]; conflicts {
 				result.Data = result.Data.Without(key)
 				d.findings = append(d.findings, subject.Warning(plan.KeyConflict,
-					"the %s and the %s both have the key %q, and only the %[2]s writes it; rename or exclude it in one of them", r.Writer.Name, other.Writer.Name, key))
+					"the %s and the %s both have the key %q, and only the %[2]s writes it; rename or exclude it in one of them", r.Method.Name, other.Method.Name, key))
 			}
 			if value, isWritten := d.content.Data[key]; isWritten {
 				own[key] = value

@@ -14,10 +14,10 @@ import (
 	"github.com/keyferry/keyferry/internal/sources"
 )
 
-// Producer makes the data of one annotations.Writer. Its functions are pure.
+// Producer makes the data of one annotations.Method. Its functions are pure.
 type Producer struct {
-	Writer annotations.Writer
-	// Check may be nil for a Writer that has no sources.
+	Method annotations.Method
+	// Check may be nil for a Method that has no sources.
 	Check sources.Check
 	// Drops returns the keys that it once wrote, and that are to go before any Producer runs. It may be nil.
 	Drops func(target *informers.Loaded) []string

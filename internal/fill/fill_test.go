@@ -16,9 +16,9 @@ import (
 )
 
 // greeting stands in for a Producer that knows nothing of consent, marks or writes.
-func greeting(writer annotations.Writer, key string) fill.Producer {
+func greeting(writer annotations.Method, key string) fill.Producer {
 	return fill.Producer{
-		Writer: writer,
+		Method: writer,
 		Check:  func(plan.Subject, sources.Input) *plan.Finding { return nil },
 		Produce: func(r fill.Request) (fill.Result, error) {
 			text := "hello " + r.Inputs[0].Object.Data["name"].Reveal()
@@ -30,7 +30,7 @@ func greeting(writer annotations.Writer, key string) fill.Producer {
 func TestProducersOfOneQueueWriteATargetWholeOrNotAtAll(t *testing.T) {
 	harness.Run(t, "", func(h *harness.Harness) {
 		h.Extra = func(w *kfsync.Wiring) plan.Function {
-			producers := []fill.Producer{greeting(annotations.PullWriter, "first"), greeting(annotations.InjectionWriter, "second")}
+			producers := []fill.Producer{greeting(annotations.ByPull, "first"), greeting(annotations.ByInjection, "second")}
 			return plan.Function{Queue: "greetings", NewController: fill.New(w.Caches, w.Writer("greetings"), fill.Config{Producers: producers})}
 		}
 		h.Namespaces("src", "a")

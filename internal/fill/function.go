@@ -35,14 +35,14 @@ type filler struct {
 	writer writer.Writer
 	memory Memory
 	// governed has the annotations of the Producers, and reported all whose mistakes the queue reports.
-	governed, reported annotations.Scope
+	governed, reported annotations.Activity
 }
 
 // New returns the sync function. It never creates or deletes an object.
 func New(caches *informers.Caches, w writer.Writer, config Config) plan.NewController {
 	base := filler{Config: config, graph: sources.GraphOf(caches), writer: w, memory: noMemory{}}
 	for _, producer := range config.Producers {
-		base.governed |= producer.Writer.Scope
+		base.governed |= producer.Method.Activity
 	}
 	base.reported = base.governed
 	if config.ReportsConsents {
@@ -63,15 +63,15 @@ func (f *filler) fillsOf(o *informers.Object) annotations.Fills {
 	if o.Rules.IsCopy() {
 		return nil
 	}
-	return slices.DeleteFunc(o.Rules.Fills(), func(fill annotations.Fill) bool { return fill.Writer.Scope&f.governed == 0 })
+	return slices.DeleteFunc(o.Rules.Fills(), func(fill annotations.Fill) bool { return fill.Method.Activity&f.governed == 0 })
 }
 
 func (f *filler) isTarget(o *informers.Object) bool {
 	return len(f.fillsOf(o)) > 0 || o.Rules.HasOwnError(f.reported)
 }
 
-func (f *filler) Inputs() []plan.Input {
-	return []plan.Input{
+func (f *filler) Triggers() []plan.Trigger {
+	return []plan.Trigger{
 		plan.OnChange(f.graph.Namespaces, f.namespaceChanged),
 		plan.OnChange(f.graph.Listed, f.graph.ListedChanged),
 		plan.OnChange(f.graph.Objects.Cache, f.objectChanged),
@@ -135,7 +135,7 @@ func planGrants(namespace *informers.Namespace) plan.Plan {
 // isFrozen is false for an invalid consent, which holds up only the objects that are filled from this one.
 func (f *filler) isFrozen(target *informers.Object, fills annotations.Fills) bool {
 	if slices.ContainsFunc(fills, func(fill annotations.Fill) bool { return !fill.NamesKeys() }) {
-		// Nobody can tell which keys it must leave to a Writer whose annotations are invalid.
+		// Nobody can tell which keys it must leave to a Method whose annotations are invalid.
 		return target.Rules.Err(annotations.Filling) != nil
 	}
 	return target.Rules.Err(f.governed) != nil
@@ -145,7 +145,7 @@ func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills 
 	s := situation{now: time.Now()}
 	p.Expiries = plan.Expiries{}
 	for _, fill := range fills {
-		producer := f.Producers[slices.IndexFunc(f.Producers, func(p Producer) bool { return p.Writer == fill.Writer })]
+		producer := f.Producers[slices.IndexFunc(f.Producers, func(p Producer) bool { return p.Method == fill.Method })]
 		inputs, err := f.readInputs(ctx, cached, fill, producer.Check)
 		if err != nil {
 			return err
@@ -217,7 +217,7 @@ func (f *filler) write(ctx context.Context, s situation, d *decision) (err error
 func (f *filler) readInputs(ctx context.Context, target *informers.Object, fill annotations.Fill, check sources.Check) (sources.Inputs, error) {
 	subject := plan.About(target)
 	if fill.NamesKeys() && target.IsControlled() {
-		refusal := subject.Warning(plan.UnsupportedTarget, "a token or a Helm release belongs to its controller; ask for the %s in another Secret", fill.Writer.Name)
+		refusal := subject.Warning(plan.UnsupportedTarget, "a token or a Helm release belongs to its controller; ask for the %s in another Secret", fill.Method.Name)
 		return sources.Inputs{Refusals: []plan.Finding{refusal}}, nil
 	}
 	edges, pastLimit := f.graph.EdgesInto(target, fill)

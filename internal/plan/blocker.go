@@ -40,8 +40,8 @@ type Skipper interface {
 	Skipped() []Finding
 }
 
-// Referrer is a function that acts for objects which it never writes, as for a Service. Only explain tells of them.
-type Referrer interface {
+// ReferenceLister is a function that acts for objects which it never writes, as for a Service. Only explain tells of them.
+type ReferenceLister interface {
 	// References returns a note on each source that the object refers to.
 	References(object.Ref) []Finding
 }

@@ -20,7 +20,7 @@ type Subject struct {
 }
 
 // About returns a cached object as a subject.
-func About[T factory.Object](o T) Subject {
+func About[T factory.Slim](o T) Subject {
 	return Subject{Ref: o.Ref(), APIVersion: o.GetObjectKind().GroupVersionKind().GroupVersion().String(), UID: o.GetUID()}
 }
 
@@ -60,7 +60,7 @@ type Event struct {
 
 // FieldConflict returns the Warning for a write to a field that another tool applies. It is sent
 // once, because the write makes the field keyferry's, and nothing shows the conflict afterwards.
-func (s Subject) FieldConflict(applied *factory.Applied, field string) Event {
+func (s Subject) FieldConflict(applied *factory.AppliedFields, field string) Event {
 	return s.Event(WarningEvent, FieldConflict, "keyferry has changed %s, which %q also sets by server-side apply, so its next apply will fail with a conflict "+
 		"or put its own value back; take the field out of the manifest, or apply with --force-conflicts", field, applied.Manager)
 }

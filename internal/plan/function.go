@@ -24,21 +24,21 @@ type NewController func() Controller
 
 // Controller holds all the state of a sync function.
 type Controller interface {
-	// Inputs lists every cache that Plan reads. The handlers are added in this order.
-	Inputs() []Input
+	// Triggers lists every cache that Plan reads. The handlers are added in this order.
+	Triggers() []Trigger
 	// Plan decides about a key. It may read, and never writes to the cluster. With an error,
 	// no step is taken, and the key keeps its Warnings unless the plan has findings.
 	Plan(ctx context.Context, key Key) (Plan, error)
 }
 
-// Input is a cause of work. No key is planned until its caches are synced, nor while they are known to miss changes.
-type Input struct {
+// Trigger is a cause of work. No key is planned until its caches are synced, nor while they are known to miss changes.
+type Trigger struct {
 	caches []*health.Cache
 	watch  func(context.Context, Enqueue) error
 }
 
 // On is a cache whose handler is given an object before and after each change.
-func On[T factory.Object](informers factory.Informers[T], addAffected func(T, Work)) Input {
+func On[T factory.Slim](informers factory.Informers[T], addAffected func(T, Work)) Trigger {
 	return OnChange(informers, func(change factory.Change[T], work Work) {
 		for _, version := range change.Versions() {
 			addAffected(version, work)
@@ -47,8 +47,8 @@ func On[T factory.Object](informers factory.Informers[T], addAffected func(T, Wo
 }
 
 // OnChange is a cache whose handler is given the whole change.
-func OnChange[T factory.Object](informers factory.Informers[T], addAffected func(factory.Change[T], Work)) Input {
-	return Input{factory.Health(informers), func(ctx context.Context, enqueue Enqueue) error {
+func OnChange[T factory.Slim](informers factory.Informers[T], addAffected func(factory.Change[T], Work)) Trigger {
+	return Trigger{factory.Health(informers), func(ctx context.Context, enqueue Enqueue) error {
 		return factory.OnChange(ctx, informers, func(change factory.Change[T]) {
 			// Both versions share one set, because a key that is queued twice could be written twice.
 			work := Work{}
@@ -59,8 +59,8 @@ func OnChange[T factory.Object](informers factory.Informers[T], addAffected func
 }
 
 // AtStart is work that no event causes.
-func AtStart(work Work) Input {
-	return Input{watch: func(_ context.Context, enqueue Enqueue) error {
+func AtStart(work Work) Trigger {
+	return Trigger{watch: func(_ context.Context, enqueue Enqueue) error {
 		enqueue(work)
 		return nil
 	}}
@@ -73,8 +73,8 @@ func Watch(ctx context.Context, controller Controller, enqueue Enqueue) error {
 			return ctx.Err()
 		}
 	}
-	for _, input := range controller.Inputs() {
-		if err := input.watch(ctx, enqueue); err != nil {
+	for _, trigger := range controller.Triggers() {
+		if err := trigger.watch(ctx, enqueue); err != nil {
 			return err
 		}
 	}
@@ -84,8 +84,8 @@ func Watch(ctx context.Context, controller Controller, enqueue Enqueue) error {
 // CachesOf returns the caches that the controller lists.
 func CachesOf(controller Controller) []*health.Cache {
 	var caches []*health.Cache
-	for _, input := range controller.Inputs() {
-		caches = append(caches, input.caches...)
+	for _, trigger := range controller.Triggers() {
+		caches = append(caches, trigger.caches...)
 	}
 	return caches
 }

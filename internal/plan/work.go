@@ -64,8 +64,8 @@ func LaneOf(source object.Ref) Lane {
 	return Lane{tenant: source.Namespace, kind: source.Kind, name: source.Name}
 }
 
-// LaneBeside returns the lane for a change to a target. It is in the target's own
-// namespace, because anyone can name a source, and must not get that one's share by it.
+// LaneBeside returns the lane for a change to a target, which uses the share of the target's own namespace. Any tenant can
+// name platform/db as a source, and must not get to use the share of platform by that.
 func LaneBeside(target, source object.Ref) Lane {
 	return Lane{tenant: target.Namespace, kind: source.Kind, name: source.Name}
 }
@@ -89,7 +89,7 @@ func (w Work) Add(target object.Ref, lane Lane) {
 }
 
 // AddAll adds several targets.
-func AddAll[T factory.Object](work Work, targets []T, lane Lane) {
+func AddAll[T factory.Slim](work Work, targets []T, lane Lane) {
 	for _, target := range targets {
 		work.Add(target.Ref(), lane)
 	}

@@ -18,7 +18,7 @@ func (g Graph) follow(target object.Ref, link annotations.Link) Edge {
 	if source == nil || source.Rules.IsCopy() {
 		return edge
 	}
-	if link.Consent == annotations.ByFlag || link.Consent == annotations.BySelection && g.selects(source, target) {
+	if link.Consent == annotations.OfOperator || link.Consent == annotations.OfSelection && g.selects(source, target) {
 		edge.From = source
 	}
 	for _, pull := range link.Pulls {
@@ -41,7 +41,7 @@ func (g Graph) refusal(target plan.Subject, link annotations.Link) plan.Finding 
 	if unknown != nil {
 		return target.SourceUnknown(link.Source, unknown)
 	}
-	if link.Consent == annotations.ByFlag {
+	if link.Consent == annotations.OfOperator {
 		return target.Warning(plan.SourceUnavailable,
 			"the service CA, %s, does not exist or is a copy; create it, or set --ca-namespace and --ca-secret", link.Source)
 	}

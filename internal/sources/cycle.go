@@ -41,7 +41,7 @@ func (g Graph) isInCycle(target *informers.Object, fill annotations.Fill, link a
 	// The keys keep their names, so a key of the target is in a cycle only if that very key comes back.
 	return g.leadsTo(start, func(n node) bool {
 		isWritten := n.object.Ref() == target.Ref() &&
-			slices.ContainsFunc(n.object.Rules.Fills().Writing(n.key), func(f annotations.Fill) bool { return f.Writer == fill.Writer })
+			slices.ContainsFunc(n.object.Rules.Fills().Writing(n.key), func(f annotations.Fill) bool { return f.Method == fill.Method })
 		return isWritten && g.leadsTo(g.readBy(n, fill, link), func(other node) bool { return other.id() == n.id() })
 	})
 }

@@ -32,7 +32,7 @@ func GraphOf(caches *informers.Caches) Graph {
 		Listed:          caches.ListedNamespaces(),
 		targetsBySource: factory.NewIndex(objects.Cache, "targetsBySource", sourcesOf),
 		targetsByNamespace: factory.NewIndex(objects.Cache, "targetsByNamespace", func(o *informers.Object) []object.Ref {
-			if (o.Rules.IsCopy() || len(o.Rules.Fills()) == 0) && !o.Rules.HasOwnError(annotations.AnyScope) {
+			if (o.Rules.IsCopy() || len(o.Rules.Fills()) == 0) && !o.Rules.HasOwnError(annotations.AnyActivity) {
 				return nil
 			}
 			return []object.Ref{object.NamespaceRef(o.Namespace)}

@@ -23,7 +23,7 @@ func Copies(objects informers.Cache[*informers.Object]) factory.Index[object.Ref
 // Served is a target whose link to a source is allowed.
 type Served struct {
 	Target *informers.Object
-	Writer annotations.Writer
+	Method annotations.Method
 	annotations.Link
 }
 
@@ -34,7 +34,7 @@ func (g Graph) ServedBy(source object.Ref, copies factory.Index[object.Ref, *inf
 		for _, fill := range target.Rules.Fills() {
 			for _, link := range fill.Links {
 				if link.Source == source && g.follow(target.Ref(), link).From != nil {
-					all = append(all, Served{target, fill.Writer, link})
+					all = append(all, Served{target, fill.Method, link})
 				}
 			}
 		}

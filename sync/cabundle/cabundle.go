@@ -52,8 +52,8 @@ func New(caches *informers.Caches, w writer.Writer, _ *config.Config) plan.NewCo
 	}
 }
 
-func (i *injector) Inputs() []plan.Input {
-	return []plan.Input{
+func (i *injector) Triggers() []plan.Trigger {
+	return []plan.Trigger{
 		plan.On(i.graph.Namespaces, func(n *informers.Namespace, work plan.Work) { i.sourceChanged(n.Ref(), work) }),
 		plan.On(i.graph.Objects.Cache, func(o *informers.Object, work plan.Work) { i.sourceChanged(o.Ref(), work) }),
 		plan.On(i.targets, i.targetChanged),

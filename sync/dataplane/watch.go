@@ -8,8 +8,8 @@ import (
 	"github.com/keyferry/keyferry/internal/plan"
 )
 
-func (f *feeder) Inputs() []plan.Input {
-	return []plan.Input{
+func (f *feeder) Triggers() []plan.Trigger {
+	return []plan.Trigger{
 		plan.AtStart(plan.Work{listing: sharedLane}),
 		plan.OnChange(f.referrers, f.referrerChanged),
 		plan.OnChange(f.secrets.Cache, func(change factory.Change[*informers.Object], work plan.Work) {

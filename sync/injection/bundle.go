@@ -14,7 +14,7 @@ import (
 )
 
 // caBundle joins the certificates of the sources, as PEM and for Java.
-var caBundle = fill.Producer{Writer: annotations.InjectionWriter, Check: trustbundle.Check, Produce: produceBundle}
+var caBundle = fill.Producer{Method: annotations.ByInjection, Check: trustbundle.Check, Produce: produceBundle}
 
 var javaExtensions = []string{".jks", ".p12", ".pfx"}
 

@@ -31,7 +31,7 @@ func New(caches *informers.Caches, _ writer.Writer, cfg *config.Config) plan.New
 	return func() plan.Controller { return c }
 }
 
-func (c *checker) Inputs() []plan.Input {
+func (c *checker) Triggers() []plan.Trigger {
 	add := func(name string, work plan.Work) {
 		work.Add(object.NamespaceRef(name), plan.LaneOf(object.NamespaceRef(name)))
 	}
@@ -40,7 +40,7 @@ func (c *checker) Inputs() []plan.Input {
 	for _, name := range c.listed {
 		add(name, all)
 	}
-	return []plan.Input{plan.On(c.namespaces, func(n *informers.Namespace, work plan.Work) { add(n.Name, work) }), plan.AtStart(all)}
+	return []plan.Trigger{plan.On(c.namespaces, func(n *informers.Namespace, work plan.Work) { add(n.Name, work) }), plan.AtStart(all)}
 }
 
 func (c *checker) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {

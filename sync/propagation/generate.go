@@ -18,7 +18,7 @@ import (
 )
 
 // generator fills the keys that have never had a value.
-var generator = fill.Producer{Writer: annotations.GeneratingWriter, Produce: produceGenerated}
+var generator = fill.Producer{Method: annotations.ByGenerator, Produce: produceGenerated}
 
 // unknownPeriod finds a namespace that keyferry can read again.
 const unknownPeriod = 10 * time.Second

@@ -100,10 +100,10 @@ func (h *history) Recall(ctx context.Context, target *informers.Loaded) (fill.Re
 // wasFilledWith reports whether a target has a value that came from any of the keys which its source offers under those names.
 func wasFilledWith(o *informers.Loaded, served sources.Served, names []string) bool {
 	var keys []string
-	switch content := o.Content(); served.Writer {
-	case annotations.CopyWriter:
+	switch content := o.Content(); served.Method {
+	case annotations.ByCopy:
 		keys = names
-	case annotations.PullWriter:
+	case annotations.ByPull:
 		for _, name := range names {
 			if served.Filter == nil {
 				keys = append(keys, name)
@@ -115,7 +115,7 @@ func wasFilledWith(o *informers.Loaded, served sources.Served, names []string) b
 		if pulled := annotations.PulledKeys(content); served.Pulls[0].Merge {
 			keys = slices.DeleteFunc(keys, func(key string) bool { return !slices.Contains(pulled, key) })
 		}
-	case annotations.TemplateWriter:
+	case annotations.ByTemplate:
 		written := annotations.TemplateKeys(content)
 		for _, reference := range o.Rules.Parts().Template.References() {
 			if reference.Name == served.Name && slices.Contains(names, reference.Key) && slices.Contains(written, reference.Into) {

@@ -11,7 +11,7 @@ import (
 )
 
 // keystore puts the target's certificate and key into a store for Java.
-var keystore = fill.Producer{Writer: annotations.KeystoreWriter, Produce: produceKeystore}
+var keystore = fill.Producer{Method: annotations.ByKeystore, Produce: produceKeystore}
 
 // maxPassword is as long as the longest generated value.
 const maxPassword = 2048

@@ -15,7 +15,7 @@ import (
 )
 
 // pull takes the keys of other objects as they are.
-var pull = fill.Producer{Writer: annotations.PullWriter, Check: checkExport, Produce: producePull}
+var pull = fill.Producer{Method: annotations.ByPull, Check: checkExport, Produce: producePull}
 
 func checkExport(target plan.Subject, input sources.Input) *plan.Finding {
 	if _, err := sources.Export(input.Object); err != nil {

@@ -14,7 +14,7 @@ import (
 
 // templated makes keys from text, the named sources and the target's other keys.
 var templated = fill.Producer{
-	Writer: annotations.TemplateWriter, Check: checkExport, Produce: produceTemplate,
+	Method: annotations.ByTemplate, Check: checkExport, Produce: produceTemplate,
 	Drops: func(target *informers.Loaded) []string { return target.Rules.KeysLeftByTemplate(target.Content()) },
 }
 

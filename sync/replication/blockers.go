@@ -102,7 +102,7 @@ func (s *situation) obstacleToAdoption() string {
 		return "it is a token or a Helm release"
 	case s.existing.HasTooManyFields():
 		return content.ErrTooManyFields.Error()
-	case !rules.IsCopy() && (rules.HasRules() || rules.Err(annotations.AnyScope) != nil):
+	case !rules.IsCopy() && (rules.HasRules() || rules.Err(annotations.AnyActivity) != nil):
 		return "it has rules of its own, which a copy would lose"
 	}
 	return ""

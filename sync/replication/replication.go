@@ -46,7 +46,7 @@ type replicator struct {
 	memory   sourceMemory
 	counters counters
 	warned   warnedTargets
-	rollouts rollouts
+	stagings stagings
 }
 
 // New returns the sync function. restarts is nil while the queue restart is off, and waves then go by the soak alone.
@@ -65,7 +65,7 @@ func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, restarts
 			writer:     w,
 			memory:     sourceMemory{sources: map[object.Ref]*lastSeen{}},
 			counters:   counters{bySource: map[object.Ref]*counter{}, changes: map[object.Ref]changes{}},
-			rollouts:   rollouts{bySource: map[object.Ref]*rollout{}},
+			stagings:   stagings{bySource: map[object.Ref]*staging{}},
 			warned:     warnedTargets{byName: map[copyName]sets.Set[string]{}, byNamespace: map[string]sets.Set[copyName]{}},
 		}
 	}
@@ -132,7 +132,7 @@ func (r *replicator) step(s *situation, d decision) plan.Step {
 		Write: func(ctx context.Context) error {
 			err := r.write(ctx, s, d)
 			if errors.Is(err, object.ErrRefused) {
-				r.rollouts.noteRefusal(d.source.Ref, s.target)
+				r.stagings.noteRefusal(d.source.Ref, s.target)
 			}
 			return err
 		},

@@ -76,7 +76,7 @@ func (r *replicator) observe(ctx context.Context, target object.Ref) (*situation
 	if err := r.loadData(ctx, s); err != nil {
 		return nil, err
 	}
-	s.waves, s.now = r.rollouts.wavesFor(s), time.Now()
+	s.waves, s.now = r.stagings.wavesFor(s), time.Now()
 	return s, nil
 }
 

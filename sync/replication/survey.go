@@ -22,8 +22,8 @@ const (
 
 // Restarts knows the workloads that use a source's copies.
 type Restarts interface {
-	// Input is the cache that Unfinished reads.
-	Input() plan.Input
+	// Trigger is the cache that Unfinished reads.
+	Trigger() plan.Trigger
 	// Unfinished returns the workloads whose restart for the copies' present data has not finished, and those of them that need help.
 	Unfinished(ctx context.Context, source object.Ref, copies []object.Ref) (all, stuck []object.Ref, err error)
 }
@@ -33,7 +33,7 @@ func (r *replicator) planWaves(ctx context.Context, ref object.Ref) (plan.Plan, 
 	if o == nil {
 		return plan.Plan{}, err
 	}
-	known, began := r.rollouts.of(o), time.Now()
+	known, began := r.stagings.of(o), time.Now()
 	if began.Before(known.nextSurvey) {
 		known.report.Recheck = known.nextSurvey.Sub(began)
 		return known.report, nil
@@ -44,7 +44,7 @@ func (r *replicator) planWaves(ctx context.Context, ref object.Ref) (plan.Plan, 
 	}
 	next := known.advance(waves, o.Rules.Waves.Soak, time.Now())
 	p := plan.Plan{Findings: reportWaves(plan.About(o), o.Rules.Waves, waves), WaitingCopies: countLacking(waves[next.lastOpen+1:])}
-	r.rollouts.update(ref, next, p, time.Now().Add(surveyPause*time.Since(began)))
+	r.stagings.update(ref, next, p, time.Now().Add(surveyPause*time.Since(began)))
 
 	if p.WaitingCopies > 0 {
 		p.Recheck = surveyPeriod
@@ -62,20 +62,20 @@ func (r *replicator) planWaves(ctx context.Context, ref object.Ref) (plan.Plan, 
 func (r *replicator) sourceWithWaves(ctx context.Context, ref object.Ref) (*informers.Loaded, error) {
 	cached := r.objects.Alive(ref)
 	if cached == nil || cached.Rules.Waves == nil || len(cached.Rules.Pushes()) == 0 {
-		r.rollouts.forget(ref)
+		r.stagings.forget(ref)
 		return nil, nil
 	}
 	if err := throttleCostly(ctx, cached); err != nil {
 		return nil, err
 	}
 	if fault, err := r.faultOf(ctx, cached); fault != nil || err != nil {
-		r.rollouts.forget(ref)
+		r.stagings.forget(ref)
 		return nil, err
 	}
 	return informers.Load(ctx, r.objects, cached)
 }
 
-func (r *replicator) survey(ctx context.Context, o *informers.Loaded, known rollout) ([]wave, error) {
+func (r *replicator) survey(ctx context.Context, o *informers.Loaded, known staging) ([]wave, error) {
 	order, version := o.Rules.Waves, o.ResourceVersion
 	waves := make([]wave, order.Count())
 	coverage := r.objects.Coverage()

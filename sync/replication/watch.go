@@ -9,12 +9,12 @@ import (
 	"github.com/keyferry/keyferry/internal/plan"
 )
 
-func (r *replicator) Inputs() []plan.Input {
-	inputs := []plan.Input{plan.OnChange(r.namespaces, r.namespaceChanged), plan.OnChange(r.listed, r.listedChanged), plan.OnChange(r.objects.Cache, r.objectChanged)}
+func (r *replicator) Triggers() []plan.Trigger {
+	triggers := []plan.Trigger{plan.OnChange(r.namespaces, r.namespaceChanged), plan.OnChange(r.listed, r.listedChanged), plan.OnChange(r.objects.Cache, r.objectChanged)}
 	if r.restarts != nil {
-		inputs = append(inputs, r.restarts.Input())
+		triggers = append(triggers, r.restarts.Trigger())
 	}
-	return inputs
+	return triggers
 }
 
 func (r *replicator) namespaceChanged(change factory.Change[*informers.Namespace], work plan.Work) {
@@ -30,7 +30,7 @@ func (r *replicator) namespaceChanged(change factory.Change[*informers.Namespace
 			addCount(work, source)
 		}
 	}
-	for _, source := range r.rollouts.sources() {
+	for _, source := range r.stagings.sources() {
 		addWavesCheck(work, source)
 	}
 	for _, target := range r.warned.in(ref.Name) {

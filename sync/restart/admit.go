@@ -10,15 +10,15 @@ import (
 
 // This file says who may restart now. It is pure.
 
-// pool is --max-restarts places, each for one namespace. A source has two pools: one for the namespaces that it
-// serves, and one for those that only name it. So the latter hold up none of the former, and learn nothing of them.
+// pool is --max-restarts slots, each for one namespace. A source has two pools: one for the namespaces that it serves, and one for
+// the namespaces that only name it. So a tenant who names a source holds up none of its real users, and learns nothing about them.
 type pool struct {
 	source   object.Ref
 	isServed bool
 }
 
-// poolsFor returns those that a workload counts in. If the source has served it the data that it has now, and no longer
-// serves it, that is both. So taking consent away lifts no limit.
+// poolsFor returns the pools in which a workload's restart takes a slot. A workload counts in both if the source served it its present
+// data and has stopped since. Otherwise a source could rotate, drop half its namespaces, and have twice the limit rolling.
 func poolsFor(source object.Ref, isServed, wasServed bool) []pool {
 	var pools []pool
 	if isServed || wasServed {
@@ -53,9 +53,9 @@ type request struct {
 	isStuckCorrection bool
 }
 
-// admit returns nil if the restart may begin, and else a pool that is full. It takes all its places at once or none.
+// admit returns nil if the restart may begin, and else a pool that is full. It takes all its slots at once or none.
 //
-// A workload that is rolling and needs a further place lets its rollout finish, and so gives up the places that it has. Only a
+// A workload that is rolling and needs a further slot lets its rollout finish, and so gives up the slots that it has. Only a
 // stuck one goes ahead with its correction. Two bad values could otherwise block each other's cure, and its new pods get all new data anyway.
 func admit(r request, rolling occupancy, limit int) *pool {
 	if r.isStuckCorrection {

@@ -85,13 +85,13 @@ func (d *decision) with(finding plan.Finding) *decision {
 	return d
 }
 
-// decideOptedOut removes the marks. A rollout keeps its places until it has finished.
+// decideOptedOut removes the marks. A rollout keeps its slots until it has finished.
 func (d *decision) decideOptedOut(s situation, present rollout) *decision {
 	if s.marks.HasRollout && s.key == (signingKey{}) {
 		return d
 	}
 	next := present
-	if !present.holdsPlaces(s.workload.Pods) {
+	if !present.holdsSlots(s.workload.Pods) {
 		next = rollout{}
 	}
 	d.notes = notes{}
@@ -115,8 +115,8 @@ func (d *decision) decideMarks(s situation, used annotations.UsedData, present, 
 		return
 	}
 	d.marks, d.why = &marks, plan.Because(plan.NotRecorded, "the mark does not say yet which data the pods have, and is written without a restart")
-	if len(next.places) < len(present.places) || present.exists() && !next.exists() {
-		d.why = plan.Because(plan.RolloutFinished, "the rollout has finished, and gives up its place among --max-restarts")
+	if len(next.slots) < len(present.slots) || present.exists() && !next.exists() {
+		d.why = plan.Because(plan.RolloutFinished, "the rollout has finished, and gives up its slot among --max-restarts")
 	}
 }
 
@@ -135,19 +135,19 @@ func (d *decision) decideRestart(s situation, present rollout) {
 	pods := s.workload.Pods
 	r := restart{request: request{namespace: s.workload.Namespace}}
 	r.rollout.oldTemplates = joinTemplates(present.oldTemplates, s.olderTemplates, []string{pods.Template})
-	isRolling, places := present.holdsPlaces(pods), sets.New(present.places...)
+	isRolling, slots := present.holdsSlots(pods), sets.New(present.slots...)
 	for _, from := range s.sources {
-		// Without a limit, the places are only for waves to go by.
+		// Without a limit, the slots are only for waves to go by.
 		if s.MaxRestarts > 0 {
 			r.pools = append(r.pools, poolsFor(from.Ref, from.isServed, from.wasServed)...)
 		}
-		r.isStuckCorrection = r.isStuckCorrection || slices.Contains(present.places, from.nameTag) && d.timeLeft(s) <= 0
+		r.isStuckCorrection = r.isStuckCorrection || slices.Contains(present.slots, from.nameTag) && d.timeLeft(s) <= 0
 		// If the workload was unhealthy beforehand, an unfinished rollout says nothing about the data.
-		if (isRolling || pods.IsHealthy || d.notes.wasHealthy) && len(places) < 2*annotations.MaxPlaces-1 {
-			places.Insert(from.nameTag, cmp.Or(from.dataTag, from.nameTag))
+		if (isRolling || pods.IsHealthy || d.notes.wasHealthy) && len(slots) < 2*annotations.MaxSlots-1 {
+			slots.Insert(from.nameTag, cmp.Or(from.dataTag, from.nameTag))
 		}
 	}
-	r.rollout.places = sets.List(places)
+	r.rollout.slots = sets.List(slots)
 
 	full := admit(r.request, s.rolling, s.MaxRestarts)
 	if full == nil {
@@ -191,7 +191,7 @@ func (d *decision) reportRollout(s situation, r rollout) {
 func (s situation) causeOf(r rollout) (cause object.Ref, isKnown bool) {
 	for _, f := range s.followed {
 		for _, from := range f.sources {
-			if slices.Contains(r.places, s.key.placeTag(from.Ref)) || len(r.places) == 0 && len(s.followed) == 1 {
+			if slices.Contains(r.slots, s.key.slotTag(from.Ref)) || len(r.slots) == 0 && len(s.followed) == 1 {
 				cause, isKnown = from.Ref, true
 			}
 		}

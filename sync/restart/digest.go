@@ -39,7 +39,7 @@ func (r *restarter) digestFor(ctx context.Context, key signingKey, w *workloads.
 
 // hashOf reads the data once for each version of the object and choice of keys.
 func (r *restarter) hashOf(ctx context.Context, key signingKey, o *informers.Object, keys []string) (string, error) {
-	// This comes before the lock, which those who have the tenant's slots may be waiting for.
+	// The permit comes before the lock. The other way round, workers that have all the tenant's permits could wait for this lock for ever.
 	if o.Size() > workqueue.HeavySize {
 		if err := workqueue.Throttle(ctx); err != nil {
 			return "", err

@@ -22,5 +22,5 @@ const (
 func MarkOfFormat2(secret string, uid types.UID, started time.Time, source object.Ref) string {
 	key, w := signingKey{object.NewValue(secret)}, &workloads.Workload{}
 	w.UID = uid
-	return key.signedRollout(w, started, []string{key.placeTag(source)}).String()
+	return key.signedRollout(w, started, []string{key.slotTag(source)}).String()
 }

@@ -19,7 +19,8 @@ type history struct {
 	template string
 	// olderTemplates may still have pods.
 	olderTemplates []string
-	// newTemplate is zero unless all the template's pods were created after a version of the workload that was seen as it happened.
+	// newTemplate is the version of the workload that brought template. Data older than that version is in all the template's pods.
+	// It is zero if some pods may be older, as after a rollback to a template that still has pods, or if keyferry missed the change.
 	newTemplate templateChange
 }
 

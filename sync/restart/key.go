@@ -51,8 +51,8 @@ func (k signingKey) tagFor(w *workloads.Workload) string {
 	return k.sign(tagSize, "workload", string(w.UID))
 }
 
-// placeTag stands for a source, whose name the workload's owner need not learn.
-func (k signingKey) placeTag(source object.Ref) string {
+// slotTag stands for a source, whose name the workload's owner need not learn.
+func (k signingKey) slotTag(source object.Ref) string {
 	return k.sign(tagSize, "source", source.String())
 }
 

@@ -18,6 +18,6 @@ func TestStoredMarkIsStillUnderstood(t *testing.T) {
 	secret := object.Ref{Kind: object.Secret, Namespace: "a", Name: "s"}
 	Equal(t, "parts of the marks", []string{
 		key.tagFor(w), key.keysTag(nil), key.valuesDigest(w, secret, key.hashOf(object.Data{"k": object.NewValue("v")}, nil)),
-		key.signedRollout(w, time.Unix(1e9, 0), []string{key.placeTag(secret)}).String(),
+		key.signedRollout(w, time.Unix(1e9, 0), []string{key.slotTag(secret)}).String(),
 	}, []string{"y-wGF3pX7bq8", "dhqi6RoZBCun", "kX6rCfk1jwntzUnTB3QEdrDz", "2001-09-09T01:46:40Z jWzVptCmJL_t gxXDFRhpYT96lfps8Xa7EHwH"})
 }

@@ -67,7 +67,7 @@ func TestTakingTheSourceBackWithinTheDelayLiftsNoLimit(t *testing.T) {
 					most := c.Config.MaxRestarts
 					if changesLeader {
 						c.Start()
-						// It cannot know whom the source has served, so those that it no longer serves have places of their own.
+						// It cannot know whom the source has served, so those that it no longer serves have slots of their own.
 						if strings.Contains(name, "narrowed") {
 							most *= 2
 						}
@@ -169,7 +169,7 @@ func TestDelayEnds(t *testing.T) {
 		keepChanging(restart.HeldAfter*delay + time.Second)
 		Equal(t, "restarts", len(c.restarts()), 1)
 
-		t.Log("Its finished rollout gives the place up, though it has another restart ahead.")
+		t.Log("Its finished rollout gives the slot up, though it has another restart ahead.")
 		other := c.teams(1, source)[0]
 		c.finish(w)
 		c.SetData(source, three)

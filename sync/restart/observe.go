@@ -27,7 +27,7 @@ type situation struct {
 	pastLimit error
 	followed  []followed
 	data      comparison
-	// sources are those of the objects that have changed, and rolling has the places that are taken in their pools.
+	// sources are those of the objects that have changed, and rolling has the slots that are taken in their pools.
 	sources []source
 	rolling occupancy
 }

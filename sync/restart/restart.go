@@ -25,11 +25,11 @@ const Queue = "restart"
 const (
 	// checkKey reads the key, and creates it if there is none.
 	checkKey plan.Job = "check key"
-	// admitWaiting passes a source's free places on, and reports if none comes free.
+	// admitWaiting passes a source's free slots on, and reports if none comes free.
 	admitWaiting plan.Job = "admit waiting"
 )
 
-// heldAfter is how many times the delay a restart can be put off by further changes, and a source's places can be taken without a Warning.
+// heldAfter is how many times the delay a restart can be put off by further changes, and a source's slots can be taken without a Warning.
 const heldAfter = 6
 
 func patience(cfg *config.Config) time.Duration {

@@ -20,8 +20,8 @@ const (
 // rollout is a change of data that has not reached every pod yet. The zero rollout is none.
 type rollout struct {
 	started time.Time
-	// places has the tags of the sources that it counts for, in order.
-	places []string
+	// slots has the tags of the sources that it counts for, in order.
+	slots []string
 	// oldTemplates are those that may have pods with the old data, in order.
 	oldTemplates []string
 }
@@ -36,7 +36,7 @@ func rolloutIn(mark annotations.Rollout) rollout {
 		if templates, listsTemplates := strings.CutPrefix(item, oldTemplatesItem); listsTemplates {
 			r.oldTemplates = strings.FieldsFunc(templates, func(c rune) bool { return c == '.' })
 		} else {
-			r.places = append(r.places, item)
+			r.slots = append(r.slots, item)
 		}
 	}
 	return r
@@ -46,15 +46,15 @@ func (r rollout) items() []string {
 	if !r.exists() {
 		return nil
 	}
-	return append(slices.Clone(r.places), oldTemplatesItem+strings.Join(r.oldTemplates, "."))
+	return append(slices.Clone(r.slots), oldTemplatesItem+strings.Join(r.oldTemplates, "."))
 }
 
 func (r rollout) exists() bool {
 	return !r.started.IsZero()
 }
 
-func (r rollout) holdsPlaces(pods *workloads.Pods) bool {
-	return len(r.places) > 0 && !pods.IsFinished()
+func (r rollout) holdsSlots(pods *workloads.Pods) bool {
+	return len(r.slots) > 0 && !pods.IsFinished()
 }
 
 // isUndone reports whether the workload is back at a template that has old pods, so that nothing will replace them.
@@ -64,8 +64,8 @@ func (r rollout) isUndone(pods *workloads.Pods) bool {
 
 // after returns what is left of the rollout, given the pods as they are now.
 func (r rollout) after(pods *workloads.Pods) rollout {
-	if !r.holdsPlaces(pods) {
-		r.places = nil
+	if !r.holdsSlots(pods) {
+		r.slots = nil
 	}
 	switch {
 	case pods.HasNoPods():
@@ -75,7 +75,7 @@ func (r rollout) after(pods *workloads.Pods) rollout {
 	case pods.HasOnlyCurrentPods():
 		r.oldTemplates = nil
 	}
-	if len(r.places)+len(r.oldTemplates) == 0 {
+	if len(r.slots)+len(r.oldTemplates) == 0 {
 		return rollout{}
 	}
 	return r

@@ -219,7 +219,7 @@ func TestVersionsOfAnotherEtcdAreNotCompared(t *testing.T) {
 }
 
 // A new leader of this release finds a rollout that format 2 has marked.
-func TestRolloutMarkOfFormat2HoldsItsPlaceUntilItFinishes(t *testing.T) {
+func TestRolloutMarkOfFormat2HoldsItsSlotUntilItFinishes(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.Config.MaxRestarts = 1
 		source := Secret("src/s", one, to, "team-*")

@@ -32,7 +32,7 @@ type notes struct {
 	changedAt time.Time
 	// wasHealthy says that the workload was healthy at that time. The new data may have made it unready since, through a volume.
 	wasHealthy bool
-	// waitsFor is nil unless the restart waits for a place.
+	// waitsFor is nil unless the restart waits for a slot.
 	waitsFor *pool
 }
 
@@ -54,13 +54,13 @@ func (r record) rolloutMark(now time.Time) (mark annotations.Rollout, isStarting
 type store struct {
 	mu      sync.Mutex
 	records map[object.Ref]record
-	byPlace map[string]sets.Set[object.Ref]
+	bySlot  map[string]sets.Set[object.Ref]
 	// waiting has the workloads by the source that they wait for.
 	waiting map[object.Ref]sets.Set[object.Ref]
 }
 
 func newStore() *store {
-	return &store{records: map[object.Ref]record{}, byPlace: map[string]sets.Set[object.Ref]{}, waiting: map[object.Ref]sets.Set[object.Ref]{}}
+	return &store{records: map[object.Ref]record{}, bySlot: map[string]sets.Set[object.Ref]{}, waiting: map[object.Ref]sets.Set[object.Ref]{}}
 }
 
 // get returns a record without a workload if there is none.
@@ -87,8 +87,8 @@ func (s *store) update(ref object.Ref, change func(*record)) (before record) {
 }
 
 func (s *store) index(ref object.Ref, r record, isMember bool) {
-	for _, tag := range slices.Concat(rolloutIn(r.marks.Rollout).places, rolloutIn(r.starting).places) {
-		object.SetMember(s.byPlace, tag, ref, isMember)
+	for _, tag := range slices.Concat(rolloutIn(r.marks.Rollout).slots, rolloutIn(r.starting).slots) {
+		object.SetMember(s.bySlot, tag, ref, isMember)
 	}
 	if r.waitsFor != nil {
 		object.SetMember(s.waiting, r.waitsFor.source, ref, isMember)
@@ -106,13 +106,13 @@ func (s *store) markedWith(tag string) []record {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var records []record
-	for ref := range s.byPlace[tag] {
+	for ref := range s.bySlot[tag] {
 		records = append(records, s.records[ref])
 	}
 	return records
 }
 
-// waitingFor returns the workloads that wait for a place of the source, each with its pool.
+// waitingFor returns the workloads that wait for a slot of the source, each with its pool.
 func (s *store) waitingFor(source object.Ref) map[object.Ref]pool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

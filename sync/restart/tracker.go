@@ -24,8 +24,8 @@ func NewTracker(caches *informers.Caches, w writer.Writer, cfg *config.Config) T
 	return Tracker{prepare(caches, w, cfg)}
 }
 
-// Input is the cache that Unfinished reads. It queues nothing.
-func (t Tracker) Input() plan.Input {
+// Trigger is the cache that Unfinished reads. It queues nothing.
+func (t Tracker) Trigger() plan.Trigger {
 	return plan.On(t.newRestarter().workloads, func(*workloads.Workload, plan.Work) {})
 }
 
@@ -60,7 +60,7 @@ func (t Tracker) Unfinished(ctx context.Context, source object.Ref, copies []obj
 	return all, stuck, nil
 }
 
-// holdsUpWave is pure. A workload that was unhealthy beforehand has taken no place, and so holds up nothing once it is restarted.
+// holdsUpWave is pure. A workload that was unhealthy beforehand has taken no slot, and so holds up nothing once it is restarted.
 func (s situation) holdsUpWave(source object.Ref, copies []annotations.LocalRef) (isUnfinished, isStuck bool) {
 	isFollowed := slices.ContainsFunc(s.followed, func(f followed) bool { return slices.Contains(copies, f.ref) })
 	if !isFollowed || s.pastLimit != nil || s.workload.Deleting() {
@@ -77,9 +77,9 @@ func (s situation) holdsUpWave(source object.Ref, copies []annotations.LocalRef)
 		return true, false
 	case present.exists() && present.isUndone(pods):
 		return true, true
-	case present.holdsPlaces(pods) && slices.Contains(present.places, s.key.placeTag(source)):
+	case present.holdsSlots(pods) && slices.Contains(present.slots, s.key.slotTag(source)):
 		return true, s.now.Sub(present.started) >= patience(s.Config)
-	case present.exists() && len(present.places) == 0 && pods.IsHealthy && !pods.IsFinished():
+	case present.exists() && len(present.slots) == 0 && pods.IsHealthy && !pods.IsFinished():
 		// A new pod template has brought the data, and the old pods still serve.
 		return true, s.now.Sub(present.started) >= patience(s.Config)
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// admissionPeriod finds the places that come free without an event, as after a refused patch.
+	// admissionPeriod finds the slots that come free without an event, as after a refused patch.
 	admissionPeriod = time.Second
 	// namedWorkloads is how many of those that roll a Warning names.
 	namedWorkloads = 5
@@ -66,7 +66,7 @@ func (r *restarter) heldWarning(full pool, rolling []rollingWorkload, waitingNam
 		which = "namespaces that it does not serve"
 	}
 	return subject.Warning(plan.RestartsHeld,
-		"the restarts in %d more %s are held, since rollouts that have not finished have all the places of --max-restarts=%d, such as %s; "+
+		"the restarts in %d more %s are held, since rollouts that have not finished have all the slots of --max-restarts=%d, such as %s; "+
 			"if the new data is at fault, correct it, and these restart first; if not, repair or delete those workloads",
 		waitingNamespaces, which, r.MaxRestarts, strings.Join(names, ", "))
 }

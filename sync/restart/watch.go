@@ -49,8 +49,8 @@ func namedBy(w *workloads.Workload) []object.Ref {
 	return refs
 }
 
-func (r *restarter) Inputs() []plan.Input {
-	return []plan.Input{
+func (r *restarter) Triggers() []plan.Trigger {
+	return []plan.Trigger{
 		plan.AtStart(r.keyCheck()),
 		// Grants and labels decide which pool a restart counts in.
 		plan.On(r.graph.Namespaces, func(*informers.Namespace, plan.Work) {}),
@@ -129,9 +129,9 @@ func (r *restarter) workloadChanged(change factory.Change[*workloads.Workload], 
 	if before.waitsFor != nil {
 		addAdmission(work, before.waitsFor.source)
 	}
-	if places := rolloutIn(before.marks.Rollout).places; len(places) > 0 {
+	if slots := rolloutIn(before.marks.Rollout).slots; len(slots) > 0 {
 		for _, source := range r.store.awaitedSources() {
-			if slices.Contains(places, r.key().placeTag(source)) {
+			if slices.Contains(slots, r.key().slotTag(source)) {
 				addAdmission(work, source)
 			}
 		}

@@ -58,13 +58,13 @@ func (r *restarter) restartStep(s situation, d *decision) plan.Step {
 	}
 }
 
-// restart starts the rollout, records the data and takes the places in one write, so that a crash loses or repeats none of them.
+// restart starts the rollout, records the data and takes the slots in one write, so that a crash loses or repeats none of them.
 func (r *restarter) restart(ctx context.Context, s situation, next restart) error {
 	w, now := s.workload, time.Now()
 	next.rollout.started = now
 	mark := s.key.signedRollout(w, now, next.rollout.items())
-	if !r.takePlaces(s, next.request, mark) {
-		return fmt.Errorf("%w: another namespace has taken the last place", object.ErrOutdated)
+	if !r.takeSlots(s, next.request, mark) {
+		return fmt.Errorf("%w: another namespace has taken the last slot", object.ErrOutdated)
 	}
 	patch := patchOf(annotations.WorkloadMarks{UsedData: s.data.afterRestart, Rollout: mark})
 	patch.Spec.Template.Metadata.Annotations = map[string]string{annotations.RestartedAtMark: now.UTC().Format(time.RFC3339Nano)}
@@ -76,8 +76,8 @@ func (r *restarter) restart(ctx context.Context, s situation, next restart) erro
 	return err
 }
 
-// takePlaces asks again, since other workers may have taken places since the plan was made.
-func (r *restarter) takePlaces(s situation, due request, mark annotations.Rollout) bool {
+// takeSlots asks again, since other workers may have taken slots since the plan was made.
+func (r *restarter) takeSlots(s situation, due request, mark annotations.Rollout) bool {
 	r.starting.Lock()
 	defer r.starting.Unlock()
 	if len(due.pools) > 0 && admit(due, r.occupancyOf(s.key, s.sources, time.Now()), r.MaxRestarts) != nil {

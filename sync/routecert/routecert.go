@@ -61,8 +61,8 @@ func mainSource(target *routes.Route) object.Ref {
 	return cmp.Or(append(secretsOf(target), target.Ref())...)
 }
 
-func (f *filler) Inputs() []plan.Input {
-	return []plan.Input{plan.On(f.secrets.Cache, f.secretChanged), plan.On(f.routes, routeChanged)}
+func (f *filler) Triggers() []plan.Trigger {
+	return []plan.Trigger{plan.On(f.secrets.Cache, f.secretChanged), plan.On(f.routes, routeChanged)}
 }
 
 func (f *filler) secretChanged(secret *informers.Object, work plan.Work) {

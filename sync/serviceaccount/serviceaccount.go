@@ -73,12 +73,12 @@ func (a *attacher) isOffered(o *informers.Object) bool {
 	return slices.Contains(a.PullSecrets, o.Ref()) || o.Rules.Copy != nil && slices.Contains(a.PullSecrets, o.Rules.Copy.Source)
 }
 
-func (a *attacher) Inputs() []plan.Input {
+func (a *attacher) Triggers() []plan.Trigger {
 	checks := plan.Work{}
 	for _, source := range a.PullSecrets {
 		checks[plan.Key{Ref: source, Job: checkSource}] = plan.LaneOf(source)
 	}
-	return []plan.Input{plan.On(a.secrets.Cache, a.secretChanged), plan.AtStart(checks), plan.On(a.accounts, accountChanged)}
+	return []plan.Trigger{plan.On(a.secrets.Cache, a.secretChanged), plan.AtStart(checks), plan.On(a.accounts, accountChanged)}
 }
 
 func accountChanged(target *serviceaccounts.Account, work plan.Work) {

@@ -77,10 +77,10 @@ func serviceOf(secret *informers.Object) []object.Ref {
 	return []object.Ref{secret.Rules.Issued().Service}
 }
 
-func (i *issuer) Inputs() []plan.Input {
+func (i *issuer) Triggers() []plan.Trigger {
 	start := plan.Work{}
 	i.addJob(start, checkCA)
-	return []plan.Input{plan.OnChange(i.secrets.Cache, i.secretChanged), plan.On(i.services, i.serviceChanged), plan.AtStart(start)}
+	return []plan.Trigger{plan.OnChange(i.secrets.Cache, i.secretChanged), plan.On(i.services, i.serviceChanged), plan.AtStart(start)}
 }
 
 func (i *issuer) addJob(work plan.Work, job plan.Job) {

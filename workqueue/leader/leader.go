@@ -82,7 +82,7 @@ func serveTerm(ctx context.Context, lock resourcelock.Interface, work func(conte
 		term, end := context.WithCancel(term)
 		defer end()
 		defer context.AfterFunc(ctx, end)()
-		work(Under(term, &observer.hold))
+		work(Under(term, &observer.term))
 	}
 	stopElector()
 	<-stopped
@@ -94,7 +94,7 @@ func serveTerm(ctx context.Context, lock resourcelock.Interface, work func(conte
 type observingLock struct {
 	resourcelock.Interface
 	held   bool
-	hold   Hold
+	term   Term
 	onLost func()
 }
 
@@ -117,7 +117,7 @@ func (l *observingLock) Update(ctx context.Context, record resourcelock.LeaderEl
 }
 
 func (l *observingLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
-	if l.hold.HasLapsed() {
+	if l.term.HasLapsed() {
 		l.onLost()
 		return ErrLapsed
 	}
@@ -129,7 +129,7 @@ func (l *observingLock) write(ctx context.Context, record resourcelock.LeaderEle
 		return err
 	}
 	l.held = true
-	l.hold.Extend(sentAt.Add(renewDeadline))
+	l.term.Extend(sentAt.Add(renewDeadline))
 	return nil
 }
 

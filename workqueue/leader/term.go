@@ -14,32 +14,32 @@ import (
 // ErrLapsed stops a write.
 var ErrLapsed = errors.New("the Lease was not renewed in time, so another replica may lead")
 
-// Hold is one term's right to write. The zero Hold has none yet.
-type Hold struct {
+// Term is the time for which this replica may write. The zero Term has none yet.
+type Term struct {
 	until atomic.Pointer[time.Time]
 }
 
 // Extend gives the right until then.
-func (h *Hold) Extend(until time.Time) {
+func (h *Term) Extend(until time.Time) {
 	h.until.Store(&until)
 }
 
-// HasLapsed reports whether the Hold gave the right, and no longer does.
-func (h *Hold) HasLapsed() bool {
+// HasLapsed reports whether the Term gave the right, and no longer does.
+func (h *Term) HasLapsed() bool {
 	until := h.until.Load()
 	return until != nil && !time.Now().Before(*until)
 }
 
-type holdKey struct{}
+type termKey struct{}
 
-// Under returns a context whose writes need the Hold. With nil they need none.
-func Under(ctx context.Context, hold *Hold) context.Context {
-	return context.WithValue(ctx, holdKey{}, hold)
+// Under returns a context whose writes need the Term. With nil they need none.
+func Under(ctx context.Context, term *Term) context.Context {
+	return context.WithValue(ctx, termKey{}, term)
 }
 
 // Check returns ErrLapsed if ctx may no longer write.
 func Check(ctx context.Context) error {
-	if hold, _ := ctx.Value(holdKey{}).(*Hold); hold != nil && hold.HasLapsed() {
+	if term, _ := ctx.Value(termKey{}).(*Term); term != nil && term.HasLapsed() {
 		return ErrLapsed
 	}
 	return nil

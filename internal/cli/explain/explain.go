@@ -19,7 +19,7 @@ func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to 
 	}
 	for _, function := range functions {
 		controller := function.NewController()
-		if referrer, refers := controller.(plan.Referrer); refers && !ref.HoldsData() {
+		if referrer, refers := controller.(plan.ReferenceLister); refers && !ref.HoldsData() {
 			p := plan.Only(referrer.References(ref)...)
 			for _, note := range p.Findings {
 				p.Sources = append(p.Sources, note.Subject.Ref)
@@ -42,10 +42,10 @@ func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to 
 }
 
 // Chain returns every link that the object's data takes or should take, each after the one that leads to its source.
-func Chain(ctx context.Context, ref object.Ref, functions []plan.Function) ([]Link, error) {
+func Chain(ctx context.Context, ref object.Ref, functions []plan.Function) ([]LinkState, error) {
 	r := &recorder{records: map[plan.QueueKey]record{}}
 	if err := status.PlanAll(ctx, functions, r.planned); err != nil {
 		return nil, err
 	}
-	return walk(ref, r.graph().bySource, targetOf, Link.IsTie), nil
+	return walk(ref, r.graph().bySource, targetOf, LinkState.IsConnected), nil
 }

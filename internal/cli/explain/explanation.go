@@ -18,9 +18,9 @@ type Explanation struct {
 	Object object.Ref `json:"object"`
 	Exists bool       `json:"exists"`
 	// Answer is set if the question was about one namespace.
-	Answer *Answer `json:"answer,omitempty"`
-	From   []Link  `json:"from"`
-	To     []Link  `json:"to"`
+	Answer *Answer     `json:"answer,omitempty"`
+	From   []LinkState `json:"from"`
+	To     []LinkState `json:"to"`
 	// Items is what is pending, held, blocked or noted on the way.
 	Items []status.Item `json:"items"`
 
@@ -51,7 +51,7 @@ func (r *recorder) explainTo(ref object.Ref, exists bool, namespace string, reas
 	g := r.graph()
 	e := g.follow(ref, exists)
 	e.To = leadingTo(namespace, e.To)
-	gets := slices.ContainsFunc(e.To, func(l Link) bool { return l.Target.Namespace == namespace && l.delivers() })
+	gets := slices.ContainsFunc(e.To, func(l LinkState) bool { return l.Target.Namespace == namespace && l.delivers() })
 	e.Answer = &Answer{Namespace: namespace, Gets: gets || exists && ref.Namespace == namespace, Reasons: reasons}
 	e.Items = g.itemsOn(e)
 	return e
@@ -61,15 +61,15 @@ func (g graph) follow(ref object.Ref, exists bool) *Explanation {
 	return &Explanation{
 		Object: ref,
 		Exists: exists,
-		From:   walk(ref, g.byTarget, sourceOf, func(l Link) bool { return l.isTie }),
+		From:   walk(ref, g.byTarget, sourceOf, func(l LinkState) bool { return l.isConnected }),
 		// A blocked target passes on data of its own, or old data.
-		To: walk(ref, g.bySource, targetOf, func(l Link) bool { return l.isTie && l.Outcome != plan.Blocked }),
+		To: walk(ref, g.bySource, targetOf, func(l LinkState) bool { return l.isConnected && l.Outcome != plan.Blocked }),
 	}
 }
 
 // leadingTo keeps the links into the namespace, and those on the way to them.
-func leadingTo(namespace string, links []Link) []Link {
-	kept, neededDepth := []Link{}, 0
+func leadingTo(namespace string, links []LinkState) []LinkState {
+	kept, neededDepth := []LinkState{}, 0
 	for _, link := range slices.Backward(links) {
 		if link.Target.Namespace == namespace || link.Depth == neededDepth {
 			kept = append(kept, link)
@@ -84,7 +84,7 @@ func (g graph) itemsOn(e *Explanation) []status.Item {
 	found, objects := sets.New[status.Item](), sets.New(e.Object)
 	for _, link := range slices.Concat(e.From, e.To) {
 		found.Insert(link.items...)
-		if link.isTie {
+		if link.isConnected {
 			objects.Insert(link.Source, link.Target)
 		}
 	}
@@ -98,7 +98,7 @@ func (g graph) itemsOn(e *Explanation) []status.Item {
 func (g graph) sourcesOfNamesakes(ref object.Ref) []object.Ref {
 	var sources []object.Ref
 	for source, links := range g.bySource {
-		if slices.ContainsFunc(links, func(l *Link) bool { return l.Target.Kind == ref.Kind && l.Target.Name == ref.Name }) {
+		if slices.ContainsFunc(links, func(l *LinkState) bool { return l.Target.Kind == ref.Kind && l.Target.Name == ref.Name }) {
 			sources = append(sources, source)
 		}
 	}

@@ -31,8 +31,8 @@ func (r *recorder) planned(key plan.QueueKey, p plan.Plan) {
 	}
 }
 
-// Link is one source and one target. docs/explain.md describes its JSON.
-type Link struct {
+// LinkState is one source and one target. docs/explain.md describes its JSON.
+type LinkState struct {
 	Source  object.Ref   `json:"source"`
 	Target  object.Ref   `json:"target"`
 	Queue   string       `json:"queue"`
@@ -46,23 +46,24 @@ type Link struct {
 	// Changed is when the target last changed, if that is known.
 	Changed time.Time `json:"changed,omitzero"`
 
-	// isTie says that the target has the source's data or asks for it. If not, the source is only kept from that name.
-	isTie bool
-	items []status.Item
+	// isConnected says that the target has the source's data or asks for it. It is false where the source would push,
+	// and an object of someone else's, or a refusal, keeps the copy from being made.
+	isConnected bool
+	items       []status.Item
 }
 
-// IsTie reports whether the target has the source's data or asks for it.
-func (l Link) IsTie() bool {
-	return l.isTie
+// IsConnected reports whether the target has the source's data or asks for it.
+func (l LinkState) IsConnected() bool {
+	return l.isConnected
 }
 
 // delivers reports whether the target has, or is about to get, the source's present data.
-func (l Link) delivers() bool {
+func (l LinkState) delivers() bool {
 	return l.Outcome == status.InSync || l.Outcome == plan.Rolling || l.Reason == plan.LaterWave || status.Item{Outcome: l.Outcome}.IsPending() && l.Outcome != plan.Outcome(plan.Delete)
 }
 
 // links returns those of a key's plan.
-func (r record) links(key plan.QueueKey) []Link {
+func (r record) links(key plan.QueueKey) []LinkState {
 	own := key.Key.Key().Ref
 	type ends struct{ source, target object.Ref }
 	byEnds := map[ends][]status.Item{}
@@ -82,7 +83,7 @@ func (r record) links(key plan.QueueKey) []Link {
 		}
 	}
 
-	var links []Link
+	var links []LinkState
 	for _, source := range slices.Compact(slices.SortedFunc(slices.Values(r.sources), object.Ref.Compare)) {
 		items := byEnds[ends{source, own}]
 		delete(byEnds, ends{source, own})
@@ -105,8 +106,8 @@ func isStep(item status.Item) bool {
 }
 
 // newLink takes its outcome from a step if there is one, and else from the gravest finding.
-func newLink(queue string, source, target object.Ref, items []status.Item, isTie bool) Link {
-	link := Link{Source: source, Target: target, Queue: queue, Outcome: plan.Note, Reason: plan.Frozen, isTie: isTie, items: items}
+func newLink(queue string, source, target object.Ref, items []status.Item, isConnected bool) LinkState {
+	link := LinkState{Source: source, Target: target, Queue: queue, Outcome: plan.Note, Reason: plan.Frozen, isConnected: isConnected, items: items}
 	rank := func(item status.Item) int {
 		return slices.Index([]plan.Outcome{plan.Held, plan.Blocked, plan.Rolling, plan.Note}, item.Outcome)
 	}
@@ -119,13 +120,13 @@ func newLink(queue string, source, target object.Ref, items []status.Item, isTie
 
 // graph has every link under both its ends.
 type graph struct {
-	bySource, byTarget map[object.Ref][]*Link
+	bySource, byTarget map[object.Ref][]*LinkState
 	// about has the findings that concern an object, and none of its targets.
 	about map[object.Ref][]status.Item
 }
 
 func (r *recorder) graph() graph {
-	g := graph{bySource: map[object.Ref][]*Link{}, byTarget: map[object.Ref][]*Link{}, about: map[object.Ref][]status.Item{}}
+	g := graph{bySource: map[object.Ref][]*LinkState{}, byTarget: map[object.Ref][]*LinkState{}, about: map[object.Ref][]status.Item{}}
 	for key, record := range r.records {
 		for _, link := range record.links(key) {
 			g.bySource[link.Source] = append(g.bySource[link.Source], &link)
@@ -142,11 +143,13 @@ func (r *recorder) graph() graph {
 }
 
 // walk returns the links from an object, each followed by those from its far end. It goes on from each object only once.
-func walk(from object.Ref, linksOf map[object.Ref][]*Link, farEnd func(Link) object.Ref, goesOn func(Link) bool) []Link {
-	found, seen := []Link{}, sets.New(from)
+func walk(from object.Ref, linksOf map[object.Ref][]*LinkState, farEnd func(LinkState) object.Ref, goesOn func(LinkState) bool) []LinkState {
+	found, seen := []LinkState{}, sets.New(from)
 	var visit func(ref object.Ref, depth int)
 	visit = func(ref object.Ref, depth int) {
-		slices.SortFunc(linksOf[ref], func(a, b *Link) int { return cmp.Or(farEnd(*a).Compare(farEnd(*b)), cmp.Compare(a.Queue, b.Queue)) })
+		slices.SortFunc(linksOf[ref], func(a, b *LinkState) int {
+			return cmp.Or(farEnd(*a).Compare(farEnd(*b)), cmp.Compare(a.Queue, b.Queue))
+		})
 		for _, link := range linksOf[ref] {
 			found = append(found, *link)
 			found[len(found)-1].Depth = depth
@@ -160,5 +163,5 @@ func walk(from object.Ref, linksOf map[object.Ref][]*Link, farEnd func(Link) obj
 	return found
 }
 
-func sourceOf(l Link) object.Ref { return l.Source }
-func targetOf(l Link) object.Ref { return l.Target }
+func sourceOf(l LinkState) object.Ref { return l.Source }
+func targetOf(l LinkState) object.Ref { return l.Target }

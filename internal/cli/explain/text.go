@@ -56,18 +56,18 @@ func (e *Explanation) answerText() string {
 	return text.String()
 }
 
-func treeText(heading string, links []Link, farEnd func(Link) object.Ref) string {
+func treeText(heading string, links []LinkState, farEnd func(LinkState) object.Ref) string {
 	var text strings.Builder
 	table := status.NewTable(&text)
 	heading += "\tQUEUE\tSTATE"
-	hasTimes := slices.ContainsFunc(links, func(l Link) bool { return !l.Changed.IsZero() })
+	hasTimes := slices.ContainsFunc(links, func(l LinkState) bool { return !l.Changed.IsZero() })
 	if hasTimes {
 		heading += "\tTARGET CHANGED"
 	}
 	fmt.Fprintln(table, heading)
 	for _, link := range links {
 		state := string(link.Outcome)
-		if link.Outcome == plan.Note && !link.isTie {
+		if link.Outcome == plan.Note && !link.isConnected {
 			state = "left out"
 		}
 		if link.Outcome != status.InSync {

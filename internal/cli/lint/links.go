@@ -95,7 +95,7 @@ func (l links) check(target subject) []*manifest.Finding {
 		for _, edge := range edges {
 			source, isKnown := l.known[edge.Source]
 			switch {
-			case !isKnown || edge.Consent != annotations.BySource || edge.IsOptional || l.isInvalid(source.ref):
+			case !isKnown || edge.Consent != annotations.OfSource || edge.IsOptional || l.isInvalid(source.ref):
 			case edge.From == nil && l.isInvalid(object.NamespaceRef(source.ref.Namespace)):
 			case edge.From == nil:
 				findings = append(findings, l.refusal(target, source, edge.Pulls[0]))

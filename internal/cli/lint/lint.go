@@ -105,7 +105,7 @@ func (s subject) saysAt(location manifest.Location, severity manifest.Severity, 
 func (c Config) checkEach(subjects []subject) []*manifest.Finding {
 	var findings []*manifest.Finding
 	for _, s := range subjects {
-		findings = append(findings, c.checkPlaces(s)...)
+		findings = append(findings, c.checkMisplaced(s)...)
 		if s.review != nil {
 			findings = append(findings, c.checkRules(s)...)
 		}

@@ -24,8 +24,8 @@ const (
 	Unchanged  Change = "unchanged"
 )
 
-// Applied is an object as it would be once the files are applied.
-type Applied struct {
+// AppliedObject is an object as it would be once the files are applied.
+type AppliedObject struct {
 	Ref    object.Ref `json:"object"`
 	Change Change     `json:"change"`
 	Location
@@ -39,12 +39,12 @@ type Applied struct {
 }
 
 // LineOf returns the line of an annotation in the object's last declaration, or else that declaration's own.
-func (a *Applied) LineOf(annotation string) Location {
+func (a *AppliedObject) LineOf(annotation string) Location {
 	return a.declared.LineOf(annotation)
 }
 
 // apply takes the declarations of one object in turn.
-func (a *Applied) apply(ctx context.Context, versions []*Declared, releases *releases) error {
+func (a *AppliedObject) apply(ctx context.Context, versions []*Declared, releases *releases) error {
 	a.Raw = a.live
 	for _, d := range versions {
 		a.declared, a.Location = d, d.at()
@@ -66,19 +66,19 @@ func (a *Applied) apply(ctx context.Context, versions []*Declared, releases *rel
 	return nil
 }
 
-func (a *Applied) note(reason plan.Reason, format string, args ...any) {
+func (a *AppliedObject) note(reason plan.Reason, format string, args ...any) {
 	note := a.Says(Note, reason, format, args...)
 	note.Object = a.Ref
 	a.notes = append(a.notes, note)
 }
 
-func (a *Applied) applyMaker() {
+func (a *AppliedObject) applyMaker() {
 	before := a.Raw
 	a.Raw, a.HasStandIns = a.declared.makeSecret(before), a.HasStandIns || before == nil
 	setAsTheServerDoes(a.Raw, before)
 }
 
-func (a *Applied) applyManifest(ctx context.Context, releases *releases) error {
+func (a *AppliedObject) applyManifest(ctx context.Context, releases *releases) error {
 	d, before := a.declared, a.Raw
 	file := fieldsOf(d.json)
 	delete(file, "status")
@@ -111,7 +111,7 @@ func (a *Applied) applyManifest(ctx context.Context, releases *releases) error {
 }
 
 // applyByAny removes nothing, and says so, unless all the appliers would leave the same object.
-func (a *Applied) applyByAny(appliers []applier, file []byte, live Raw) (Raw, error) {
+func (a *AppliedObject) applyByAny(appliers []applier, file []byte, live Raw) (Raw, error) {
 	const consequence = "so the preview removes nothing that has left the file"
 	var result Raw
 	for _, tool := range appliers {
@@ -132,7 +132,7 @@ func (a *Applied) applyByAny(appliers []applier, file []byte, live Raw) (Raw, er
 	return result, nil
 }
 
-func (a *Applied) applyBy(tool applier, file []byte, live Raw) (Raw, error) {
+func (a *AppliedObject) applyBy(tool applier, file []byte, live Raw) (Raw, error) {
 	result, merged := newObject(a.Ref.Kind), file
 	var err error
 	if live != nil {

@@ -46,7 +46,7 @@ type Raw interface {
 
 // Result is what applying the files would do.
 type Result struct {
-	Objects []*Applied `json:"objects"`
+	Objects []*AppliedObject `json:"objects"`
 	// Ignored counts the objects that are not previewed.
 	Ignored int `json:"ignored"`
 	// Notes say what the preview cannot tell.
@@ -61,12 +61,12 @@ func (f *Files) LayOver(ctx context.Context, cluster Cluster) (*Result, error) {
 	if f.All == 0 {
 		return nil, errors.New("the files have no objects; pipe in what kustomize or Helm renders, and for subfolders add -R")
 	}
-	result := &Result{Objects: []*Applied{}, Ignored: f.All}
+	result := &Result{Objects: []*AppliedObject{}, Ignored: f.All}
 	// One object may be in several files.
 	versions := map[object.Ref][]*Declared{}
 	add := func(ref object.Ref, d *Declared) {
 		if versions[ref] == nil {
-			result.Objects = append(result.Objects, &Applied{Ref: ref})
+			result.Objects = append(result.Objects, &AppliedObject{Ref: ref})
 		}
 		versions[ref] = append(versions[ref], d)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/keyferry/keyferry/internal/plan"
 )
 
-// Location is a place in a file.
+// Location is a line of a file.
 type Location struct {
 	File string `json:"file"`
 	Line int    `json:"line"`
@@ -33,7 +33,7 @@ const (
 	Note  Severity = "note"
 )
 
-// Finding is something to say about a place in a file. docs/lint.md describes its JSON.
+// Finding is something to say about a line of a file. docs/lint.md describes its JSON.
 type Finding struct {
 	Location
 	Severity Severity    `json:"severity"`

@@ -52,7 +52,7 @@ func Compare(ctx context.Context, caches *informers.Caches, functions []plan.Fun
 		return nil, err
 	}
 	s.overlay.Reset()
-	byRef := map[object.Ref]*manifest.Applied{}
+	byRef := map[object.Ref]*manifest.AppliedObject{}
 	for _, a := range applied.Objects {
 		byRef[a.Ref] = a
 		if a.Change != manifest.Unchanged {
@@ -65,7 +65,7 @@ func Compare(ctx context.Context, caches *informers.Caches, functions []plan.Fun
 	}
 
 	added := itemsOf(with.Difference(without))
-	if slices.ContainsFunc(applied.Objects, func(a *manifest.Applied) bool { return a.HasStandIns }) {
+	if slices.ContainsFunc(applied.Objects, func(a *manifest.AppliedObject) bool { return a.HasStandIns }) {
 		s.doubtData(added, applied)
 	}
 	status := NewReport(added, unabridged)

@@ -73,21 +73,21 @@ func (v Verifier) verifyPodsIn(ctx context.Context, namespace string, o *offer) 
 
 // judgeNeighbours finds the new Pods that got an immutable object's old data, because an old Pod on their node still names it.
 func judgeNeighbours(pods []judgedPod) {
-	type place struct {
+	type onNode struct {
 		node string
 		ref  annotations.LocalRef
 	}
-	withOldData := sets.New[place]()
+	withOldData := sets.New[onNode]()
 	for _, pod := range pods {
 		for ref, isOld := range pod.immutable {
 			if isOld {
-				withOldData.Insert(place{pod.node, ref})
+				withOldData.Insert(onNode{pod.node, ref})
 			}
 		}
 	}
 	for i, pod := range pods {
 		for ref := range pod.immutable {
-			if pod.Outcome != Stale && withOldData.Has(place{pod.node, ref}) {
+			if pod.Outcome != Stale && withOldData.Has(onNode{pod.node, ref}) {
 				pods[i].add(verdict(Stale, Immutable, "its node serves the old data of the immutable %s %s to an older Pod, and so to this one; stop them all at once", ref.Kind, ref.Name))
 			}
 		}

@@ -62,12 +62,12 @@ func (c chain) items() []Item {
 
 var hasValue = verdict(Current, HasValue, "it has the value")
 
-func (v Verifier) followChain(ctx context.Context, source *informers.Loaded, links []explain.Link) (chain, error) {
+func (v Verifier) followChain(ctx context.Context, source *informers.Loaded, links []explain.LinkState) (chain, error) {
 	c := chain{verdicts: map[object.Ref]Verdict{source.Ref(): hasValue}, inNamespace: map[string]*offer{}}
 	// A write that only removes a key leaves no time on the source. The first target that has the same data shows how late it can have been.
 	var firstSeen time.Time
 	for _, link := range links {
-		if !link.IsTie() || link.Target == source.Ref() {
+		if !link.IsConnected() || link.Target == source.Ref() {
 			continue
 		}
 		target, isEqual, err := v.compare(ctx, link)
@@ -102,7 +102,7 @@ func (v Verifier) followChain(ctx context.Context, source *informers.Loaded, lin
 }
 
 // compare returns the link's target if it is a Secret or ConfigMap that exists, and whether it has the same data as its source.
-func (v Verifier) compare(ctx context.Context, link explain.Link) (target *informers.Loaded, isEqual bool, err error) {
+func (v Verifier) compare(ctx context.Context, link explain.LinkState) (target *informers.Loaded, isEqual bool, err error) {
 	if !link.Target.HoldsData() {
 		return nil, false, nil
 	}
@@ -115,7 +115,7 @@ func (v Verifier) compare(ctx context.Context, link explain.Link) (target *infor
 }
 
 // judgeTarget is pure. ofSource is the verdict on the link's source.
-func judgeTarget(link explain.Link, isEqual bool, ofSource Verdict) Verdict {
+func judgeTarget(link explain.LinkState, isEqual bool, ofSource Verdict) Verdict {
 	switch {
 	case link.Outcome != status.InSync && !isEqual:
 		return verdict(Stale, LacksValue, "it lacks the value, and keyferry status has it as %s (%s)", link.Outcome, link.Reason)

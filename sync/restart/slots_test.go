@@ -130,7 +130,7 @@ func TestCopiesPullsAndBundlesCountForOneSource(t *testing.T) {
 	})
 }
 
-func TestPlacesAreCountedByNamespaceAndBySource(t *testing.T) {
+func TestSlotsAreCountedByNamespaceAndBySource(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.Config.MaxRestarts = 1
 		source, other := Secret("src/s", one, to, "team-*"), Secret("src/other", one, to, "team-*")
@@ -160,7 +160,7 @@ func refuseRestartsOfTeams(action clienttesting.Action) error {
 	return nil
 }
 
-func TestWhoHoldsNoPlace(t *testing.T) {
+func TestWhoHoldsNoSlot(t *testing.T) {
 	for name, arrange := range map[string]func(c *cluster, teams []Object){
 		"a workload that was unhealthy beforehand": func(c *cluster, teams []Object) {
 			for _, w := range teams {
@@ -186,7 +186,7 @@ func TestWhoHoldsNoPlace(t *testing.T) {
 	}
 }
 
-func TestPlaceIsPassedOnAfterASlowRefusal(t *testing.T) {
+func TestSlotIsPassedOnAfterASlowRefusal(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.Config.MaxRestarts = 1
 		source, own := Secret("src/s", one, to, "*"), Secret("a/own", one)
@@ -216,7 +216,7 @@ func TestPlaceIsPassedOnAfterASlowRefusal(t *testing.T) {
 	})
 }
 
-func TestTenantsCannotForgeAPlace(t *testing.T) {
+func TestTenantsCannotForgeASlot(t *testing.T) {
 	run(t, func(c *cluster) {
 		source := Secret("src/s", one, to, "a")
 		c.Create(source)

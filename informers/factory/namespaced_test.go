@@ -57,7 +57,7 @@ func TestCachesHaveAllOfANamespaceOrNothing(t *testing.T) {
 			time.Sleep(2 * time.Minute)
 			fixture.Equal(t, "cached objects", slices.Sorted(slices.Values(informer.GetStore().ListKeys())), keys)
 			for _, namespace := range []string{"a", "b", "c"} {
-				fixture.Equal(t, "whether it knows "+namespace, factory.Scope.Coverage().Unknown(namespace) == nil, slices.Contains(keys, namespace+"/s"))
+				fixture.Equal(t, "whether it knows "+namespace, factory.Namespaced.Coverage().Unknown(namespace) == nil, slices.Contains(keys, namespace+"/s"))
 			}
 		}
 

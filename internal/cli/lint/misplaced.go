@@ -14,10 +14,10 @@ import (
 // maxMisplaced bounds the work, and the output, for an object that is full of them.
 const maxMisplaced = 20
 
-// checkPlaces finds the annotations that are where keyferry never looks. One that is also in the right place does no harm.
-func (c Config) checkPlaces(s subject) []*manifest.Finding {
+// checkMisplaced finds the annotations that are where keyferry never looks. One that is also in the right place does no harm.
+func (c Config) checkMisplaced(s subject) []*manifest.Finding {
 	var findings []*manifest.Finding
-	check := func(place manifest.Metadata, field string, values map[string]string, describe func(string, annotations.Usage) string) {
+	check := func(metadata manifest.Metadata, field string, values map[string]string, describe func(string, annotations.Usage) string) {
 		for _, key := range slices.Sorted(maps.Keys(values)) {
 			if len(findings) == maxMisplaced {
 				return
@@ -28,7 +28,7 @@ func (c Config) checkPlaces(s subject) []*manifest.Finding {
 			}
 			if where := describe(key, usage); where != "" {
 				message := fmt.Sprintf("%s has no effect %s; %s", key, where, s.remedy(usage))
-				findings = append(findings, s.saysAt(s.At(place.PathOf(field, key)...), s.severityOf(usage), plan.MisplacedAnnotation, message))
+				findings = append(findings, s.saysAt(s.At(metadata.PathOf(field, key)...), s.severityOf(usage), plan.MisplacedAnnotation, message))
 			}
 		}
 	}
@@ -48,19 +48,19 @@ func (c Config) checkPlaces(s subject) []*manifest.Finding {
 		}
 		return "on a " + string(s.Kind)
 	})
-	for _, place := range s.Elsewhere {
-		check(place, "annotations", place.Annotations, func(key string, usage annotations.Usage) string {
+	for _, metadata := range s.Elsewhere {
+		check(metadata, "annotations", metadata.Annotations, func(key string, usage annotations.Usage) string {
 			switch {
 			case s.isMaker():
 				return unlessRight("on the "+string(s.Kind)+" itself")(key, usage)
 			case usage.IsReadOnPods && s.takes(usage):
 				return ""
 			}
-			return unlessRight("under "+strings.Join(place.Path, "."))(key, usage)
+			return unlessRight("under "+strings.Join(metadata.Path, "."))(key, usage)
 		})
 	}
-	for _, place := range append(slices.Clone(s.Elsewhere), s.Metadata) {
-		check(place, "labels", place.Labels, unlessRight("as a label"))
+	for _, metadata := range append(slices.Clone(s.Elsewhere), s.Metadata) {
+		check(metadata, "labels", metadata.Labels, unlessRight("as a label"))
 	}
 	return findings
 }

@@ -23,12 +23,12 @@ import (
 	"github.com/keyferry/keyferry/informers/health"
 )
 
-// scopePeriod is how soon the caches follow a namespace that begins or ceases to refuse keyferry.
-const scopePeriod = 100 * time.Millisecond
+// followPeriod is how soon the caches follow a namespace that begins or ceases to refuse keyferry.
+const followPeriod = 100 * time.Millisecond
 
-// Scope is the namespaces that are watched one by one, so that keyferry needs only a Role in each. The objects
-// of a namespace enter and leave the caches one after the other, and it is unknown meanwhile. A nil Scope is the whole cluster.
-type Scope struct {
+// Watcher is the namespaces that are watched one by one, so that keyferry needs only a Role in each. The objects
+// of a namespace enter and leave the caches one after the other, and it is unknown meanwhile. A nil Watcher is the whole cluster.
+type Watcher struct {
 	namespaces []*listedNamespace
 	byName     map[string]*listedNamespace
 	coverage   atomic.Pointer[Coverage]
@@ -36,10 +36,10 @@ type Scope struct {
 	settled chan struct{}
 	// standIns has an object for each known namespace, in place of the Namespaces. It is nil unless it is asked for.
 	standIns   *Feed
-	newStandIn func(*corev1.Namespace) Object
+	newStandIn func(*corev1.Namespace) Item
 }
 
-// listedNamespace is changed only by Scope.Run, once that has started.
+// listedNamespace is changed only by Watcher.Run, once that has started.
 type listedNamespace struct {
 	name      string
 	resources []*resource
@@ -53,12 +53,12 @@ type resource struct {
 	relay *relay
 }
 
-// NewScope returns the scope of these namespaces, or nil for none.
-func NewScope(names []string) *Scope {
+// NewWatcher returns the watcher of these namespaces, or nil for none.
+func NewWatcher(names []string) *Watcher {
 	if len(names) == 0 {
 		return nil
 	}
-	s := &Scope{byName: map[string]*listedNamespace{}, settled: make(chan struct{})}
+	s := &Watcher{byName: map[string]*listedNamespace{}, settled: make(chan struct{})}
 	unanswered := &Coverage{listed: map[string]state{}}
 	s.coverage.Store(unanswered)
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
@@ -69,30 +69,30 @@ func NewScope(names []string) *Scope {
 }
 
 // Names returns the listed namespaces in order.
-func (s *Scope) Names() []string {
+func (s *Watcher) Names() []string {
 	return slices.Sorted(maps.Keys(s.byName))
 }
 
 // Coverage changes before the objects of a namespace leave the caches, and after they have all entered.
-func (s *Scope) Coverage() *Coverage {
+func (s *Watcher) Coverage() *Coverage {
 	if s == nil {
 		return nil
 	}
 	return s.coverage.Load()
 }
 
-func (s *Scope) set(n *listedNamespace, next state) {
+func (s *Watcher) set(n *listedNamespace, next state) {
 	s.coverage.Store(s.Coverage().with(n.name, next))
 }
 
 // Namespaces returns an informer with what standIn makes of each known namespace. Namespaces cannot be read with Roles alone, so each has only its name.
-func (s *Scope) Namespaces(example Object, standIn func(*corev1.Namespace) Object) cache.SharedIndexInformer {
+func (s *Watcher) Namespaces(example Item, standIn func(*corev1.Namespace) Item) cache.SharedIndexInformer {
 	s.standIns, s.newStandIn = s.NewFeed("namespaces", example), standIn
 	return s.standIns.Informer
 }
 
 // Ready fails if no namespace can be read.
-func (s *Scope) Ready() error {
+func (s *Watcher) Ready() error {
 	if s == nil || slices.ContainsFunc(s.namespaces, func(n *listedNamespace) bool { return len(s.Coverage().Refused(n.name)) == 0 }) {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (s *Scope) Ready() error {
 }
 
 // Run follows the namespaces until ctx ends.
-func (s *Scope) Run(ctx context.Context) {
+func (s *Watcher) Run(ctx context.Context) {
 	settle := sync.OnceFunc(func() { close(s.settled) })
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		for _, n := range s.namespaces {
@@ -110,15 +110,15 @@ func (s *Scope) Run(ctx context.Context) {
 		if !slices.ContainsFunc(s.namespaces, s.isUnsettled) {
 			settle()
 		}
-	}, scopePeriod)
+	}, followPeriod)
 }
 
-func (s *Scope) isUnsettled(n *listedNamespace) bool {
+func (s *Watcher) isUnsettled(n *listedNamespace) bool {
 	present := s.Coverage().listed[n.name]
 	return !present.isKnown && len(present.refused) == 0
 }
 
-func (s *Scope) update(ctx context.Context, n *listedNamespace) {
+func (s *Watcher) update(ctx context.Context, n *listedNamespace) {
 	present := s.Coverage().listed[n.name]
 	switch refused := n.refused(); {
 	case !n.hasAnswered():
@@ -143,7 +143,7 @@ func (s *Scope) update(ctx context.Context, n *listedNamespace) {
 	}
 }
 
-func (s *Scope) announce(ctx context.Context, eventType watch.EventType, n *listedNamespace) {
+func (s *Watcher) announce(ctx context.Context, eventType watch.EventType, n *listedNamespace) {
 	if s.standIns != nil {
 		s.standIns.send(ctx, eventType, s.newStandIn(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: n.name}}))
 	}
@@ -151,7 +151,7 @@ func (s *Scope) announce(ctx context.Context, eventType watch.EventType, n *list
 
 // Add passes the objects of one namespace's watch on to the feed, for as long as that namespace is known.
 func (f *Feed) Add(w *health.Watch) {
-	n := f.scope.byName[w.Namespace]
+	n := f.watcher.byName[w.Namespace]
 	n.resources = append(n.resources, &resource{watch: w, feed: f})
 	utilruntime.Must(w.Informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
 		// A refusal is reported once, and not at each retry.

@@ -11,7 +11,7 @@ import (
 	"github.com/keyferry/keyferry/internal/sources"
 )
 
-// This file finds out which namespaces roll for a source. A workload holds a place by its mark, so a new leader finds them all.
+// This file finds out which namespaces roll for a source. A workload holds a slot by its mark, so a new leader finds them all.
 
 // source is one whose change a restart counts for.
 type source struct {
@@ -25,7 +25,7 @@ type source struct {
 // sourcesOf returns those that a followed object's data may have come through, nearest first and without their tags.
 func (r *restarter) sourcesOf(o *informers.Object, servedBefore []object.Ref) []source {
 	var sources []source
-	for _, ancestor := range r.graph.Ancestors(o, annotations.MaxPlaces) {
+	for _, ancestor := range r.graph.Ancestors(o, annotations.MaxSlots) {
 		sources = addSource(sources, source{Ref: ancestor.Ref, isServed: ancestor.Serves})
 	}
 	for _, before := range servedBefore {
@@ -44,14 +44,14 @@ func addSource(sources []source, s source) []source {
 	case i >= 0:
 		sources[i].isServed = sources[i].isServed || s.isServed
 		sources[i].wasServed = sources[i].wasServed || s.wasServed
-	case len(sources) < annotations.MaxPlaces:
+	case len(sources) < annotations.MaxSlots:
 		sources = append(sources, s)
 	}
 	return sources
 }
 
 func (r *restarter) withTags(ctx context.Context, key signingKey, s source) (source, error) {
-	s.nameTag = key.placeTag(s.Ref)
+	s.nameTag = key.slotTag(s.Ref)
 	o := r.graph.Objects.Alive(s.Ref)
 	if !s.isServed && !s.wasServed || o == nil || o.HasTooManyFields() {
 		return s, nil
@@ -61,19 +61,19 @@ func (r *restarter) withTags(ctx context.Context, key signingKey, s source) (sou
 	return s, err
 }
 
-// rollingWorkload holds a place.
+// rollingWorkload holds a slot.
 type rollingWorkload struct {
 	record
 	rollout rollout
 }
 
-// rollingFor returns the workloads that hold a place of the source, in order.
+// rollingFor returns the workloads that hold a slot of the source, in order.
 func (r *restarter) rollingFor(key signingKey, s source, now time.Time) []rollingWorkload {
 	var all []rollingWorkload
 	for _, marked := range r.store.markedWith(s.nameTag) {
 		mark, isStarting := marked.rolloutMark(now)
 		w := rollingWorkload{marked, key.verified(marked.workload, mark)}
-		if slices.Contains(w.rollout.places, s.nameTag) && (isStarting || w.rollout.holdsPlaces(w.workload.Pods)) {
+		if slices.Contains(w.rollout.slots, s.nameTag) && (isStarting || w.rollout.holdsSlots(w.workload.Pods)) {
 			all = append(all, w)
 		}
 	}
@@ -90,7 +90,7 @@ func (r *restarter) addRolling(rolling occupancy, s source, workloads []rollingW
 		if _, isSeen := isServed[namespace]; !isSeen {
 			isServed[namespace], isUnknown[namespace] = r.serves(s.Ref, w.record)
 		}
-		for _, p := range poolsFor(s.Ref, isServed[namespace], isUnknown[namespace] || slices.Contains(w.rollout.places, s.dataTag)) {
+		for _, p := range poolsFor(s.Ref, isServed[namespace], isUnknown[namespace] || slices.Contains(w.rollout.slots, s.dataTag)) {
 			rolling.add(p, namespace)
 		}
 	}
@@ -103,7 +103,7 @@ func (r *restarter) serves(source object.Ref, w record) (isServed, isUnknown boo
 		if unknown != nil {
 			return false, true
 		}
-		if ref.In(w.workload.Namespace) == source || used != nil && slices.Contains(r.graph.Ancestors(used, annotations.MaxPlaces), sources.Ancestor{Ref: source, Serves: true}) {
+		if ref.In(w.workload.Namespace) == source || used != nil && slices.Contains(r.graph.Ancestors(used, annotations.MaxSlots), sources.Ancestor{Ref: source, Serves: true}) {
 			return true, false
 		}
 	}

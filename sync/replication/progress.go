@@ -14,14 +14,14 @@ import (
 	"github.com/keyferry/keyferry/internal/sources"
 )
 
-// rollouts is what a term knows of each source with waves. Without that knowledge only the first wave is open, so a new leader lets none go early.
-type rollouts struct {
+// stagings is what a term knows of each source with waves. Without that knowledge only the first wave is open, so a new leader lets none go early.
+type stagings struct {
 	mu       sync.Mutex
-	bySource map[object.Ref]*rollout
+	bySource map[object.Ref]*staging
 }
 
-// rollout is one value on its way through one order of waves.
-type rollout struct {
+// staging is one value of a source on its way through the waves.
+type staging struct {
 	value plan.Fingerprint
 	progress
 	// refused has the copies that the API server will not let keyferry write.
@@ -36,14 +36,14 @@ var valueOf = informers.MemoizeLoaded(func(o *informers.Loaded) (plan.Fingerprin
 	return plan.FingerprintOfData(exported) ^ plan.FingerprintOf(string(o.UID), o.Rules.Waves.Order()), err
 })
 
-// of returns a copy of the source's rollout, which starts again if its value or order has changed.
-func (r *rollouts) of(o *informers.Loaded) rollout {
-	value, _ := valueOf(o) // A source with a fault has no rollout.
+// of returns a copy of the source's staging, which starts again if its value or order has changed.
+func (r *stagings) of(o *informers.Loaded) staging {
+	value, _ := valueOf(o) // A source with a fault has no staging.
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known := r.bySource[o.Ref()]
 	if known == nil || known.value != value {
-		known = &rollout{value: value, progress: progress{doneAt: make([]time.Time, o.Rules.Waves.Count())}, refused: sets.New[object.Ref]()}
+		known = &staging{value: value, progress: progress{doneAt: make([]time.Time, o.Rules.Waves.Count())}, refused: sets.New[object.Ref]()}
 		r.bySource[o.Ref()] = known
 	}
 	found := *known
@@ -52,20 +52,20 @@ func (r *rollouts) of(o *informers.Loaded) rollout {
 }
 
 // update is only for the job checkWaves, which never runs twice at once for one source.
-func (r *rollouts) update(ref object.Ref, next progress, report plan.Plan, nextSurvey time.Time) {
+func (r *stagings) update(ref object.Ref, next progress, report plan.Plan, nextSurvey time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known := r.bySource[ref]
 	known.progress, known.report, known.nextSurvey = next, report, nextSurvey
 }
 
-func (r *rollouts) forget(ref object.Ref) {
+func (r *stagings) forget(ref object.Ref) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.bySource, ref)
 }
 
-func (r *rollouts) noteRefusal(ref, target object.Ref) {
+func (r *stagings) noteRefusal(ref, target object.Ref) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if known := r.bySource[ref]; known != nil {
@@ -73,14 +73,14 @@ func (r *rollouts) noteRefusal(ref, target object.Ref) {
 	}
 }
 
-func (r *rollouts) sources() []object.Ref {
+func (r *stagings) sources() []object.Ref {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Collect(maps.Keys(r.bySource))
 }
 
 // wavesFor says for each claim with waves whether the target's wave is open.
-func (r *rollouts) wavesFor(s *situation) (isOpen map[object.Ref]bool) {
+func (r *stagings) wavesFor(s *situation) (isOpen map[object.Ref]bool) {
 	for _, c := range s.claims {
 		if c.data == nil || c.data.Rules.Waves == nil {
 			continue
@@ -93,7 +93,7 @@ func (r *rollouts) wavesFor(s *situation) (isOpen map[object.Ref]bool) {
 	return isOpen
 }
 
-func (r *rollouts) lastOpen(o *informers.Loaded) int {
+func (r *stagings) lastOpen(o *informers.Loaded) int {
 	value, _ := valueOf(o)
 	r.mu.Lock()
 	defer r.mu.Unlock()
