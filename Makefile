@@ -104,7 +104,7 @@ test-monitoring: build-race ## Test the alerts and the dashboard; needs promethe
 	$(E2E) -tags=e2e,monitoring -run='^TestMonitoring' $(ARGS)
 
 soak: build-race ## Run both model tests long, from a new seed
-	go test ./sync -run='^TestModel' -timeout=0 -model.seed=$$(date +%s) -model.runs=100 -model.steps=200 $(ARGS)
+	go test ./sync -run='^TestModel' -timeout=0 -model.seed=$$(date +%s) -model.runs=100 -model.decks=7 $(ARGS)
 	$(E2E) -tags=e2e -run='^TestModel' -timeout=0 -v -model.seed=$$(date +%s) -model.runs=24 -model.rounds=40 $(ARGS)
 
 fuzz: ## Fuzz the annotation parsers, templates, the reading of files and the PEM handling, for FUZZ_TIME each

@@ -43,7 +43,7 @@ func TestLintHasAnErrorExactlyWhereTheDaemonWarns(t *testing.T) {
 				m.Stop()
 				m.Config.Dialects = []annotations.Dialects{annotations.AllDialects(), annotations.DefaultDialects()}[seed%2]
 				objects, text := map[object.Ref]Object{}, ""
-				for i := range 20 * *modelSteps {
+				for i := range 600 * *modelDecks {
 					o := m.createWithAnyAnnotations(fmt.Sprint("any-", i), keys)
 					objects[object.Ref{Kind: object.Kind(o.Kind), Namespace: o.Namespace, Name: o.Name}] = o
 					text += manifestOf(t, o)

@@ -23,7 +23,7 @@ import (
 var (
 	modelSeed  = flag.Uint64("model.seed", 1, "seed of the model test's first run")
 	modelRuns  = flag.Int("model.runs", 2, "number of runs, each with the next seed")
-	modelSteps = flag.Int("model.steps", 30, "number of steps in a run")
+	modelDecks = flag.Int("model.decks", 1, "how often a run takes each step")
 )
 
 func TestModel(t *testing.T) {
@@ -35,8 +35,8 @@ func TestModel(t *testing.T) {
 			m := &model{random: rand.New(rand.NewPCG(seed, 0)), hasRoles: seed%2 == 1}
 			harness.Run(t, "", func(h *harness.Harness) {
 				m.setUp(h)
-				for range *modelSteps {
-					m.step()
+				for _, step := range m.deal(*modelDecks) {
+					m.step(step)
 					m.pass(pick(m, tick, tick, 3*tick, restartDelay+tick, restartDelay+tick, 8*restartDelay))
 					m.checkStatus()
 				}
@@ -59,11 +59,26 @@ func (m *model) someOf(from []string) sets.Set[string] {
 	return some
 }
 
-func (m *model) step() {
+// deck has every step, and the common ones several times.
+var deck = []string{
+	"rotate", "rotate", "split", "rotate both", "poison", "select", "select all", "mistype", "delete",
+	"finish", "finish all", "finish all", "finish all", "tenant", "flap", "new image", "undo", "replace", "leader", "lose Roles", "regain Roles",
+	"order", "poison the canary", "mismatch", "rotate the CA", "lose the certificate", "new generation", "lose the password",
+}
+
+// deal returns that many shuffled decks, so that every run takes every step.
+func (m *model) deal(decks int) []string {
+	var steps []string
+	for range decks {
+		for _, i := range m.random.Perm(len(deck)) {
+			steps = append(steps, deck[i])
+		}
+	}
+	return steps
+}
+
+func (m *model) step(step string) {
 	s, w := pick(m, m.sources...), pick(m, m.workloads...)
-	step := pick(m, "rotate", "rotate", "rotate", "split", "split", "rotate both", "rotate both", "poison", "select", "select", "select all", "mistype", "delete",
-		"finish", "finish", "finish all", "finish all", "finish all", "tenant", "flap", "new image", "undo", "replace", "leader", "Roles", "Roles",
-		"order", "poison the canary", "poison the canary", "mismatch", "rotate the CA", "lose the certificate", "new generation", "lose the password")
 	m.T.Log(time.Now().Format(time.TimeOnly), "step:", step, s.Name, w.Namespace)
 	switch step {
 	case "rotate", "poison":
@@ -140,10 +155,14 @@ func (m *model) step() {
 		}
 	case "leader":
 		m.changeLeader(s)
-	case "Roles":
+	case "lose Roles":
 		if m.hasRoles {
-			m.refuse(pick(m, nil, m.someOf(teams), m.someOf(copyTeams[:3]), sets.New("src")))
+			m.refuse(pick(m, m.someOf(teams).Insert(pick(m, teams...)), m.someOf(copyTeams[:3]).Insert(pick(m, copyTeams[:3]...)), sets.New("src")))
 		}
+	case "regain Roles":
+		m.refuse(nil)
+	default:
+		m.T.Fatalf("the deck has the unknown step %q", step)
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 )
 
 const (
@@ -34,12 +33,12 @@ type foundDaemon struct {
 var errNoDeployment = errors.New("no Deployment has the label " + deploymentLabel)
 
 // choosePolicy takes the policy from the arguments of the daemon where it should, and returns a sentence that says so.
-func (o *options) choosePolicy(ctx context.Context, config *rest.Config, ownNamespace string) (note string, err error) {
+func (o *options) choosePolicy(ctx context.Context, client kubernetes.Interface, ownNamespace string) (note string, err error) {
 	isGiven := o.hasPolicyFlag()
 	if isGiven && !o.canWrite {
 		return "", nil
 	}
-	daemon, err := o.findDaemon(ctx, config, ownNamespace)
+	daemon, err := o.findDaemon(ctx, client, ownNamespace)
 	switch doubt := cmp.Or(err, daemon.doubt); {
 	case doubt != nil && isGiven:
 		return "", nil
@@ -71,11 +70,7 @@ func (o *options) choosePolicy(ctx context.Context, config *rest.Config, ownName
 	return note, o.validate()
 }
 
-func (o *options) findDaemon(ctx context.Context, config *rest.Config, ownNamespace string) (daemon foundDaemon, err error) {
-	client, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return daemon, err
-	}
+func (o *options) findDaemon(ctx context.Context, client kubernetes.Interface, ownNamespace string) (daemon foundDaemon, err error) {
 	labelled := metav1.ListOptions{LabelSelector: deploymentLabel}
 	list, err := client.AppsV1().Deployments(o.leaseNamespace).List(ctx, labelled)
 	if apierrors.IsForbidden(err) && o.leaseNamespace == "" {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
@@ -51,7 +52,11 @@ func (o *options) newPlanner(ctx context.Context) (p *planner, note string, err 
 	}
 	inTime, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
-	note, err = o.choosePolicy(inTime, config, ownNamespace)
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, "", fmt.Errorf("kubeconfig: %w", err)
+	}
+	note, err = o.choosePolicy(inTime, client, ownNamespace)
 	if err != nil {
 		return nil, "", err
 	}

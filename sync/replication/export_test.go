@@ -3,7 +3,9 @@ package replication
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"strings"
+	"sync"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
@@ -67,4 +69,30 @@ func (r Inspected) WhileHandlerWaits(change func(informers.Objects, informers.Ca
 	r.memory.mu.Lock()
 	defer r.memory.mu.Unlock()
 	change(r.objects, r.namespaces)
+}
+
+// DecideAround is Decide, with change run after the target and its source have been read, and before the source's copies are counted.
+func (r Inspected) DecideAround(ctx context.Context, source, target object.Ref, change func()) (decided string, err error) {
+	counter := r.counters.lock(source)
+	var deciding sync.WaitGroup
+	deciding.Go(func() { _, decided, err = r.Decide(ctx, target) })
+	// The plan reports its target as changed just before it waits for the counter.
+	for !r.counters.takeChanges(source).copies.Has(target) {
+		runtime.Gosched()
+	}
+	change()
+	counter.mu.Unlock()
+	deciding.Wait()
+	return decided, err
+}
+
+// SurveyAround surveys the waves of a source, with change run after the source has been read.
+func (r Inspected) SurveyAround(ctx context.Context, source object.Ref, change func()) error {
+	o, err := r.sourceWithWaves(ctx, source)
+	if err != nil {
+		return err
+	}
+	change()
+	_, err = r.survey(ctx, o, r.stagings.of(o))
+	return err
 }

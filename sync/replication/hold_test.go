@@ -570,3 +570,21 @@ func TestHoldWithinTheMissingSourceDelayAdvisesNothingDestructive(t *testing.T) 
 		c.ExpectWarning(source, "DeletionHeld", "keyferry prune")
 	})
 }
+
+func TestNoCopyGoesOnACountOfAnotherVersionOfItsSource(t *testing.T) {
+	run(t, func(c *cluster) {
+		c.Config.MaxDeletes = 1
+		source := Secret("src/s", one, to, "other")
+		c.Create(source, copyAt("team-a", one), copyAt("team-b", one))
+		c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+			// The count finds no unwanted copy, and so no hold, while the plan still takes its own copy for unwanted.
+			decided, err := inspect(w).DecideAround(ctx, harness.RefOf(source), harness.RefOf(source.In("team-a")), func() {
+				before := w.Caches.Objects().Get(harness.RefOf(source))
+				c.Annotate(source, to, "team-*")
+				waitFor(func() bool { return w.Caches.Objects().Get(harness.RefOf(source)) != before })
+			})
+			c.Must(err)
+			Equal(t, "decision", decided, "")
+		})
+	})
+}

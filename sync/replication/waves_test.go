@@ -1,6 +1,7 @@
 package replication_test
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -10,7 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/keyferry/keyferry/internal/object"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/testing/harness"
+	kfsync "github.com/keyferry/keyferry/sync"
 	"github.com/keyferry/keyferry/sync/replication"
 )
 
@@ -234,5 +238,24 @@ func TestDirectPullIsNotOrdered(t *testing.T) {
 		c.expectValues(source, "two one one")
 		c.ExpectData(target, two)
 		Contains(t, c.Status(), "Secret src/s -> Secret other/pulled\n", "NotOrdered: the target gets a new value at once")
+	})
+}
+
+func TestSurveyDoesNotCountIfTheSourceChangesMeanwhile(t *testing.T) {
+	run(t, func(c *cluster) {
+		source := Secret("src/s", one, to, "team-*", "keyferry.io/rollout-order", "team-a")
+		c.replicate(source)
+		c.Stop()
+		c.SetData(source, two)
+		c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+			// With the old value back every copy is in sync, which would open every wave for the value that was read.
+			err := inspect(w).SurveyAround(ctx, harness.RefOf(source), func() {
+				c.SetData(source, one)
+				c.Pass(time.Second)
+			})
+			if !errors.Is(err, object.ErrOutdated) {
+				t.Fatalf("the survey returned %v, and not that it is outdated", err)
+			}
+		})
 	})
 }

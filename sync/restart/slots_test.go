@@ -216,7 +216,7 @@ func TestSlotIsPassedOnAfterASlowRefusal(t *testing.T) {
 	})
 }
 
-func TestTenantsCannotForgeASlot(t *testing.T) {
+func TestForgedCopiesTakeNoSlotOfTheSourcesOwnNamespaces(t *testing.T) {
 	run(t, func(c *cluster) {
 		source := Secret("src/s", one, to, "a")
 		c.Create(source)
@@ -225,22 +225,56 @@ func TestTenantsCannotForgeASlot(t *testing.T) {
 			c.Create(Secret(team.Namespace+"/s", one, "state.keyferry.io/source", "src/s", "state.keyferry.io/place", team.Namespace+"/s"))
 		}
 		c.Start()
+		for _, team := range teams {
+			c.SetData(source.In(team.Namespace), two)
+		}
+		c.expectRestarts(c.Config.MaxRestarts)
+
+		c.SetData(source, two)
+		Equal(t, "the last restart", c.expectRestarts(3)[2].Path(), w.Path())
+	})
+}
+
+func TestMarkFromAnotherWorkloadTakesNoSlot(t *testing.T) {
+	run(t, func(c *cluster) {
+		source := Secret("src/s", one, to, "a, team-*")
+		c.Create(source)
+		teams, w := c.teams(c.Config.MaxRestarts, source), c.deploy(web("a"), source)
+		c.Start()
+		// An invalid annotation keeps keyferry from restarting the forgers, and from removing their marks.
+		for _, team := range teams {
+			c.edit(team, func(d *appsv1.Deployment) { d.Annotations[optIn] = "" })
+		}
 		c.SetData(source, two)
 		c.expectRestarts(1)
 		genuine := c.deployment(w).Annotations[rolloutKey]
 		c.finish(w)
 
-		t.Log("They restart for copies that they forged, never finish, and take over a genuine mark.")
+		t.Log("Namespaces that the source serves copy a genuine mark, and never finish.")
 		for _, team := range teams {
-			c.SetData(source.In(team.Namespace), two)
+			c.edit(team, func(d *appsv1.Deployment) { d.Annotations[rolloutKey] = genuine })
 		}
-		c.expectRestarts(1 + c.Config.MaxRestarts)
-		for _, team := range teams {
-			// An invalid annotation keeps keyferry from removing the mark.
-			c.edit(team, func(d *appsv1.Deployment) { d.Annotations[rolloutKey], d.Annotations[optIn] = genuine, "" })
-		}
+		c.stick(teams...)
 		c.SetData(source, three)
-		Equal(t, "the last restart", c.expectRestarts(4)[3].Path(), w.Path())
+		Equal(t, "the last restart", c.expectRestarts(2)[1].Path(), w.Path())
+	})
+}
+
+func TestTwoPlansForTheLastSlotMakeOneRestart(t *testing.T) {
+	run(t, func(c *cluster) {
+		c.Config.MaxRestarts = 1
+		source := Secret("src/s", one, to, "team-*")
+		c.Create(source)
+		teams := c.teams(2, source)
+		c.Start()
+		c.SetData(source, two)
+		c.Pass(delay / 2)
+		first, second := c.PauseBeforeWrite("restart", teams[0]), c.PauseBeforeWrite("restart", teams[1])
+		c.Pass(delay)
+		second.ExpectReached()
+		first.Resume()
+		second.Resume()
+		Equal(t, "the only restart", c.expectRestarts(1)[0].Path(), teams[0].Path())
 	})
 }
 

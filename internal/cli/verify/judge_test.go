@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/cli/explain"
+	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/object"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
@@ -105,4 +107,10 @@ func TestOwnersNameNeverBreaksOutOfTheCommand(t *testing.T) {
 
 func TestEveryReasonIsDocumented(t *testing.T) {
 	Equal(t, "reasons", Literals(t, "../../../docs/verify.md", "(?m)^\\| `([A-Z]\\w+)` ", ""), Literals(t, "report.go", `Reason = "(\w+)"`, ""))
+}
+
+func TestTargetThatMatchesAStaleSourceIsStale(t *testing.T) {
+	inSync := explain.LinkState{Outcome: status.InSync}
+	Equal(t, "with a current source", judgeTarget(inSync, true, hasValue).Outcome, Current)
+	Equal(t, "with a stale source", judgeTarget(inSync, true, Verdict{Outcome: Stale}).Outcome, Stale)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/events"
+	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
@@ -40,13 +41,22 @@ func (h *Harness) ExpectConverged() {
 	}
 
 	series := blockedSeries.FindAllString(h.Metrics(), -1)
-	if !slices.ContainsFunc(series, writeReasons.MatchString) {
-		fixture.Equal(h.T, "steps that a fresh preview finds pending", slices.DeleteFunc(slices.Clone(fresh.Items), func(i status.Item) bool { return !i.IsPending() }), nil)
-	}
+	pending := slices.DeleteFunc(slices.Clone(fresh.Items), func(i status.Item) bool { return !i.IsPending() || isFailing(i, series) })
+	fixture.Equal(h.T, "steps that a fresh preview finds pending", pending, nil)
 	h.expectSameWarnings(fresh, slices.DeleteFunc(series, writeReasons.MatchString))
 	for _, line := range h.Logged("Wrote") {
 		fixture.Equal(h.T, fmt.Sprint("whether this write says why: ", line), line["reason"] != "" && line["message"] != "", true)
 	}
+}
+
+// isFailing reports whether the step's source or target has a Warning that its reads or writes fail.
+func isFailing(step status.Item, series []string) bool {
+	return slices.ContainsFunc(series, func(line string) bool {
+		isAbout := func(ref object.Ref) bool {
+			return strings.Contains(line, fmt.Sprintf("{name=%q,namespace=%q,", ref.Name, ref.Namespace))
+		}
+		return writeReasons.MatchString(line) && (isAbout(step.Object) || isAbout(step.Target))
+	})
 }
 
 func longestDelay(status *status.Report) time.Duration {

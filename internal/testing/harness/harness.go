@@ -33,6 +33,7 @@ import (
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
+	"github.com/keyferry/keyferry/workqueue/leader"
 )
 
 // Moment is how much time each expectation lets pass: enough for Events, less than the deletion delay.
@@ -59,8 +60,9 @@ type Harness struct {
 	Fake        *fake.Clientset
 	FakeDynamic *dynamicfake.FakeDynamicClient
 
-	log    *logRecorder
-	pauses pauses
+	log     *logRecorder
+	pauses  pauses
+	watches *watches
 	// daemon is nil while keyferry is stopped.
 	daemon *process
 }
@@ -72,6 +74,7 @@ type process struct {
 	*kfsync.Wiring
 	// controllers has those of the latest term, by queue.
 	controllers sync.Map
+	term        *leader.Term
 	// resign stops the workers. It is nil while they are not running.
 	resign func()
 }
@@ -100,10 +103,11 @@ func newHarness(t *testing.T) *Harness {
 		return dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists)
 	}
 	client, dynamic := fake.NewSimpleClientset(), newDynamic()
-	h := &Harness{Config: NewConfig(), Workers: 4, Fake: fake.NewSimpleClientset(), FakeDynamic: newDynamic(), log: &logRecorder{t: t}}
+	h := &Harness{Config: NewConfig(), Workers: 4, Fake: fake.NewSimpleClientset(), FakeDynamic: newDynamic(), log: &logRecorder{t: t}, watches: newWatches()}
 	client.PrependReactor("*", "*", (&server{tracker: client.Tracker(), workloadsAhead: &h.WorkloadsAhead}).react)
 	dynamic.PrependReactor("*", "*", (&server{tracker: dynamic.Tracker(), workloadsAhead: &h.WorkloadsAhead}).react)
-	h.Fake.ReactionChain, h.Fake.WatchReactionChain = client.ReactionChain, client.WatchReactionChain
+	h.Fake.ReactionChain, h.Fake.WatchReactionChain = client.ReactionChain, nil
+	h.Fake.AddWatchReactor("*", h.watches.reactTo(&client.Fake))
 	h.FakeDynamic.ReactionChain, h.FakeDynamic.WatchReactionChain = dynamic.ReactionChain, dynamic.WatchReactionChain
 	for resource := range lists {
 		h.Fake.Resources = append(h.Fake.Resources, &metav1.APIResourceList{
@@ -157,7 +161,9 @@ func (h *Harness) Start() {
 // Lead starts a term as leader on the caches that are running, and lets a moment pass.
 func (h *Harness) Lead() {
 	daemon := h.daemon
-	ctx, cancel := context.WithCancel(daemon.ctx)
+	daemon.term = &leader.Term{}
+	daemon.term.Extend(time.Now().AddDate(100, 0, 0))
+	ctx, cancel := context.WithCancel(leader.Under(daemon.ctx, daemon.term))
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -177,6 +183,12 @@ func (h *Harness) StandBy() {
 		h.daemon.resign = nil
 	}
 	synctest.Wait()
+}
+
+// LetLeaseLapse ends the right to write, and leaves the workers running, as in a process that was paused for too long.
+func (h *Harness) LetLeaseLapse() {
+	h.daemon.term.Extend(time.Now())
+	h.Pass(time.Millisecond)
 }
 
 // Stop stops keyferry.
