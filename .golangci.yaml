@@ -41,6 +41,38 @@ linters:
             - k8s.io/klog/v2
             - sigs.k8s.io/yaml
             - software.sslmate.com/src/go-pkcs12
+        # Only the commands know of the commands.
+        functions:
+          files: ["!$test", "**/sync/**", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,heap,match,object,template}/**"]
+          deny:
+            - {pkg: github.com/keyferry/keyferry/internal/cli, desc: &direction "imports run one way; see docs/architecture.md"}
+        # No queue imports another, or the runner.
+        below-the-table:
+          files: ["!$test", "**/sync/*/*.go", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,heap,match,object,template}/**"]
+          deny:
+            - {pkg: github.com/keyferry/keyferry/sync, desc: *direction}
+        # Plans, writes and Events know nothing of where data comes from.
+        below-the-data:
+          files: ["!$test", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{plan,writer,events,annotations,certs,config,heap,match,object,template}/**"]
+          deny:
+            - {pkg: github.com/keyferry/keyferry/internal/fill, desc: *direction}
+            - {pkg: github.com/keyferry/keyferry/internal/sources, desc: *direction}
+            - {pkg: github.com/keyferry/keyferry/internal/trustbundle, desc: *direction}
+            - {pkg: github.com/keyferry/keyferry/internal/ownsecret, desc: *direction}
+        # Caches, queues and metrics know nothing of plans.
+        below-the-plans:
+          files: ["!$test", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{annotations,certs,config,heap,match,object,template}/**"]
+          deny:
+            - {pkg: github.com/keyferry/keyferry/internal/plan, desc: *direction}
+            - {pkg: github.com/keyferry/keyferry/internal/writer, desc: *direction}
+            - {pkg: github.com/keyferry/keyferry/internal/events, desc: *direction}
+        # What objects say does not depend on a cluster.
+        below-the-cluster:
+          files: ["!$test", "**/internal/{annotations,certs,config,heap,match,object,template}/**"]
+          deny:
+            - {pkg: github.com/keyferry/keyferry/informers, desc: *direction}
+            - {pkg: github.com/keyferry/keyferry/workqueue, desc: *direction}
+            - {pkg: github.com/keyferry/keyferry/metrics, desc: *direction}
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (io.Closer).Close, (net.Conn).Close]
     forbidigo:

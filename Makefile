@@ -61,9 +61,7 @@ dev: build ## Keep a local control plane and the daemon running; ARGS go to the 
 	@go build -o bin/demo ./e2e/cmd/demo
 	@$(WITH_CLUSTER) exec bin/demo -keep -- $(ARGS)
 
-# The end-to-end tests mostly wait, so the rest runs beside them.
-check: build-race ## Run what every commit should pass: format, lint, vet and make test
-	$(MAKE) --jobs=2 --old-file=build-race test-e2e lint test-unit
+check: lint test-unit ## Run what every commit should pass: the linters and the unit tests
 
 test: test-unit test-e2e ## Run the unit and end-to-end tests; with SUITES=all, also those of every test- target
 

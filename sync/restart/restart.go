@@ -83,7 +83,7 @@ func (r *restarter) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	}
 	known := r.store.get(key.Ref)
 	if _, unknown := r.workloads.Lookup(key.Ref); unknown != nil || known.workload == nil || known.isHidden {
-		return plan.Plan{}, nil
+		return plan.Plan{}, nil //nolint:nilerr // The queue namespaces reports an unknown namespace.
 	}
 	s, err := r.observe(ctx, known)
 	if err != nil {

@@ -51,36 +51,36 @@ func readCA(ctx context.Context, secret ownsecret.Secret) (present serviceCA, er
 }
 
 // faultAt says why the CA cannot sign, or returns nil.
-func (ca serviceCA) faultAt(now time.Time) error {
-	if ca.authority == nil {
-		return cmp.Or(ca.fault, errNoCA)
+func (c serviceCA) faultAt(now time.Time) error {
+	if c.authority == nil {
+		return cmp.Or(c.fault, errNoCA)
 	}
-	return ca.authority.CheckAt(now)
+	return c.authority.CheckAt(now)
 }
 
-func (ca serviceCA) isOwn() bool {
-	return ca.version != nil && ca.version.Err == nil && annotations.IsOwnCA(ca.version.Annotations)
+func (c serviceCA) isOwn() bool {
+	return c.version != nil && c.version.Err == nil && annotations.IsOwnCA(c.version.Annotations)
 }
 
 // store puts the keys into this version of the Secret, or into a new one.
-func (ca serviceCA) store(ctx context.Context, w writer.Writer, secret ownsecret.Secret, data object.Data) error {
+func (c serviceCA) store(ctx context.Context, w writer.Writer, secret ownsecret.Secret, data object.Data) error {
 	content := object.Content{Type: corev1.SecretTypeTLS}
-	if ca.version != nil {
-		content = ca.version.Content
+	if c.version != nil {
+		content = c.version.Content
 	}
 	content = content.Editable()
 	content.Data = content.Data.With(data)
 	annotations.MarkOwnCA(content)
-	return secret.Write(ctx, w, ca.version, content)
+	return secret.Write(ctx, w, c.version, content)
 }
 
 // replace makes a new root. It is the only place that draws one's key.
-func (present serviceCA) replace(ctx context.Context, w writer.Writer, secret ownsecret.Secret, profile ca.Profile) error {
-	data, err := ca.NewRoot(profile, present.authority, time.Now())
+func (c serviceCA) replace(ctx context.Context, w writer.Writer, secret ownsecret.Secret, profile ca.Profile) error {
+	data, err := ca.NewRoot(profile, c.authority, time.Now())
 	if err != nil {
 		return err
 	}
-	return present.store(ctx, w, secret, data)
+	return c.store(ctx, w, secret, data)
 }
 
 // caReader reads the CA once for each version that the cache shows, since the cache does not have its key.
@@ -160,11 +160,11 @@ func (i *issuer) planCA(ctx context.Context) (plan.Plan, error) {
 }
 
 // renewal is when keyferry rotates its own CA, and when it expects someone else's to have been renewed.
-func (ca serviceCA) renewal() time.Time {
-	if ca.isOwn() {
-		return ca.authority.Renewal()
+func (c serviceCA) renewal() time.Time {
+	if c.isOwn() {
+		return c.authority.Renewal()
 	}
-	return slices.MaxFunc([]time.Time{ca.authority.Renewal(), ca.authority.Expiry().Add(-foreignNotice)}, time.Time.Compare)
+	return slices.MaxFunc([]time.Time{c.authority.Renewal(), c.authority.Expiry().Add(-foreignNotice)}, time.Time.Compare)
 }
 
 // untilNext returns how long it is until the first of the times that is yet to come, or zero.
