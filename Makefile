@@ -34,11 +34,16 @@ ALL_TAGS = e2e,faults,helm,monitoring,programs,release,upgrade
 # The module that has the tools of a release, so that the daemon's does not depend on them.
 TOOLS = go -C hack/tools
 # This is no call of $(MAKE), because make -n runs every line that has one.
-PRINT_MANIFEST = awk -v image='$(IMAGE)' 'FNR == 1 { print "---" } image != "" && $$1 == "image:" { sub(/image:.*/, "image: " image) } { print }' manifests/*.yaml
+PRINT_MANIFEST = awk -v image='$(IMAGE)' -v sources='$(SOURCES)' 'FNR == 1 { print "---" } image != "" && $$1 == "image:" { sub(/image:.*/, "image: " image) } { print } \
+  sources != "" && $$2 == "--leader-elect" { sub(/--leader-elect/, "\"--source-namespaces=" sources "\""); print }' manifests/*.yaml
 WRITE_CHECKSUMS = cd $(DIST) && shasum -a 256 keyferry* > SHA256SUMS
 
 ifneq ($(filter image push deploy,$(MAKECMDGOALS)),)
 $(if $(IMAGE),,$(error set IMAGE, such as IMAGE=registry.example.com/keyferry:$(VERSION)))
+endif
+
+ifneq ($(filter deploy,$(MAKECMDGOALS)),)
+$(if $(SOURCES),,$(error set SOURCES to the namespaces that may push to any other, such as SOURCES=platform; a single team writes SOURCES='*'. Before an upgrade, this version's "keyferry status" prints the value that covers your sources))
 endif
 
 .PHONY: FORCE check push release test-release lint-workflows help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring soak fuzz bench lint manifest image deploy dist clean
@@ -127,7 +132,7 @@ lint: ## Check the format of all code, and run go vet and golangci-lint on it
 lint-workflows: ## Check the GitHub Actions workflows
 	$(ACTIONLINT) .github/workflows/*.yaml
 
-manifest: ## Print the manifests as one file, with IMAGE if it is given
+manifest: ## Print the manifests as one file, with IMAGE and SOURCES if they are given
 	@$(PRINT_MANIFEST)
 
 image: ## Build the image IMAGE for this machine's architecture, with CONTAINER_TOOL
@@ -144,7 +149,7 @@ bin/image: $(ARCHITECTURES:%=bin/linux-%/keyferry)
 push: bin/image ## Build the image for amd64 and arm64 with Go alone, and push it as IMAGE
 	$(TOOLS) tool crane push '$(CURDIR)/bin/image' $(IMAGE)
 
-deploy: push ## Push IMAGE, and install it in kubectl's current cluster
+deploy: push ## Push IMAGE, and install it in kubectl's current cluster; SOURCES may push
 	$(PRINT_MANIFEST) | $(KUBECTL) apply -f -
 	$(KUBECTL) --namespace=keyferry-system rollout status deployment/keyferry --timeout=5m
 

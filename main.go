@@ -53,6 +53,7 @@ func runDaemon(ctx context.Context, d cli.Daemon) error {
 	defer klog.FromContext(ctx).Info("Stopped")
 	registry.CountClientRequests()
 	registry.ExposeReadiness(caches.Ready)
+	registry.ExposeConfirmations(caches.TimeSpentConfirming)
 	caches.Start(ctx)
 	go caches.Probe(ctx)
 

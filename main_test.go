@@ -65,7 +65,7 @@ func TestBadInputExitsWithOneLineThatNamesIt(t *testing.T) {
 		"--controllers=routes":                       `unknown queue "routes"`,
 		"--controllers=dataplane":                    "needs --kong-admin-url",
 		"--source-namespaces=team-.*":                `did you mean "team-*"?`,
-		"--source-namespaces=":                       `"--source-namespaces" flag: is empty`,
+		"--kong-namespaces=!a":                       `"--kong-namespaces" flag: only excludes`,
 		"--namespaces=team-*":                        "plain names and no globs",
 		"--namespaces=,":                             "name a namespace",
 		"--namespaces=a --controllers=cabundle":      "cannot run with --namespaces",
@@ -155,7 +155,7 @@ func TestVersionAndHelp(t *testing.T) {
 
 func TestDryRunOfMakeDeployRunsNothing(t *testing.T) {
 	ran := filepath.Join(t.TempDir(), "ran")
-	output, err := exec.CommandContext(t.Context(), "make", "-n", "deploy", "IMAGE=127.0.0.1:1/keyferry:v1", "KUBECTL=touch "+ran+" #").CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), "make", "-n", "deploy", "IMAGE=127.0.0.1:1/keyferry:v1", "SOURCES=platform", "KUBECTL=touch "+ran+" #").CombinedOutput()
 	fixture.Equal(t, string(output), err, nil)
 	fixture.Contains(t, string(output), "apply -f -")
 	_, err = os.Stat(ran)

@@ -72,7 +72,7 @@ func (e *env) runRelease(namespace string) {
 	e.Must(err)
 	access, err := e.ServiceAccount(e.T.Context(), namespace, pod.Spec.ServiceAccountName)
 	e.Must(err)
-	e.daemon = e.startExactly(access, pod.Spec.Containers[0].Args...)
+	e.daemon = e.startExactly(access.WithFlags(), pod.Spec.Containers[0].Args...)
 }
 
 func (e *env) keyferryMay(verb, resource, namespace string) bool {
@@ -88,7 +88,7 @@ func TestHelmRendersTheManifests(t *testing.T) {
 	plain := e.objectsIn(e.kubectl("kustomize", "manifests"))
 	// Helm creates the namespace itself.
 	delete(plain, "Namespace /"+cluster.Namespace)
-	Equal(t, "the default rendering", render(""), plain)
+	Equal(t, "the default rendering", render("sourceNamespaces: []"), plain)
 
 	for component, values := range (Map{
 		"kong":           "kong: {adminURL: 'http://kong', tag: t}",
@@ -103,6 +103,13 @@ func TestHelmRendersTheManifests(t *testing.T) {
 		Equal(t, "what these values add: "+values, added, e.objectsIn(e.kubectl("kustomize", "manifests/"+component)))
 	}
 
+	for values, want := range (Map{
+		"dialects: [reflector]": `[]`, "dialects: [all, openshift]": `["cert-utils","openshift","syn"]`, "extraArgs: [--dialects, 'syn,openshift']": `["openshift","syn"]`,
+	}) {
+		variables, _, _ := unstructured.NestedSlice(render(values)["ValidatingAdmissionPolicy /keyferry"].Object, "spec", "variables")
+		Equal(t, "the policy's dialects with "+values, variables[0].(map[string]any)["expression"], any(want))
+	}
+	Lacks(t, e.helm("template", "keyferry", chart, "--kube-version=1.29.0"), "ValidatingAdmissionPolicy")
 	labelled := render("{serviceMonitor: {enabled: true, labels: {release: stack}}, prometheusRule: {enabled: true, labels: {release: stack}}}")
 	for _, kind := range []string{"ServiceMonitor", "PrometheusRule"} {
 		Equal(t, "label of the "+kind, labelled[kind+" keyferry-system/keyferry"].GetLabels()["release"], "stack")
@@ -113,7 +120,7 @@ func TestHelmRefusesWrongValuesByName(t *testing.T) {
 	e := newEnv(t, cluster.Options{NoManifests: true})
 	for values, says := range (Map{
 		"sourceNamespace: [platform]":                 "sourceNamespace",
-		"sourceNamespaces: []":                        "sourceNamespaces",
+		"sourceNamespaces: null":                      "sourceNamespaces must name the namespaces that may push",
 		"namespaces: a,b":                             "namespaces",
 		"namespaces: [team-*]":                        "namespaces",
 		"dialects: [reflektor]":                       "dialects",
@@ -126,7 +133,7 @@ func TestHelmRefusesWrongValuesByName(t *testing.T) {
 		"{namespaces: [a], queues: {cabundle: true}}": "cannot be combined with namespaces",
 		"queues: {replication: false, propagation: false, injection: false, routecert: false}": "every queue is off",
 	}) {
-		_, err := e.Helm(t.Context(), "template", "keyferry", chart, e.valuesFile(values))
+		_, err := e.Helm(t.Context(), "template", "keyferry", chart, e.valuesFile("sourceNamespaces: [a]"), e.valuesFile(values))
 		_, message, _ := strings.Cut(fmt.Sprint(err), "Error:")
 		Contains(t, message, says)
 	}
@@ -156,7 +163,7 @@ func TestHelmTakesValuesAsOtherChartsDo(t *testing.T) {
 		{"--set-string=maxDeletes=0,workers=4,logLevel=2,kubeAPIQPS=2.5,revisionHistoryLimit=1", "--max-deletes=0\n"},
 		{"--set=deletionDelay=0", "--deletion-delay=0\n"},
 		{"--set=kong.adminURL=http://kong,kong.tag=7", "--kong-tag=7\n"},
-		{"--set=kong.adminURL=,kong.tag=,logFormat=,deletionDelay=,workers=,serviceCA.secret=", "- --leader-elect\n        - --max-deletes=10\n        env:"},
+		{"--set=kong.adminURL=,kong.tag=,logFormat=,deletionDelay=,workers=,serviceCA.secret=", "- --leader-elect\n        - --max-deletes=10\n        - --source-namespaces=*\n        env:"},
 		{e.valuesFile("{nameOverride: null, priorityClassName: ~, serviceAccount: {name: null}}"), "serviceAccountName: keyferry\n"},
 		{e.valuesFile(`extraObjects: ["{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Release.Name }}-more'}}"]`), "name: keyferry-more\n"},
 		// The API server's address can be a name, so DNS is allowed without Kong too.
@@ -180,10 +187,16 @@ func TestHelmInstallsUpgradesRollsBackAndUninstalls(t *testing.T) {
 	e.runRelease(cluster.Namespace)
 	replica := e.ExpectData(source.In("team-b"), one)
 
+	t.Log("An upgrade without sourceNamespaces stops before it changes anything.")
+	_, err := e.Helm(t.Context(), "upgrade", "keyferry", chart, inNamespace, "--reset-values")
+	Contains(t, fmt.Sprint(err), "sourceNamespaces must name")
+	Contains(t, e.helm("list", inNamespace, "--output=json"), `"revision":"1"`)
+
 	t.Log("An upgrade to Roles alone takes the ClusterRole away, and leaves the copy outside the list.")
 	notes = e.helm("upgrade", "keyferry", chart, inNamespace, e.valuesFile(e.exampleUnder("install.md", "With Roles alone")))
 	Lacks(t, notes, "may push")
-	Lacks(t, e.kubectl("get", "clusterroles,clusterrolebindings", "--output=name"), "keyferry")
+	Contains(t, notes, "The admission policy is left out, since the release has Roles alone")
+	Lacks(t, e.kubectl("get", "clusterroles,clusterrolebindings,validatingadmissionpolicies", "--output=name"), "keyferry")
 	e.runRelease(cluster.Namespace)
 	e.SetData(source, two)
 	e.ExpectData(source.In("team-a"), two)

@@ -24,6 +24,10 @@ const exampleChart = "manifests/examples/helm"
 // helm fails the test if Helm does, as it does at a conflict between field managers.
 func (e *env) helm(args ...string) string {
 	e.T.Helper()
+	// keyferry's own chart needs this value. A later file overrides it.
+	if slices.ContainsFunc(args, func(arg string) bool { return arg == chart || strings.HasPrefix(arg, "oci://") }) {
+		args = slices.Insert(args, 1, e.valuesFile(`sourceNamespaces: ["*"]`))
+	}
 	output, err := e.Helm(e.T.Context(), args...)
 	e.Must(err)
 	return output

@@ -37,7 +37,7 @@ func TestInstallExamplesAndUninstall(t *testing.T) {
 
 	t.Log("Its arguments and ServiceAccount run the examples.")
 	e.Must(e.InstallRoutes(t.Context()))
-	e.daemon = e.startExactly(e.Keyferry, pod.Spec.Containers[0].Args...)
+	e.daemon = e.startExactly(e.Keyferry.WithFlags("--source-namespaces=platform"), pod.Spec.Containers[0].Args...)
 	e.Must(filepath.WalkDir("manifests/examples", func(path string, entry os.DirEntry, err error) error {
 		if err != nil || !entry.IsDir() {
 			return err
@@ -65,6 +65,7 @@ func TestInstallExamplesAndUninstall(t *testing.T) {
 		return Differ("whether a deletion is pending", strings.Contains(e.scrape(), "keyferry_pending_deletions"), true)
 	})
 	metrics := e.scrape()
+	Lacks(t, metrics, wildcard.Name, "service-ca")
 	// These are there only in states that other tests bring about.
 	families := []string{"keyferry_omitted_series", "keyferry_waiting_copies", "keyferry_certificate_renewal_timestamp_seconds"}
 	for _, family := range regexp.MustCompile(`# TYPE ((?:keyferry|workqueue|rest)_\w+)`).FindAllStringSubmatch(metrics, -1) {

@@ -20,6 +20,9 @@ import (
 	"github.com/keyferry/keyferry/internal/testing/kongtest"
 )
 
+// platformPushes is the flag that the manual takes for granted.
+const platformPushes = "--source-namespaces=platform"
+
 // blocksUnder returns the code blocks in that language after a heading of a page in docs.
 func (e *env) blocksUnder(page, heading, language string) []string {
 	e.T.Helper()
@@ -66,7 +69,7 @@ func TestExampleThatOpensEachFeaturePage(t *testing.T) {
 	server := httptest.NewServer(kong)
 	t.Cleanup(server.Close)
 	e.kubectl("apply", "-f", "manifests/kong/", "-f", "manifests/serviceaccount/", "-f", "manifests/restart/")
-	e.start(append(restartArgs, "--kong-admin-url="+server.URL, "--kong-tag=cluster-a", "--attach-pull-secrets=platform/registry")...)
+	e.start(append(restartArgs, platformPushes, "--kong-admin-url="+server.URL, "--kong-tag=cluster-a", "--attach-pull-secrets=platform/registry")...)
 
 	ca := certtest.NewCA()
 	pair := ca.TLSData()
@@ -95,7 +98,7 @@ func TestExampleThatOpensEachFeaturePage(t *testing.T) {
 func TestRecipeForAnOperatorsSecret(t *testing.T) {
 	e := newEnv(t, cluster.Options{Controllers: true})
 	e.Namespaces("db", "shop", "reports")
-	e.start()
+	e.start(platformPushes)
 	credentials := func(password string) Object {
 		return Secret("db/db-credentials", Map{"username": "app", "password": password, "uri": "postgres://" + password, "admin": canary})
 	}
@@ -111,6 +114,8 @@ func TestRecipeForAnOperatorsSecret(t *testing.T) {
 	owned.OwnerReferences = references
 	e.Create(owned)
 	e.pipe(e.exampleUnder("recipes.md", "An operator's Secret for two apps"), "apply", "-f", "-")
+	e.ExpectWarning(Named("Secret", "db/for-shop"), "PushRefused")
+	e.shell(0, e.blocksUnder("recipes.md", "An operator's Secret for two apps", "sh")[0], nil)
 	expectShared(canary + "1")
 
 	t.Log("An app cannot pull the other keys.")
@@ -165,7 +170,7 @@ func TestRecipeForCleaningUpAfterATenant(t *testing.T) {
 
 func TestRecipeForRenewingInStages(t *testing.T) {
 	e, k := newWorkloadEnv(t)
-	e.start(restartArgs...)
+	e.start(append(restartArgs, platformPushes)...)
 	e.Create(Named("Namespace", "platform"), Named("Namespace", "team-canary"), Named("Namespace", "team-a").Labelled("env", "staging"), Named("Namespace", "team-b"))
 	newPair := func() Map {
 		leaf := certtest.SelfSigned(certtest.Spec{})
@@ -194,7 +199,7 @@ func TestRecipeForRenewingInStages(t *testing.T) {
 
 func TestRecipeForALeakedCredential(t *testing.T) {
 	e, k := newWorkloadEnv(t)
-	e.start(restartArgs...)
+	e.start(append(restartArgs, platformPushes)...)
 	e.Namespaces("platform", "team-a", "team-b")
 	source := Secret("platform/db", one, to, "team-*", "keyferry.io/replicate-as", "s", rolloutOrder, "team-a", rolloutSoak, "1h")
 	e.Create(source)

@@ -24,7 +24,7 @@ const alerts = "manifests/monitoring/alerts.yaml"
 
 func TestMonitoring(t *testing.T) {
 	s := newEnv(t, cluster.Options{}).scene(t)
-	s.start()
+	s.start("--metrics-object-names=false")
 	dir := t.TempDir()
 	var rule struct{ Spec json.RawMessage }
 	s.Must(yaml.Unmarshal(s.read(alerts), &rule))
@@ -65,12 +65,13 @@ func TestMonitoring(t *testing.T) {
 	expiring := Secret(s.src+"/expiring", Map{"ca.crt": certtest.SelfSigned(certtest.Spec{Lifetime: time.Hour}).PEM}, to, s.teams)
 	s.Create(expiring, Secret(s.src+"/blocked", one, to, ""))
 
+	Contains(t, s.status(s.Keyferry, 1, "-n", s.src, "--all"), "Secret "+expiring.Path()+"\n           Expires: its first certificate expires at", "blocked  Secret "+s.src+"/blocked")
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
 	s.Must(json.Unmarshal(s.read("manifests/monitoring/grafana/dashboard.json"), &dashboard))
 	Equal(t, "whether there are panels", len(dashboard.Panels) > 0, true)
-	queries := []string{`ALERTS{alertname="KeyferryObjectBlocked",name="blocked"}`, `ALERTS{alertname="KeyferryCertificateExpiring",name="expiring"}`}
+	queries := []string{`ALERTS{alertname="KeyferryObjectBlocked",kind="Secret",severity="info"}`, `ALERTS{alertname="KeyferryCertificateExpiring",kind="Secret"}`}
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			queries = append(queries, strings.NewReplacer("$job", "keyferry-metrics", "$__rate_interval", "1m").Replace(target.Expr))

@@ -54,7 +54,8 @@ func (e *env) grantRole(namespace string) {
 	ctx, rbac, meta := e.T.Context(), e.Client.RbacV1(), metav1.ObjectMeta{Name: "keyferry"}
 	shipped, err := rbac.ClusterRoles().Get(ctx, "keyferry", metav1.GetOptions{})
 	e.Must(err)
-	rules := slices.DeleteFunc(shipped.Rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Resources, "namespaces") })
+	rules := shipped.Rules
+	rules[slices.IndexFunc(rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Resources, "namespaces") })].Verbs = []string{"get"}
 	_, err = rbac.Roles(namespace).Create(ctx, &rbacv1.Role{ObjectMeta: meta, Rules: rules}, metav1.CreateOptions{})
 	e.Must(err)
 	_, err = rbac.RoleBindings(namespace).Create(ctx, &rbacv1.RoleBinding{
@@ -74,7 +75,7 @@ func (e *env) expectNoRequestOutside(namespaces ...string) {
 	Equal(e.T, "requests outside the namespaces", slices.DeleteFunc(all, func(request string) bool {
 		fields := strings.Fields(request)
 		namespace, _, _ := strings.Cut(fields[2], "/")
-		return fields[1] != "namespaces" && slices.Contains(namespaces, namespace)
+		return (fields[1] != "namespaces" || fields[0] == "get") && slices.Contains(namespaces, namespace)
 	}), nil)
 }
 

@@ -84,7 +84,11 @@ func testUpgradeAndRollback(t *testing.T, releasedBinary string) {
 	e.daemon = e.startAs(released, args...)
 	runAll(func(c upgradeCase) func() { return c.beforeUpgrade })
 
-	t.Log("This tree finds nothing to write, and carries on.")
+	t.Log("Without --source-namespaces, this tree leaves everything as it is, and says which value allows the present sources.")
+	Equal(t, "writes at an upgrade without the flag", switchTo(e.Keyferry.WithFlags()), nil)
+	Contains(t, e.status(e.Keyferry.WithFlags(), 1, args...), "--source-namespaces='app,src'")
+
+	t.Log("With it, this tree finds nothing to write, and carries on.")
 	Equal(t, "writes at the upgrade", switchTo(e.Keyferry), nil)
 	runAll(func(c upgradeCase) func() { return c.afterUpgrade })
 

@@ -29,16 +29,21 @@ type Caches struct {
 	changed chan struct{}
 	// objects has the informers that have been asked for.
 	objects Cache[*Object]
+	// namespaceCache and census are nil until they are asked for.
+	namespaceCache Cache[*Namespace]
+	census         *Census
+	confirmer      confirmer
 }
 
 // New returns caches that watch nothing yet. Without namespaces, they cover the whole cluster.
 func New(client kubernetes.Interface, dynamicClient dynamic.Interface, parser annotations.Parser, namespaces []string) *Caches {
 	return &Caches{
-		factory:  factory.NewFactory(client, dynamicClient, namespaces),
-		parser:   parser,
-		payloads: content.NewStore[shared](content.DefaultBudget()),
-		changed:  make(chan struct{}, 1),
-		objects:  Cache[*Object]{},
+		factory:   factory.NewFactory(client, dynamicClient, namespaces),
+		parser:    parser,
+		payloads:  content.NewStore[shared](content.DefaultBudget()),
+		changed:   make(chan struct{}, 1),
+		objects:   Cache[*Object]{},
+		confirmer: confirmer{listing: make(chan struct{}, 1)},
 	}
 }
 

@@ -19,7 +19,8 @@ type Namespace struct {
 	Terminating bool
 
 	// version covers the content too, because an etcd that was restored gives out its revisions a second time.
-	version content.Digest
+	version      content.Digest
+	confirmation confirmation
 }
 
 // Namespaces returns the cache of Namespaces.
@@ -48,9 +49,10 @@ func (c *Caches) namespaces() factory.Resource[*corev1.Namespace] {
 
 func (c *Caches) informOfNamespaces(resource factory.Resource[*corev1.Namespace]) Cache[*Namespace] {
 	if c.factory.Namespaced != nil {
-		return Cache[*Namespace]{object.Namespace: factory.InformOfListed(c.factory, unreadNamespace)}
+		return Cache[*Namespace]{object.Namespace: factory.InformOfListed(c.factory, slimListed)}
 	}
 	namespaces := Cache[*Namespace]{}
+	c.namespaceCache = namespaces
 	namespaces[object.Namespace] = factory.Inform(c.factory, resource, func(raw *corev1.Namespace) *Namespace {
 		namespace := slimNamespace(raw)
 		// A second list would otherwise count as a change to every namespace, and have every copy planned again.
@@ -62,9 +64,10 @@ func (c *Caches) informOfNamespaces(resource factory.Resource[*corev1.Namespace]
 	return namespaces
 }
 
-func unreadNamespace(raw *corev1.Namespace) *Namespace {
+// slimListed is for a namespace of --namespaces. Without a resourceVersion, keyferry may not read the Namespace itself.
+func slimListed(raw *corev1.Namespace) *Namespace {
 	namespace := slimNamespace(raw)
-	namespace.Admission.Unread = true
+	namespace.Admission.Unread = raw.ResourceVersion == ""
 	return namespace
 }
 

@@ -41,6 +41,9 @@ type extras struct {
 	timeStamp *annotations.Annotation
 	applied   *factory.AppliedFields
 	memos     sync.Map
+	// arrived and namespaceReads are for ConfirmNamespace.
+	arrived        atomic.Int64
+	namespaceReads atomic.Int32
 
 	// loading lets one caller read the content for all who miss it.
 	loading sync.Mutex

@@ -85,6 +85,10 @@ func (c *Caches) slim(a arrival) *Object {
 		return cached
 	}
 	a.Rules = a.parse()
+	if len(a.Rules.Pushes())+len(a.Rules.Consents()) > 0 {
+		// So one list of the Namespaces serves all the sources that have changed before it.
+		c.confirmer.arrivalOf(a.Object)
+	}
 	if !a.Rules.NeedsData() || a.hasTooManyFields || a.Rules.OnlyConsents() && !c.payloads.CanKeep(a.summary) {
 		return a.Object
 	}

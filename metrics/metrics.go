@@ -4,6 +4,7 @@ package metrics
 import (
 	"context"
 	"runtime"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -20,10 +21,12 @@ type Registry struct {
 	syncs    *prometheus.CounterVec
 	writes   *prometheus.CounterVec
 	leader   prometheus.Gauge
+
+	hasObjectNames bool
 }
 
 // New returns a registry for the given build.
-func New(version string) *Registry {
+func New(version string, hasObjectNames bool) *Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	factory := promauto.With(registry)
@@ -33,8 +36,9 @@ func New(version string) *Registry {
 		ConstLabels: prometheus.Labels{"version": version, "goversion": runtime.Version()},
 	}).Set(1)
 	return &Registry{
-		registry: registry,
-		queues:   newQueueMetrics(factory),
+		hasObjectNames: hasObjectNames,
+		registry:       registry,
+		queues:         newQueueMetrics(factory),
 		requests: requestCounter{factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "rest_client_requests_total", Help: "Requests to the API server.",
 		}, []string{"code", "method", "host"})},
@@ -72,6 +76,12 @@ func (r *Registry) ExposeReadiness(ready func() error) {
 		}
 		return 1
 	}))
+}
+
+// ExposeConfirmations serves the time that writes have waited for Namespaces to be read again.
+func (r *Registry) ExposeConfirmations(spent func() time.Duration) {
+	options := prometheus.CounterOpts{Name: "keyferry_namespace_confirmation_seconds_total", Help: "Time spent on reading Namespaces again, before a new version of a source is written."}
+	r.registry.MustRegister(prometheus.NewCounterFunc(options, func() float64 { return spent().Seconds() }))
 }
 
 // Workqueues provides the standard workqueue_* series.

@@ -15,6 +15,7 @@ import (
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/cli/lint"
 	"github.com/keyferry/keyferry/internal/cli/manifest"
+	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
@@ -41,6 +42,7 @@ func TestLintHasAnErrorExactlyWhereTheDaemonWarns(t *testing.T) {
 			harness.Run(t, "", func(h *harness.Harness) {
 				m.setUp(h)
 				m.Stop()
+				m.Config.SourceNamespaces = match.All()
 				m.Config.Dialects = []annotations.Dialects{annotations.AllDialects(), annotations.DefaultDialects()}[seed%2]
 				objects, text := map[object.Ref]Object{}, ""
 				for i := range 600 * *modelDecks {
@@ -51,6 +53,7 @@ func TestLintHasAnErrorExactlyWhereTheDaemonWarns(t *testing.T) {
 				m.Start()
 				m.Pass(time.Minute)
 				m.Stop()
+				m.Config.SourceNamespaces = match.All()
 				warned := sets.New[object.Ref]()
 				for _, item := range m.Preview().Items {
 					if item.Outcome == plan.Blocked && item.Reason == plan.InvalidAnnotation {

@@ -63,6 +63,9 @@ func (m *model) checkWrites(unwanted map[*source]int) {
 		m.require(m.writable.Has(target), "keyferry writes only where it is asked to", "%s", request)
 		resource, path, _ := strings.Cut(target, " ")
 		o := Named("Secret", path)
+		if resource == "secrets" && verb != "delete" {
+			m.checkTenantWrite(o)
+		}
 		s := m.sourceNamed(o.Name)
 		if resource != "secrets" || s == nil || m.refused.Has(o.Namespace) {
 			continue

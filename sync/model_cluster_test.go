@@ -71,6 +71,8 @@ type model struct {
 	// writable has all that keyferry may write to, as "resource namespace/name".
 	writable sets.Set[string]
 	refused  sets.Set[string]
+	// invites has the accept-from of each tenant.
+	invites map[string]string
 	// withGoodPair has the paths of the targets that have held a certificate with its key.
 	withGoodPair sets.Set[string]
 	// From refusedFrom until knownFrom, keyferry cannot be relied on to read a namespace.
@@ -166,6 +168,7 @@ func (m *model) setUp(h *harness.Harness) {
 	}
 	m.createDeployment(Named("Deployment", "team-0/bystander"), one)
 
+	m.setUpTenants()
 	m.Start()
 	m.Probe()
 	m.deploy(settings.Namespace, one, two, settings)

@@ -38,6 +38,7 @@ func (m *model) configure() {
 	c.ServingCertLifetime, c.CALifetime = 90*24*time.Hour, 900*24*time.Hour
 	c.DeletionDelay, c.MaxDeletes, c.RestartDelay, c.MaxRestarts = deletionDelay, maxDeletes, restartDelay, maxRestarts
 	c.PullSecrets, c.AttachTo = []object.Ref{{Kind: object.Secret, Namespace: "src", Name: "two"}}, accounts
+	c.SourceNamespaces = m.Globs("src")
 	c.Kong = reach(m.kong)
 }
 

@@ -64,6 +64,7 @@ var deck = []string{
 	"rotate", "rotate", "split", "rotate both", "poison", "select", "select all", "mistype", "delete",
 	"finish", "finish all", "finish all", "finish all", "tenant", "flap", "new image", "undo", "replace", "leader", "lose Roles", "regain Roles",
 	"order", "poison the canary", "mismatch", "rotate the CA", "lose the certificate", "new generation", "lose the password",
+	"tenants push", "tenants push", "tenants invite", "tenants invite", "tenants steal",
 }
 
 // deal returns that many shuffled decks, so that every run takes every step.
@@ -95,9 +96,7 @@ func (m *model) step(step string) {
 		m.bundles = append(m.bundles[max(0, len(m.bundles)-3):], m.Get(serviceCA).Data["tls.crt"])
 		m.rotateCA()
 	case "lose the certificate":
-		if _, exists := m.Find(issued); exists {
-			m.Delete(issued)
-		}
+		m.deleteIfThere(issued)
 	case "new generation":
 		m.askForANewValue()
 	case "lose the password":
@@ -137,6 +136,12 @@ func (m *model) step(step string) {
 		}
 	case "tenant":
 		m.SetData(m.sources[0].In(pick(m, tenants...)), Map{"k": m.nextValue(true)})
+	case "tenants push":
+		m.tenantPushes()
+	case "tenants invite":
+		m.tenantInvites()
+	case "tenants steal":
+		m.tenantSteals()
 	case "flap":
 		for range 9 * restartDelay / tick {
 			m.SetData(settings, Map{"k": m.nextValue(false)})
@@ -247,6 +252,7 @@ func (m *model) refuse(namespaces sets.Set[string]) {
 func (m *model) repair() {
 	m.T.Log("The operator repairs everything.")
 	m.refuse(nil)
+	m.dismissTenants()
 	for _, s := range m.sources {
 		s.serves, s.isMistyped = sets.New(teams...), false
 		m.rotate(s, false)

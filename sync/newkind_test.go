@@ -44,13 +44,13 @@ type classifier struct {
 	writer   writer.Writer
 }
 
-func newClassifier(w *kfsync.Wiring) plan.Function {
+func addClassifier(w *kfsync.Wiring) {
 	f := w.Caches.Factory()
 	c := &classifier{
 		gateways: informers.Cache[*gateway]{gatewayKind: factory.Inform(f, f.OptionalResource(Gateways), slimGateway)},
 		writer:   w.Writer("class", metrics.Patch),
 	}
-	return plan.Function{Queue: "class", NewController: func() plan.Controller { return c }}
+	w.Functions = append(w.Functions, plan.Function{Queue: "class", NewController: func() plan.Controller { return c }})
 }
 
 func (c *classifier) Triggers() []plan.Trigger {
@@ -75,7 +75,7 @@ func (c *classifier) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
 
 func TestFunctionBringsAKindOfItsOwn(t *testing.T) {
 	harness.Run(t, "", func(h *harness.Harness) {
-		h.Extra = newClassifier
+		h.Prepare = addClassifier
 		h.Gateway("a/plain", `{}`)
 		other := h.Gateway("a/other", `{"gatewayClassName":"istio"}`)
 		Contains(t, h.Status(), "class:\n  update   Gateway a/plain -> Gateway a/plain\n           OutOfDate: it has no class")

@@ -52,14 +52,8 @@ func (w *Wiring) Writer(queue string, verbs ...metrics.Verb) writer.Writer {
 // until ctx ends. It keeps nothing, so each term as leader starts from the caches.
 func (w *Wiring) Run(ctx context.Context, workers int) {
 	reporter := events.NewReporter(w.recorder)
-	withdraw := w.Metrics.Expose(reporter)
+	withdraw := w.Metrics.Expose(reporter.Gauges())
 	defer withdraw()
-	withdrawPending := w.Metrics.ExposePendingDeletions(reporter.PendingDeletions.ByObject)
-	defer withdrawPending()
-	withdrawWaiting := w.Metrics.ExposeWaitingCopies(reporter.WaitingCopies.ByObject)
-	defer withdrawWaiting()
-	withdrawRenewals := w.Metrics.ExposeRenewals(reporter.Renewals.Expiries)
-	defer withdrawRenewals()
 	resign := w.Metrics.Lead()
 	defer resign()
 

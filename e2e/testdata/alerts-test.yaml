@@ -34,6 +34,7 @@ tests:
       - {series: 'keyferry_leader{job="k",instance="a"}', values: 1x70}
       - {series: 'workqueue_depth{job="k",instance="a",name="replication"}', values: 9x70}
       - {series: 'keyferry_blocked{namespace="keyferry-system",object_namespace="n",name="s",reason="TargetConflict"}', values: 1x70}
+      - {series: 'keyferry_blocked{namespace="keyferry-system",object_namespace="n",kind="Secret",reason="RolloutHeld"}', values: 2x70}
       - {series: 'keyferry_pending_deletions{namespace="keyferry-system",object_namespace="n",name="s"}', values: 100x70}
       - {series: 'keyferry_certificate_expiry_timestamp_seconds{namespace="keyferry-system",object_namespace="n",name="s"}', values: 86400x70}
       - {series: 'keyferry_certificate_renewal_timestamp_seconds{namespace="keyferry-system",object_namespace="n",name="s"}', values: 600x70}
@@ -42,7 +43,8 @@ tests:
         eval_time: 65m
         exp_samples:
           - {labels: 'ALERTS{alertname="KeyferryQueueNotDraining",alertstate="firing",severity="warning",name="replication"}', value: 1}
-          - {labels: 'ALERTS{alertname="KeyferryObjectBlocked",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s",reason="TargetConflict"}', value: 1}
+          - {labels: 'ALERTS{alertname="KeyferryObjectBlocked",alertstate="firing",severity="info",namespace="keyferry-system",object_namespace="n",name="s",reason="TargetConflict"}', value: 1}
+          - {labels: 'ALERTS{alertname="KeyferryObjectBlocked",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",kind="Secret",reason="RolloutHeld"}', value: 1}
           - {labels: 'ALERTS{alertname="KeyferryDeletionsPending",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s"}', value: 1}
           - {labels: 'ALERTS{alertname="KeyferryCertificateExpiring",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s"}', value: 1}
           - {labels: 'ALERTS{alertname="KeyferryRenewalOverdue",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s"}', value: 1}
@@ -50,7 +52,13 @@ tests:
       - alertname: KeyferryObjectBlocked
         eval_time: 65m
         exp_alerts:
-          - exp_labels: {severity: warning, namespace: keyferry-system, object_namespace: "n", name: s, reason: TargetConflict}
+          - exp_labels: {severity: warning, namespace: keyferry-system, object_namespace: "n", kind: Secret, reason: RolloutHeld}
             exp_annotations:
-              summary: n/s has had the Warning TargetConflict for 15 minutes.
+              summary: Secret in namespace n has had the Warning RolloutHeld for 15 minutes.
+              description: "To find it, run: keyferry status -n n"
+              runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryobjectblocked
+          - exp_labels: {severity: info, namespace: keyferry-system, object_namespace: "n", name: s, reason: TargetConflict}
+            exp_annotations:
+              summary: s in namespace n has had the Warning TargetConflict for 15 minutes.
+              description: "To find it, run: keyferry status -n n"
               runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryobjectblocked

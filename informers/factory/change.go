@@ -35,7 +35,30 @@ func (c Change[T]) Latest() T {
 // OnChange calls handle for each change until ctx ends. It first reports every
 // cached object as added, and returns when those have been handled.
 func OnChange[T Slim](ctx context.Context, informers Informers[T], handle func(Change[T])) error {
-	handlers := cache.TypedResourceEventHandlerDetailedFuncs[T]{
+	for _, informer := range informers {
+		registration, err := informer.AddTypedEventHandler(handlersFor(handle))
+		if err != nil {
+			return err
+		}
+		context.AfterFunc(ctx, func() { utilruntime.Must(informer.RemoveEventHandler(registration)) })
+		if !cache.WaitFor(ctx, "", registration.HasSyncedChecker()) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// Observe calls handle for each change for as long as the process runs, also while it stands by. It is for
+// what only the order of events tells, which a new leader could not find out. It must be called before Start.
+func Observe[T Slim](informers Informers[T], handle func(Change[T])) {
+	for _, informer := range informers {
+		_, err := informer.AddTypedEventHandler(handlersFor(handle))
+		utilruntime.Must(err) // It fails only for an informer that has stopped.
+	}
+}
+
+func handlersFor[T Slim](handle func(Change[T])) cache.TypedResourceEventHandlerDetailedFuncs[T] {
+	return cache.TypedResourceEventHandlerDetailedFuncs[T]{
 		AddFunc: func(added T, initial bool) { handle(Change[T]{After: added, Initial: initial}) },
 		UpdateFunc: func(before, after T) {
 			// A list reports every object, and gives those that have not changed as they were.
@@ -50,15 +73,4 @@ func OnChange[T Slim](ctx context.Context, informers Informers[T], handle func(C
 			}
 		},
 	}
-	for _, informer := range informers {
-		registration, err := informer.AddTypedEventHandler(handlers)
-		if err != nil {
-			return err
-		}
-		context.AfterFunc(ctx, func() { utilruntime.Must(informer.RemoveEventHandler(registration)) })
-		if !cache.WaitFor(ctx, "", registration.HasSyncedChecker()) {
-			return ctx.Err()
-		}
-	}
-	return nil
 }

@@ -74,7 +74,7 @@ func CoverageOf[T Slim](typed cache.TypedSharedIndexInformer[T]) *namespaced.Cov
 
 // NewFactory returns a factory that watches nothing yet. Without namespaces, it covers the whole cluster.
 func NewFactory(client kubernetes.Interface, dynamicClient dynamic.Interface, namespaces []string) *Factory {
-	return &Factory{Client: client, Dynamic: dynamicClient, Namespaced: namespaced.NewWatcher(namespaces), shared: map[sharedKey]kubeinformers.SharedInformerFactory{}}
+	return &Factory{Client: client, Dynamic: dynamicClient, Namespaced: namespaced.NewWatcher(client, namespaces), shared: map[sharedKey]kubeinformers.SharedInformerFactory{}}
 }
 
 // sharedInformer calls build only the first time that it is asked for that key and type.

@@ -108,6 +108,7 @@ func convert[Raw runtime.Object](raw runtime.Object, example Raw) Raw {
 func InformOfListed[T Slim](f *Factory, slim func(*corev1.Namespace) T) cache.TypedSharedIndexInformer[T] {
 	return sharedCache[T](f, "namespaces", func(c *resourceCache) {
 		var example T
+		c.slim = func(raw runtime.Object) runtime.Object { return slim(convert(raw, &corev1.Namespace{})) }
 		c.Informer = f.Namespaced.Namespaces(example, func(raw *corev1.Namespace) namespaced.Item { return slim(raw) })
 	})
 }

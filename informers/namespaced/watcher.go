@@ -14,10 +14,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/keyferry/keyferry/informers/health"
@@ -29,20 +28,22 @@ const followPeriod = 100 * time.Millisecond
 // Watcher is the namespaces that are watched one by one, so that keyferry needs only a Role in each. The objects
 // of a namespace enter and leave the caches one after the other, and it is unknown meanwhile. A nil Watcher is the whole cluster.
 type Watcher struct {
+	client     kubernetes.Interface
 	namespaces []*listedNamespace
 	byName     map[string]*listedNamespace
 	coverage   atomic.Pointer[Coverage]
 	// settled is closed once each namespace has been read or has refused.
 	settled chan struct{}
-	// standIns has an object for each known namespace, in place of the Namespaces. It is nil unless it is asked for.
-	standIns   *Feed
-	newStandIn func(*corev1.Namespace) Item
+	// objects has the Namespace of each known namespace. It is nil unless it is asked for.
+	objects *Feed
+	slim    func(*corev1.Namespace) Item
 }
 
-// listedNamespace is changed only by Watcher.Run, once that has started.
+// listedNamespace is one namespace of --namespaces. Only Watcher.Run changes its resources, once that has started.
 type listedNamespace struct {
 	name      string
 	resources []*resource
+	object    namespaceObject
 }
 
 // resource is the objects of one kind in one namespace.
@@ -54,15 +55,15 @@ type resource struct {
 }
 
 // NewWatcher returns the watcher of these namespaces, or nil for none.
-func NewWatcher(names []string) *Watcher {
+func NewWatcher(client kubernetes.Interface, names []string) *Watcher {
 	if len(names) == 0 {
 		return nil
 	}
-	s := &Watcher{byName: map[string]*listedNamespace{}, settled: make(chan struct{})}
+	s := &Watcher{client: client, byName: map[string]*listedNamespace{}, settled: make(chan struct{})}
 	unanswered := &Coverage{listed: map[string]state{}}
 	s.coverage.Store(unanswered)
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		s.byName[name], unanswered.listed[name] = &listedNamespace{name: name}, state{}
+		s.byName[name], unanswered.listed[name] = &listedNamespace{name: name, object: namespaceObject{reading: make(chan struct{}, 1)}}, state{}
 		s.namespaces = append(s.namespaces, s.byName[name])
 	}
 	return s
@@ -83,12 +84,6 @@ func (s *Watcher) Coverage() *Coverage {
 
 func (s *Watcher) set(n *listedNamespace, next state) {
 	s.coverage.Store(s.Coverage().with(n.name, next))
-}
-
-// Namespaces returns an informer with what standIn makes of each known namespace. Namespaces cannot be read with Roles alone, so each has only its name.
-func (s *Watcher) Namespaces(example Item, standIn func(*corev1.Namespace) Item) cache.SharedIndexInformer {
-	s.standIns, s.newStandIn = s.NewFeed("namespaces", example), standIn
-	return s.standIns.Informer
 }
 
 // Ready fails if no namespace can be read.
@@ -127,25 +122,20 @@ func (s *Watcher) update(ctx context.Context, n *listedNamespace) {
 			s.set(n, state{refused: refused})
 		}
 		n.setLeftOut(true)
+		n.object.stopPolling()
 		if present.isKnown {
-			s.announce(ctx, watch.Deleted, n)
+			s.announce(ctx, n, false)
 		}
 		n.closeRelays(ctx)
-	case !present.isKnown && n.isCurrent():
+	case !present.isKnown && n.isCurrent() && s.hasReadObject(ctx, n):
 		if !present.isEntering {
 			s.set(n, state{isEntering: true, refused: present.refused})
 		}
 		if n.openRelays(ctx) {
 			n.setLeftOut(false)
 			s.set(n, state{isKnown: true})
-			s.announce(ctx, watch.Added, n)
+			s.announce(ctx, n, true)
 		}
-	}
-}
-
-func (s *Watcher) announce(ctx context.Context, eventType watch.EventType, n *listedNamespace) {
-	if s.standIns != nil {
-		s.standIns.send(ctx, eventType, s.newStandIn(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: n.name}}))
 	}
 }
 

@@ -6,9 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 )
@@ -42,19 +39,19 @@ func readCrossplane(r *reader) {
 		r.addProblem(Pulling, crossplaneNamespaceKey, fmt.Errorf("and %s go together; add the missing one", crossplaneNameKey))
 	}
 
-	targets, invalid := sets.New[object.Ref](), 0
+	targets, invalid := []string{}, 0
 	for _, key := range slices.Sorted(maps.Keys(r.meta.Annotations)) {
 		if !strings.HasPrefix(key, crossplaneToPrefix) || invalid == maxReportedKeys {
 			continue
 		}
 		if target, ok := read(r, Consenting, key, parsePath(r.self.Kind, "")); ok {
-			targets.Insert(target)
+			targets = append(targets, pathOf(target))
 		} else {
 			invalid++
 		}
 	}
 	if len(targets) > 0 {
-		r.addConsent(consent{allows: func(target object.Ref, _ labels.Set) bool { return targets.Has(target) }})
+		r.addConsent(Permit{Audience: listedIn(crossplaneToPrefix+"*", match.Of(targets...))})
 	}
 
 	if r.has(oldCrossplanePrefix+"from-name", oldCrossplanePrefix+"to-name") {

@@ -41,8 +41,8 @@ const (
 
 // Problem says why an annotation is invalid.
 type Problem struct {
-	// Key is the annotation at fault. It is empty if the fault lies in a label, or between several annotations.
-	Key string
+	// Key is the annotation at fault. It is empty if the fault lies in Label, or between several annotations.
+	Key, Label string
 	// IsInValue says that another value would cure it. If not, the key itself is misspelt or misplaced.
 	IsInValue bool
 	Text      string

@@ -39,14 +39,18 @@ func readGrants(r *reader) Grants {
 	return grants
 }
 
-// Allows reports whether a grant covers the pull. It does not know which sources can never be granted.
-func (g Grants) Allows(pull Pull, target object.Ref) bool {
-	return pull.dialect == native && g.pull.allows(pull.Source, target) || g.AllowsOnlyInjection(pull, target)
+// For returns the grants that cover a source. It does not know which sources can never be granted.
+func (g Grants) For(source object.Ref) []Permit {
+	return append(g.pull.permitsFor(source, grantPullKey), g.inject.permitsFor(source, grantInjectKey)...)
 }
 
-// AllowsOnlyInjection narrows Allows to grant-inject.
-func (g Grants) AllowsOnlyInjection(pull Pull, target object.Ref) bool {
-	return pull.forInjection && g.inject.allows(pull.Source, target)
+// IsToEveryone reports whether grant-pull lets any namespace have some source.
+func (g Grants) IsToEveryone() bool {
+	lists := slices.Collect(maps.Values(g.pull.byName))
+	for _, grant := range g.pull.byGlob {
+		lists = append(lists, grant.consumers)
+	}
+	return slices.ContainsFunc(lists, func(consumers match.List) bool { return listedIn(grantPullKey, consumers).IsEveryone() })
 }
 
 // IsInvalidFor reports whether a grant that could have covered the pull cannot be read.
@@ -71,18 +75,25 @@ type globGrant struct {
 	names, consumers match.List
 }
 
-// allows lets an exclusion in any item override the inclusions in all of them.
-func (l grantList) allows(source, target object.Ref) bool {
-	lists := []match.List{l.byName[grantedSources{source.Kind, source.Name}]}
+// permitsFor lets an exclusion in any item override the inclusions in all of them.
+func (l grantList) permitsFor(source object.Ref, key string) []Permit {
+	var lists []NamespaceList
+	if consumers, isNamed := l.byName[grantedSources{source.Kind, source.Name}]; isNamed {
+		lists = append(lists, NamespaceList{Annotation: key, names: consumers})
+	}
 	for _, grant := range l.byGlob {
 		if grant.kind == source.Kind && grant.names.Matches(source.Name) {
-			lists = append(lists, grant.consumers)
+			lists = append(lists, NamespaceList{Annotation: key, names: grant.consumers})
 		}
 	}
-	names := namesOf(target)
-	includes := func(consumers match.List) bool { return consumers.Matches(names...) }
-	excludes := func(consumers match.List) bool { return slices.ContainsFunc(names, consumers.Excludes) }
-	return slices.ContainsFunc(lists, includes) && !slices.ContainsFunc(lists, excludes)
+	var permits []Permit
+	for _, list := range lists {
+		if list.names.HasInclusions() {
+			audience := Audience{where: []selection{{list: list}}, except: lists, namesObjects: true}
+			permits = append(permits, Permit{Audience: audience, Dialect: native, IsForCertificates: key == grantInjectKey, IsGrant: true})
+		}
+	}
+	return permits
 }
 
 // parseGrantList reads items of the form [configmap:]nameGlob=consumer.

@@ -23,7 +23,7 @@ var kubedKeys = map[string]usage{kubedSync: {Pushing, onSources}}
 
 func readKubed(r *reader) {
 	if selector, ok := read(r, Pushing, kubedSync, parseKubedSync); ok {
-		r.addPush(Push{where: []selection{{selector: selector, selectorKey: kubedSync}}, copiesAllLabels: true, copiesAllAnnotations: true})
+		r.addPush(Push{Audience: Audience{where: []selection{{selector: selector, selectorKey: kubedSync}}}, copiesAllLabels: true, copiesAllAnnotations: true})
 	}
 	if r.has(kubedSyncContexts) {
 		r.addUnsupported(kubedSyncContexts, "keyferry works within one cluster, so the copies in other clusters go stale")

@@ -17,6 +17,8 @@ const (
 	nearMissEdits = 2
 	// maxReportedKeys bounds the work, and the message, per dialect for an object that is full of them.
 	maxReportedKeys = 3
+	// prefixWithoutDomain is three edits from keyferry.io/, and so needs a rule of its own.
+	prefixWithoutDomain = "keyferry/"
 )
 
 // knownKey is an annotation that users write in some dialect.
@@ -51,6 +53,9 @@ func misspeltIn(key string, kind object.Kind) Dialect {
 		}
 		return native
 	}
+	if name, lacksDomain := strings.CutPrefix(lowerCase, prefixWithoutDomain); lacksDomain && isNearNativeKey(nativePrefix+name) {
+		return native
+	}
 	if isMisspeltCrossplaneConsent(key) && slices.Contains(onSources, kind) {
 		return crossplane
 	}
@@ -66,8 +71,42 @@ func misspeltIn(key string, kind object.Kind) Dialect {
 	return dialect
 }
 
-// checkKeys records a problem for the annotations that are misspelt, or that do not belong on this kind of object.
+func isNearNativeKey(key string) bool {
+	return slices.ContainsFunc(knownKeys, func(known knownKey) bool {
+		return known.dialect == native && match.WithinEdits(key, known.key, nearMissEdits)
+	})
+}
+
+// annotationMeantBy returns the annotation of that kind of object which a label's key spells, with either prefix, or "".
+func annotationMeantBy(label string, kind object.Kind) string {
+	if name, lacksDomain := strings.CutPrefix(label, prefixWithoutDomain); lacksDomain {
+		label = nativePrefix + name
+	}
+	if !slices.Contains(nativeKeys[label].kinds, kind) {
+		return ""
+	}
+	return label
+}
+
+// checkLabels records a problem for each annotation that is written as a label. A label that only repeats the annotation does no harm.
+func (r *reader) checkLabels() {
+	var misplaced []string
+	for label, value := range r.meta.Labels {
+		if key := annotationMeantBy(label, r.self.Kind); key != "" && (!r.has(key) || r.meta.Annotations[key] != value) {
+			misplaced = append(misplaced, label)
+		}
+	}
+	slices.Sort(misplaced)
+	for _, label := range misplaced[:min(len(misplaced), maxReportedKeys)] {
+		key := annotationMeantBy(label, r.self.Kind)
+		found := &Problem{Label: label, Text: fmt.Sprintf("%s is written as a label; make it the annotation %s", label, key)}
+		r.messages.problems = append(r.messages.problems, unknownKeyProblem(found, native, nativeKeys[key].activity, r.self.Kind))
+	}
+}
+
+// checkKeys records a problem for the annotations that are misspelt, written as labels, or that do not belong on this kind of object.
 func (r *reader) checkKeys() {
+	r.checkLabels()
 	misspelt := map[Dialect][]string{}
 	var unknown []string
 	for key := range r.meta.Annotations {
@@ -101,11 +140,16 @@ func misspeltKeyProblem(key string, dialect Dialect, kind object.Kind) problem {
 		text = fmt.Sprintf("%q is not a known annotation; correct it, or remove it", key)
 		meant.activity |= Pushing
 	}
+	return unknownKeyProblem(&Problem{Key: key, Text: text}, dialect, meant.activity, kind)
+}
+
+// unknownKeyProblem takes the activity of the key that was probably meant.
+func unknownKeyProblem(found *Problem, dialect Dialect, activity Activity, kind object.Kind) problem {
 	// These queues may be off, or may not look at this kind of object, so the replication queue reports this too.
-	if meant.activity&(Serving|Attaching|Restarting|Issuing) != 0 || meant.activity == Granting && kind != object.Namespace {
-		meant.activity |= Pushing
+	if activity&(Serving|Attaching|Restarting|Issuing) != 0 || activity == Granting && kind != object.Namespace {
+		activity |= Pushing
 	}
-	return problem{Problem: &Problem{Key: key, Text: text}, dialect: dialect, activity: meant.activity, unknownKey: true}
+	return problem{Problem: found, dialect: dialect, activity: activity, unknownKey: true}
 }
 
 // isClose allows an edit for every third letter of the known name, or a longer or shorter form of it.

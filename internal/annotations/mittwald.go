@@ -1,11 +1,6 @@
 package annotations
 
-import (
-	"k8s.io/apimachinery/pkg/labels"
-
-	"github.com/keyferry/keyferry/internal/match"
-	"github.com/keyferry/keyferry/internal/object"
-)
+import "github.com/keyferry/keyferry/internal/match"
 
 const (
 	mittwaldPrefix = "replicator.v1.mittwald.de/"
@@ -64,7 +59,7 @@ func readMittwaldPush(r *reader) {
 		where.list, _ = readRegexpList(r, Pushing, mittwaldTo, match.LeadingStar)
 	}
 	// As in the tool itself, any value of strip-labels strips, even "false".
-	r.addPush(Push{Merge: true, where: []selection{where}, copiesAllLabels: !r.has(mittwaldStripLabels)})
+	r.addPush(Push{Merge: true, Audience: Audience{where: []selection{where}}, copiesAllLabels: !r.has(mittwaldStripLabels)})
 	if r.has(mittwaldKeepOwners) {
 		r.addUnsupported(mittwaldKeepOwners, "keyferry deletes a copy when its source is deleted")
 	}
@@ -80,7 +75,7 @@ func readMittwaldConsent(r *reader) {
 		r.addIneffective(mittwaldAllowed, "unless replication-allowed-namespaces lists a namespace")
 		return
 	}
-	if namespaces, ok := read(r, Consenting, mittwaldAllowedNamespaces, parseRegexps(match.LeadingStar)); ok {
-		r.addConsent(consent{allows: func(target object.Ref, _ labels.Set) bool { return namespaces.Matches(target.Namespace) }})
+	if list, ok := readRegexpList(r, Consenting, mittwaldAllowedNamespaces, match.LeadingStar); ok {
+		r.addConsent(Permit{Audience: Audience{where: []selection{{list: list}}}})
 	}
 }

@@ -50,10 +50,34 @@ func (a Admission) Accepts(source string) bool {
 	return a.from.Matches(source)
 }
 
+// Invites reports whether the list accepts the source's namespace by more than a bare "*", which stands only for those of --source-namespaces.
+func (a Admission) Invites(source string) bool {
+	return a.Accepts(source) && a.from.NamesBesidesStar(source)
+}
+
+// HasInvitations reports whether Invites can hold for any namespace.
+func (a Admission) HasInvitations() bool {
+	return a.from.HasInclusionBesidesStar()
+}
+
+// List returns the stated list.
+func (a Admission) List() match.List {
+	return a.from
+}
+
+// NearMiss returns the slip but for which Accepts would give the other answer, or nil.
+func (a Admission) NearMiss(source string, census Census) *NearMiss {
+	if !a.Stated {
+		return nil
+	}
+	audience := Audience{where: []selection{{list: NamespaceList{Annotation: acceptFromKey, names: a.from}}}}
+	return audience.NearMiss(object.Ref{Namespace: source}, nil, census)
+}
+
 // Remedy says how namespace would come to accept copies from source.
 func (a Admission) Remedy(namespace, source string) string {
 	if a.Unread {
-		return "take it out of that flag"
+		return "take it out of that flag, or let keyferry get the Namespace, so that " + acceptFromKey + " counts"
 	}
 	if a.from.Excludes(source) {
 		return fmt.Sprintf("remove the exclusion from %s with: kubectl edit namespace %s", acceptFromKey, namespace)

@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 )
@@ -48,7 +46,7 @@ func readNativePush(r *reader) {
 	selector, _ := read(r, Pushing, replicateToSelectorKey, nonEmpty(parseSelector))
 	if r.options.replicateTo.HasInclusions() || selector != nil {
 		list := NamespaceList{Annotation: replicateToKey, names: r.options.replicateTo}
-		r.addPush(Push{Name: name, HasDot: hasDot, where: []selection{{list: list, selector: selector, selectorKey: replicateToSelectorKey}}})
+		r.addPush(Push{Name: name, HasDot: hasDot, Audience: Audience{where: []selection{{list: list, selector: selector, selectorKey: replicateToSelectorKey}}}})
 	}
 }
 
@@ -82,10 +80,10 @@ func readNativePull(r *reader) {
 
 func readNativeConsent(r *reader) {
 	if targets, ok := read(r, Consenting, allowPullKey, parsePullTargets); ok {
-		r.addConsent(consent{allows: listedIn(targets)})
+		r.addConsent(Permit{Audience: listedIn(allowPullKey, targets)})
 	}
 	if targets, ok := read(r, Consenting, allowInjectKey, parseInjectionTargets); ok {
-		r.addConsent(consent{allows: listedIn(targets), injectionOnly: true})
+		r.addConsent(Permit{Audience: listedIn(allowInjectKey, targets), IsForCertificates: true})
 	}
 }
 
@@ -96,15 +94,6 @@ func parsePullTargets(text string) (match.List, error) {
 func parseInjectionTargets(text string) (match.List, error) {
 	// A line that starts with "/name" is an item of its own, and not the end of the one before.
 	return match.InjectionTargets.Selection(match.Tighten(slashAtLineStart.ReplaceAllString(text, ",/"), "/"))
-}
-
-func listedIn(targets match.List) func(object.Ref, labels.Set) bool {
-	return func(target object.Ref, _ labels.Set) bool { return targets.Matches(namesOf(target)...) }
-}
-
-// namesOf returns the two ways in which a consent can name a target.
-func namesOf(target object.Ref) []string {
-	return []string{target.Namespace, pathOf(target)}
 }
 
 // pathOf is "/name" for a target that is in no namespace.

@@ -46,6 +46,7 @@ func (p Parser) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
 	readMarks(r)
 	readIssuedMark(r)
 	r.addOptionsToPushes()
+	r.addKeystoreToFilters()
 
 	rules := &Rules{declarations: r.declared, diagnostics: Diagnostics{messages: r.messages, enabled: p.Dialects}}
 	rules.diagnostics.problems = append(rules.diagnostics.problems, rules.contradictions(r.has(replicateToKey))...)
@@ -59,7 +60,7 @@ func usesAnyDialect(kind object.Kind, meta *metav1.ObjectMeta) bool {
 		}
 	}
 	for key := range meta.Labels {
-		if belongsToDialect(key) {
+		if belongsToDialect(key) || annotationMeantBy(key, kind) != "" {
 			return true
 		}
 	}
@@ -74,7 +75,7 @@ type pushOptions struct {
 func (r *reader) addOptionsToPushes() {
 	for i := range r.declared.pushes {
 		push := &r.declared.pushes[i]
-		push.except = r.options.replicateTo
+		push.except = []NamespaceList{{Annotation: replicateToKey, names: r.options.replicateTo}}
 		push.labels, push.annotations = r.options.copyLabels, r.options.copyAnnotations
 		// An annotation that embeds the whole object would carry filtered keys past the filter.
 		push.copiesAllAnnotations = push.copiesAllAnnotations && len(r.declared.Filters) == 0
@@ -84,6 +85,14 @@ func (r *reader) addOptionsToPushes() {
 	}
 	r.addNeverCopied(copyLabelsKey, r.options.copyLabels)
 	r.addNeverCopied(copyAnnotationsKey, r.options.copyAnnotations)
+}
+
+func (r *reader) addKeystoreToFilters() {
+	if parts := r.declared.parts; parts != nil && parts.Keystore != nil {
+		for i, filter := range r.declared.Filters {
+			r.declared.Filters[i] = filter.ForKeystores(parts.Keystore.Key)
+		}
+	}
 }
 
 func (r *reader) addNeverCopied(annotation string, listed match.List) {
@@ -151,7 +160,7 @@ func (r *reader) addProblem(activity Activity, key string, err error) {
 }
 
 func (r *reader) addLabelProblem(activity Activity, label string, err error) {
-	r.record(activity, &Problem{Text: "the label " + label + " " + err.Error()})
+	r.record(activity, &Problem{Label: label, Text: "the label " + label + " " + err.Error()})
 }
 
 func (r *reader) record(activity Activity, found *Problem) {
@@ -199,9 +208,9 @@ func (r *reader) addPull(pull Pull) {
 	r.declared.pulls = append(r.declared.pulls, pull)
 }
 
-func (r *reader) addConsent(c consent) {
+func (r *reader) addConsent(c Permit) {
 	r.addUse()
-	c.dialect = r.dialect
+	c.Dialect = r.dialect
 	r.declared.consents = append(r.declared.consents, c)
 }
 

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/template"
@@ -113,33 +111,54 @@ func (p Pull) ConsentFor(target object.Ref, grantsApply bool) string {
 	return fmt.Sprintf("%s=%s, or its Namespace has %s=%s", onSource, pathOf(target), onNamespace, grantItem(p.Source, target))
 }
 
-// consent is a source's permission for some targets to pull from it.
-type consent struct {
-	dialect Dialect
-	allows  func(target object.Ref, namespaceLabels labels.Set) bool
-	// injectionOnly lets only certificates leave.
-	injectionOnly bool
+// Permit is one consent of a source, or one grant of its Namespace.
+type Permit struct {
+	Audience
+	Dialect Dialect
+	// IsForCertificates lets only certificates leave.
+	IsForCertificates bool
+	// IsGrant says that the permit is on the source's Namespace.
+	IsGrant bool
 }
 
-func (c consent) covers(pull Pull, target object.Ref, namespaceLabels labels.Set) bool {
-	fits := !pull.ignoresAllowPull
-	if c.injectionOnly {
-		fits = pull.forInjection
+// Fits reports whether the permit is of the sort that the pull needs. Its audience must have the target too.
+func (p Permit) Fits(pull Pull) bool {
+	if p.IsForCertificates {
+		return p.Dialect == pull.dialect && pull.forInjection
 	}
-	return fits && c.dialect == pull.dialect && c.allows(target, namespaceLabels)
+	// grant-pull covers every injection.
+	return p.Dialect == pull.dialect && (!pull.ignoresAllowPull || p.IsGrant)
 }
 
-func (c consent) writtenIn() Dialect { return c.dialect }
+func (p Permit) writtenIn() Dialect { return p.Dialect }
 
 // Filter is a key filter that names its annotation when it fails.
 type Filter struct {
 	annotation string
 	keys       match.KeyFilter
+	// keystores are the keys that keyferry has built from tls.key.
+	keystores []string
+}
+
+// ForKeystores returns the filter for data that has keystores under these keys.
+func (f Filter) ForKeystores(keys ...string) Filter {
+	f.keystores = keys
+	return f
+}
+
+// DescribeWithheld says which keystores the filter selects and yet holds back. It is nil if there are none.
+func (f Filter) DescribeWithheld(data object.Data) *Remark {
+	withheld := f.keys.Withheld(data, f.keystores)
+	if len(withheld) == 0 {
+		return nil
+	}
+	return &Remark{Key: f.annotation, Text: fmt.Sprintf("%s leaves tls.key out, and so also %s, with the same private key; to pass that on, name it in the filter",
+		f.annotation, strings.Join(withheld, ", "))}
 }
 
 // Apply returns what passes the filter.
 func (f Filter) Apply(data object.Data) (object.Data, error) {
-	passed, err := f.keys.Apply(data)
+	passed, err := f.keys.Apply(data.Without(f.keys.Withheld(data, f.keystores)...))
 	if err != nil {
 		return nil, invalidValue(f.annotation, err)
 	}

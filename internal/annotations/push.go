@@ -2,11 +2,13 @@ package annotations
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
 )
 
 // Push asks for copies in other namespaces.
@@ -19,8 +21,7 @@ type Push struct {
 	// HasDot says that the list has ".", which asks for a copy beside the source.
 	HasDot bool
 
-	where  []selection // A namespace must be in each of them.
-	except match.List
+	Audience
 
 	labels, annotations                   match.List
 	copiesAllLabels, copiesAllAnnotations bool
@@ -30,18 +31,19 @@ func (p Push) writtenIn() Dialect { return p.Dialect }
 
 // Selects reports whether the push wants a copy in the namespace.
 func (p Push) Selects(namespace string, namespaceLabels labels.Set) bool {
-	return !p.except.Excludes(namespace) &&
-		!slices.ContainsFunc(p.where, func(s selection) bool { return !s.has(namespace, namespaceLabels) })
+	return p.Has(object.Ref{Namespace: namespace}, namespaceLabels)
 }
 
 // Explain gives the reasons for what Selects returns.
 func (p Push) Explain(namespace string, namespaceLabels labels.Set) []string {
-	if _, exclusion := p.except.ItemsFor(namespace); exclusion != "" {
-		return []string{fmt.Sprintf("the item %q of %s excludes the namespace", "!"+exclusion, replicateToKey)}
+	for _, l := range p.except {
+		if _, exclusion := l.names.ItemsFor(namespace); exclusion != "" {
+			return []string{fmt.Sprintf("the item %q of %s excludes the namespace", "!"+exclusion, l.Annotation)}
+		}
 	}
 	var reasons []string
 	for _, s := range p.where {
-		if s.has(namespace, namespaceLabels) == p.Selects(namespace, namespaceLabels) {
+		if s.has(namespaceLabels, namespace) == p.Selects(namespace, namespaceLabels) {
 			reasons = append(reasons, s.explain(namespace, namespaceLabels)...)
 		}
 	}
@@ -51,6 +53,20 @@ func (p Push) Explain(namespace string, namespaceLabels labels.Set) []string {
 // SpellsOut reports whether the push has the namespace's plain name in its list.
 func (p Push) SpellsOut(namespace string) bool {
 	return slices.ContainsFunc(p.where, func(s selection) bool { return s.list.names.SpellsOut(namespace) })
+}
+
+// Names yields the namespaces that the push spells out.
+func (p Push) Names() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, s := range p.where {
+			names, _ := s.list.Literals()
+			for name := range names.All() {
+				if !yield(name) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Within returns the only namespaces that the push can select, if it spells them all out.

@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keyferry/keyferry/internal/match"
-	"github.com/keyferry/keyferry/internal/object"
 )
 
 const (
@@ -57,14 +56,12 @@ func readReflector(r *reader) {
 		return
 	}
 	allowed := readReflectorSelection(r, Consenting|alsoFreezes, reflectorAllowedNamespaces)
-	r.addConsent(consent{allows: func(target object.Ref, namespaceLabels labels.Set) bool {
-		return allowed.has(target.Namespace, namespaceLabels)
-	}})
+	r.addConsent(Permit{Audience: Audience{where: []selection{allowed}}})
 	switch {
 	case auto && r.has(reflectorReflects):
 		r.addUnsupportedUse(reflectorAuto, reflectorAuto+" beside reflects", "reflector ignores it too; use "+replicateToKey)
 	case auto:
-		r.addPush(Push{where: []selection{allowed, readReflectorSelection(r, Pushing, reflectorAutoNamespaces)}})
+		r.addPush(Push{Audience: Audience{where: []selection{allowed, readReflectorSelection(r, Pushing, reflectorAutoNamespaces)}}})
 	}
 }
 

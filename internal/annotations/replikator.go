@@ -51,7 +51,7 @@ func readReplikator(r *reader) {
 			where.list.Annotation = key
 			where.list.names, _ = read(r, Pushing, key, match.Namespaces.PlainGlobs)
 		}
-		r.addPush(Push{where: []selection{where}, copiesAllLabels: true})
+		r.addPush(Push{Audience: Audience{where: []selection{where}}, copiesAllLabels: true})
 	} else {
 		r.addIneffective(replikatorPrefix+replikatorTo, `unless enabled is "true"`)
 	}

@@ -17,6 +17,8 @@ type Review struct {
 	Fills       Fills
 	// Rules is set for a Secret or ConfigMap.
 	Rules *Rules
+	// Grants is set for a Namespace.
+	Grants Grants
 }
 
 // Review calls the parser that the daemon has for the kind. It returns nil for a kind without one. Only a workload has a pod template.
@@ -48,7 +50,7 @@ func (p Parser) Review(kind object.Kind, meta, podTemplate *metav1.ObjectMeta) *
 		}
 	case kind == object.Namespace:
 		r := newReader(kind, meta)
-		readNamespace(r)
+		_, review.Grants = readNamespace(r)
 		review.messages = r.messages
 	default:
 		return nil
@@ -59,6 +61,8 @@ func (p Parser) Review(kind object.Kind, meta, podTemplate *metav1.ObjectMeta) *
 
 // The annotations that a finding of a sync function can be about.
 const (
+	AcceptFromAnnotation      = acceptFromKey
+	GrantPullAnnotation       = grantPullKey
 	TemplateAnnotation        = templateKey
 	RolloutOrderAnnotation    = rolloutOrderKey
 	ReplicateTypeAnnotation   = replicateTypeKey

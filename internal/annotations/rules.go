@@ -5,10 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/keyferry/keyferry/internal/match"
-	"github.com/keyferry/keyferry/internal/object"
 )
 
 // declarations is what a Secret or ConfigMap says, in every dialect. Nothing
@@ -38,7 +36,7 @@ type declarations struct {
 
 	// What may leave it.
 	Filters  []Filter
-	consents []consent
+	consents []Permit
 	// SkipsValidation lets a bad certificate replace a good one.
 	SkipsValidation bool
 
@@ -145,15 +143,9 @@ func (r *Rules) Injection() *Injection {
 	return r.injection.in(r.diagnostics.enabled)
 }
 
-// ConsentsTo reports whether a consent in the dialect of the pull names the target.
-// It counts a copy's consent too, although nothing may be pulled from a copy.
-func (r *Rules) ConsentsTo(pull Pull, target object.Ref, namespaceLabels labels.Set) bool {
-	return slices.ContainsFunc(r.consents, func(c consent) bool { return c.covers(pull, target, namespaceLabels) })
-}
-
-// AllowsOnlyInjection reports whether allow-inject names the target.
-func (r *Rules) AllowsOnlyInjection(pull Pull, target object.Ref) bool {
-	return slices.ContainsFunc(r.consents, func(c consent) bool { return c.injectionOnly && c.covers(pull, target, nil) })
+// Consents returns those in the enabled dialects, and a copy's too, although nothing may be pulled from a copy.
+func (r *Rules) Consents() []Permit {
+	return onlyEnabled(r.diagnostics.enabled, r.consents)
 }
 
 // HasInvalidConsentFor reports whether a consent in the dialect of the pull cannot be read.
@@ -176,7 +168,7 @@ func (r *Rules) HasRules() bool {
 
 // HasConsents reports whether the object lets any target pull or inject from it.
 func (r *Rules) HasConsents() bool {
-	return len(onlyEnabled(r.diagnostics.enabled, r.consents)) > 0
+	return len(r.Consents()) > 0
 }
 
 // AsksToBeFilled narrows HasRules to the Methods of the object's own data. An optional injection does not count, since it may never take effect.

@@ -21,8 +21,17 @@ func everyNamespace() selection {
 	return selection{list: NamespaceList{names: match.All()}}
 }
 
-func (s selection) has(namespace string, namespaceLabels labels.Set) bool {
-	return s.list.names.Matches(namespace) || s.selector != nil && s.selector.Matches(namespaceLabels)
+// has takes all the names by which a list can name the target.
+func (s selection) has(namespaceLabels labels.Set, names ...string) bool {
+	return s.list.names.Matches(names...) || s.selector != nil && s.selector.Matches(namespaceLabels)
+}
+
+func (s selection) requirements() labels.Requirements {
+	if s.selector == nil {
+		return nil
+	}
+	requirements, _ := s.selector.Requirements()
+	return requirements
 }
 
 var errLabelsUnknown = errors.New("is a selector, and with --namespaces keyferry cannot read the labels of namespaces; list them by name instead")

@@ -34,7 +34,7 @@ func (w *Waves) Count() int {
 
 // Of returns the first wave that the namespace matches.
 func (w *Waves) Of(namespace string, namespaceLabels labels.Set) int {
-	if i := slices.IndexFunc(w.named, func(named wave) bool { return named.has(namespace, namespaceLabels) }); i >= 0 {
+	if i := slices.IndexFunc(w.named, func(named wave) bool { return named.has(namespaceLabels, namespace) }); i >= 0 {
 		return i
 	}
 	return len(w.named)

@@ -73,5 +73,5 @@ func (o *options) wire(ctx context.Context, connection *rest.Config, ownNamespac
 	if o.leftOutQueue != "" {
 		o.config.Controllers = slices.DeleteFunc(kfsync.Queues(), func(queue string) bool { return queue == o.leftOutQueue || !kfsync.Runs(&o.config, queue) })
 	}
-	return kfsync.Wire(ctx, client, dynamicClient, metrics.New(o.Version), &o.config), nil
+	return kfsync.Wire(ctx, client, dynamicClient, metrics.New(o.Version, o.metricsObjectNames), &o.config), nil
 }

@@ -35,12 +35,9 @@ var errNoDeployment = errors.New("no Deployment has the label " + deploymentLabe
 // choosePolicy takes the policy from the arguments of the daemon where it should, and returns a sentence that says so.
 func (o *options) choosePolicy(ctx context.Context, client kubernetes.Interface, ownNamespace string) (note string, err error) {
 	isGiven := o.hasPolicyFlag()
-	if isGiven && !o.canWrite {
-		return "", nil
-	}
 	daemon, err := o.findDaemon(ctx, client, ownNamespace)
 	switch doubt := cmp.Or(err, daemon.doubt); {
-	case doubt != nil && isGiven:
+	case doubt != nil && isGiven && o.canWrite:
 		return "", nil
 	case doubt != nil && o.yes:
 		return "", fmt.Errorf("nothing was changed, since the daemon's flags are not certain: %w; "+
@@ -48,7 +45,7 @@ func (o *options) choosePolicy(ctx context.Context, client kubernetes.Interface,
 	case errors.Is(err, errNoDeployment):
 		return "", nil
 	case err != nil:
-		return fmt.Sprintf("Using the default flags, because %v.", err), nil
+		return o.describeGuess(isGiven, err), nil
 	}
 
 	// A flag that was forgotten must not fall back to its default.
@@ -68,6 +65,17 @@ func (o *options) choosePolicy(ctx context.Context, client kubernetes.Interface,
 		note += " Kong is left out; to include it, pass --kong-admin-url and --kong-tag."
 	}
 	return note, o.validate()
+}
+
+// describeGuess is for a command that cannot read the daemon's flags.
+func (o *options) describeGuess(isGiven bool, cause error) string {
+	switch {
+	case o.policyFlags.Changed("source-namespaces"):
+		return ""
+	case isGiven:
+		return fmt.Sprintf("Using the default for each flag that you did not give, because %v. Without --source-namespaces, pushes show as refused.", cause)
+	}
+	return fmt.Sprintf("Using the default flags, because %v. Without --source-namespaces, pushes show as refused.", cause)
 }
 
 func (o *options) findDaemon(ctx context.Context, client kubernetes.Interface, ownNamespace string) (daemon foundDaemon, err error) {

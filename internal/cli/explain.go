@@ -41,6 +41,9 @@ It also takes a workload, a Service, an Ingress, a ServiceAccount, a Route, and 
 			if err != nil {
 				return err
 			}
+			if to != "" && ref.HoldsData() && to != ref.Namespace {
+				explanation.Answer.AddPulls(p.surveyor.MayPull(ref, to))
+			}
 			if explanation.IsEmpty() {
 				return cmp.Or(p.checkNamespace(ref.Namespace), o.notFound(ref, explanation.NextCommands()))
 			}

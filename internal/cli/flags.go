@@ -38,6 +38,7 @@ type options struct {
 
 	// The daemon's.
 	metricsAddress, probeAddress string
+	metricsObjectNames           bool
 	leaderElect                  bool
 	leaseNamespace               string
 	workers                      int
@@ -62,11 +63,12 @@ func newPolicyFlags(c *config.Config) *pflag.FlagSet {
 	parsed(f, &c.Controllers, "controllers", "", "`queues` to run, of "+strings.Join(kfsync.Queues(), ",")+"; * is all but the last three (default: *)", parseQueues)
 	parsed(f, &c.Namespaces, "namespaces", "", "`names` of the only namespaces to watch, so that a Role in each is enough (default: the whole cluster)", parseNamespaces)
 	parsed(f, &c.Dialects, "dialects", annotations.DefaultDialects().String(), "other `tools` whose annotations are honoured; default and all stand for several", parseDialects)
-	parsed(f, &c.SourceNamespaces, "source-namespaces", "*", "`globs` of the namespaces that may push", match.Namespaces.Selection)
+	parsed(f, &c.SourceNamespaces, "source-namespaces", "",
+		"`globs` of the namespaces that may push anywhere; any other may push only where accept-from names it (default: none)", optional(match.Namespaces.Globs))
 	parsed(f, &c.ProtectedNamespaces, "protected-namespaces", "kube-system,openshift-*",
 		"`globs` of the namespaces that take copies only by their own accept-from", optional(match.Namespaces.Selection))
 	f.DurationVar(&c.DeletionDelay, "deletion-delay", 3*time.Second, "how long an unwanted copy waits before it goes")
-	f.IntVar(&c.MaxDeletes, "max-deletes", 0, "hold a source's unwanted copies while it has more than this `number` (default: no limit)")
+	f.IntVar(&c.MaxDeletes, "max-deletes", 10, "hold a source's unwanted copies while they are in more than this `number` of namespaces; 0 is no limit")
 	parsed(f, &c.ServiceCA.Namespace, "ca-namespace", annotations.DefaultServiceCA.Namespace, "`namespace` of the service CA", parseName(match.Namespaces))
 	parsed(f, &c.ServiceCA.Name, "ca-secret", annotations.DefaultServiceCA.Name, "`name` of the service CA's Secret", parseName(match.Objects))
 	f.BoolVar(&c.CreateCA, "create-ca", false, "create the service CA if it does not exist")
@@ -74,7 +76,8 @@ func newPolicyFlags(c *config.Config) *pflag.FlagSet {
 	parsed(f, &c.ServingCertLifetime, "serving-cert-lifetime", "8760h", "`time` for which a Service's certificate is valid", parseLifetime)
 	f.BoolVar(&c.ShortNames, "serving-cert-short-names", false, "also issue for NAME, NAME.NAMESPACE and the cluster IPs")
 	parsed(f, &c.ClusterDomain, "cluster-domain", "cluster.local", "the cluster's DNS `domain`", parseDomain)
-	parsed(f, &c.KongNamespaces, "kong-namespaces", "*", "`globs` of the namespaces that may feed Kong", match.Namespaces.Selection)
+	parsed(f, &c.KongNamespaces, "kong-namespaces", "",
+		"`globs` of the namespaces that may feed Kong (default: any, but CAs and kong-snis only from --source-namespaces)", optional(match.Namespaces.Selection))
 	parsed(f, &c.IngressClass, "ingress-class", "kong", "the `class` of Kong's Ingresses and Gateways", parseName(match.Objects))
 	parsed(f, &c.PullSecrets, "attach-pull-secrets", "", "registry `Secrets`, as namespace/name, to add to ServiceAccounts; turns the serviceaccount queue on", parseSecrets)
 	parsed(f, &c.AttachTo, "attach-to", "default", "`globs` of the ServiceAccounts that get those Secrets", optional(match.Objects.Selection))
@@ -101,6 +104,7 @@ func (o *options) addSharedFlags(f *pflag.FlagSet) {
 
 func (o *options) addDaemonFlags(f *pflag.FlagSet) {
 	f.StringVar(&o.metricsAddress, "metrics-bind-address", ":8080", "`address` of /metrics; 0 turns it off")
+	f.BoolVar(&o.metricsObjectNames, "metrics-object-names", false, "put the names of objects into /metrics, which has no authentication")
 	f.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "`address` of /healthz and /readyz; 0 turns them off")
 	f.BoolVar(&o.leaderElect, "leader-elect", false, "write only while holding the Lease")
 	parsed(f, &o.leaseNamespace, "leader-election-namespace", "", "`namespace` of the Lease and of the restart queue's key (default: the pod's)", optional(parseName(match.Namespaces)))

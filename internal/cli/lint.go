@@ -54,7 +54,7 @@ func (o *options) runLint(input fileOptions) error {
 	if err != nil {
 		return err
 	}
-	result := lint.Check(files, lint.Config{Config: &o.config, DefaultNamespace: o.namespace})
+	result := lint.Check(files, lint.Config{Config: &o.config, KnowsSourceNamespaces: o.policyFlags.Changed("source-namespaces"), DefaultNamespace: o.namespace})
 	if o.output == githubFormat {
 		err = result.WriteGitHub(o.Stdout)
 	} else {

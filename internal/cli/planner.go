@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/cli/access"
 	"github.com/keyferry/keyferry/internal/object"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
@@ -22,8 +23,9 @@ type planner struct {
 	// namespace is that of -n, or else that of the kubeconfig's context.
 	namespace  string
 	namespaces informers.Cache[*informers.Namespace]
-	// objects is set only by startPlannerWithObjects.
-	objects informers.Objects
+	// objects and surveyor are set only by startPlannerWithObjects.
+	objects  informers.Objects
+	surveyor *access.Surveyor
 }
 
 func (o *options) startPlanner(ctx context.Context) (*planner, error) {
@@ -32,7 +34,7 @@ func (o *options) startPlanner(ctx context.Context) (*planner, error) {
 
 // startPlannerWithObjects also watches Secrets and ConfigMaps if no queue does.
 func (o *options) startPlannerWithObjects(ctx context.Context) (*planner, error) {
-	return o.startPlannerWith(ctx, func(p *planner) { p.objects = p.Caches.Objects() })
+	return o.startPlannerWith(ctx, func(p *planner) { p.objects, p.surveyor = p.Caches.Objects(), access.NewSurveyor(p.Wiring, &o.config) })
 }
 
 // newPlanner chooses the policy, and reads nothing else yet. The note says where the flags come from.
@@ -102,6 +104,12 @@ func (p *planner) checkNamespace(name string) error {
 func (p *planner) lacksNamespace(name string) bool {
 	// The cache is empty for a caller who may not list Namespaces.
 	return p.namespaces.Get(object.NamespaceRef(name)) == nil && len(p.namespaces.List()) > 0
+}
+
+// readsNamespace reports whether the annotations of a Namespace count.
+func (p *planner) readsNamespace(name string) bool {
+	namespace := p.namespaces.Get(object.NamespaceRef(name))
+	return p.Caches.Coverage().IsWholeCluster() || namespace != nil && !namespace.Admission.Unread
 }
 
 // startPlannerFor is startPlanner for a command whose arguments name a Secret or ConfigMap.

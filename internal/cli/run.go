@@ -26,7 +26,7 @@ func newRunCommand(o *options) *cobra.Command {
 		Short: "Run the daemon",
 		Long:  "Run the daemon until it gets SIGTERM. It writes to the cluster, so run only one, or use --leader-elect.",
 		Example: `  # As the Deployment runs it
-  keyferry run --leader-elect --max-deletes=10
+  keyferry run --leader-elect --source-namespaces=platform
 
   # With a Role in two namespaces, of which one may push
   keyferry run --namespaces=platform,team-a --source-namespaces=platform`,

@@ -59,9 +59,9 @@ what applying them would change, and exits with 1 on an error, or if that blocks
 	o.addCommandFlags(cmd, "report only on what comes from or goes to this `namespace`; with -f, that of the objects that name none")
 	f := cmd.Flags()
 	f.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "report on all namespaces, as without -n")
-	f.BoolVar(&o.all, "all", false, "print every target, also those that are in sync")
+	f.BoolVar(&o.all, "all", false, "print every target, also those that are in sync, and when certificates expire")
 	o.addFileFlags(cmd)
-	parsed(f, &o.failOn, "fail-on", "", "with -f, also exit with 1 on these `outcomes`, such as create,delete", parseOutcomes)
+	parsed(f, &o.failOn, "fail-on", "", "with -f, also exit with 1 on these `outcomes`, such as delete,widen", parseOutcomes)
 	return cmd
 }
 
@@ -73,24 +73,29 @@ func (o *statusOptions) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	builder := status.NewBuilder(o.namespace, o.all)
-	if err := status.PlanAll(ctx, p.Functions, builder.Planned); err != nil {
+	builder, pushers := status.NewBuilder(o.namespace, o.all), status.NewPushers(&o.config)
+	err = status.PlanAll(ctx, p.Functions, func(key plan.QueueKey, planned plan.Plan) {
+		builder.Planned(key, planned)
+		pushers.Planned(key, planned)
+	})
+	if err != nil {
 		return err
 	}
 	if err := status.Advise(ctx, p.Caches, &o.config, builder); err != nil {
 		return err
 	}
-	status := builder.Report()
+	report := builder.Report()
+	report.SourceNamespaces = pushers.Flag()
 	// A namespace that was deleted is still of interest while its sources have copies.
-	if o.namespace != "" && len(status.Items) == 0 {
+	if o.namespace != "" && len(report.Items) == 0 {
 		if err := p.checkNamespace(o.namespace); err != nil {
 			return err
 		}
 	}
-	if err := o.print(status); err != nil || status.Settled() {
+	if err := o.print(report); err != nil || report.Settled() {
 		return err
 	}
-	o.suggest(status.NextCommands())
+	o.suggest(report.NextCommands())
 	return errUnsettled
 }
 
@@ -111,11 +116,12 @@ func (o *statusOptions) runOnFiles(ctx context.Context) error {
 	defer cancel()
 	applied, err := files.LayOver(inTime, manifest.Cluster{
 		Client: p.Client, Dynamic: p.Dynamic, Coverage: p.Caches.Coverage(), DefaultNamespace: p.namespace, Watches: p.Caches.Factory().Watches, LacksNamespace: p.lacksNamespace,
+		ReadsNamespace: p.readsNamespace,
 	})
 	if err != nil {
 		return err
 	}
-	report, err := status.Compare(ctx, p.Caches, p.Functions, applied, o.all)
+	report, err := status.Compare(ctx, p.Caches, p.Functions, applied, p.widenings, o.all)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,9 @@ type Config struct {
 	// OwnNamespace is the daemon's, which holds the Lease and the restart key.
 	OwnNamespace string
 
-	SourceNamespaces, ProtectedNamespaces match.List
+	// SourceNamespaces may push to any namespace. One that it excludes may push to none, and any other only where accept-from invites it.
+	SourceNamespaces    match.List
+	ProtectedNamespaces match.List
 	// DeletionDelay is how long an unwanted copy, entity in Kong or entry of a ServiceAccount waits before it goes.
 	DeletionDelay time.Duration
 	// MaxDeletes is how many copies of a source, or entities in Kong, may be unwanted before they are all held. Zero is no limit.
@@ -36,7 +38,8 @@ type Config struct {
 	ClusterDomain       string
 
 	// Kong is nil without --kong-admin-url.
-	Kong           *Kong
+	Kong *Kong
+	// KongNamespaces is the zero List without its flag.
 	KongNamespaces match.List
 	IngressClass   string
 
@@ -59,4 +62,17 @@ type Kong struct {
 // RestartKey names the Secret with the key that signs the marks on workloads.
 func (c *Config) RestartKey() object.Ref {
 	return object.Ref{Kind: object.Secret, Namespace: c.OwnNamespace, Name: "keyferry-restart-key"}
+}
+
+// MayFeedKong reports whether the Ingresses, Gateways and Services of a namespace get their certificates into Kong.
+func (c *Config) MayFeedKong(namespace string) bool {
+	return !c.KongNamespaces.HasInclusions() || c.KongNamespaces.Matches(namespace)
+}
+
+// MayConfigureKong is MayFeedKong for what concerns the whole gateway: CA certificates and kong-snis.
+func (c *Config) MayConfigureKong(namespace string) bool {
+	if c.KongNamespaces.HasInclusions() {
+		return c.KongNamespaces.Matches(namespace)
+	}
+	return c.SourceNamespaces.Matches(namespace)
 }

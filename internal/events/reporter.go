@@ -9,13 +9,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
+	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 // sendPeriod lets the findings of many targets arrive before one Event reports them.
 const sendPeriod = 500 * time.Millisecond
 
-// Reporter is told of every plan and every write, and reports them for all queues. It is a metrics.Standing.
+// Reporter is told of every plan and every write, and reports them for all queues.
 type Reporter struct {
 	*WarningTracker
 	*ExpiryTracker
@@ -35,6 +37,29 @@ func NewReporter(recorder Recorder) *Reporter {
 		DeletionTracker: NewDeletionTracker(),
 		recorder:        recorder,
 		outbox:          newOutbox(recorder.client),
+	}
+}
+
+// Gauges returns what reads each metric of lasting states.
+func (r *Reporter) Gauges() map[*metrics.ObjectGauge]func() []metrics.Sample {
+	count := func(n int) float64 { return float64(n) }
+	seconds := func(t time.Time) float64 { return float64(t.Unix()) }
+	return map[*metrics.ObjectGauge]func() []metrics.Sample{
+		metrics.Blocked:          r.Blocked,
+		metrics.PendingDeletions: samplesOf(r.PendingDeletions.ByObject, count),
+		metrics.WaitingCopies:    samplesOf(r.WaitingCopies.ByObject, count),
+		metrics.Expiry:           samplesOf(r.Expiries, seconds),
+		metrics.Renewal:          samplesOf(r.Renewals.Expiries, seconds),
+	}
+}
+
+func samplesOf[T any](byObject func() map[object.Ref]T, valueOf func(T) float64) func() []metrics.Sample {
+	return func() []metrics.Sample {
+		var samples []metrics.Sample
+		for ref, value := range byObject() {
+			samples = append(samples, metrics.Sample{Object: ref, Value: valueOf(value)})
+		}
+		return samples
 	}
 }
 

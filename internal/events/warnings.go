@@ -201,16 +201,16 @@ func (c *cohort) examples() examples {
 	return e
 }
 
-// Blocked returns the series of keyferry_blocked. A Warning that several queues have counts under the first.
-func (w *WarningTracker) Blocked() map[metrics.Blocked]bool {
+// Blocked returns the samples of keyferry_blocked. A Warning that several queues have counts under the first.
+func (w *WarningTracker) Blocked() []metrics.Sample {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	blocked := map[metrics.Blocked]bool{}
+	blocked := sets.New[metrics.Sample]()
 	for t, statements := range w.madeBy {
 		for _, cohorts := range statements {
 			first := slices.MinFunc(cohorts.UnsortedList(), func(a, b *cohort) int { return strings.Compare(a.id.queue, b.id.queue) })
-			blocked[metrics.Blocked{Queue: first.id.queue, Reason: string(t.reason), Namespace: t.subject.Namespace, Name: t.subject.Name}] = true
+			blocked.Insert(metrics.Sample{Object: t.subject.Ref, Queue: first.id.queue, Reason: string(t.reason), Value: 1})
 		}
 	}
-	return blocked
+	return blocked.UnsortedList()
 }

@@ -60,12 +60,12 @@ type Result struct {
 	ChangesIn time.Duration
 }
 
-// Memory keeps what a target would lose when someone replaces it. It lasts for one term.
+// Memory keeps what a target would lose when someone replaces it. It lasts as long as the process.
 type Memory interface {
 	Saw(target *informers.Loaded)
 	Recall(ctx context.Context, target *informers.Loaded) (Recalled, error)
-	// Gone is told that an object is no longer a target. It returns how soon to tell it again, or zero.
-	Gone(target object.Ref) time.Duration
+	// Gone is told that an object is no longer a target.
+	Gone(target object.Ref)
 }
 
 // Recalled is what a target has had.
@@ -80,4 +80,4 @@ type noMemory struct{}
 
 func (noMemory) Saw(*informers.Loaded)                                       {}
 func (noMemory) Recall(context.Context, *informers.Loaded) (Recalled, error) { return Recalled{}, nil }
-func (noMemory) Gone(object.Ref) time.Duration                               { return 0 }
+func (noMemory) Gone(object.Ref)                                             {}

@@ -29,9 +29,9 @@ func greeting(writer annotations.Method, key string) fill.Producer {
 
 func TestProducersOfOneQueueWriteATargetWholeOrNotAtAll(t *testing.T) {
 	harness.Run(t, "", func(h *harness.Harness) {
-		h.Extra = func(w *kfsync.Wiring) plan.Function {
+		h.Prepare = func(w *kfsync.Wiring) {
 			producers := []fill.Producer{greeting(annotations.ByPull, "first"), greeting(annotations.ByInjection, "second")}
-			return plan.Function{Queue: "greetings", NewController: fill.New(w.Caches, w.Writer("greetings"), fill.Config{Producers: producers})}
+			w.Functions = append(w.Functions, plan.Function{Queue: "greetings", NewController: fill.New(w.Caches, w.Writer("greetings"), fill.Config{Producers: producers})})
 		}
 		h.Namespaces("src", "a")
 		consenting, refusing := Secret("src/x", Map{"name": "x"}, "keyferry.io/allow-pull", "a"), Secret("src/y", Map{"name": "y"})

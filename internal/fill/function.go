@@ -22,8 +22,8 @@ const checkGrants plan.Job = "check grants"
 // Config describes a queue that fills targets.
 type Config struct {
 	Producers []Producer
-	// NewMemory may be nil.
-	NewMemory func() Memory
+	// Memory may be nil.
+	Memory Memory
 	// ReportsConsents makes the queue report invalid consents and grants. It then requires the right to
 	// list Namespaces, and fills nothing in one that it does not know or that is being deleted.
 	ReportsConsents bool
@@ -33,28 +33,36 @@ type filler struct {
 	Config
 	graph  sources.Graph
 	writer writer.Writer
-	memory Memory
 	// governed has the annotations of the Producers, and reported all whose mistakes the queue reports.
 	governed, reported annotations.Activity
 }
 
 // New returns the sync function. It never creates or deletes an object.
 func New(caches *informers.Caches, w writer.Writer, config Config) plan.NewController {
-	base := filler{Config: config, graph: sources.GraphOf(caches), writer: w, memory: noMemory{}}
-	for _, producer := range config.Producers {
-		base.governed |= producer.Method.Activity
+	f := &filler{Config: config, graph: sources.GraphOf(caches), writer: w}
+	if f.Memory == nil {
+		f.Memory = noMemory{}
 	}
-	base.reported = base.governed
+	for _, producer := range config.Producers {
+		f.governed |= producer.Method.Activity
+	}
+	f.reported = f.governed
 	if config.ReportsConsents {
-		base.reported |= annotations.Consenting
+		f.reported |= annotations.Consenting
 		caches.Namespaces()
 	}
-	return func() plan.Controller {
-		f := base
-		if config.NewMemory != nil {
-			f.memory = config.NewMemory()
+	factory.Observe(f.graph.Objects.Cache, f.remember)
+	return func() plan.Controller { return f }
+}
+
+// remember also runs in a standby, which may have to repair a target that was replaced just before it took over.
+func (f *filler) remember(change factory.Change[*informers.Object]) {
+	if o := change.After; o != nil && f.isTarget(o) {
+		if target, hasData := informers.AsLoaded(o); hasData {
+			f.Memory.Saw(target)
 		}
-		return &f
+	} else if change.Before != nil && f.isTarget(change.Before) {
+		f.Memory.Gone(change.Before.Ref())
 	}
 }
 
@@ -93,9 +101,6 @@ func (f *filler) objectChanged(change factory.Change[*informers.Object], work pl
 			continue
 		}
 		work.Add(o.Ref(), plan.LaneBeside(o.Ref(), f.fillsOf(o).FirstSource(o.Ref())))
-		if target, hasData := informers.AsLoaded(o); hasData {
-			f.memory.Saw(target)
-		}
 	}
 	f.graph.ObjectChanged(change, work)
 }
@@ -109,7 +114,7 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	}
 	cached, namespace := f.graph.Objects.Alive(key.Ref), f.graph.Namespaces.Get(object.NamespaceRef(key.Namespace))
 	if cached == nil || !f.isTarget(cached) || f.ReportsConsents && (namespace == nil || namespace.Terminating) {
-		return plan.Plan{Recheck: f.memory.Gone(key.Ref)}, nil
+		return plan.Plan{}, nil
 	}
 	fills := f.fillsOf(cached)
 	p := plan.Plan{EventSubject: plan.About(cached), TargetVersion: &cached.ResourceVersion, TargetChanged: cached.Changed(), Sources: fills.Sources()}
@@ -151,7 +156,7 @@ func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills 
 			return err
 		}
 		p.Expiries.AddAll(inputs.Expiries)
-		p.Findings = append(p.Findings, inputs.Refusals...)
+		p.Findings, p.Recheck = append(p.Findings, inputs.Refusals...), plan.Sooner(p.Recheck, inputs.Recheck)
 		if len(inputs.Refusals) == 0 {
 			s.requests = append(s.requests, request{fill, producer, inputs.Usable})
 		}
@@ -167,9 +172,9 @@ func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills 
 	}
 	// The handler sees no data of a target that is too large for the cache.
 	if s.target.Cached() != cached {
-		f.memory.Saw(s.target)
+		f.Memory.Saw(s.target)
 	}
-	s.recalled, err = f.memory.Recall(ctx, s.target)
+	s.recalled, err = f.Memory.Recall(ctx, s.target)
 	if err != nil {
 		return err
 	}
@@ -202,6 +207,11 @@ func (zeros) Read(buffer []byte) (int, error) {
 
 // write carries the resourceVersion that was planned on, so of all who draw a value only one can store it.
 func (f *filler) write(ctx context.Context, s situation, d *decision) (err error) {
+	for _, r := range s.requests {
+		if err := sources.Confirm(ctx, f.graph.Objects, r.inputs); err != nil {
+			return err
+		}
+	}
 	if d.isRandom {
 		d, err = decide(s, rand.Reader)
 		if err != nil {

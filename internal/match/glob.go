@@ -137,7 +137,7 @@ func (n Names) compile(items []string, exclusions bool) (List, error) {
 func (n Names) glob(text string) pattern {
 	// The clone lets go of the annotation that the text is a part of.
 	text = strings.Clone(text)
-	return pattern{text: text, matches: n.matcher(text), size: globSize + globCharacterSize*len(text)}
+	return pattern{text: text, isGlob: true, matches: n.matcher(text), size: globSize + globCharacterSize*len(text)}
 }
 
 func (n Names) matcher(glob string) func(string) bool {

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keyferry/keyferry/internal/object"
 )
@@ -86,6 +89,21 @@ func (f KeyFilter) InputsOf(name string) []string {
 		keys = append(keys, name)
 	}
 	return keys
+}
+
+// usualKeystores are the keys in which cert-manager repeats tls.key.
+var usualKeystores = []string{"keystore.p12", "keystore.jks", "key.der", "tls-combined.pem"}
+
+// Withheld returns the keys that the filter selects and Apply drops: a keystore holds the private key,
+// so it passes only if tls.key does, or if the filter spells its name out. keystores adds to the usual names.
+func (f KeyFilter) Withheld(data object.Data, keystores []string) []string {
+	if _, hasKey := data[corev1.TLSPrivateKeyKey]; !hasKey || f.selected.Matches(corev1.TLSPrivateKeyKey) {
+		return nil
+	}
+	return slices.DeleteFunc(data.Keys(), func(key string) bool {
+		isKeystore := slices.Contains(usualKeystores, key) || slices.Contains(keystores, key)
+		return !isKeystore || !f.selected.Matches(key) || f.selected.SpellsOut(key)
+	})
 }
 
 // Apply returns the data that passes the filter, under its new names.

@@ -23,6 +23,7 @@ type pattern struct {
 	text    string
 	matches func(name string) bool
 	size    int
+	isGlob  bool
 }
 
 func (s *itemSet) has(name string) bool {
@@ -62,7 +63,7 @@ func All() List {
 // OrAll makes a list of exclusions alone select everything else.
 func (l List) OrAll() List {
 	if !l.HasInclusions() {
-		l.include.patterns = []pattern{{text: "*", matches: func(string) bool { return true }}}
+		l.include.patterns = []pattern{{text: "*", isGlob: true, matches: func(string) bool { return true }}}
 	}
 	return l
 }
@@ -90,6 +91,62 @@ func (l List) SpellsOut(name string) bool {
 // Literals returns the names that are spelled out, and whether no other can match.
 func (l List) Literals() (names *NameSet, complete bool) {
 	return l.include.names, len(l.include.patterns) == 0
+}
+
+// NamesBesidesStar reports whether an inclusion other than a bare "*" matches name.
+func (l List) NamesBesidesStar(name string) bool {
+	return l.include.names.Has(name) || slices.ContainsFunc(l.include.patterns, func(p pattern) bool { return p.text != "*" && p.matches(name) })
+}
+
+// HasInclusionBesidesStar reports whether NamesBesidesStar holds for any name.
+func (l List) HasInclusionBesidesStar() bool {
+	return l.include.names.Len() > 0 || slices.ContainsFunc(l.include.patterns, func(p pattern) bool { return p.text != "*" })
+}
+
+// Inclusions returns those items as they can be written: the names in order, and then the patterns.
+func (l List) Inclusions() []string {
+	return l.include.items("")
+}
+
+// Exclusions is Inclusions for the items with "!".
+func (l List) Exclusions() []string {
+	return l.exclude.items("!")
+}
+
+func (s *itemSet) items(prefix string) []string {
+	var items []string
+	for name := range s.names.All() {
+		items = append(items, prefix+name)
+	}
+	for _, p := range s.patterns {
+		items = append(items, prefix+p.text)
+	}
+	return items
+}
+
+func (l List) String() string {
+	return strings.Join(append(l.Inclusions(), l.Exclusions()...), ",")
+}
+
+// AnyName stands for a name that no item has in mind, so that only a star is likely to match it.
+const AnyName = "zq9x"
+
+// Examples returns names that stand for the items, included or excluded: the plain names, and two matches of each glob.
+// No example can be made of a regular expression, so those are returned as they are.
+func (l List) Examples() (plain, matches, regexps []string) {
+	for _, p := range slices.Concat(l.include.patterns, l.exclude.patterns) {
+		if !p.isGlob {
+			regexps = append(regexps, p.text)
+			continue
+		}
+		matches = append(matches, example(p.text, AnyName), example(p.text, ""))
+	}
+	return l.plainNames(), matches, regexps
+}
+
+// Of returns the list of these names, which must be legal.
+func Of(names ...string) List {
+	return List{include: itemSet{names: newNameSet(names)}}
 }
 
 // plainNames returns the names that are spelled out, included or excluded, in order.

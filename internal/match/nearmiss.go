@@ -3,6 +3,7 @@ package match
 import (
 	"fmt"
 	"strings"
+	"unicode"
 
 	"github.com/keyferry/keyferry/internal/object"
 )
@@ -81,4 +82,101 @@ func (f KeyFilter) Missing(data object.Data) ([]string, error) {
 		}
 	}
 	return missing, nil
+}
+
+// shortestPart is how many letters a part of a name needs before an edit in it counts as a slip. team-a and team-b are both meant.
+const shortestPart = 4
+
+// IsNearMiss reports whether what was written looks like a slip for the name of a namespace, or for the value of its label.
+func IsNearMiss(written, actual string) bool {
+	if written == actual || !isSlipFor(written, actual) {
+		return false
+	}
+	if strings.EqualFold(written, actual) {
+		return true
+	}
+	_, fromEdit := trimCommonPrefix(written, actual)
+	beforeEdit := actual[:len(actual)-len(fromEdit)]
+	const separators = "-._"
+	start, end := strings.LastIndexAny(beforeEdit, separators)+1, len(beforeEdit)+strings.IndexAny(fromEdit+"-", separators)
+	return len(strings.Join(wordsOf(actual[start:end]), "")) >= shortestPart
+}
+
+// wordsOf returns the runs of letters in a name or a pattern.
+func wordsOf(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
+}
+
+// Census tells which namespaces exist.
+type Census interface {
+	HasName(name string) bool
+	// HasMatch reports whether any name passes the test. A census may remember the answer under the question, which must be comparable.
+	HasMatch(question any, test func(name string) bool) bool
+}
+
+// NearInclusion returns an item that matches no namespace, and that would include this one but for a slip. It returns "" if there is none.
+func (l List) NearInclusion(namespace string, census Census) string {
+	return l.include.nearMiss(namespace, "", census)
+}
+
+// NearExclusion is NearInclusion for the exclusions, and returns the item with its "!". With a suffix
+// such as "/db", it also finds the item "!team-sandbx/db" for the namespace team-sandbox.
+func (l List) NearExclusion(namespace, suffix string, census Census) string {
+	if item := l.exclude.nearMiss(namespace, suffix, census); item != "" {
+		return "!" + item
+	}
+	return ""
+}
+
+// HasUnmatchedInclusion reports whether NearInclusion could find anything for any namespace.
+func (l List) HasUnmatchedInclusion(census Census) bool {
+	for name := range l.include.names.All() {
+		if !census.HasName(name) {
+			return true
+		}
+	}
+	for i := range l.include.patterns {
+		if p := &l.include.patterns[i]; len(wordsOf(p.text)) > 0 && !p.matchesAny("", census) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *itemSet) nearMiss(namespace, suffix string, census Census) string {
+	for item := range s.names.All() {
+		if written := strings.TrimSuffix(item, suffix); IsNearMiss(written, namespace) && !census.HasName(written) {
+			return item
+		}
+	}
+	for i := range s.patterns {
+		if p := &s.patterns[i]; p.matchesButForASlip(namespace, suffix) && !p.matchesAny(suffix, census) {
+			return p.text
+		}
+	}
+	return ""
+}
+
+// matchesButForASlip spells one word of the name as the pattern does. For "*-sandbx", it turns team-sandbox into team-sandbx, which matches.
+func (p *pattern) matchesButForASlip(namespace, suffix string) bool {
+	for _, written := range wordsOf(p.text) {
+		for _, actual := range wordsOf(namespace) {
+			if IsNearMiss(written, actual) && p.matchesIn(strings.Replace(namespace, actual, written, 1), suffix) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (p *pattern) matchesIn(namespace, suffix string) bool {
+	return p.matches(namespace) || suffix != "" && p.matches(namespace+suffix)
+}
+
+func (p *pattern) matchesAny(suffix string, census Census) bool {
+	type question struct {
+		pattern *pattern
+		suffix  string
+	}
+	return census.HasMatch(question{p, suffix}, func(namespace string) bool { return p.matchesIn(namespace, suffix) })
 }

@@ -21,6 +21,7 @@ const (
 	UnsupportedAnnotation Reason = "UnsupportedAnnotation"
 	RulesOnCopy           Reason = "RulesOnCopy"
 	DialectOff            Reason = "DialectOff"
+	NearMiss              Reason = "NearMiss"
 	PushRefused           Reason = "PushRefused"
 	TargetConflict        Reason = "TargetConflict"
 	AdoptionBlocked       Reason = "AdoptionBlocked"
@@ -68,21 +69,24 @@ const (
 
 // The reasons that only notes have.
 const (
-	UnescapedValue Reason = "UnescapedValue"
-	Expired        Reason = "Expired"
-	LaterWave      Reason = "LaterWave"
-	NotOrdered     Reason = "NotOrdered"
-	Wave           Reason = "Wave"
-	OldPodsLeft    Reason = "OldPodsLeft"
-	Skipped        Reason = "Skipped"
-	Frozen         Reason = "Frozen"
-	Kept           Reason = "Kept"
-	KeyMissing     Reason = "KeyMissing"
-	NoEffect       Reason = "NoEffect"
-	WideConsent    Reason = "WideConsent"
-	NotFollowed    Reason = "NotFollowed"
-	Orphaned       Reason = "Orphaned"
-	Waiting        Reason = "Waiting"
+	UnescapedValue   Reason = "UnescapedValue"
+	Expired          Reason = "Expired"
+	Expires          Reason = "Expires"
+	NamespaceUnread  Reason = "NamespaceUnread"
+	KeystoreWithheld Reason = "KeystoreWithheld"
+	LaterWave        Reason = "LaterWave"
+	NotOrdered       Reason = "NotOrdered"
+	Wave             Reason = "Wave"
+	OldPodsLeft      Reason = "OldPodsLeft"
+	Skipped          Reason = "Skipped"
+	Frozen           Reason = "Frozen"
+	Kept             Reason = "Kept"
+	KeyMissing       Reason = "KeyMissing"
+	NoEffect         Reason = "NoEffect"
+	WideConsent      Reason = "WideConsent"
+	NotFollowed      Reason = "NotFollowed"
+	Orphaned         Reason = "Orphaned"
+	Waiting          Reason = "Waiting"
 )
 
 // The reasons that are about files, for lint and status -f.
@@ -110,6 +114,8 @@ const (
 	// Rolling is a workload whose old pods are being replaced.
 	Rolling Outcome = "rolling"
 	Note    Outcome = "note"
+	// Widen is for status -f alone: the files let more data out.
+	Widen Outcome = "widen"
 )
 
 // Finding is a state to report. What a command needs to know of it is in a field, and never only in the Message.
@@ -177,6 +183,14 @@ func (s Subject) Unavailable(source object.Ref, consent string) Finding {
 // SourceUnknown returns the Warning for a source in a namespace that keyferry does not read.
 func (s Subject) SourceUnknown(source object.Ref, why error) Finding {
 	return s.Warning(SourceUnavailable, "%s cannot be read, since %v; the data stays as it is", source, why)
+}
+
+// NearMissPeriod is how often a target that is frozen by a near miss is planned again. The miss ends when a namespace of the written name is created.
+const NearMissPeriod = 30 * time.Second
+
+// NearMiss returns the Warning for a slip in one of the subject's restrictions.
+func (s Subject) NearMiss(slip *annotations.NearMiss, target object.Ref) Finding {
+	return s.Warning(NearMiss, "the target is frozen, since %s", slip).For(target).At(slip.Annotation)
 }
 
 // SourceIsCopy returns the Warning for a source that consents, but is a copy.
@@ -262,9 +276,4 @@ func (f Finding) AsNote(condition bool) Finding {
 		f.Outcome = Note
 	}
 	return f
-}
-
-// MayNotPush is the message for a source that --source-namespaces leaves out.
-func MayNotPush(namespace string) string {
-	return fmt.Sprintf("namespace %s may not push; add it to --source-namespaces", namespace)
 }

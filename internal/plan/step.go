@@ -45,6 +45,8 @@ const (
 	NoRestartKey      Reason = "NoRestartKey"
 	NoServiceCA       Reason = "NoServiceCA"
 	NotIssued         Reason = "NotIssued"
+	ReachesMore       Reason = "ReachesMore"
+	MoreKeys          Reason = "MoreKeys"
 	RenewalDue        Reason = "RenewalDue"
 )
 

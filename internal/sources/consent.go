@@ -22,10 +22,10 @@ func (g Graph) follow(target object.Ref, link annotations.Link) Edge {
 		edge.From = source
 	}
 	for _, pull := range link.Pulls {
-		if g.consents(source, pull, target) {
-			edge.From, edge.Pull = source, pull
-			edge.ReliesOnPull = !source.Rules.AllowsOnlyInjection(pull, target) && !g.grantsFor(link.Source).AllowsOnlyInjection(pull, target)
-			break
+		answer := g.ask(source, pull, target)
+		if answer.From != nil || answer.NearMiss != nil {
+			answer.Link = link
+			return answer
 		}
 		// The next dialect may replace the data where this one merges, so a mistake must not lead to it.
 		if source.Rules.HasInvalidConsentFor(pull) || g.grantsFor(link.Source).IsInvalidFor(pull) {
@@ -46,32 +46,69 @@ func (g Graph) refusal(target plan.Subject, link annotations.Link) plan.Finding 
 			"the service CA, %s, does not exist or is a copy; create it, or set --ca-namespace and --ca-secret", link.Source)
 	}
 	pull := link.Pulls[0]
-	if source != nil && source.Rules.IsCopy() && g.consents(source, pull, target.Ref) {
+	if source != nil && source.Rules.IsCopy() && g.ask(source, pull, target.Ref).From != nil {
 		return target.SourceIsCopy(link.Source)
 	}
-	return target.Unavailable(link.Source, pull.ConsentFor(target.Ref, g.Objects.Coverage().IsWholeCluster()))
+	home := g.namespace(link.Source.Namespace)
+	return target.Unavailable(link.Source, pull.ConsentFor(target.Ref, home == nil || !home.Admission.Unread))
 }
 
 func (g Graph) selects(source *informers.Object, target object.Ref) bool {
 	return slices.ContainsFunc(source.Rules.Pushes(), func(push annotations.Push) bool {
-		return push.Name == target.Name && push.Selects(target.Namespace, g.labelsOf(target.Namespace))
+		return push.Name == target.Name && push.Selects(target.Namespace, labelsOf(g.namespace(target.Namespace)))
 	})
 }
 
-func (g Graph) consents(source *informers.Object, pull annotations.Pull, target object.Ref) bool {
-	return source.Rules.ConsentsTo(pull, target, g.labelsOf(target.Namespace)) || !source.IsControlled() && g.grantsFor(pull.Source).Allows(pull, target)
+// PermitsOf returns the consents of a source, and the grants that its Namespace, which may be nil, has for it.
+func PermitsOf(source *informers.Object, home *informers.Namespace) []annotations.Permit {
+	if home == nil || source.IsControlled() {
+		return source.Rules.Consents()
+	}
+	return slices.Concat(source.Rules.Consents(), home.Grants.For(source.Ref()))
 }
 
-func (g Graph) labelsOf(name string) labels.Set {
-	if namespace := g.Namespaces.Get(object.NamespaceRef(name)); namespace != nil {
-		return namespace.Labels
+// ask returns an edge that has From if a permit of the source allows the pull.
+func (g Graph) ask(source *informers.Object, pull annotations.Pull, target object.Ref) (edge Edge) {
+	home, there := g.namespace(source.Namespace), g.namespace(target.Namespace)
+	for _, permit := range PermitsOf(source, home) {
+		if !permit.Fits(pull) || !permit.Has(target, labelsOf(there)) {
+			continue
+		}
+		subject, restsOn := plan.About(source), (*informers.Namespace)(nil)
+		if permit.IsGrant {
+			subject, restsOn = plan.About(home), home
+		} else if permit.HasSelector() {
+			restsOn = there
+		}
+		if slip := permit.NearMiss(target, labelsOf(there), g.Census); slip != nil {
+			edge.NearMiss = new(subject.NearMiss(slip, target))
+			continue
+		}
+		// A consent to inject is the better one to go by, since it lets less out.
+		if edge.From == nil || permit.IsForCertificates && edge.ReliesOnPull {
+			edge.From, edge.Pull, edge.Permit, edge.RestsOn, edge.ReliesOnPull = source, pull, permit, restsOn, !permit.IsForCertificates
+		}
 	}
-	return nil
+	if edge.From != nil {
+		edge.NearMiss = nil
+	}
+	return edge
+}
+
+func labelsOf(namespace *informers.Namespace) labels.Set {
+	if namespace == nil {
+		return nil
+	}
+	return namespace.Labels
 }
 
 func (g Graph) grantsFor(source object.Ref) annotations.Grants {
-	if namespace := g.Namespaces.Get(object.NamespaceRef(source.Namespace)); namespace != nil {
+	if namespace := g.namespace(source.Namespace); namespace != nil {
 		return namespace.Grants
 	}
 	return annotations.Grants{}
+}
+
+func (g Graph) namespace(name string) *informers.Namespace {
+	return g.Namespaces.Get(object.NamespaceRef(name))
 }

@@ -16,6 +16,7 @@ type Graph struct {
 	// Namespaces is empty if keyferry may not list them and no queue requires it. Grants have no effect then.
 	Namespaces informers.Cache[*informers.Namespace]
 
+	Census *informers.Census
 	// Listed is the ListedNamespaces of the caches.
 	Listed informers.Cache[*informers.Namespace]
 	// These leave out the copies, which the queue replication indexes. Nothing is taken from a copy, so no walk passes through one.
@@ -29,6 +30,7 @@ func GraphOf(caches *informers.Caches) Graph {
 	return Graph{
 		Objects:         objects,
 		Namespaces:      caches.NamespacesIfPermitted(),
+		Census:          caches.Census(),
 		Listed:          caches.ListedNamespaces(),
 		targetsBySource: factory.NewIndex(objects.Cache, "targetsBySource", sourcesOf),
 		targetsByNamespace: factory.NewIndex(objects.Cache, "targetsByNamespace", func(o *informers.Object) []object.Ref {
@@ -53,10 +55,15 @@ type Edge struct {
 	annotations.Link
 	// From is the source. It is nil both when that is missing and when it does not consent, so such a source is never read.
 	From *informers.Object
-	// Pull is the request that the source allows.
-	Pull annotations.Pull
+	// Pull is the request that the source allows, by Permit.
+	Pull   annotations.Pull
+	Permit annotations.Permit
 	// ReliesOnPull says that the consent is one to pull, even if the link takes less.
 	ReliesOnPull bool
+	// RestsOn is the Namespace whose grant or labels the consent rests on, or nil.
+	RestsOn *informers.Namespace
+	// NearMiss is the Warning, for the source or its Namespace, if a slip in the consent keeps the link from being followed.
+	NearMiss *plan.Finding
 	// Refusal says why the link is not followed. Only Edges and EdgesInto set it.
 	Refusal *plan.Finding
 }

@@ -3,11 +3,13 @@ package sources
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/writer"
 	"github.com/keyferry/keyferry/workqueue"
 )
 
@@ -31,6 +33,8 @@ type Inputs struct {
 	Usable   []Input
 	Refusals []plan.Finding
 	Expiries plan.Expiries
+	// Recheck is set if a refusal can end without an event for the target or its sources.
+	Recheck time.Duration
 }
 
 // Load reads the sources that consent, and no other.
@@ -58,12 +62,28 @@ func Load(ctx context.Context, objects informers.Objects, target plan.Subject, e
 		}
 		if refusal != nil {
 			inputs.Refusals = append(inputs.Refusals, *refusal)
+			if edge.NearMiss != nil {
+				inputs.Refusals, inputs.Recheck = append(inputs.Refusals, *edge.NearMiss), plan.NearMissPeriod
+			}
 			continue
 		}
 		inputs.Usable = append(inputs.Usable, input)
 	}
 	inputs.Expiries = Expiries(read...)
 	return inputs, nil
+}
+
+// Confirm is called before a write of the inputs' data. It fails if a Namespace that a consent rests on may be older than the source's version.
+func Confirm(ctx context.Context, objects informers.Objects, inputs []Input) error {
+	for _, input := range inputs {
+		if input.RestsOn == nil {
+			continue
+		}
+		if err := objects.ConfirmNamespace(ctx, input.RestsOn, input.From); err != nil {
+			return writer.Classify(err)
+		}
+	}
+	return nil
 }
 
 func sizeOf(edges []Edge) int {

@@ -81,23 +81,23 @@ func (m *Memory) OrLast(target object.Ref, present object.Value) object.Value {
 	return m.bundles[target].bundle
 }
 
-// Gone is told that an object is no longer a target. It returns how soon to tell it again, or zero once it has forgotten.
-func (m *Memory) Gone(target object.Ref) time.Duration {
+// Gone is told that an object is no longer a target. Its bundle is forgotten unless it comes back in time.
+func (m *Memory) Gone(target object.Ref) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	last, found := m.bundles[target]
-	if !found {
-		return 0
+	if !found || !last.goneSince.IsZero() {
+		return
 	}
-	if last.goneSince.IsZero() {
-		last.goneSince = time.Now()
-		m.bundles[target] = last
-	}
-	left := time.Until(last.goneSince.Add(rememberFor))
-	if left <= 0 {
-		m.forget(target)
-	}
-	return max(0, left)
+	last.goneSince = time.Now()
+	m.bundles[target] = last
+	time.AfterFunc(rememberFor, func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.bundles[target] == last {
+			m.forget(target)
+		}
+	})
 }
 
 func holdsCertificates(content object.Value) bool {

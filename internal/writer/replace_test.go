@@ -36,7 +36,7 @@ func TestReplaceFinishesAfterAShutdownAndAFailedCreate(t *testing.T) {
 
 	current := &informers.Loaded{Body: &informers.Body{}}
 	current.Kind, current.Namespace, current.Name = "Secret", "a", "s"
-	w := Writer{Client: kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}), Metrics: metrics.New("test").Queue("test")}
+	w := Writer{Client: kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}), Metrics: metrics.New("test", false).Queue("test")}
 	fixture.Equal(t, "error", w.Replace(ctx, current, object.Content{}), nil)
 	close(requests)
 	var got []string

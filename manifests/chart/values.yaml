@@ -27,7 +27,8 @@ queues:
   cabundle: false
   restart: false
 
-# Globs of the namespaces that may push, such as [platform]. By default every namespace may.
+# Required: globs of the namespaces that may push to any other, such as [platform]. A single team writes ["*"].
+# With [], a namespace gets copies only from those that its accept-from names.
 sourceNamespaces: null
 # Globs of the namespaces that get no copies. A list replaces the default, [kube-system, "openshift-*"].
 protectedNamespaces: null
@@ -35,7 +36,7 @@ protectedNamespaces: null
 dialects: null
 # How long an unwanted copy waits, such as 30s.
 deletionDelay: null
-# While a source has more unwanted copies than this, they are all held. 0 is no limit.
+# While a source has unwanted copies in more namespaces than this, they are all held. 0 is no limit.
 maxDeletes: 10
 serviceCA:
   # Has keyferry create and rotate the CA, and issue certificates from it.
@@ -65,6 +66,7 @@ kong:
   adminURL: null
   # Marks this cluster's entities in Kong. It is required with adminURL.
   tag: null
+  # By default any namespace may feed Kong, but CAs and kong-snis come only from sourceNamespaces.
   namespaces: null
   ingressClass: null
   # A Secret in the release's namespace, with the Kong-Admin-Token under the key "token".
@@ -72,6 +74,8 @@ kong:
   # A ConfigMap in the release's namespace, with the Admin API's CA under the key "ca.crt".
   caConfigMap: null
 
+# Puts the names of objects into /metrics, which has no authentication.
+metricsObjectNames: false
 workers: null
 kubeAPIQPS: null
 logFormat: null
@@ -83,6 +87,9 @@ fullnameOverride: ""
 namespaceOverride: ""
 commonLabels: {}
 
+# Keeps anyone from borrowing keyferry's rights; see docs/security.md. It is left out with namespaces, and before Kubernetes 1.30.
+admissionPolicy:
+  enabled: true
 rbac:
   create: true
 serviceAccount:

@@ -47,9 +47,9 @@ func New(caches *informers.Caches, w writer.Writer, _ *config.Config) plan.NewCo
 		}
 		return refs
 	})
-	return func() plan.Controller {
-		return &injector{graph: graph, targets: targets, targetsBySource: targetsBySource, writer: w, memory: trustbundle.NewMemory()}
-	}
+	i := &injector{graph: graph, targets: targets, targetsBySource: targetsBySource, writer: w, memory: trustbundle.NewMemory()}
+	factory.Observe(targets, i.remember)
+	return func() plan.Controller { return i }
 }
 
 func (i *injector) Triggers() []plan.Trigger {
@@ -69,6 +69,15 @@ func (i *injector) targetChanged(target *cabundles.Target, work plan.Work) {
 		return
 	}
 	work.Add(target.Ref(), plan.LaneOf(target.Rules.Fills().FirstSource(target.Ref())))
+}
+
+// remember also runs in a standby, which may have to repair a target that was replaced just before it took over.
+func (i *injector) remember(change factory.Change[*cabundles.Target]) {
+	target := change.After
+	if target == nil || target.Rules == nil || target.Rules.Injection == nil && !target.Rules.Freezes(annotations.Injecting) {
+		i.memory.Gone(change.Latest().Ref())
+		return
+	}
 	// The first webhook's bundle is remembered last. A webhook that is added during a rotation starts from it.
 	for _, field := range slices.Backward(target.Fields) {
 		i.memory.Saw(target.Ref(), target.Rules.Injection, field.Bundle)
@@ -78,7 +87,7 @@ func (i *injector) targetChanged(target *cabundles.Target, work plan.Work) {
 func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	target := i.targets.Get(key.Ref)
 	if target == nil || target.Rules == nil {
-		return plan.Plan{Recheck: i.memory.Gone(key.Ref)}, nil
+		return plan.Plan{}, nil
 	}
 	subject, rules := plan.About(target), target.Rules
 	p := plan.Plan{EventSubject: subject, TargetVersion: &target.ResourceVersion, TargetChanged: target.Changed(), Findings: subject.Diagnostics(&rules.Diagnostics)}
@@ -88,7 +97,6 @@ func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 		return p, nil
 	}
 	if rules.Injection == nil {
-		p.Recheck = i.memory.Gone(key.Ref)
 		return p, nil
 	}
 
@@ -106,7 +114,7 @@ func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 		offered := trustbundle.Build(key.Ref, inputs.Usable, rules.Injection.Overlap)
 		p.Findings = append(p.Findings, offered.Notes...)
 		p.Expiries.AddAll(offered.Expiries)
-		i.planFields(target, offered, &p)
+		i.planFields(target, inputs.Usable, offered, &p)
 	}
 	return p, nil
 }
@@ -124,7 +132,7 @@ func refusalOf(target *cabundles.Target) *plan.Finding {
 	return nil
 }
 
-func (i *injector) planFields(target *cabundles.Target, offered trustbundle.Bundle, p *plan.Plan) {
+func (i *injector) planFields(target *cabundles.Target, inputs []sources.Input, offered trustbundle.Bundle, p *plan.Plan) {
 	changes, now := map[string]string{}, time.Now()
 	var wanted []string
 	var conflicts []plan.Event
@@ -154,7 +162,12 @@ func (i *injector) planFields(target *cabundles.Target, offered trustbundle.Bund
 	}
 	p.Steps = []plan.Step{{
 		Action: plan.Update, Source: from, Target: target.Ref(), Events: conflicts,
-		Why:   plan.Because(plan.OutOfDate, "a caBundle differs from the certificates of its sources"),
-		Write: func(ctx context.Context) error { return i.writer.SetFields(ctx, target.Resource(), target, changes) },
+		Why: plan.Because(plan.OutOfDate, "a caBundle differs from the certificates of its sources"),
+		Write: func(ctx context.Context) error {
+			if err := sources.Confirm(ctx, i.graph.Objects, inputs); err != nil {
+				return err
+			}
+			return i.writer.SetFields(ctx, target.Resource(), target, changes)
+		},
 	}}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/ingresses"
 	"github.com/keyferry/keyferry/internal/config"
-	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/sources"
@@ -33,10 +32,10 @@ const (
 var theGateway = object.Ref{Kind: gatewayKind, Name: "kong"}
 
 type feeder struct {
-	namespaces match.List
-	listed     informers.Cache[*informers.Namespace]
-	secrets    informers.Objects
-	referrers  informers.Cache[*ingresses.Referrer]
+	config    *config.Config
+	listed    informers.Cache[*informers.Namespace]
+	secrets   informers.Objects
+	referrers informers.Cache[*ingresses.Referrer]
 	indexes
 	mirror *mirror
 	shared sharedClaimants
@@ -49,11 +48,11 @@ type feeder struct {
 func New(caches *informers.Caches, w writer.Writer, cfg *config.Config) plan.NewController {
 	gateway := newKong(cfg.Kong)
 	secrets, referrers := caches.Secrets(), ingresses.Watch(caches.Factory(), cfg.IngressClass)
-	indexes := newIndexes(secrets.Cache, referrers, cfg.KongNamespaces)
+	indexes := newIndexes(secrets.Cache, referrers, cfg)
 	listed := caches.ListedNamespaces()
 	return func() plan.Controller {
 		return &feeder{
-			namespaces:    cfg.KongNamespaces,
+			config:        cfg,
 			listed:        listed,
 			secrets:       secrets,
 			referrers:     referrers,

@@ -19,6 +19,7 @@ import (
 
 	"github.com/keyferry/keyferry/informers/ingresses"
 	"github.com/keyferry/keyferry/internal/config"
+	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
@@ -446,5 +447,32 @@ func TestCertificateOfASecretOutsideTheListStaysAndKeepsItsHost(t *testing.T) {
 		Equal(t, "certificates by host", c.kong.Served(), Map{"shop.example.com": first.Data["tls.crt"]})
 		c.ExpectWarning(rival, "GatewayConflict", "Secret a/tls has it")
 		Contains(t, c.Status(), "the gateway keeps what it has of the Secret, since namespace a is not in --namespaces")
+	})
+}
+
+func TestOnlySourceNamespacesConfigureTheWholeGateway(t *testing.T) {
+	run(t, func(c *cluster) {
+		c.Config.SourceNamespaces = c.Globs("platform")
+		c.Start()
+		catchAll, ca := c.certificate("tenant/all", snis, "*"), authority("tenant/ca", caID, certtest.NewCA())
+		c.Create(ca)
+		own, platform := c.certificate("tenant/own"), c.certificate("platform/all", snis, "*")
+		c.Ingress("tenant/web", "kong", "own", "tenant.example.com")
+		c.expectHosts(map[*Object]string{&own: "tenant.example.com", &platform: "*"})
+		Equal(t, "CA certificates", len(c.kong.Entities(kongtest.Authorities)), 0)
+		for _, refused := range []Object{catchAll, ca} {
+			c.ExpectWarning(refused, "PushRefused", "--source-namespaces", "--kong-namespaces")
+		}
+
+		c.Config.KongNamespaces = c.Globs("*")
+		c.Start()
+		c.Pass(time.Second)
+		Equal(t, "CA certificates with --kong-namespaces", len(c.kong.Entities(kongtest.Authorities)), 1)
+
+		t.Log("Without the flag again, nothing is deleted.")
+		c.Config.KongNamespaces = match.List{}
+		c.Start()
+		c.Pass(time.Minute)
+		Equal(t, "CA certificates that are left", len(c.kong.Entities(kongtest.Authorities)), 1)
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/keyferry/keyferry/informers/factory"
 	"github.com/keyferry/keyferry/informers/ingresses"
 	"github.com/keyferry/keyferry/internal/annotations"
-	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/object"
 )
 
@@ -22,11 +22,11 @@ type indexes struct {
 	secretsByCAID    factory.Index[object.Ref, *informers.Object]
 }
 
-func newIndexes(secrets informers.Cache[*informers.Object], referrers informers.Cache[*ingresses.Referrer], mayFeed match.List) indexes {
+func newIndexes(secrets informers.Cache[*informers.Object], referrers informers.Cache[*ingresses.Referrer], cfg *config.Config) indexes {
 	return indexes{
 		referrersBySecret: factory.NewIndex(referrers, "referrersBySecret", secretsNamedBy),
 		referrersByHost: factory.NewIndex(referrers, "referrersByHost", func(r *ingresses.Referrer) []host {
-			if !mayFeed.Matches(r.Namespace) {
+			if !cfg.MayFeedKong(r.Namespace) {
 				return nil
 			}
 			return hostsNamedBy(r)
@@ -39,12 +39,17 @@ func newIndexes(secrets informers.Cache[*informers.Object], referrers informers.
 		}),
 		secretsWithRules: factory.NewSubset(secrets, "secretsWithGatewayRules", hasRules),
 		secretsByHost: factory.NewIndex(secrets, "secretsByHost", func(secret *informers.Object) []host {
-			if !mayFeed.Matches(secret.Namespace) {
+			if !cfg.MayConfigureKong(secret.Namespace) {
 				return nil
 			}
 			return toHosts(secret.Rules.KongSNIs)
 		}),
-		secretsByCAID: factory.NewIndex(secrets, "secretsByCAID", caIDsOf),
+		secretsByCAID: factory.NewIndex(secrets, "secretsByCAID", func(secret *informers.Object) []object.Ref {
+			if !cfg.MayConfigureKong(secret.Namespace) {
+				return nil
+			}
+			return caIDsOf(secret)
+		}),
 	}
 }
 

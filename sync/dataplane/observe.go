@@ -59,7 +59,7 @@ func (f *feeder) observe(ctx context.Context, ref object.Ref) (situation, error)
 		return s, nil
 	}
 	if cached == nil {
-		if !f.namespaces.Matches(ref.Namespace) {
+		if !f.config.MayFeedKong(ref.Namespace) {
 			// They are not told to create the Secret, because it would be refused.
 			s.referrers = nil
 		}
@@ -129,9 +129,13 @@ func (f *feeder) whyFrozen(secret *informers.Object) *plan.Finding {
 		return new(subject.Note(plan.Frozen, "an Ingress or Gateway in the namespace is past the limit on hosts"))
 	}
 	// A change of flags never deletes an entity.
-	if f.isNeeded(secret) && !f.namespaces.Matches(secret.Namespace) {
+	if f.isNeeded(secret) && !f.config.MayFeedKong(secret.Namespace) {
 		return new(subject.Warning(plan.PushRefused, "namespace %s may not feed the gateway; add it to --kong-namespaces", secret.Namespace).
 			AsNote(len(f.mirror.madeFrom(secret.Ref())) == 0))
+	}
+	if (secret.Rules.KongCA || len(secret.Rules.KongSNIs) > 0) && !f.config.MayConfigureKong(secret.Namespace) {
+		return new(subject.Warning(plan.PushRefused, "nothing of the Secret changes in the gateway, since a CA certificate or kong-snis concerns the whole gateway, "+
+			"and namespace %s is not in --source-namespaces; have the operator add it there or set --kong-namespaces, or name the Secret only in an Ingress or Gateway", secret.Namespace))
 	}
 	return nil
 }

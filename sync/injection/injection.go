@@ -20,7 +20,7 @@ const Queue = "injection"
 func New(caches *informers.Caches, w writer.Writer, _ *config.Config) plan.NewController {
 	return fill.New(caches, w, fill.Config{
 		Producers: []fill.Producer{caBundle},
-		NewMemory: func() fill.Memory { return overlapMemory{trustbundle.NewMemory()} },
+		Memory:    overlapMemory{trustbundle.NewMemory()},
 	})
 }
 

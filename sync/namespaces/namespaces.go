@@ -45,6 +45,10 @@ func (c *checker) Triggers() []plan.Trigger {
 
 func (c *checker) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
 	refused := c.caches.Coverage().Refused(key.Name)
+	if namespace := c.namespaces.Get(key.Ref); namespace != nil && namespace.Admission.Unread {
+		return plan.Only(plan.Subject{Ref: key.Ref}.Note(plan.NamespaceUnread,
+			"keyferry may not get the Namespace, so its accept-from and grants have no effect; allow get on namespaces in its Role")), nil
+	}
 	if len(refused) == 0 {
 		return plan.Plan{}, nil
 	}

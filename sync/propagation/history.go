@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -47,11 +46,10 @@ func (h *history) Saw(target *informers.Loaded) {
 	h.marked[target.Ref()] = markedKeys{target.UID, keys}
 }
 
-func (h *history) Gone(target object.Ref) time.Duration {
+func (h *history) Gone(target object.Ref) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.marked, target)
-	return 0
 }
 
 func (h *history) lastMark(target *informers.Loaded) []string {

@@ -20,8 +20,6 @@ func New(caches *informers.Caches, w writer.Writer, _ *config.Config) plan.NewCo
 	copies := sources.Copies(graph.Objects.Cache)
 	return fill.New(caches, w, fill.Config{
 		Producers: []fill.Producer{pull, generator, templated, keystore}, ReportsConsents: true,
-		NewMemory: func() fill.Memory {
-			return &history{graph: graph, copies: copies, marked: map[object.Ref]markedKeys{}}
-		},
+		Memory: &history{graph: graph, copies: copies, marked: map[object.Ref]markedKeys{}},
 	})
 }

@@ -31,8 +31,22 @@ func filtered(data object.Data, filter *annotations.Filter) (object.Data, error)
 	return annotations.ApplyFilters(data, data, *filter)
 }
 
+// filterOf returns the target's own filter, which is told of the keystores that keyferry has built in the sources. It may be nil.
+func filterOf(inputs []sources.Input) *annotations.Filter {
+	if inputs[0].Filter == nil {
+		return nil
+	}
+	var keystores []string
+	for _, input := range inputs {
+		if rules := input.Object.Rules; rules.Parts().Keystore != nil {
+			keystores = append(keystores, annotations.OutputsOf(rules.Parts().Keystore.Key, rules.Filters...)...)
+		}
+	}
+	return new(inputs[0].Filter.ForKeystores(keystores...))
+}
+
 func producePull(r fill.Request) (fill.Result, error) {
-	target, filter := plan.About(r.Target), r.Inputs[0].Filter
+	target, filter := plan.About(r.Target), filterOf(r.Inputs)
 	merged, conflict := merge(r.Inputs, filter)
 	if conflict != nil {
 		return fill.Result{Refusal: new(target.Warning(plan.KeyConflict, "the data stays as it is, since %v", conflict))}, nil
@@ -53,6 +67,9 @@ func producePull(r fill.Request) (fill.Result, error) {
 	}
 	result.Data = data
 	if filter != nil {
+		if withheld := filter.DescribeWithheld(merged); withheld != nil {
+			result.Findings = append(result.Findings, target.Remark(plan.KeystoreWithheld, *withheld))
+		}
 		if missing := filter.DescribeMissing(merged); missing != nil {
 			result.Findings = append(result.Findings, target.Note(plan.KeyMissing, "%s", missing.Text).At(missing.Key))
 		}

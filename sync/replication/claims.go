@@ -2,7 +2,6 @@ package replication
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/keyferry/keyferry/informers"
@@ -40,9 +39,14 @@ func (r *replicator) findClaims(ctx context.Context, s *situation) error {
 		if err != nil {
 			return err
 		}
-		switch refused := s.refusalOf(c); {
-		case fault != nil:
+		if fault != nil {
 			s.sourceIsFaulty = s.sourceIsFaulty || s.isCurrentSource(source)
+			continue
+		}
+		switch slip, refused := r.nearMissFor(s, c), s.refusalOf(c); {
+		case slip != nil:
+			s.nearMisses = append(s.nearMisses, *slip)
+			s.sourceHasNearMiss = s.sourceHasNearMiss || s.isCurrentSource(source)
 		case len(c.pushes) == 0:
 		case refused != nil:
 			s.refusals = append(s.refusals, s.reportRefusal(c, refused))
@@ -53,41 +57,47 @@ func (r *replicator) findClaims(ctx context.Context, s *situation) error {
 	return nil
 }
 
+// nearMissFor returns the Warning for a slip, in the source's lists or in the namespace's accept-from, but for which
+// the source would get the other answer. The claim has no pushes if the source does not select its own copy.
+func (r *replicator) nearMissFor(s *situation, c claim) *plan.Finding {
+	from, admission := c.source.Namespace, s.namespace.Admission
+	pushes := c.pushes
+	if len(pushes) == 0 {
+		pushes = c.source.Rules.Pushes()
+	} else if slip := admission.NearMiss(from, r.census); slip != nil && from != s.namespace.Name {
+		return new(plan.About(s.namespace).NearMiss(slip, s.target))
+	} else if s.refusalOf(c) != nil {
+		return nil
+	}
+	var found *plan.Finding
+	for _, push := range pushes {
+		slip := push.NearMiss(s.target, s.namespace.Labels, r.census)
+		switch {
+		case slip != nil && push.Name == s.target.Name:
+			found = new(plan.About(c.source).NearMiss(slip, s.target))
+		case len(c.pushes) > 0:
+			// Another dialect selects the namespace beyond doubt.
+			return nil
+		}
+	}
+	return found
+}
+
 // refusalOf returns nil if the claim is allowed. A copy that "." asks for crosses no boundary, so nothing refuses it.
-func (s *situation) refusalOf(c claim) *refusal {
+func (s *situation) refusalOf(c claim) *config.Refusal {
 	if s.isReserved {
-		return &refusal{message: "that name is reserved there for keyferry's own key"}
+		return &config.Refusal{Message: "that name is reserved there for keyferry's own key"}
 	}
 	if c.source.Namespace == s.target.Namespace && slices.ContainsFunc(c.pushes, func(push annotations.Push) bool { return push.HasDot }) {
 		return nil
 	}
-	return refusalOfPush(s.config, c.source.Namespace, s.namespace)
+	return s.config.RefusalOfPush(c.source.Namespace, s.namespace.Name, s.namespace.Admission)
 }
 
 // reportRefusal returns a Warning if the source's owner clearly expects a copy there, and else a note.
-func (s *situation) reportRefusal(c claim, refused *refusal) plan.Finding {
+func (s *situation) reportRefusal(c claim, refused *config.Refusal) plan.Finding {
 	spelledOut := slices.ContainsFunc(c.pushes, func(push annotations.Push) bool { return push.SpellsOut(s.namespace.Name) })
-	copyStays := s.isCurrentSource(c.source) && (refused.byFlag || s.retention().Policy == annotations.Keep)
+	copyStays := s.isCurrentSource(c.source) && (!refused.Withdraws || s.retention().Policy == annotations.Keep)
 	expected := spelledOut || copyStays || s.isUnadoptedCopyFor(c)
-	return plan.About(c.source).Warning(plan.PushRefused, "%s", refused.message).For(s.target).AsNote(!expected)
-}
-
-// refusal says why one namespace may not push to another, and how to allow it.
-type refusal struct {
-	message string
-	// byFlag says that the operator's flags refuse, and not the namespace's own accept-from.
-	byFlag bool
-}
-
-// refusalOfPush returns nil if the push is allowed.
-func refusalOfPush(cfg *config.Config, from string, to *informers.Namespace) *refusal {
-	switch admission := to.Admission; {
-	case !cfg.SourceNamespaces.Matches(from):
-		return &refusal{message: plan.MayNotPush(from), byFlag: true}
-	case admission.Stated && !admission.Accepts(from):
-		return &refusal{message: fmt.Sprintf("the namespace does not accept copies from %s; to allow them, %s", from, admission.Remedy(to.Name, from))}
-	case !admission.Stated && cfg.ProtectedNamespaces.Matches(to.Name):
-		return &refusal{message: "the namespace is protected by --protected-namespaces; to allow copies, " + admission.Remedy(to.Name, from), byFlag: true}
-	}
-	return nil
+	return plan.About(c.source).Warning(plan.PushRefused, "%s", refused.Message).For(s.target).AsNote(!expected)
 }

@@ -119,6 +119,7 @@ func copyFrom(s *situation, from *informers.Loaded, push annotations.Push, prede
 	d := chooseAction(s, plan.About(from), content, len(p.own) > 0)
 	if d.action != "" && (s.marked == nil || !maps.Equal(content.Data, s.marked.Data)) {
 		d = holdValueBack(s, from, content.Data, d)
+		d.dataFrom = s.cachedAs(from)
 	}
 	d.source, d.content, d.events = plan.About(from), content, p.overwrites
 	if statedType := from.Rules.CopyType; statedType != "" && statedType != content.Type {

@@ -35,8 +35,8 @@ type counter struct {
 	unwantedCopies, leavingCopies sets.Set[object.Ref]
 	successors                    map[object.Ref]successor
 	lists                         listWitnesses
-	// names has those of the leaving copies.
-	names sets.Set[string]
+	// leavingIn counts the leaving copies of each namespace.
+	leavingIn map[string]int
 }
 
 // copyCount is the result of a counter.
@@ -46,7 +46,9 @@ type copyCount struct {
 	unwanted int
 	// leaving counts those of them that go after the delay, unless they are held.
 	leaving int
-	// unseen is how many more there could be in the namespaces that keyferry cannot read.
+	// namespaces counts those that have a leaving copy. The brake goes by this, so a tenant who forges many copies adds only one.
+	namespaces int
+	// unseen is how many more there could be, among the namespaces that keyferry cannot read.
 	unseen int
 	// sourceWait is the shortest missing-source-delay of the leaving copies, and started is when this state of the source was first counted.
 	sourceWait time.Duration
@@ -170,7 +172,7 @@ func (r *replicator) update(ctx context.Context, source object.Ref, c *counter) 
 	if !c.counted || state != c.source || coverage != c.coverage {
 		c.unwantedCopies, c.leavingCopies = sets.New[object.Ref](), sets.New[object.Ref]()
 		c.successors, c.lists, c.absence = map[object.Ref]successor{}, listWitnesses{}, &absence{}
-		c.names, c.sourceWait = sets.New[string](), longestDuration
+		c.leavingIn, c.sourceWait = map[string]int{}, longestDuration
 		pending = changes{copies: sets.New[object.Ref](), namespaces: true}
 		for _, replica := range r.copiesBySource.Get(source) {
 			pending.copies.Insert(replica.Ref())
@@ -194,7 +196,7 @@ func (r *replicator) update(ctx context.Context, source object.Ref, c *counter) 
 	if pending.namespaces {
 		c.emptyList = r.findEmptyList(state.current, c.lists)
 	}
-	c.unseen = len(coverage.Unreadable()) * len(c.names)
+	c.namespaces, c.unseen = len(c.leavingIn), len(coverage.Unreadable())
 	c.hold = holdFor(r.config, c.copyCount)
 	c.successor = c.firstSuccessor()
 	if wasCounted && (c.hold != previous.hold || c.successor != previous.successor) {
@@ -205,7 +207,12 @@ func (r *replicator) update(ctx context.Context, source object.Ref, c *counter) 
 
 func (c *counter) classify(source object.Ref, s *situation) {
 	c.unwantedCopies.Delete(s.target)
-	c.leavingCopies.Delete(s.target)
+	if namespace := s.target.Namespace; c.leavingCopies.Has(s.target) {
+		c.leavingCopies.Delete(s.target)
+		if c.leavingIn[namespace]--; c.leavingIn[namespace] == 0 {
+			delete(c.leavingIn, namespace)
+		}
+	}
 	delete(c.successors, s.target)
 	if !s.isUnwanted() || s.marks.Source != source {
 		return
@@ -215,9 +222,9 @@ func (c *counter) classify(source object.Ref, s *situation) {
 		return
 	}
 	c.leavingCopies.Insert(s.target)
-	c.names.Insert(s.target.Name)
+	c.leavingIn[s.target.Namespace]++
 	c.sourceWait = min(c.sourceWait, s.retention().MissingSourceDelay.Duration)
-	if len(s.existing.Rules.PushesOnceReleased()) > 0 {
+	if len(s.existing.Rules.PushesOnceReleased()) > 0 && !s.hasNearMiss() {
 		c.successors[s.target] = successor{copy: s.existing, delay: s.deletionDelay().Duration}
 	}
 }

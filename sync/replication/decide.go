@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 )
@@ -46,8 +47,9 @@ var rowsThatStay = []row{
 
 // rowsThatLeave is for an unwanted copy that goes after the delay, unless it is held. The counter counts these copies.
 var rowsThatLeave = []row{
-	{(*situation).sourceIsChanging, doNothing},
+	{(*situation).sourceIsChanging, planAgain},
 	{(*situation).delayIsNotRecorded, recordRetention},
+	{(*situation).hasNearMiss, freezeForNearMiss},
 	{(*situation).isHeld, hold},
 	{(*situation).hasOwnKeysOrRules, release},
 	{(*situation).awaitsSuccessor, waitForSuccessor},
@@ -63,7 +65,9 @@ type decision struct {
 	source       plan.Subject
 	content      object.Content
 	desiredState plan.Fingerprint
-	delay        plan.Delay
+	// dataFrom is the cached source, if the write brings the target data that it does not have yet.
+	dataFrom *informers.Object
+	delay    plan.Delay
 	// recheck is how long until the decision would differ by time alone.
 	recheck time.Duration
 	// lacksValue says that the target is to get the source's data, now or when its wave comes.
@@ -78,7 +82,11 @@ type decision struct {
 
 // decide is pure: the same situation always has the same decision.
 func decide(s *situation) decision {
-	return decisionTable[rowFor(s)].then(s).with(s.refusals...)
+	d := decisionTable[rowFor(s)].then(s).with(s.refusals...).with(s.nearMisses...)
+	if len(s.nearMisses) > 0 {
+		d.recheck = plan.Sooner(d.recheck, plan.NearMissPeriod)
+	}
+	return d
 }
 
 func rowFor(s *situation) int {

@@ -75,7 +75,8 @@ func TestDecisionTable(t *testing.T) {
 
 		"the source has only just been deleted":  {objects: []Object{replica}, sourceJustDeleted: true},
 		"a longer delay is not on the copy yet":  {objects: []Object{elsewhere.Annotated(missingDelay, "1h"), replica}, want: "update RetentionChanged"},
-		"the source's list matches nothing":      {objects: []Object{source.Annotated(to, "taem-a"), replica}, want: "note:NothingSelected@src/s"},
+		"the source's list matches nothing":      {objects: []Object{source.Annotated(to, "nowhere"), replica}, want: "note:NothingSelected@src/s"},
+		"the source's list has a slip":           {objects: []Object{source.Annotated(to, "taem-a"), replica}, want: "Warning:NearMiss@src/s"},
 		"too many copies are unwanted":           {objects: []Object{replica, copyAt("team-b", one)}, maxDeletes: 1, want: "note:DeletionHeld@src/s"},
 		"an unwanted copy has a push":            {objects: []Object{replica.Annotated(to, "*")}, want: "update SourceDeleted after 3s"},
 		"another copy is about to be the source": {objects: []Object{replica, copyAt("team-b", one).Annotated(to, "*")}, want: "after 3s note:Waiting@src/s"},

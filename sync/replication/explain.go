@@ -47,7 +47,10 @@ func (r *replicator) explainPushes(source *informers.Object, namespace *informer
 		reasons = append(reasons, push.Explain(namespace.Name, namespace.Labels)...)
 		c := claim{source: source, pushes: s.selecting([]annotations.Push{push})}
 		if refused := s.refusalOf(c); refused != nil && len(c.pushes) > 0 {
-			reasons = append(reasons, "but "+refused.message)
+			reasons = append(reasons, "but "+refused.Message)
+		}
+		if slip := r.nearMissFor(s, c); slip != nil {
+			reasons = append(reasons, slip.Message)
 		}
 	}
 	for _, push := range source.Rules.DisabledPushes() {

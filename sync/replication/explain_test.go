@@ -109,7 +109,7 @@ func TestExplainNamesTheItemSelectorOrFlag(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.Config.SourceNamespaces = c.Globs("other")
 		c.Create(Secret("src/s", one, to, "*"))
-		Contains(t, c.explain(Secret("src/s", nil), "team-a"), lacks, "but namespace src may not push; add it to --source-namespaces")
+		Contains(t, c.explain(Secret("src/s", nil), "team-a"), lacks, "but namespace src may not push without consent; have the operator add it to --source-namespaces")
 	})
 }
 

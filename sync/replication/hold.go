@@ -20,7 +20,7 @@ func holdFor(cfg *config.Config, count copyCount) plan.Reason {
 		return ""
 	case count.emptyList.exists():
 		return plan.NothingSelected
-	case cfg.MaxDeletes > 0 && count.leaving > 0 && count.leaving+count.unseen > cfg.MaxDeletes:
+	case cfg.MaxDeletes > 0 && count.leaving > 0 && count.namespaces+count.unseen > cfg.MaxDeletes:
 		return plan.DeletionHeld
 	}
 	return ""
@@ -66,6 +66,9 @@ func (r *replicator) planUnwantedCopies(ctx context.Context, source object.Ref) 
 		p.Findings = []plan.Finding{holdWarning(r.config, source, c.copyCount)}
 		p.Recheck = c.waitsForSource(time.Now())
 	}
+	if c.source.awaitsHandler() {
+		p.Recheck = handlerLag
+	}
 	lane := plan.LaneOf(source)
 	if c.mustWake {
 		for replica := range c.leavingCopies {
@@ -102,7 +105,7 @@ func holdWarning(cfg *config.Config, source object.Ref, count copyCount) plan.Fi
 		return subject.Warning(plan.DeletionHeld, "the source is missing, and its %s wait for it %s, as its missing-source-delay says; create it again; "+
 			"if it is not back by then, they are held by --max-deletes=%d", plan.Copies(count.leaving), until, cfg.MaxDeletes)
 	}
-	if count.leaving <= cfg.MaxDeletes {
+	if count.namespaces <= cfg.MaxDeletes {
 		return subject.Warning(plan.DeletionHeld, "keyferry holds %s, since those in the namespaces that it cannot read may make it more than --max-deletes=%d; "+
 			"let it read them, or take them out of --namespaces, %s", plan.Copies(count.leaving), cfg.MaxDeletes, waysOut)
 	}

@@ -134,7 +134,7 @@ func TestNothingSelectedFollowsTheNamespaces(t *testing.T) {
 
 func TestBrakeHoldsMoreThanItsLimit(t *testing.T) {
 	for name, unwant := range map[string]func(*cluster, Object){
-		"a mistyped selector":         func(c *cluster, source Object) { c.Annotate(source, selector, "env=Prod") },
+		"a mistyped selector":         func(c *cluster, source Object) { c.Annotate(source, selector, "env=production") },
 		"a removed annotation":        func(c *cluster, source Object) { c.Unannotate(source, selector) },
 		"another name for the copies": func(c *cluster, source Object) { c.Annotate(source, as, "renamed") },
 		"a deleted source":            func(c *cluster, source Object) { c.Delete(source) },
@@ -189,7 +189,7 @@ func TestBrakeHoldsEvenWithoutADelay(t *testing.T) {
 		c.Config.DeletionDelay = 0
 		source := Secret("src/s", one, selector, "env=prod")
 		copies := c.fanOut(40, source)
-		c.Annotate(source, selector, "env=Prod")
+		c.Annotate(source, selector, "env=production")
 		c.expectAllUnchanged(copies)
 	})
 }
@@ -287,7 +287,7 @@ func TestCounterLooksOnlyAtTheCopiesThatChanged(t *testing.T) {
 	run(t, func(c *cluster) {
 		source := Secret("src/s", one, selector, "env=prod")
 		c.fanOut(6, source)
-		c.Annotate(source, selector, "env=Prod")
+		c.Annotate(source, selector, "env=production")
 		c.Command(func(ctx context.Context, w *kfsync.Wiring) {
 			r := inspect(w)
 			leaving := func(changed ...object.Ref) int {

@@ -54,11 +54,14 @@ func (s selection) String() string {
 
 type indexes struct {
 	sourcesByTarget factory.Index[selection, *informers.Object]
-	// Each source that may push is in one of these two.
+	// Each source that --source-namespaces names is in one of these two.
 	sourcesByNamespace factory.Index[namespaceName, *informers.Object]
 	costlySources      factory.Index[namespaceName, *informers.Object]
-	// refusedSources has those that may not. They matter only to a predecessor's copy, which may be theirs.
-	refusedSources factory.Index[copyName, *informers.Object]
+	// unnamedSources and unnamedByNamespace have the others. They matter only to a namespace that invites them, and to a predecessor's copy, which may be theirs.
+	unnamedSources     factory.Index[copyName, *informers.Object]
+	unnamedByNamespace factory.Index[namespaceName, *informers.Object]
+	// inviting has the namespaces whose accept-from can let such a source in.
+	inviting factory.Subset[*informers.Namespace]
 	// copiesBySource has keyferry's copies.
 	copiesBySource factory.Index[object.Ref, *informers.Object]
 	// unadoptedByName has the predecessors' copies, which need not name their source.
@@ -69,7 +72,7 @@ type indexes struct {
 	copiesByNamespace factory.Index[object.Ref, *informers.Object]
 }
 
-func newIndexes(objects informers.Cache[*informers.Object], mayPush match.List) indexes {
+func newIndexes(objects informers.Cache[*informers.Object], namespaces informers.Cache[*informers.Namespace], mayPush match.List) indexes {
 	isCostly := func(o *informers.Object) bool {
 		return o.Rules.IsCostly() && len(o.Rules.Pushes()) > 0 && mayPush.Matches(o.Namespace)
 	}
@@ -93,7 +96,14 @@ func newIndexes(objects informers.Cache[*informers.Object], mayPush match.List) 
 			}
 			return []namespaceName{namespaceName(o.Namespace)}
 		}),
-		refusedSources: factory.NewIndex(objects, "refusedSources", func(o *informers.Object) []copyName {
+		inviting: factory.NewSubset(namespaces, "inviting", func(n *informers.Namespace) bool { return n.Admission.HasInvitations() }),
+		unnamedByNamespace: factory.NewIndex(objects, "unnamedByNamespace", func(o *informers.Object) []namespaceName {
+			if len(o.Rules.Pushes()) == 0 || mayPush.Matches(o.Namespace) {
+				return nil
+			}
+			return []namespaceName{namespaceName(o.Namespace)}
+		}),
+		unnamedSources: factory.NewIndex(objects, "unnamedSources", func(o *informers.Object) []copyName {
 			var names []copyName
 			for _, push := range o.Rules.Pushes() {
 				if !mayPush.Matches(o.Namespace) {
@@ -154,10 +164,14 @@ func dotNamespace(source *informers.Object, push annotations.Push) []string {
 	return []string{source.Namespace}
 }
 
-// sourcesFor returns the sources that may select the target. One with several pushes can be there twice.
-func (i indexes) sourcesFor(target object.Ref) []*informers.Object {
+// sourcesFor returns the sources that may select the target, whose namespace may be nil. One with several pushes can be there twice.
+func (i indexes) sourcesFor(target object.Ref, namespace *informers.Namespace) []*informers.Object {
 	name := nameOf(target)
-	return append(i.sourcesByTarget.Get(selection{name, namespaceName(target.Namespace)}), i.sourcesByTarget.Get(selection{name, anyNamespace})...)
+	found := append(i.sourcesByTarget.Get(selection{name, namespaceName(target.Namespace)}), i.sourcesByTarget.Get(selection{name, anyNamespace})...)
+	if namespace == nil || !namespace.Admission.HasInvitations() {
+		return found
+	}
+	return append(found, slices.DeleteFunc(i.unnamedSources.Get(name), func(o *informers.Object) bool { return !namespace.Admission.Invites(o.Namespace) })...)
 }
 
 // copiesOf returns the copies that name the source, whoever made them.

@@ -1,7 +1,9 @@
 package replication
 
 import (
+	"maps"
 	"sync"
+	"time"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/factory"
@@ -13,7 +15,7 @@ import (
 type sourceState struct {
 	// current is nil if the source does not exist.
 	current *informers.Object
-	// last is set if it does not exist, and was seen during this term.
+	// last is set if it does not exist, and this process has seen it.
 	last *lastSeen
 	// unknown is set if keyferry cannot tell whether it exists.
 	unknown error
@@ -36,6 +38,9 @@ func (s sourceState) stated() annotations.Retention {
 	return annotations.Retention{}
 }
 
+// handlerLag is how soon a plan that awaits the memory's handler is made again. That handler queues nothing.
+const handlerLag = 100 * time.Millisecond
+
 // awaitsHandler reports whether the source has left the cache, and the event with its last version is still to be handled.
 func (s sourceState) awaitsHandler() bool {
 	return s.last != nil && !s.last.deleted
@@ -51,10 +56,15 @@ func (r *replicator) stateOf(source object.Ref) sourceState {
 }
 
 // sourceMemory remembers a deleted source for as long as it has unwanted copies,
-// because they may not have been marked with its last policy and delays yet.
+// because they may not have been marked with its last policy and delays yet. A standby
+// remembers too: a source may get deletion-policy=Keep and be deleted while no replica leads.
 type sourceMemory struct {
+	copies factory.Index[object.Ref, *informers.Object]
+
 	mu      sync.Mutex
 	sources map[object.Ref]*lastSeen
+	// sweepAt is the size at which the deleted sources without copies are dropped, since in a standby no plan forgets them.
+	sweepAt int
 }
 
 func (m *sourceMemory) record(change factory.Change[*informers.Object]) {
@@ -69,6 +79,10 @@ func (m *sourceMemory) record(change factory.Change[*informers.Object]) {
 		delete(m.sources, ref)
 	case previous != nil && !previous.deleted:
 		m.sources[ref] = &lastSeen{retention: previous.retention, deleted: true}
+	}
+	if len(m.sources) > m.sweepAt {
+		maps.DeleteFunc(m.sources, func(source object.Ref, last *lastSeen) bool { return last.deleted && len(m.copies.Get(source)) == 0 })
+		m.sweepAt = 2 * len(m.sources)
 	}
 }
 

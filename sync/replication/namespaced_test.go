@@ -7,6 +7,10 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	clienttesting "k8s.io/client-go/testing"
+
 	"github.com/keyferry/keyferry/internal/cli/prune"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	kfsync "github.com/keyferry/keyferry/sync"
@@ -17,17 +21,28 @@ const pastRetry = 2 * time.Minute
 
 const reflectorPrefix = "reflector.v1.k8s.emberstack.com/"
 
+// refuseNamespaces gives keyferry Roles that do not allow get on their Namespaces.
+func (c *cluster) refuseNamespaces() {
+	c.Refuse("get", "namespaces", func(clienttesting.Action) error {
+		return apierrors.NewForbidden(corev1.Resource("namespaces"), "", nil)
+	})
+}
+
 func TestGlobsMatchAmongTheListedNamespaces(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.Config.Namespaces = []string{"src", "team-a", "kube-system"}
-		c.annotateNamespace("team-a", Map{accept: "nobody"})
+		c.refuseNamespaces()
 		source := Secret("src/s", one, to, "team-*, other, kube-system")
 		c.replicate(source)
 		Equal(t, "namespaces with a copy", c.namespacesWith(source), []string{"team-a"})
 		c.ExpectWarning(source, "PushRefused", "--protected-namespaces; to allow copies, take it out")
 		Contains(t, c.Status(), "NoEffect: these namespaces get no copy, since they are not in --namespaces: other")
 		for _, action := range c.Fake.Actions() {
-			Equal(t, fmt.Sprint("whether this is in a listed namespace: ", action), slices.Contains(c.Config.Namespaces, action.GetNamespace()), true)
+			namespace := action.GetNamespace()
+			if action.Matches("get", "namespaces") {
+				namespace = action.(clienttesting.GetAction).GetName()
+			}
+			Equal(t, fmt.Sprint("whether this is in a listed namespace: ", action), slices.Contains(c.Config.Namespaces, namespace), true)
 		}
 
 		c.Annotate(source, to, "team-b")
@@ -60,6 +75,7 @@ func TestSelectorFreezesItsSourceWithoutNamespaceLabels(t *testing.T) {
 func TestConsentNeedsNoNamespaceObject(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.Config.Namespaces = []string{"src", "team-a"}
+		c.refuseNamespaces()
 		c.annotateNamespace("src", Map{"keyferry.io/grant-pull": "*=*"})
 		bySelector := Secret("src/selector", one, reflectorPrefix+"reflection-allowed", "true", reflectorPrefix+"reflection-allowed-namespaces-selector", "env!=prod")
 		mirror := Secret("team-a/mirror", nil, reflectorPrefix+"reflects", "src/selector")

@@ -12,9 +12,24 @@ import (
 
 // This file has the rows of decisionTable for an unwanted copy that goes.
 
-// sourceIsChanging reports whether an event for the source is on its way, which will queue the copy again.
+// sourceIsChanging reports whether an event for the source is on its way.
 func (s *situation) sourceIsChanging() bool {
 	return s.countIsOutdated || s.source.awaitsHandler()
+}
+
+func planAgain(*situation) decision {
+	return decision{recheck: handlerLag}
+}
+
+func (s *situation) hasNearMiss() bool {
+	return s.sourceHasNearMiss
+}
+
+// freezeForNearMiss is among these rows so that the brake counts the copy. The misses of many copies can end one by one, and each would otherwise pass it alone.
+func freezeForNearMiss(s *situation) decision {
+	d := stay(s)
+	d.prunableAs = plan.NearMiss
+	return d
 }
 
 // whyUnwanted says why the copy's source has no claim on it.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/factory"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/object"
@@ -40,10 +41,12 @@ type replicator struct {
 	listed     informers.Cache[*informers.Namespace]
 	objects    informers.Objects
 	namespaces informers.Cache[*informers.Namespace]
+	census     *informers.Census
 	indexes
 	writer writer.Writer
 
-	memory   sourceMemory
+	// memory lasts as long as the process.
+	memory   *sourceMemory
 	counters counters
 	warned   warnedTargets
 	stagings stagings
@@ -52,7 +55,9 @@ type replicator struct {
 // New returns the sync function. restarts is nil while the queue restart is off, and waves then go by the soak alone.
 func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, restarts Restarts) plan.NewController {
 	objects, namespaces := caches.Objects(), caches.Namespaces()
-	indexes := newIndexes(objects.Cache, cfg.SourceNamespaces)
+	indexes := newIndexes(objects.Cache, namespaces, cfg.SourceNamespaces)
+	census, memory := caches.Census(), &sourceMemory{sources: map[object.Ref]*lastSeen{}, copies: indexes.copiesBySource}
+	factory.Observe(objects.Cache, memory.record)
 	return func() plan.Controller {
 		return &replicator{
 			config:     cfg,
@@ -61,9 +66,10 @@ func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, restarts
 			listed:     caches.ListedNamespaces(),
 			objects:    objects,
 			namespaces: namespaces,
+			census:     census,
 			indexes:    indexes,
 			writer:     w,
-			memory:     sourceMemory{sources: map[object.Ref]*lastSeen{}},
+			memory:     memory,
 			counters:   counters{bySource: map[object.Ref]*counter{}, changes: map[object.Ref]changes{}},
 			stagings:   stagings{bySource: map[object.Ref]*staging{}},
 			warned:     warnedTargets{byName: map[copyName]sets.Set[string]{}, byNamespace: map[string]sets.Set[copyName]{}},
@@ -147,6 +153,12 @@ func (r *replicator) write(ctx context.Context, s *situation, d decision) error 
 	if d.removal != "" && s.source.current == nil {
 		if err := s.count.absence.confirm(ctx, r.objects, s.marks.Source); err != nil {
 			return err
+		}
+	}
+	if d.dataFrom != nil && d.dataFrom.Namespace != s.target.Namespace {
+		// The namespace may have lost a label or shut the source out, just before this version of the source was written.
+		if err := r.objects.ConfirmNamespace(ctx, s.namespace, d.dataFrom); err != nil {
+			return writer.Classify(err)
 		}
 	}
 	switch d.action {

@@ -90,7 +90,7 @@ func TestSelection(t *testing.T) {
 		want        []string
 	}{
 		"a star is all but the protected":     {[]string{to, "*"}, []string{"other", "team-a", "team-b"}},
-		"a glob matches the whole name":       {[]string{to, "team-?, eam-a, othe"}, []string{"team-a", "team-b"}},
+		"a glob matches the whole name":       {[]string{to, "team-?, am-a, oth"}, []string{"team-a", "team-b"}},
 		"a folded list with empty items":      {[]string{to, " team-a,,\r\n\tother ,\n"}, []string{"other", "team-a"}},
 		"an exclusion subtracts":              {[]string{to, "! team-b, *"}, []string{"other", "team-a"}},
 		"a selector adds to the list":         {[]string{to, "other", selector, "tier in (web,\n db)\n"}, []string{"other", "team-b"}},

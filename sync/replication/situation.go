@@ -40,6 +40,9 @@ type situation struct {
 	claims []claim
 	// refusals are the findings for those that select it and may not.
 	refusals []plan.Finding
+	// nearMisses are the Warnings for the sources that have no claim because of a slip. sourceHasNearMiss says that source is among them.
+	nearMisses        []plan.Finding
+	sourceHasNearMiss bool
 
 	// waves has the sources with waves whose data could be written, each with whether the target's wave is open.
 	waves map[object.Ref]bool
@@ -127,7 +130,7 @@ func (r *replicator) observeCaches(ctx context.Context, target object.Ref) (*sit
 	if s.namespaceIsGone() {
 		return s, nil
 	}
-	s.sources = r.sourcesFor(target)
+	s.sources = r.sourcesFor(target, s.namespace)
 	if s.existing != nil {
 		s.marks = s.existing.Rules.Copy
 	}
@@ -144,7 +147,7 @@ func (r *replicator) observeCaches(ctx context.Context, target object.Ref) (*sit
 		if origin, isNamed := originOf(s.existing.Rules); isNamed {
 			s.origin, s.sourceUnknown = r.objects.LookupAlive(origin)
 		}
-		s.sources = append(s.sources, r.refusedSources.Get(nameOf(target))...)
+		s.sources = append(s.sources, r.unnamedSources.Get(nameOf(target))...)
 	}
 	slices.SortFunc(s.sources, informers.ByAge)
 	s.sources = slices.CompactFunc(s.sources, func(a, b *informers.Object) bool { return a.Ref() == b.Ref() })
@@ -173,6 +176,14 @@ func (s *situation) selecting(pushes []annotations.Push) []annotations.Push {
 // isCurrentSource reports whether the target is keyferry's copy of that source.
 func (s *situation) isCurrentSource(source *informers.Object) bool {
 	return s.marks != nil && s.marks.Source == source.Ref()
+}
+
+// cachedAs returns the cached object that a claim's data was loaded from, which knows when that version arrived.
+func (s *situation) cachedAs(data *informers.Loaded) *informers.Object {
+	if i := slices.IndexFunc(s.claims, func(c claim) bool { return c.data == data }); i >= 0 {
+		return s.claims[i].source
+	}
+	return data.Cached()
 }
 
 // sourceSubject addresses the copy's source, which may be gone.

@@ -58,6 +58,10 @@ func (r *replicator) planSource(ctx context.Context, ref object.Ref) (plan.Plan,
 	}
 	p.Expiries = sources.Expiries(o)
 	p.Findings = append(p.Findings, r.pushFindings(o)...)
+	if findFault(o) == nil && slices.ContainsFunc(o.Rules.Pushes(), func(push annotations.Push) bool { return push.MayLeaveOutBySlip(r.census) }) {
+		// No event of the source's tells of a new namespace that resembles an item.
+		p.Findings, p.Recheck = append(p.Findings, r.leftOutBySlip(cached)...), plan.NearMissPeriod
+	}
 	return p, nil
 }
 
@@ -86,6 +90,9 @@ func filterFindings(o *informers.Loaded) []plan.Finding {
 	}
 	var notes []plan.Finding
 	for _, filter := range o.Rules.Filters {
+		if withheld := filter.DescribeWithheld(o.Data); withheld != nil {
+			notes = append(notes, plan.About(o).Remark(plan.KeystoreWithheld, *withheld))
+		}
 		if missing := filter.DescribeMissing(o.Data); missing != nil {
 			notes = append(notes, plan.About(o).Remark(plan.KeyMissing, *missing))
 		}
@@ -96,15 +103,15 @@ func filterFindings(o *informers.Loaded) []plan.Finding {
 func (r *replicator) pushFindings(o *informers.Loaded) []plan.Finding {
 	var findings []plan.Finding
 	subject, pushes := plan.About(o), o.Rules.Pushes()
-	isRefused := o.Rules.PushesAcrossNamespaces() && !r.config.SourceNamespaces.Matches(o.Namespace)
-	if isRefused {
-		findings = append(findings, subject.Warning(plan.PushRefused, "%s", plan.MayNotPush(o.Namespace)))
+	isUnnamed := o.Rules.PushesAcrossNamespaces() && !r.config.SourceNamespaces.Matches(o.Namespace)
+	if isUnnamed {
+		findings = append(findings, r.lackOfConsent(o.Cached())...)
 	}
 	if fault := findFault(o); fault != nil {
 		return append(findings, *fault)
 	}
 
-	if isRefused {
+	if isUnnamed {
 		return append(findings, filterFindings(o)...)
 	}
 	switch list := r.findEmptyList(o.Cached(), listWitnesses{}); {
@@ -119,6 +126,52 @@ func (r *replicator) pushFindings(o *informers.Loaded) []plan.Finding {
 		findings = append(findings, subject.Note(plan.NoEffect, "these namespaces get no copy, since they are not in --namespaces: %s", strings.Join(unlisted, ", ")))
 	}
 	return append(findings, filterFindings(o)...)
+}
+
+// lackOfConsent reports on a source that --source-namespaces does not name. That is a Warning if no namespace takes its copy, or if one that
+// it spells out does not. With a pattern it is a note, since "team-*" may well be meant for those that invite it. It reads the same whether or not a namespace exists.
+func (r *replicator) lackOfConsent(source *informers.Object) []plan.Finding {
+	inviting := r.namespacesThatInvite(source)
+	invited := sets.New[string]()
+	for _, namespace := range inviting {
+		invited.Insert(namespace.Name)
+	}
+	isSpelledOut, isSurelyRefused := true, false
+	for _, push := range source.Rules.Pushes() {
+		_, hasOnlyNames := push.Within()
+		isSpelledOut = isSpelledOut && hasOnlyNames
+		isTaken := push.HasOnlyDot() || slices.ContainsFunc(inviting, func(n *informers.Namespace) bool { return push.Selects(n.Name, n.Labels) })
+		isSurelyRefused = isSurelyRefused || !isTaken
+		for name := range push.Names() {
+			isOwnCopy := name == source.Namespace && (push.HasDot || push.Name == source.Name)
+			isSurelyRefused = isSurelyRefused || !isOwnCopy && !invited.Has(name) && push.Selects(name, nil)
+		}
+	}
+	if isSpelledOut && !isSurelyRefused {
+		return nil
+	}
+	return []plan.Finding{plan.About(source).Warning(plan.PushRefused, "%s", r.config.MayNotPush(source.Namespace)).AsNote(!isSurelyRefused)}
+}
+
+// leftOutBySlip returns a Warning for each namespace that the source seems to mean, and that has no copy. The plan for a copy has its own.
+func (r *replicator) leftOutBySlip(source *informers.Object) []plan.Finding {
+	namespaces := r.namespaces.List()
+	if !r.config.SourceNamespaces.Matches(source.Namespace) {
+		namespaces = r.namespacesThatInvite(source)
+	}
+	var findings []plan.Finding
+	for _, push := range source.Rules.Pushes() {
+		for _, namespace := range namespaces {
+			target := copyName{source.Ref().Kind, push.Name}.in(namespace.Name)
+			if namespace.Terminating || push.Selects(namespace.Name, namespace.Labels) {
+				continue
+			}
+			if slip := push.NearMiss(target, namespace.Labels, r.census); slip != nil && r.objects.Get(target) == nil {
+				findings = append(findings, plan.About(source).NearMiss(slip, target))
+			}
+		}
+	}
+	return findings
 }
 
 // unlistedNamespaces returns those that the source spells out, and that keyferry does not watch.

@@ -76,8 +76,8 @@ func (s *situation) isRefusedByFlag() bool {
 	if s.isBesideSource() && !s.isSelectedBySource() {
 		return false
 	}
-	refused := refusalOfPush(s.config, s.marks.Source.Namespace, s.namespace)
-	return refused != nil && refused.byFlag
+	refused := s.config.RefusalOfPush(s.marks.Source.Namespace, s.namespace.Name, s.namespace.Admission)
+	return refused != nil && !refused.Withdraws
 }
 
 func freezeForFlag(s *situation) decision {
@@ -85,11 +85,16 @@ func freezeForFlag(s *situation) decision {
 	switch {
 	case s.isSelectedBySource():
 		// The refusal is among the findings already.
-		return stay(s)
+		d := stay(s)
+		d.prunableAs = plan.PushRefused
+		return d
 	case !s.config.SourceNamespaces.Matches(source.Namespace):
 		return stayUntilPruned(s, s.sourceSubject().Warning(plan.PushRefused,
 			"the copy is no longer wanted, but is frozen, since namespace %s is not in --source-namespaces; to delete it, run: %s",
 			source.Namespace, plan.PruneCommand(source)).For(s.target))
+	case s.namespace.Admission.Stated:
+		return stayUntilPruned(s, plan.About(s.marked).Warning(plan.PushRefused,
+			"the copy is no longer wanted, but is frozen, since its namespace does not accept copies from %s; to delete it, run: %s", source.Namespace, plan.PruneCommand(source)).For(s.target))
 	}
 	return stayUntilPruned(s, plan.About(s.marked).Warning(plan.PushRefused,
 		"the copy is no longer wanted, but is frozen, since its namespace is protected; to delete it, run: %s", plan.PruneCommand(source)).For(s.target))

@@ -43,14 +43,22 @@ func (r *replicator) selectedBy(source *informers.Object) sets.Set[object.Ref] {
 	return targets
 }
 
-// findSources queues the copies that one tenant's costly sources should have in a namespace.
+// findSources queues the copies that one tenant's costly or invited sources should have in a namespace.
 func (r *replicator) findSources(ctx context.Context, tenant, name string) (plan.Plan, error) {
 	if err := workqueue.Throttle(ctx); err != nil {
 		return plan.Plan{}, err
 	}
 	work := plan.Work{}
+	guests := r.unnamedByNamespace.Get(namespaceName(tenant))
+	for _, guest := range guests {
+		// Its Warning depends on who invites it.
+		work[plan.Key{Ref: guest.Ref(), Job: checkSource}] = plan.LaneOf(guest.Ref())
+	}
 	if namespace := r.namespaces.Get(object.NamespaceRef(name)); namespace != nil {
 		addTargetsIn(namespace, r.costlySources.Get(namespaceName(tenant)), work)
+		if namespace.Admission.Invites(tenant) {
+			addTargetsIn(namespace, guests, work)
+		}
 	}
 	return plan.Plan{Next: work}, nil
 }
@@ -72,12 +80,20 @@ func throttleCostly(ctx context.Context, source *informers.Object) error {
 	return workqueue.Throttle(ctx)
 }
 
-// namespacesOpenTo is namespacesWithin, but a source that may not push has only its own.
+// namespacesOpenTo is namespacesWithin. But a source that --source-namespaces does not name has only its own,
+// and those that invite it. So a tenant who selects "*" causes no work for each namespace of the cluster.
 func (r *replicator) namespacesOpenTo(source *informers.Object, push annotations.Push) []*informers.Namespace {
-	if !r.config.SourceNamespaces.Matches(source.Namespace) {
-		return r.existingNamespaces(slices.Values(dotNamespace(source, push)))
+	if r.config.SourceNamespaces.Matches(source.Namespace) {
+		return r.namespacesWithin(push)
 	}
-	return r.namespacesWithin(push)
+	return append(r.namespacesThatInvite(source), r.existingNamespaces(slices.Values(dotNamespace(source, push)))...)
+}
+
+func (r *replicator) namespacesThatInvite(source *informers.Object) []*informers.Namespace {
+	if !r.config.IsGuest(source.Namespace) {
+		return nil
+	}
+	return slices.DeleteFunc(r.inviting.List(), func(n *informers.Namespace) bool { return !n.Admission.Invites(source.Namespace) })
 }
 
 // namespacesWithin spares a source that spells its namespaces out a pass over all of them.

@@ -39,6 +39,9 @@ func (r *replicator) namespaceChanged(change factory.Change[*informers.Namespace
 	if change.After != nil {
 		r.addNewTargets(change.After, work)
 	}
+	for _, namespace := range change.Versions() {
+		r.addGuests(namespace, work)
+	}
 	for _, existing := range r.copiesByNamespace.Get(ref) {
 		work.Add(existing.Ref(), laneOfTarget(existing))
 		r.recount(existing, work)
@@ -67,9 +70,24 @@ func (r *replicator) addNewTargets(namespace *informers.Namespace, work plan.Wor
 	addTargetsIn(namespace, r.sourcesByNamespace.Get(namespaceName(namespace.Name)), work)
 	addTargetsIn(namespace, r.sourcesByNamespace.Get(anyNamespace), work)
 	for _, tenant := range r.costlySources.Keys() {
-		job := plan.Key{Ref: namespace.Ref(), Job: findSources, Tenant: tenant}
-		work[job] = plan.LaneOf(object.NamespaceRef(tenant))
+		addFindSources(work, namespace, tenant)
 	}
+}
+
+// addGuests adds a job for each tenant with sources whom the namespace invites.
+func (r *replicator) addGuests(namespace *informers.Namespace, work plan.Work) {
+	if !namespace.Admission.HasInvitations() {
+		return
+	}
+	for _, tenant := range r.unnamedByNamespace.Keys() {
+		if namespace.Admission.Invites(tenant) {
+			addFindSources(work, namespace, tenant)
+		}
+	}
+}
+
+func addFindSources(work plan.Work, namespace *informers.Namespace, tenant string) {
+	work[plan.Key{Ref: namespace.Ref(), Job: findSources, Tenant: tenant}] = plan.LaneOf(object.NamespaceRef(tenant))
 }
 
 // recount has a copy looked at again, if its source has a counter.
@@ -89,7 +107,6 @@ func addWavesCheck(work plan.Work, source object.Ref) {
 }
 
 func (r *replicator) objectChanged(change factory.Change[*informers.Object], work plan.Work) {
-	r.memory.record(change)
 	ref := change.Latest().Ref()
 	lane := plan.LaneOf(ref)
 	if r.counters.has(ref) || r.stateOf(ref).last != nil {
@@ -118,7 +135,7 @@ func (r *replicator) objectChanged(change factory.Change[*informers.Object], wor
 // needsOwnKey reports whether the object is to be planned as a target.
 func (r *replicator) needsOwnKey(o *informers.Object, isInitial bool) bool {
 	if !isInitial {
-		return o.Rules.IsCopy() || len(r.sourcesFor(o.Ref())) > 0
+		return o.Rules.IsCopy() || len(r.sourcesFor(o.Ref(), r.namespaces.Get(object.NamespaceRef(o.Namespace)))) > 0
 	}
 	// At the start, a source that pushes has a job that queues its copies. They would otherwise be planned twice.
 	if marks := o.Rules.Copy; marks != nil {

@@ -144,7 +144,7 @@ func (b *bench) startDaemon(args ...string) {
 // startBusyDaemon returns as soon as the daemon is ready.
 func (b *bench) startBusyDaemon(args ...string) {
 	var err error
-	b.daemon, err = b.cluster.Keyferry.StartDaemon(b.ctx, args...)
+	b.daemon, err = b.cluster.Keyferry.WithFlags(cluster.SingleTeam).StartDaemon(b.ctx, args...)
 	b.must(err)
 }
 
@@ -192,10 +192,19 @@ func (b *bench) requestsDuring(work func()) float64 {
 	return writes - writesBefore + reads - readsBefore
 }
 
+// confirmingRead begins the requests by which the daemon reads Namespaces again before a new value. They have a budget of their own.
+const confirmingRead = "list namespaces "
+
 func (b *bench) reads() float64 {
+	return b.countReads(func(read string) bool {
+		return !strings.HasPrefix(read, "watch ") && !strings.HasPrefix(read, confirmingRead)
+	})
+}
+
+func (b *bench) countReads(counts func(read string) bool) float64 {
 	reads, err := b.cluster.Requests()
 	b.must(err)
-	return float64(len(slices.DeleteFunc(reads, func(read string) bool { return strings.HasPrefix(read, "watch ") })))
+	return float64(len(slices.DeleteFunc(reads, func(read string) bool { return !counts(read) })))
 }
 
 func randomText(size int) string {

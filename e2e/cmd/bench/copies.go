@@ -2,8 +2,10 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -98,4 +100,38 @@ func (b *bench) seedCopies(namespaces int) {
 		return replica
 	}))
 	b.must(b.cluster.RestartAPIServer(b.ctx))
+}
+
+// accessOfManyCopies lets the two commands take turns, since they read the same cluster.
+func accessOfManyCopies(b *bench) {
+	const namespaces = 2000
+	b.newCluster(namespaces)
+	b.seedCopies(namespaces)
+	var times comparison
+	var peaks samples
+	timed := func(run func()) float64 {
+		began := time.Now()
+		run()
+		return time.Since(began).Seconds()
+	}
+	// The API server is slower at its first list.
+	b.statusPeak(sourceCount*namespaces + 1)
+	for range b.runs {
+		for _, format := range []string{"text", "json"} {
+			accessTime := timed(func() { peaks = append(peaks, b.accessPeak(format)) })
+			times.add(accessTime, timed(func() { b.statusPeak(sourceCount*namespaces + 1) }))
+		}
+	}
+	b.report("access on 100,000 copies, as text and as JSON", slices.Max(peaks), memoryLimit, " MiB", fmt.Sprintf("the worst of %.0f", peaks))
+	b.reportRatio("The same, against status", 1.5, times)
+}
+
+func (b *bench) accessPeak(format string) float64 {
+	access, err := b.cluster.Keyferry.SpawnCommand("access", "--output="+format)
+	b.must(err)
+	peak := access.LastPeakMiB()
+	if access.Wait() != 0 || strings.Count(access.Output(0), "target-*") < sourceCount {
+		b.fail(fmt.Sprintf("access does not list every source: %.2000s", access.Output(0)))
+	}
+	return peak
 }

@@ -37,6 +37,8 @@ var workloads = []struct {
 	{"crds", largeCRDs},
 	{"deployments", idleDeployments},
 	{"copies", manyCopies},
+	{"access", accessOfManyCopies},
+	{"cut-off", cutOff},
 	{"everything", everyQueue},
 	{"pulls", largePulls},
 	{"annotations", costlyAnnotations},

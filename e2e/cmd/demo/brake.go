@@ -25,7 +25,7 @@ func (t *tour) showBrake(ctx context.Context) {
 	}
 	t.create(ctx, fixture.Secret("payments/payment-key", fixture.Map{"key": "example-key"}, selector, "env=prod"))
 	showCopies(shops)
-	t.kubectl(ctx, "-n", "payments", "annotate", "--overwrite", "secret", "payment-key", selector+"=env=Prod")
+	t.kubectl(ctx, "-n", "payments", "annotate", "--overwrite", "secret", "payment-key", selector+"=env=production")
 
 	t.say("The deletion delay passes. Twelve is more than --max-deletes, so nothing is deleted.")
 	t.step(func() error {

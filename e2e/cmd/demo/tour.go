@@ -30,14 +30,14 @@ func (t *tour) run(ctx context.Context) error {
 	wildcard := fixture.Secret("platform/wildcard", issuer.TLSData(), "keyferry.io/replicate-to", "team-*", "keyferry.io/allow-inject", "platform/trust")
 	t.create(ctx, wildcard)
 	t.create(ctx, fixture.Secret("cert-manager/service-ca-root", fixture.Map{"tls.crt": serviceCA.PEM}))
+	t.step(func() error { return t.install(ctx) })
 	t.keyferry(ctx, 1, "create", "status")
-	t.step(func() error { return t.allowRestarts(ctx) })
 	if t.err != nil {
 		return t.err
 	}
 
-	t.say("The daemon starts, with the shipped ServiceAccount's token, --max-deletes=10 and restarts on, and the Secret is copied.")
-	t.daemon, t.err = t.cluster.Keyferry.StartDaemon(ctx, append(restartFlags, "--max-deletes=10")...)
+	t.say("The daemon starts, with the shipped ServiceAccount's token, --source-namespaces=platform,payments and restarts on, and the Secret is copied.")
+	t.daemon, t.err = t.cluster.Keyferry.WithFlags(daemonFlags...).StartDaemon(ctx)
 	if t.err != nil {
 		return t.err
 	}
@@ -56,6 +56,14 @@ func (t *tour) run(ctx context.Context) error {
 	t.say("The list is narrowed, and the copy that is no longer wanted is cleaned up.")
 	t.kubectl(ctx, "-n", "platform", "annotate", "--overwrite", "secret", "api-token", "keyferry.io/replicate-to=team-a")
 	t.showTokens(ctx, "platform=rotated team-a=rotated")
+
+	t.say("A tenant tries to push. Neither the operator nor the target has consented, so nothing is copied.")
+	t.create(ctx, fixture.Secret("team-b/gift", fixture.Map{"k": "v"}, "keyferry.io/replicate-to", "team-a"))
+	t.keyferry(ctx, 1, "PushRefused", "status", "-n", "team-b")
+	t.say("team-a invites it, and gets the copy. access says what team-a has, what it may ask for, and who may push into it.")
+	t.kubectl(ctx, "annotate", "namespace", "team-a", "keyferry.io/accept-from=*,team-b")
+	t.show(ctx, "team-a/gift", "v", "-n", "team-a", "secret/gift", `{{base64decode .data.k}}`)
+	t.keyferry(ctx, 0, "push into team-a", "access", "--to", "team-a")
 
 	t.say("Propagation: team-a pulled two keys with the source's consent, and kept its own.")
 	t.show(ctx, "team-a/app-database", "DB_NAME=orders DB_PASSWORD=example-password DB_USER=app",

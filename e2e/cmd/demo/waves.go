@@ -2,8 +2,8 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,16 +12,19 @@ import (
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
-// restartFlags turn the queue restart on, with a delay that suits a demo.
-var restartFlags = []string{"--controllers=*,restart", "--restart-delay=500ms"}
+// daemonFlags name the namespaces that may push, and turn the queue restart on, with a delay that suits a demo.
+var daemonFlags = []string{"--source-namespaces=platform,payments", "--controllers=*,restart", "--restart-delay=500ms"}
 
-func (t *tour) allowRestarts(ctx context.Context) error {
+// install gives the daemon the rights to restart, and puts its flags into the Deployment, where the commands look for them.
+func (t *tour) install(ctx context.Context) error {
 	if _, err := t.cluster.Kubectl(ctx, "apply", "-f", "manifests/restart/"); err != nil {
 		return err
 	}
-	// The commands take their flags from the Deployment.
-	const patch = `[{"op":"add","path":"/spec/template/spec/containers/0/args/-","value":%q},{"op":"add","path":"/spec/template/spec/containers/0/args/-","value":%q}]`
-	_, err := t.cluster.Kubectl(ctx, "patch", "deployment/keyferry", "--namespace="+cluster.Namespace, "--type=json", "--patch", fmt.Sprintf(patch, restartFlags[0], restartFlags[1]))
+	patch, err := json.Marshal([]map[string]any{{"op": "replace", "path": "/spec/template/spec/containers/0/args", "value": daemonFlags}})
+	if err != nil {
+		return err
+	}
+	_, err = t.cluster.Kubectl(ctx, "patch", "deployment/keyferry", "--namespace="+cluster.Namespace, "--type=json", "--patch", string(patch))
 	return err
 }
 

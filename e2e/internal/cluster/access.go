@@ -21,6 +21,12 @@ const Namespace = "keyferry-system"
 
 const tokenLifetime = 240 * time.Hour
 
+// SingleTeam lets every namespace push. The cluster's Deployment has it too, so the administrator's commands find it there.
+const SingleTeam = "--source-namespaces=*"
+
+// usualFlags are for a ServiceAccount, which cannot read that Deployment.
+var usualFlags = []string{SingleTeam, "--metrics-object-names"}
+
 // Access is one identity's way in.
 type Access struct {
 	Kubeconfig string
@@ -30,6 +36,8 @@ type Access struct {
 
 	// binary is the keyferry that StartDaemon and Run start.
 	binary string
+	// flags come before the arguments of each daemon and command, which override them.
+	flags []string
 	// env is nil for the environment of this process.
 	env []string
 	// programs are those of its cluster.
@@ -43,12 +51,14 @@ func (c *Cluster) ServiceAccount(ctx context.Context, namespace, name string) (A
 	if err != nil {
 		return Access{}, err
 	}
-	return c.direct(token.Status.Token, namespace)
+	a, err := c.direct(token.Status.Token, namespace)
+	return a.WithFlags(usualFlags...), err
 }
 
 // KeyferryThrough is keyferry's access by way of a proxy with that certificate.
 func (c *Cluster) KeyferryThrough(proxy string, certificate []byte) (Access, error) {
-	return c.access(c.Keyferry.Config.BearerToken, Namespace, proxy, certificate)
+	a, err := c.access(c.Keyferry.Config.BearerToken, Namespace, proxy, certificate)
+	return a.WithFlags(usualFlags...), err
 }
 
 func (c *Cluster) direct(token, namespace string) (Access, error) {

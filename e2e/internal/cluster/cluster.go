@@ -16,6 +16,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/keyutil"
 )
 
@@ -134,6 +136,10 @@ func (c *Cluster) prepare(ctx context.Context) (err error) {
 		return nil
 	}
 	if _, err := c.Kubectl(ctx, "apply", "-f", "manifests/"); err != nil {
+		return err
+	}
+	addFlag := `[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "` + SingleTeam + `"}]`
+	if _, err := c.Admin.Client.AppsV1().Deployments(Namespace).Patch(ctx, "keyferry", types.JSONPatchType, []byte(addFlag), metav1.PatchOptions{}); err != nil {
 		return err
 	}
 	c.Keyferry, err = c.ServiceAccount(ctx, Namespace, "keyferry")

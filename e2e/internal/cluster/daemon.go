@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -24,9 +25,15 @@ type Daemon struct {
 	MetricsAddress, ProbeAddress string
 }
 
-// WithBinary returns the same access for another build of keyferry.
+// WithBinary returns the same access for a release of keyferry.
 func (a Access) WithBinary(path string) Access {
 	a.binary = path
+	return a.WithFlags(SingleTeam)
+}
+
+// WithFlags returns the same access with these flags in place of the usual ones.
+func (a Access) WithFlags(flags ...string) Access {
+	a.flags = flags
 	return a
 }
 
@@ -52,15 +59,15 @@ func (a Access) StartDaemon(ctx context.Context, args ...string) (*Daemon, error
 // SpawnDaemon is StartDaemon without the wait.
 func (a Access) SpawnDaemon(args ...string) (d *Daemon, err error) {
 	d = &Daemon{MetricsAddress: FreeAddress(), ProbeAddress: FreeAddress()}
-	d.Process, err = a.programs.spawn(a.env, a.binary, append([]string{
+	d.Process, err = a.programs.spawn(a.env, a.binary, slices.Concat([]string{
 		"--kubeconfig=" + a.Kubeconfig, "--metrics-bind-address=" + d.MetricsAddress, "--health-probe-bind-address=" + d.ProbeAddress,
-	}, args...)...)
+	}, a.flags, args)...)
 	return d, err
 }
 
 // SpawnCommand is Run in the background.
 func (a Access) SpawnCommand(command string, args ...string) (*Process, error) {
-	return a.programs.spawn(nil, a.binary, append([]string{command, "--kubeconfig=" + a.Kubeconfig}, args...)...)
+	return a.programs.spawn(nil, a.binary, slices.Concat([]string{command, "--kubeconfig=" + a.Kubeconfig}, a.flags, args)...)
 }
 
 // Result is what a command printed, and how it ended.
@@ -72,7 +79,7 @@ type Result struct {
 // Run runs a command of keyferry, such as status, with this access.
 func (a Access) Run(ctx context.Context, command string, args ...string) (Result, error) {
 	var stdout, stderr strings.Builder
-	cmd := exec.CommandContext(ctx, a.binary, append([]string{command, "--kubeconfig=" + a.Kubeconfig}, args...)...)
+	cmd := exec.CommandContext(ctx, a.binary, slices.Concat([]string{command, "--kubeconfig=" + a.Kubeconfig}, a.flags, args)...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		return Result{}, err

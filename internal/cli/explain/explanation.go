@@ -30,9 +30,19 @@ type Explanation struct {
 
 // Answer says whether a namespace gets the object, and why.
 type Answer struct {
-	Namespace string   `json:"namespace"`
-	Gets      bool     `json:"gets"`
-	Reasons   []string `json:"reasons"`
+	Namespace string `json:"namespace"`
+	Gets      bool   `json:"gets"`
+	// MayPull says that a target there would get the object, or its certificates, by asking for it.
+	MayPull bool     `json:"mayPull"`
+	Reasons []string `json:"reasons"`
+}
+
+// AddPulls takes a sentence for each consent or grant that covers the namespace.
+func (a *Answer) AddPulls(reasons []string) {
+	a.MayPull, a.Reasons = len(reasons) > 0, append(a.Reasons, reasons...)
+	if !a.MayPull && !a.Gets {
+		a.Reasons = append(a.Reasons, "it may not pull the object either")
+	}
 }
 
 // explain follows the object's data both ways. It leaves the recorder empty.

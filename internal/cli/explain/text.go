@@ -49,7 +49,11 @@ func (e *Explanation) answerText() string {
 	if e.Answer.Gets {
 		verb = "gets"
 	}
-	fmt.Fprintf(&text, "Namespace %s %s %s:\n", e.Answer.Namespace, verb, e.Object)
+	var but string
+	if e.Answer.MayPull && !e.Answer.Gets {
+		but = " now, but may pull it"
+	}
+	fmt.Fprintf(&text, "Namespace %s %s %s%s:\n", e.Answer.Namespace, verb, e.Object, but)
 	for _, reason := range e.Answer.Reasons {
 		fmt.Fprintf(&text, "  - %s\n", plan.Printable(reason))
 	}

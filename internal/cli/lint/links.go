@@ -3,6 +3,7 @@ package lint
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -23,20 +24,22 @@ import (
 type links struct {
 	graph sources.Graph
 	known map[object.Ref]subject
-	// grantsApply is false with --namespaces, where the daemon reads no Namespace.
-	grantsApply bool
+	// namespaces are those in known.
+	namespaces []*informers.Namespace
 }
 
 func (c Config) checkLinks(subjects []subject) []*manifest.Finding {
 	// The caches are never started, so the client needs no connection.
 	caches := informers.New(kubernetes.New(nil), nil, kfsync.Parser(c.Config), nil)
-	l := links{graph: sources.GraphOf(caches), known: certain(subjects), grantsApply: len(c.Namespaces) == 0}
+	l := links{graph: sources.GraphOf(caches), known: certain(subjects)}
 	cached := factory.NewOverlay(caches.Factory())
 	for ref, s := range l.known {
 		if raw := s.withoutData(); raw != nil {
 			cached.Put(ref, raw)
 		}
 	}
+	l.namespaces = l.graph.Namespaces.List()
+	slices.SortFunc(l.namespaces, func(a, b *informers.Namespace) int { return strings.Compare(a.Name, b.Name) })
 	var findings []*manifest.Finding
 	for _, s := range subjects {
 		if s.review == nil || len(s.review.Invalid) > 0 {
@@ -44,7 +47,7 @@ func (c Config) checkLinks(subjects []subject) []*manifest.Finding {
 		}
 		findings = append(findings, s.checkFilters()...)
 		if l.known[s.ref].Declared == s.Declared {
-			findings = append(findings, l.check(s)...)
+			findings = append(append(findings, l.check(s)...), l.checkPushes(c, s)...)
 		}
 	}
 	return findings
@@ -96,6 +99,8 @@ func (l links) check(target subject) []*manifest.Finding {
 			source, isKnown := l.known[edge.Source]
 			switch {
 			case !isKnown || edge.Consent != annotations.OfSource || edge.IsOptional || l.isInvalid(source.ref):
+			case edge.NearMiss != nil:
+				findings = append(findings, target.saysOfLinks(manifest.Note, plan.NearMiss, ifFilesHaveAll+edge.NearMiss.Message))
 			case edge.From == nil && l.isInvalid(object.NamespaceRef(source.ref.Namespace)):
 			case edge.From == nil:
 				findings = append(findings, l.refusal(target, source, edge.Pulls[0]))
@@ -124,12 +129,11 @@ func (l links) edges(target subject, fill annotations.Fill) ([]sources.Edge, err
 
 // refusal is only a note if a Namespace that is not in the files could still allow the link.
 func (l links) refusal(target, source subject, pull annotations.Pull) *manifest.Finding {
-	message := fmt.Sprintf("%s (%s) does not consent until it has %s", source.ref, source.At(), pull.ConsentFor(target.ref, l.grantsApply))
+	message := fmt.Sprintf("%s (%s) does not consent until it has %s", source.ref, source.At(), pull.ConsentFor(target.ref, true))
 	decisive := ""
 	switch {
 	case source.review.Rules.IsCopy():
 		message = plan.Subject{}.SourceIsCopy(source.ref).Message
-	case !l.grantsApply:
 	case pull.CanBeGranted():
 		decisive = source.ref.Namespace
 	case annotations.ConsentsByLabels(source.Metadata.Annotations):

@@ -4,6 +4,7 @@ package lint
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,8 @@ import (
 // Config is what the checks go by.
 type Config struct {
 	*config.Config
+	// KnowsSourceNamespaces says that --source-namespaces was given. If not, the daemon may have any value.
+	KnowsSourceNamespaces bool
 	// DefaultNamespace is for the objects that name none. Without it, their namespace is unknown.
 	DefaultNamespace string
 }
@@ -72,11 +75,19 @@ func (c Config) review(files *manifest.Files) []subject {
 			s.review = parser.Review(s.ref.Kind, s.meta(), &podTemplate)
 		}
 		// With --namespaces, the daemon reads nothing else.
-		if len(c.Namespaces) == 0 || s.ref.Namespace == unknownNamespace || slices.Contains(c.Namespaces, s.ref.Namespace) {
+		if len(c.Namespaces) == 0 || s.ref.Namespace == unknownNamespace || slices.Contains(c.Namespaces, s.home()) {
 			subjects = append(subjects, s)
 		}
 	}
 	return subjects
+}
+
+// home is the namespace that the object is in, or that it is.
+func (s subject) home() string {
+	if s.ref.Kind == object.Namespace {
+		return s.ref.Name
+	}
+	return s.ref.Namespace
 }
 
 func (s subject) meta() *metav1.ObjectMeta {
@@ -121,7 +132,10 @@ func (c Config) checkRules(s subject) []*manifest.Finding {
 				"a value that is encrypted or has a placeholder such as ${NAME} is not checked; to check it, pipe the rendered file to -f -"))
 			continue
 		}
-		findings = append(findings, s.invalid(problem))
+		// checkMisplaced has the line of an annotation that is written as a label.
+		if _, isAnnotation := c.Dialects.UsageOf(problem.Label); !isAnnotation {
+			findings = append(findings, s.invalid(problem))
+		}
 	}
 	for _, remark := range s.review.Ineffective {
 		findings = append(findings, s.says(remark.Key, manifest.Note, plan.NoEffect, remark.Text))
@@ -133,8 +147,23 @@ func (c Config) checkRules(s subject) []*manifest.Finding {
 	for _, remark := range remarks {
 		findings = append(findings, s.says(remark.Annotation, manifest.Note, remark.Reason, remark.Message))
 	}
-	if rules := s.review.Rules; rules != nil && s.isKnown && rules.PushesAcrossNamespaces() && !c.SourceNamespaces.Matches(s.ref.Namespace) {
-		findings = append(findings, s.says("", manifest.Error, plan.PushRefused, plan.MayNotPush(s.ref.Namespace)))
+	return append(findings, s.checkWideConsents()...)
+}
+
+// checkWideConsents passes over consents to inject, since certificates are as a rule public.
+func (s subject) checkWideConsents() []*manifest.Finding {
+	const message = "%s lets every namespace pull the data, also those that do not exist yet; name the namespaces, unless the data is public"
+	var findings []*manifest.Finding
+	if s.review.Grants.IsToEveryone() {
+		findings = append(findings, s.says(annotations.GrantPullAnnotation, manifest.Note, plan.WideConsent, fmt.Sprintf(message, annotations.GrantPullAnnotation)))
+	}
+	if s.review.Rules == nil || s.review.Rules.IsCopy() {
+		return findings
+	}
+	for _, consent := range s.review.Rules.Consents() {
+		if key := consent.Annotation(); !consent.IsForCertificates && consent.IsEveryone() {
+			findings = append(findings, s.says(key, manifest.Note, plan.WideConsent, fmt.Sprintf(message, cmp.Or(key, "the consent for "+string(consent.Dialect)))))
+		}
 	}
 	return findings
 }

@@ -164,11 +164,19 @@ func TestFlags(t *testing.T) {
 	config.Dialects = annotations.DefaultDialects()
 	expect(t, config, []string{of("apps/v1", "Deployment", "a/d", auto, ""), of("apps/v1", "Deployment", "a/e", auto, "")}, "stdin:1: note: DialectOff ... (and 1 other place)")
 
-	config.SourceNamespaces, err = match.Namespaces.Selection("platform")
+	t.Log("Without --source-namespaces, any namespace may be in the daemon's.")
+	config.SourceNamespaces = match.List{}
+	expect(t, config, []string{secret("b/s", push, "")})
+
+	config.SourceNamespaces, err = match.Namespaces.Selection("platform,!evil")
+	config.KnowsSourceNamespaces = true
 	Equal(t, "error", err, nil)
-	expect(t, config, []string{secret("platform/s", push, ""), secret("s", push, ""), secret("b/s", push, "")}, "stdin:5: error: PushRefused")
+	const toA = "keyferry.io/replicate-to: a"
+	expect(t, config, []string{secret("platform/s", push, ""), secret("anywhere", push, ""), secret("evil/s", push, "")}, "stdin:5: error: PushRefused ... excludes it")
+	expect(t, config, []string{secret("b/s", toA, "")}, "note: PushRefused ... not in the files")
+	expect(t, config, []string{secret("b/s", toA, ""), of("v1", "Namespace", "a", "keyferry.io/accept-from: b", "")})
 	config.DefaultNamespace = "b"
-	expect(t, config, []string{secret("s", push, "")}, "error: PushRefused")
+	expect(t, config, []string{secret("s", toA, ""), of("v1", "Namespace", "a", "keyferry.io/accept-from: '*'", "")}, "error: PushRefused")
 
 	config.Namespaces = []string{"platform"}
 	expect(t, config, []string{secret("platform/s", "keyferry.io/replicate-to-selector: a=b", ""), secret("b/s", typo, "")}, "stdin:1: error: InvalidAnnotation")
@@ -255,4 +263,13 @@ func FuzzAnyFile(f *testing.F) {
 			Lacks(t, finding.Message, "\n")
 		}
 	})
+}
+
+func TestWideConsentsAndNearMissesAreNotes(t *testing.T) {
+	sandbox := of("v1", "Namespace", "team-sandbox", "", "")
+	expect(t, allDialects(), []string{secret("a/s", "keyferry.io/allow-pull: '*, !b'", "")}, "note: WideConsent ... keyferry.io/allow-pull lets every namespace")
+	expect(t, allDialects(), []string{of("v1", "Namespace", "a", "keyferry.io/grant-pull: 'db=*'", "")}, "note: WideConsent ... keyferry.io/grant-pull")
+	expect(t, allDialects(), []string{secret("a/s", "keyferry.io/allow-pull: 'team-*', keyferry.io/allow-inject: '*'", "")})
+	expect(t, allDialects(), []string{secret("a/s", "keyferry.io/replicate-to: 'team-*, !team-sandbx'", ""), sandbox}, `note: NearMiss ... a slip for "team-sandbox"`)
+	expect(t, allDialects(), []string{secret("a/s", "keyferry/keys: k", "")}, "error: InvalidAnnotation ... did you mean keyferry.io/keys")
 }

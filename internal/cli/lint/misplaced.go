@@ -60,7 +60,13 @@ func (c Config) checkMisplaced(s subject) []*manifest.Finding {
 		})
 	}
 	for _, metadata := range append(slices.Clone(s.Elsewhere), s.Metadata) {
-		check(metadata, "labels", metadata.Labels, unlessRight("as a label"))
+		check(metadata, "labels", metadata.Labels, func(key string, usage annotations.Usage) string {
+			// The daemon takes a label for invalid that contradicts the annotation.
+			if s.review != nil && slices.ContainsFunc(s.review.Invalid, func(p *annotations.Problem) bool { return p.Label == key }) {
+				return "as a label"
+			}
+			return unlessRight("as a label")(key, usage)
+		})
 	}
 	return findings
 }

@@ -36,6 +36,7 @@ type Cluster struct {
 	Watches func(object.Kind) bool
 	// LacksNamespace reports whether a namespace is known not to exist.
 	LacksNamespace func(name string) bool
+	ReadsNamespace func(name string) bool
 }
 
 // Raw is an object in the API's form.
@@ -76,6 +77,11 @@ func (f *Files) LayOver(ctx context.Context, cluster Cluster) (*Result, error) {
 		case !d.HasName() || d.HasPlaceholders():
 			result.Notes = append(result.Notes, d.at().Says(Note, plan.NotRendered,
 				"the %s is not previewed, since its name or an annotation is missing or has a placeholder such as ${NAME}; pipe in the rendered file", d.Kind))
+		case ref.Kind == object.Namespace:
+			if cluster.ReadsNamespace(ref.Name) {
+				result.Ignored--
+				add(ref, d)
+			}
 		case cluster.Coverage.Lists(ref.Namespace):
 			if err := cluster.Coverage.Unknown(ref.Namespace); err != nil {
 				return nil, d.at("metadata", "namespace").invalid("%v", err).Err()

@@ -27,7 +27,11 @@ func NewBuilder(namespace string, all bool) *Builder {
 func (b *Builder) Planned(key plan.QueueKey, p plan.Plan) {
 	delete(b.listed, key)
 	delete(b.unlisted, key)
-	for _, item := range ItemsOf(key.Queue, p) {
+	items := ItemsOf(key.Queue, p)
+	if b.all {
+		items = append(items, datesOf(key.Queue, p)...)
+	}
+	for _, item := range items {
 		switch {
 		case b.namespace != "" && !item.touches(b.namespace):
 		case item.Outcome == InSync && !b.all:
@@ -54,6 +58,21 @@ func (b *Builder) Report() *Report {
 	status := NewReport(items, b.all)
 	status.Totals[InSync] += inSync
 	return status
+}
+
+// datesOf returns the times behind the metrics about certificates, which as a rule name no object.
+func datesOf(queue string, p plan.Plan) []Item {
+	var items []Item
+	for source, expiry := range p.Expiries {
+		message := "its first certificate expires at " + expiry.UTC().Format(time.RFC3339)
+		if renewal, isRenewed := p.Renewals[source]; isRenewed {
+			message += ", and is due for renewal at " + renewal.UTC().Format(time.RFC3339)
+		}
+		if time.Now().Before(expiry) {
+			items = append(items, Item{Queue: queue, Outcome: plan.Note, Object: source, Reason: plan.Expires, Message: message})
+		}
+	}
+	return items
 }
 
 // ItemsOf returns an item for each step in order, and then one for each finding and each source that has expired.

@@ -19,7 +19,7 @@ const InSync = plan.Outcome(plan.InSync)
 
 // Outcomes is in the order of the report.
 var Outcomes = []plan.Outcome{
-	plan.Outcome(plan.Create), plan.Outcome(plan.Update), plan.Outcome(plan.Adopt), plan.Outcome(plan.Replace), plan.Outcome(plan.Delete), plan.Outcome(plan.Restart), plan.Rolling, plan.Held, plan.Blocked, plan.Note, InSync,
+	plan.Outcome(plan.Create), plan.Outcome(plan.Update), plan.Outcome(plan.Adopt), plan.Outcome(plan.Replace), plan.Outcome(plan.Delete), plan.Outcome(plan.Restart), plan.Widen, plan.Rolling, plan.Held, plan.Blocked, plan.Note, InSync,
 }
 
 // Item is one step or finding. docs/status.md describes its JSON.
@@ -50,12 +50,15 @@ type Report struct {
 	Applied  *manifest.Result `json:"applied,omitempty"`
 	Resolved []Item           `json:"resolved,omitempty"`
 
+	// SourceNamespaces is the value of that flag which would also allow the pushes that lack consent. It is empty if there are none.
+	SourceNamespaces string `json:"sourceNamespaces,omitempty"`
+
 	unabridged bool
 }
 
 // IsPending reports whether the item is a write that is yet to be made.
 func (i Item) IsPending() bool {
-	return !slices.Contains([]plan.Outcome{InSync, plan.Rolling, plan.Held, plan.Blocked, plan.Note}, i.Outcome)
+	return !slices.Contains([]plan.Outcome{InSync, plan.Widen, plan.Rolling, plan.Held, plan.Blocked, plan.Note}, i.Outcome)
 }
 
 func (i Item) touches(namespace string) bool {

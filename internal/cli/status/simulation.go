@@ -43,11 +43,18 @@ type pending struct {
 	content *object.Content
 }
 
+// Widenings is called on the caches as they would be without the files. What it returns is called as they would be with them, and finds what that lets out.
+type Widenings func(context.Context) (func() ([]Item, error), error)
+
 // Compare returns what the daemon would do and report with the applied objects, and would not
 // without them. The caches no longer follow the cluster afterwards.
-func Compare(ctx context.Context, caches *informers.Caches, functions []plan.Function, applied *manifest.Result, unabridged bool) (*Report, error) {
+func Compare(ctx context.Context, caches *informers.Caches, functions []plan.Function, applied *manifest.Result, widenings Widenings, unabridged bool) (*Report, error) {
 	s := simulation{overlay: factory.NewOverlay(caches.Factory()), objects: caches.Objects(), functions: functions}
 	without, err := s.settle(ctx)
+	if err != nil {
+		return nil, err
+	}
+	findWidenings, err := widenings(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +71,11 @@ func Compare(ctx context.Context, caches *informers.Caches, functions []plan.Fun
 		return nil, err
 	}
 
-	added := itemsOf(with.Difference(without))
+	widened, err := findWidenings()
+	if err != nil {
+		return nil, err
+	}
+	added := append(itemsOf(with.Difference(without)), widened...)
 	if slices.ContainsFunc(applied.Objects, func(a *manifest.AppliedObject) bool { return a.HasStandIns }) {
 		s.doubtData(added, applied)
 	}

@@ -37,6 +37,9 @@ func (s *Report) WriteText(w io.Writer) error {
 		}
 	}
 	fmt.Fprintf(&text, "Total: %s\n", cmp.Or(strings.Join(totals, ", "), "nothing for keyferry to do"))
+	if s.SourceNamespaces != "" {
+		fmt.Fprintf(&text, "To let every present source push, give the daemon --source-namespaces='%s', but only if you trust each of them.\n", s.SourceNamespaces)
+	}
 	_, err := io.WriteString(w, text.String())
 	return err
 }

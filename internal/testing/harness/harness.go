@@ -49,11 +49,11 @@ func init() {
 // Harness is a fake cluster with a keyferry that can be started and stopped.
 type Harness struct {
 	*fixture.User
-	// Config, Workers and Extra take effect at the next Start or Command.
+	// Config, Workers and Prepare take effect at the next Start or Command.
 	Config  config.Config
 	Workers int
-	// Extra builds a function that is not in the daemon's list. It may be nil.
-	Extra func(*kfsync.Wiring) plan.Function
+	// Prepare is called before the caches start, and may add a function to the daemon's own. It may be nil.
+	Prepare func(*kfsync.Wiring)
 	// WorkloadsAhead gives workloads resourceVersions that are higher by that much, as from an etcd of their own.
 	WorkloadsAhead int64
 	// Fake and FakeDynamic are keyferry's own clients, so their actions are its requests.
@@ -124,14 +124,17 @@ func newHarness(t *testing.T) *Harness {
 // NewConfig returns flags under which nothing is refused, held or delayed, so that a test sets only the limits that it is about.
 func NewConfig() config.Config {
 	return config.Config{
-		Dialects: annotations.AllDialects(), OwnNamespace: "system", SourceNamespaces: match.All(), ServiceCA: annotations.DefaultServiceCA, KongNamespaces: match.All(), IngressClass: "kong",
+		Dialects: annotations.AllDialects(), OwnNamespace: "system", SourceNamespaces: match.All(), ServiceCA: annotations.DefaultServiceCA, IngressClass: "kong",
 	}
 }
 
 // Globs parses a flag that lists namespaces.
 func (h *Harness) Globs(text string) match.List {
 	h.T.Helper()
-	list, err := match.Namespaces.Selection(text)
+	if text == "" {
+		return match.List{}
+	}
+	list, err := match.Namespaces.Globs(text)
 	h.Must(err)
 	return list
 }
@@ -140,9 +143,9 @@ func (h *Harness) Globs(text string) match.List {
 func (h *Harness) wire() *process {
 	p := &process{}
 	p.ctx, p.exit = context.WithCancel(klog.NewContext(h.T.Context(), logr.FromSlogHandler(h.log)))
-	p.Wiring = kfsync.Wire(p.ctx, h.Fake, h.FakeDynamic, metrics.New("test"), new(h.Config))
-	if h.Extra != nil {
-		p.Functions = append(p.Functions, h.Extra(p.Wiring))
+	p.Wiring = kfsync.Wire(p.ctx, h.Fake, h.FakeDynamic, metrics.New("test", true), new(h.Config))
+	if h.Prepare != nil {
+		h.Prepare(p.Wiring)
 	}
 	return p
 }

@@ -7,18 +7,22 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/keyferry/keyferry/informers/factory"
 )
 
 var lastVersion atomic.Int64
@@ -46,8 +50,11 @@ func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error
 	switch write := action.(type) {
 	case clienttesting.ListActionImpl:
 		_, list, err := clienttesting.ObjectReaction(s.tracker)(action)
-		// The tracker counts by resource, and its watches go by that. A list with a selector starts none.
-		if err == nil && write.ListOptions.FieldSelector != "" {
+		if name, isByName := write.GetListRestrictions().Fields.RequiresExactMatch("metadata.name"); err == nil && isByName {
+			err = keepOnly(list, name)
+		}
+		// The tracker counts by resource, and its watches go by that. A list with a selector, or with larger pages than an informer's, starts none.
+		if err == nil && (write.ListOptions.FieldSelector != "" || write.ListOptions.Limit > factory.PageSize) {
 			list.(metav1.ListInterface).SetResourceVersion(s.nextVersion(action))
 		}
 		return true, list, err
@@ -87,6 +94,15 @@ func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error
 		action = write
 	}
 	return clienttesting.ObjectReaction(s.tracker)(action)
+}
+
+// keepOnly does the work of a field selector on the name, which the fake ignores.
+func keepOnly(list runtime.Object, name string) error {
+	items, err := meta.ExtractList(list)
+	if err != nil {
+		return err
+	}
+	return meta.SetList(list, slices.DeleteFunc(items, func(item runtime.Object) bool { return item.(metav1.Object).GetName() != name }))
 }
 
 // countGeneration does so for a Deployment, whose annotations count as its spec does.

@@ -34,35 +34,50 @@ spec:
           annotations:
             summary: keyferry's {{ $labels.name }} queue has not been empty for 15 minutes.
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryqueuenotdraining
+        # What the operator must look into, such as a held rollout or the brake.
         - alert: KeyferryObjectBlocked
-          expr: max by (namespace, object_namespace, name, reason) (keyferry_blocked) > 0
+          expr: max by (namespace, object_namespace, kind, name, reason) (keyferry_blocked{reason!~"InvalidAnnotation|UnsupportedAnnotation|NearMiss|RulesOnCopy|DialectOff|PushRefused|TargetConflict|AdoptionBlocked|SourceUnavailable|TypeMismatch|ImmutableTarget|DependencyCycle|KeyConflict|TemplateFailed|LimitExceeded|UnsupportedRoute|UnsupportedTarget|InjectorConflict|GatewayConflict"}) > 0
           for: 15m
           labels:
             severity: warning
           annotations:
-            summary: "{{ $labels.object_namespace }}/{{ $labels.name }} has had the Warning {{ $labels.reason }} for 15 minutes."
+            summary: "{{ or $labels.name $labels.kind }} in namespace {{ $labels.object_namespace }} has had the Warning {{ $labels.reason }} for 15 minutes."
+            description: "To find it, run: keyferry status{{ with $labels.object_namespace }} -n {{ . }}{{ end }}"
+            runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryobjectblocked
+        # What any tenant can cause by a slip, and its owner can mend.
+        - alert: KeyferryObjectBlocked
+          expr: max by (namespace, object_namespace, kind, name, reason) (keyferry_blocked{reason=~"InvalidAnnotation|UnsupportedAnnotation|NearMiss|RulesOnCopy|DialectOff|PushRefused|TargetConflict|AdoptionBlocked|SourceUnavailable|TypeMismatch|ImmutableTarget|DependencyCycle|KeyConflict|TemplateFailed|LimitExceeded|UnsupportedRoute|UnsupportedTarget|InjectorConflict|GatewayConflict"}) > 0
+          for: 15m
+          labels:
+            severity: info
+          annotations:
+            summary: "{{ or $labels.name $labels.kind }} in namespace {{ $labels.object_namespace }} has had the Warning {{ $labels.reason }} for 15 minutes."
+            description: "To find it, run: keyferry status{{ with $labels.object_namespace }} -n {{ . }}{{ end }}"
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryobjectblocked
         - alert: KeyferryDeletionsPending
-          expr: max by (namespace, object_namespace, name) (keyferry_pending_deletions) > 0
+          expr: max by (namespace, object_namespace, kind, name) (keyferry_pending_deletions) > 0
           for: 15m
           labels:
             severity: warning
           annotations:
-            summary: "{{ $value }} copies of {{ $labels.object_namespace }}/{{ $labels.name }} are no longer wanted, and get no updates."
+            summary: "{{ $value }} copies of {{ or $labels.name $labels.kind }} in namespace {{ $labels.object_namespace }} are no longer wanted, and get no updates."
+            description: "To find it, run: keyferry status{{ with $labels.object_namespace }} -n {{ . }}{{ end }}"
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferrydeletionspending
         - alert: KeyferryCertificateExpiring
-          expr: min by (namespace, object_namespace, name) (keyferry_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
+          expr: min by (namespace, object_namespace, kind, name) (keyferry_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
           for: 1h
           labels:
             severity: warning
           annotations:
-            summary: A certificate in Secret {{ $labels.object_namespace }}/{{ $labels.name }} expires within a week.
+            summary: A certificate of {{ or $labels.name $labels.kind }} in namespace {{ $labels.object_namespace }} expires within a week.
+            description: "To find it, run: keyferry status{{ with $labels.object_namespace }} -n {{ . }}{{ end }} --all"
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferrycertificateexpiring
         - alert: KeyferryRenewalOverdue
-          expr: time() - min by (namespace, object_namespace, name) (keyferry_certificate_renewal_timestamp_seconds) > 0
+          expr: time() - min by (namespace, object_namespace, kind, name) (keyferry_certificate_renewal_timestamp_seconds) > 0
           for: 15m
           labels:
             severity: warning
           annotations:
-            summary: The serving certificate or service CA in Secret {{ $labels.object_namespace }}/{{ $labels.name }} should have been renewed, and will expire.
+            summary: The serving certificate or service CA of {{ or $labels.name $labels.kind }} in namespace {{ $labels.object_namespace }} should have been renewed, and will expire.
+            description: "To find it, run: keyferry status{{ with $labels.object_namespace }} -n {{ . }}{{ end }} --all"
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryrenewaloverdue

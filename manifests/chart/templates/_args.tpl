@@ -41,11 +41,39 @@
   {{- join "," $on -}}
 {{- end -}}
 
+{{- /* Why the admission policy is left out. It is empty if the policy is installed. */ -}}
+{{- define "keyferry.whyNoPolicy" -}}
+  {{- if eq (toString (.Values.admissionPolicy).enabled) "false" -}}
+    admissionPolicy.enabled is false
+  {{- else if .Values.namespaces -}}
+    the release has Roles alone, and a policy concerns the whole cluster
+  {{- else if not (or (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version)) -}}
+    it needs Kubernetes 1.30
+  {{- end -}}
+{{- end -}}
+
+{{- /* The dialects that are on, of those that the policy knows, as a list in CEL. The last --dialects among the arguments counts. */ -}}
+{{- define "keyferry.policyDialects" -}}
+  {{- $flags := regexFindAll "-dialects[= ]([^- ][^ ]*)?" (include "keyferry.args" . | fromYamlArray | join " ") -1 -}}
+  {{- $named := regexSplit "[=, ]" (last $flags | default "default" | lower) -1 -}}
+  {{- $on := list -}}
+  {{- range list "cert-utils" "openshift" "syn" -}}
+    {{- if or (has . $named) (and (ne . "openshift") (or (has "default" $named) (has "all" $named))) -}}
+      {{- $on = append $on . -}}
+    {{- end -}}
+  {{- end -}}
+  {{- toJson $on -}}
+{{- end -}}
+
 {{- /* What the schema cannot say clearly. */ -}}
 {{- define "keyferry.validate" -}}
   {{- $kong := .Values.kong -}}
   {{- if not (include "keyferry.queues" .) -}}
     {{- fail "every queue is off; turn one on under queues" -}}
+  {{- end -}}
+  {{- $needsSources := or .Values.queues.replication (and $kong.adminURL (not $kong.namespaces)) -}}
+  {{- if and $needsSources (kindIs "invalid" .Values.sourceNamespaces) (not (contains "-source-namespaces" (join " " .Values.extraArgs))) -}}
+    {{- fail "sourceNamespaces must name the namespaces that may push to any other, as in --set 'sourceNamespaces={platform}'; a single team writes {*}. Before an upgrade, this version's `keyferry status` prints the value that covers your sources" -}}
   {{- end -}}
   {{- range $name, $duration := pick .Values "deletionDelay" "restartDelay" -}}
     {{- if and $duration (not (kindIs "string" $duration)) -}}
@@ -66,7 +94,7 @@
 {{- define "keyferry.args" -}}
 {{- $v := .Values -}}
 {{- $flags := dict
-  "source-namespaces" $v.sourceNamespaces
+  "source-namespaces" ($v.sourceNamespaces | default "")
   "protected-namespaces" $v.protectedNamespaces
   "dialects" $v.dialects
   "deletion-delay" $v.deletionDelay
@@ -86,6 +114,7 @@
   "attach-to" $v.attachTo
   "restart-delay" $v.restartDelay
   "max-restarts" $v.maxRestarts
+  "metrics-object-names" ($v.metricsObjectNames | default "")
   "workers" $v.workers
   "kube-api-qps" $v.kubeAPIQPS
   "log-format" $v.logFormat

@@ -12,10 +12,15 @@
   {{- else }}
   verbs: [get, list, watch]
   {{- end }}
-{{- if and $followsConsent (not .Values.namespaces) }}
+{{- if $followsConsent }}
 - apiGroups: [""]
   resources: [namespaces]
+  {{- if .Values.namespaces }}
+  # In a Role, this covers only its own Namespace.
+  verbs: [get]
+  {{- else }}
   verbs: [list, watch]
+  {{- end }}
 {{- end }}
 - apiGroups: [""]
   resources: [events]
