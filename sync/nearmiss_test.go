@@ -118,7 +118,7 @@ func TestShortPartsAndDigitsAreNoSlip(t *testing.T) {
 }
 
 func TestSlipInAcceptFromLetsNothingInAndDeletesNothing(t *testing.T) {
-	for _, list := range []string{"platfrom", "*, !platfrom"} {
+	for _, list := range []string{"platfor", "*, !platfor"} {
 		runWithTeams(t, func(h *harness.Harness) {
 			source := Secret("platform/s", first, "keyferry.io/replicate-to", "team-a")
 			h.Create(source)

@@ -26,7 +26,7 @@ type Config struct {
 	ProtectedNamespaces match.List
 	// DeletionDelay is how long an unwanted copy, entity in Kong or entry of a ServiceAccount waits before it goes.
 	DeletionDelay time.Duration
-	// MaxDeletes is how many copies of a source, or entities in Kong, may be unwanted before they are all held. Zero is no limit.
+	// MaxDeletes is how many namespaces may have unwanted copies of a source, and how many entities in Kong may be unwanted, before they are all held. Zero is no limit.
 	MaxDeletes int
 
 	// ServiceCA is the Secret that inject-ca links to, and that signs the certificates of Services.

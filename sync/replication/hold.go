@@ -113,7 +113,7 @@ func holdWarning(cfg *config.Config, source object.Ref, count copyCount) plan.Fi
 	if count.source.current == nil {
 		wantAgain = "create the source again"
 	}
-	return subject.Warning(plan.DeletionHeld, "%d copies are no longer wanted, which is more than --max-deletes=%d, so they are held and get no updates; %s, %s",
+	return subject.Warning(plan.DeletionHeld, "%d copies are no longer wanted, in more namespaces than --max-deletes=%d, so they are held and get no updates; %s, %s",
 		count.leaving, cfg.MaxDeletes, wantAgain, waysOut)
 }
 
