@@ -54,7 +54,7 @@ func testInjection(e *env) {
 	s.SetData(ca, Map{"tls.crt": second.PEM})
 	s.ExpectData(overlapping, Map{"ca.crt": second.PEM + first.PEM})
 	Equal(t, "the very next version", (<-versions.ResultChan()).Object.(*corev1.ConfigMap).Data, Map{"ca.crt": second.PEM})
-	Equal(t, "reads", s.requests("get"), slices.Repeat([]string{"get secrets " + ca.Path()}, 3))
+	Equal(t, "reads", s.readsOfData(), slices.Repeat([]string{"get secrets " + ca.Path()}, 3))
 
 	s.stop()
 	s.start()

@@ -41,6 +41,9 @@ func (e *env) expectCopies(data Map, want int) {
 	e.Expect(func() error { return Differ("copies", e.copiesWith(data), want) })
 }
 
+// noBrake lets all the copies of the wide source go at once.
+const noBrake = "--max-deletes=0"
+
 func (e *env) deletes() []string {
 	return slices.DeleteFunc(e.writes(), func(request string) bool { return !strings.HasPrefix(request, "delete ") })
 }
@@ -74,7 +77,7 @@ func TestSlipsDeleteNothingUntilPruned(t *testing.T) {
 	e.expectCopies(one, width-1)
 	Contains(t, e.scrape(), `keyferry_pending_deletions{name="wide",namespace="default",object_namespace="default"} 99`)
 
-	t.Log("The commands find the limit in the Deployment, unless they are given a policy or may not read it.")
+	t.Log("The commands find the limit in the Deployment, unless they are given another or may not read it.")
 	status := e.command(e.Admin, 1, "status")
 	Contains(t, status.Stdout, "held     Secret default/wide -> Secret wide-0/wide", "Total: 99 held, 1 blocked, 1 in-sync")
 	Equal(t, "standard error", status.Stderr, `Using the flags of Deployment keyferry-system/keyferry.
@@ -83,7 +86,7 @@ Next: keyferry prune secret/wide -n default
 `)
 	Contains(t, e.status(e.Admin, 1, "--max-deletes=0"), "Total: 99 delete")
 	reader := e.reader("secrets,configmaps,namespaces")
-	Contains(t, e.command(reader, 1, "status").Stderr, "Using the default flags", "forbidden")
+	Contains(t, e.command(reader.WithFlags(), 1, "status").Stderr, "Using the default flags", "forbidden")
 
 	t.Log("Prune lists without --yes, and has only the caller's rights.")
 	Contains(t, e.command(e.Admin, 0, "prune", "secret/wide").Stdout, "Secret wide-99/wide", "Nothing was changed")
@@ -107,11 +110,11 @@ func TestKeepHoldsIfTheSourceIsDeletedAtOnce(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
 	source := e.wideSource()
 	e.Create(source)
-	e.start("--deletion-delay=0")
+	e.start("--deletion-delay=0", noBrake)
 	e.expectCopies(one, width)
 	e.Annotate(source, "keyferry.io/deletion-policy", "Keep")
 	e.Delete(source)
-	e.expectSilentRestart("--deletion-delay=0")
+	e.expectSilentRestart("--deletion-delay=0", noBrake)
 	Equal(t, "deletes", e.deletes(), nil)
 	e.expectCopies(one, width)
 }
@@ -120,7 +123,7 @@ func TestMovedSourceLosesNoCopy(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
 	source := e.wideSource()
 	e.Create(source)
-	e.start()
+	e.start(noBrake)
 	e.expectCopies(one, width)
 	e.pipe(fmt.Sprintf(`{"apiVersion":"v1","kind":"Secret","metadata":{"name":"wide","namespace":"wide-50","annotations":{%q:"wide-*"}},"stringData":{"k":%q}}`,
 		to, one["k"]), "apply", "-f", "-")

@@ -223,6 +223,12 @@ func (e *env) requests(verbs ...string) []string {
 	return slices.DeleteFunc(all, func(request string) bool { return !slices.Contains(verbs, strings.Fields(request)[0]) })
 }
 
+// readsOfData leaves out the Namespaces, which a daemon with Roles alone gets one by one.
+func (e *env) readsOfData() []string {
+	e.T.Helper()
+	return slices.DeleteFunc(e.requests("get"), func(request string) bool { return strings.HasPrefix(request, "get namespaces ") })
+}
+
 // writes leaves Events out.
 func (e *env) writes() []string {
 	e.T.Helper()

@@ -71,13 +71,17 @@ func TestFaultKilledMidway(t *testing.T) {
 				<-r.Context().Done()
 			}
 		})
-		e.daemon = e.startAs(proxy.access)
-		<-reached
+		e.daemon = e.startAs(proxy.access, noBrake)
+		select {
+		case <-reached:
+		case <-time.After(patience):
+			t.Fatalf("the daemon has sent only %d of 20 %s requests", passed.Load(), method)
+		}
 		e.daemon.Kill()
 	}
 	resume := func(data Map, want int) {
 		Equal(t, "whether the kill came too late", e.copiesWith(data) == want, false)
-		e.start()
+		e.start(noBrake)
 		e.expectCopies(data, want)
 		e.stop()
 	}
@@ -132,7 +136,7 @@ func TestFaultSilentConnection(t *testing.T) {
 func TestFaultBadAnswers(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
 	source, proxy := e.wideSource(), e.newProxy()
-	e.daemon = e.startAs(proxy.access)
+	e.daemon = e.startAs(proxy.access, noBrake)
 
 	t.Log("Bursts of 429 and 500.")
 	var writes atomic.Int32

@@ -25,7 +25,7 @@ const exampleChart = "manifests/examples/helm"
 func (e *env) helm(args ...string) string {
 	e.T.Helper()
 	// keyferry's own chart needs this value. A later file overrides it.
-	if slices.ContainsFunc(args, func(arg string) bool { return arg == chart || strings.HasPrefix(arg, "oci://") }) {
+	if args[0] != "push" && slices.ContainsFunc(args, func(arg string) bool { return arg == chart || strings.HasPrefix(arg, "oci://") }) {
 		args = slices.Insert(args, 1, e.valuesFile(`sourceNamespaces: ["*"]`))
 	}
 	output, err := e.Helm(e.T.Context(), args...)

@@ -160,7 +160,7 @@ func testReplication(e *env) {
 		},
 	})
 	e.expectSilentRestart()
-	Equal(e.T, "reads of a copy", strings.Count(strings.Join(e.requests("get"), "\n"), "-team-a/"), 0)
+	Equal(e.T, "reads of a copy", strings.Count(strings.Join(e.readsOfData(), "\n"), "-team-a/"), 0)
 }
 
 // This one also covers the paged list, and JSON logs.

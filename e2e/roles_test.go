@@ -82,7 +82,8 @@ func (e *env) expectNoRequestOutside(namespaces ...string) {
 func TestNamespacesComeAndGoWithRolesAlone(t *testing.T) {
 	e := newEnvWithRoles(t, cluster.Options{Controllers: true, NoStreaming: true}, "platform", "team-a")
 	e.listed = append(e.listed, "team-late")
-	list := "--namespaces=" + strings.Join(e.listed, ",")
+	// With the second flag, a command looks for the daemon's Deployment only in that namespace.
+	flags := []string{"--namespaces=" + strings.Join(e.listed, ","), "--leader-election-namespace=" + cluster.Namespace}
 	source, local := Secret("platform/s", one, to, "team-*"), Secret("team-a/local", one, to, "team-late")
 	e.Create(source, local)
 	e.start("--leader-elect")
@@ -95,14 +96,14 @@ func TestNamespacesComeAndGoWithRolesAlone(t *testing.T) {
 		e.Expect(func() error { return Differ("whether it has "+series, strings.Contains(e.scrape(), series), want) })
 	}
 	expectSeries(true)
-	Contains(t, e.status(e.Keyferry, 1, list), "blocked  Namespace team-late", "list and watch on secrets, configmaps")
+	Contains(t, e.status(e.Keyferry, 1, flags...), "blocked  Namespace team-late", "list and watch on secrets, configmaps")
 
 	t.Log("It gets its copies once it has a Role.")
 	e.Namespaces("team-late")
 	e.grantRole("team-late")
 	e.ExpectData(source.In("team-late"), one)
 	expectSeries(false)
-	e.status(e.Keyferry, 0, list)
+	e.status(e.Keyferry, 0, flags...)
 
 	t.Log("A source whose Role is taken away is unknown, even if it is then deleted.")
 	e.kubectl("delete", "rolebinding", "keyferry", "--namespace=platform")
@@ -112,6 +113,6 @@ func TestNamespacesComeAndGoWithRolesAlone(t *testing.T) {
 	e.ExpectData(local.In("team-late"), two)
 	e.Must(e.daemon.Probe(t.Context(), "/readyz"))
 	e.expectNoRequestOutside(append(e.listed, cluster.Namespace)...)
-	Contains(t, e.command(e.Keyferry, 0, "prune", list, "--yes").Stdout, "Nothing to prune")
+	Contains(t, e.command(e.Keyferry, 0, "prune", append(flags, "--yes")...).Stdout, "Nothing to prune")
 	e.ExpectUnchanged(replica)
 }

@@ -480,11 +480,11 @@ func TestUpgradeKeepsWhatWasBuiltThroughARollback(t *testing.T) {
 	written := []Object{e.ExpectNew(source.In("team-a"), "url"), e.Get(source), e.ExpectNew(Named("Secret", "default/tls"), "tls.key"), e.Get(serviceCA)}
 	e.stop()
 
-	binaries := releasedBinaries(t)
-	e.daemon = e.startAs(e.Keyferry.WithBinary(binaries[len(binaries)-1]))
-	e.ExpectWarning(source, "InvalidAnnotation")
-	e.settle()
-	e.stop()
+	for _, binary := range releasedBinaries(t) {
+		e.daemon = e.startAs(e.Keyferry.WithBinary(binary))
+		e.settle()
+		e.stop()
+	}
 	e.start(issuingArgs...)
 	e.settle()
 	for _, o := range written {

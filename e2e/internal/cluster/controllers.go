@@ -11,7 +11,7 @@ import (
 
 // controllers are the ones that Options.Controllers runs.
 const controllers = "namespace-controller,garbage-collector-controller,resourcequota-controller," +
-	"serviceaccount-controller,serviceaccount-token-controller"
+	"serviceaccount-controller,serviceaccount-token-controller,clusterrole-aggregation-controller"
 
 func (c *Cluster) startControllerManager(ctx context.Context) error {
 	program := filepath.Join(c.assets, "kube-controller-manager")
