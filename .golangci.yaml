@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, faults, helm, monitoring, programs, release, upgrade]
+  build-tags: [argo, e2e, faults, helm, monitoring, node, programs, release, upgrade]
 linters:
   default: standard
   enable:
@@ -43,17 +43,17 @@ linters:
             - software.sslmate.com/src/go-pkcs12
         # Only the commands know of the commands.
         functions:
-          files: ["!$test", "**/sync/**", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,heap,match,object,template}/**"]
+          files: ["!$test", "**/sync/**", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,heap,history,match,object,template}/**"]
           deny:
             - {pkg: github.com/keyferry/keyferry/internal/cli, desc: &direction "imports run one way; see docs/architecture.md"}
         # No queue imports another, or the runner.
         below-the-table:
-          files: ["!$test", "**/sync/*/*.go", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,heap,match,object,template}/**"]
+          files: ["!$test", "**/sync/*/*.go", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,heap,history,match,object,template}/**"]
           deny:
             - {pkg: github.com/keyferry/keyferry/sync, desc: *direction}
         # Plans, writes and Events know nothing of where data comes from.
         below-the-data:
-          files: ["!$test", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{plan,writer,events,annotations,certs,config,heap,match,object,template}/**"]
+          files: ["!$test", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{plan,writer,events,annotations,certs,config,heap,history,match,object,template}/**"]
           deny:
             - {pkg: github.com/keyferry/keyferry/internal/fill, desc: *direction}
             - {pkg: github.com/keyferry/keyferry/internal/sources, desc: *direction}
@@ -61,7 +61,7 @@ linters:
             - {pkg: github.com/keyferry/keyferry/internal/ownsecret, desc: *direction}
         # Caches, queues and metrics know nothing of plans.
         below-the-plans:
-          files: ["!$test", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{annotations,certs,config,heap,match,object,template}/**"]
+          files: ["!$test", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{annotations,certs,config,heap,history,match,object,template}/**"]
           deny:
             - {pkg: github.com/keyferry/keyferry/internal/plan, desc: *direction}
             - {pkg: github.com/keyferry/keyferry/internal/writer, desc: *direction}

@@ -33,6 +33,8 @@ type Caches struct {
 	namespaceCache Cache[*Namespace]
 	census         *Census
 	confirmer      confirmer
+	// inspect may be nil.
+	inspect func(object.Ref, content.Raw)
 }
 
 // New returns caches that watch nothing yet. Without namespaces, they cover the whole cluster.
@@ -87,6 +89,11 @@ func (c *Caches) Objects() Objects {
 	}
 	objects.Cache[object.ConfigMap] = c.objects[object.ConfigMap]
 	return objects
+}
+
+// Inspect shows each Secret and ConfigMap to a function as it arrives, before its data is dropped. It must be called before Start.
+func (c *Caches) Inspect(inspect func(object.Ref, content.Raw)) {
+	c.inspect = inspect
 }
 
 // Start runs the watches until ctx ends.

@@ -57,3 +57,15 @@ func Confirm(ctx context.Context, objects Objects, ref object.Ref, cached *Objec
 	}
 	return nil
 }
+
+// WithEarlierData returns the source as it would be with data that it once had. It is to be read in the source's place, and never written.
+func (o *Loaded) WithEarlierData(data object.Data) *Loaded {
+	earlier := &Object{identity: o.identity, Rules: o.Rules, Body: &Body{Type: o.Type, Data: data}}
+	earlier.needExtras().isEarlier = true
+	return (*Loaded)(earlier)
+}
+
+// HasEarlierData reports whether the object is the result of WithEarlierData.
+func (o *Loaded) HasEarlierData() bool {
+	return o.Cached().needExtras().isEarlier
+}

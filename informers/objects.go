@@ -45,6 +45,8 @@ type extras struct {
 	arrived        atomic.Int64
 	namespaceReads atomic.Int32
 
+	// isEarlier says that the object is the result of WithEarlierData.
+	isEarlier bool
 	// loading lets one caller read the content for all who miss it.
 	loading sync.Mutex
 }

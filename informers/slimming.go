@@ -80,6 +80,9 @@ func (c *Caches) slimConfigMap(configMap *corev1.ConfigMap) *Object {
 
 func (c *Caches) slim(a arrival) *Object {
 	c.noteChange()
+	if c.inspect != nil {
+		c.inspect(a.Ref(), a.summary.Raw())
+	}
 	if cached := c.cached(a.Ref()); cached != nil && isSameVersion(cached, a.Object) {
 		// So a second list of the cluster takes no second cache.
 		return cached

@@ -20,11 +20,12 @@ import (
 	"github.com/keyferry/keyferry/sync/routecert"
 	"github.com/keyferry/keyferry/sync/serviceaccount"
 	"github.com/keyferry/keyferry/sync/servingcert"
+	"github.com/keyferry/keyferry/sync/waves"
 )
 
 // functions lists every sync function, in the order of --controllers.
 var functions = []function{
-	{queue: replication.Queue, isDefault: true, build: newReplication, verbs: []metrics.Verb{metrics.Create, metrics.Update, metrics.Delete}},
+	{queue: replication.Queue, isDefault: true, build: replication.New, verbs: []metrics.Verb{metrics.Create, metrics.Update, metrics.Delete}},
 	{queue: propagation.Queue, isDefault: true, build: propagation.New, verbs: []metrics.Verb{metrics.Update}},
 	{queue: injection.Queue, isDefault: true, build: injection.New, verbs: []metrics.Verb{metrics.Update}},
 	{queue: routecert.Queue, isDefault: true, build: routecert.New, verbs: []metrics.Verb{metrics.Patch}},
@@ -33,6 +34,7 @@ var functions = []function{
 	{queue: cabundle.Queue, build: cabundle.New, verbs: []metrics.Verb{metrics.Patch}},
 	{queue: restart.Queue, build: restart.New, verbs: []metrics.Verb{metrics.Create, metrics.Patch, metrics.Restart}},
 	{queue: servingcert.Queue, build: servingcert.New, verbs: []metrics.Verb{metrics.Create, metrics.Update}},
+	{queue: waves.Queue, isImplied: true, hasFlags: fillsTargets, buildOn: newWaves, verbs: []metrics.Verb{metrics.Create, metrics.Update, metrics.Delete}},
 	{queue: namespaces.Queue, isImplied: true, hasFlags: hasNamespaces, build: namespaces.New},
 }
 
@@ -47,6 +49,8 @@ type function struct {
 	hasFlags func(*config.Config) bool
 	// build asks the caches for the informers that the function reads, so a function that is off needs none of its rights.
 	build func(*informers.Caches, writer.Writer, *config.Config) plan.NewController
+	// buildOn takes the place of build for a function that asks those above it for their plans.
+	buildOn func(*informers.Caches, writer.Writer, *config.Config, []plan.Function) plan.NewController
 	// verbs are the series of keyferry_writes_total that exist before the first write.
 	verbs []metrics.Verb
 }
@@ -55,12 +59,19 @@ func hasKong(c *config.Config) bool        { return c.Kong != nil }
 func hasPullSecrets(c *config.Config) bool { return len(c.PullSecrets) > 0 }
 func hasNamespaces(c *config.Config) bool  { return len(c.Namespaces) > 0 }
 
-// newReplication lets the waves of a source wait for the restarts in them.
-func newReplication(caches *informers.Caches, w writer.Writer, c *config.Config) plan.NewController {
+// fillsTargets reports whether any queue runs whose targets can be in a wave.
+func fillsTargets(c *config.Config) bool {
+	return slices.ContainsFunc(c.Controllers, func(queue string) bool {
+		return slices.Contains([]string{"*", replication.Queue, propagation.Queue, injection.Queue, cabundle.Queue}, queue)
+	})
+}
+
+// newWaves lets the waves of a source go by the plans of the other functions, and wait for the restarts in them.
+func newWaves(caches *informers.Caches, w writer.Writer, c *config.Config, others []plan.Function) plan.NewController {
 	if !slices.Contains(c.Controllers, restart.Queue) {
-		return replication.New(caches, w, c, nil)
+		return waves.New(caches, w, c, others, nil)
 	}
-	return replication.New(caches, w, c, restart.NewTracker(caches, w, c))
+	return waves.New(caches, w, c, others, restart.NewJudge(caches, w, c))
 }
 
 func (f function) runs(c *config.Config) bool {

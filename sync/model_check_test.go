@@ -85,8 +85,8 @@ func (m *model) checkWrites(unwanted map[*source]int) {
 // checkValue looks at a target that has been written.
 func (m *model) checkValue(verb string, s *source, target Object) {
 	found, _ := m.Find(target)
-	isInLaterWave := slices.Contains(copyTeams, target.Namespace) && target.Namespace != canaryTeam
-	m.require(verb != "update" || !isInLaterWave || !s.mustStop || found.Data["k"] != s.Data["k"], "a bad value stops at the canary", "%s has it", target)
+	isInLaterWave := slices.Contains(teams, target.Namespace) && target.Namespace != canaryTeam
+	m.require(!isInLaterWave || !s.mustStop || found.Data["k"] != s.Data["k"], "a bad value stops at the canary", "%s has it", target)
 
 	_, err := tls.X509KeyPair([]byte(found.Data["tls.crt"]), []byte(found.Data["tls.key"]))
 	switch {

@@ -94,7 +94,9 @@ type source struct {
 	newData            func() Map
 	serves             sets.Set[string]
 	exists, isMistyped bool
-	isOrdered          bool
+	// values has all that it has had.
+	values    []string
+	isOrdered bool
 	// mustStop says that the value makes the canary unready, so that no later wave may get it.
 	mustStop bool
 }
@@ -144,6 +146,7 @@ func (m *model) setUp(h *harness.Harness) {
 	for _, s := range m.sources {
 		s.serves = sets.New(teams...)
 		m.rotate(s, false)
+		m.writable.Insert("secrets src/keyferry-history.secret." + s.Name)
 		for _, team := range teams {
 			m.writable.Insert("secrets " + s.In(team).Path())
 		}

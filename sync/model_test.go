@@ -154,7 +154,7 @@ func (m *model) step(step string) {
 	case "undo":
 		m.editDeployment(w, func(d *appsv1.Deployment) { d.Spec.Template = *w.ready.template.DeepCopy() })
 	case "replace":
-		// The marks are lost for good unless a leader sees them go.
+		// Unless a leader sees the marks go, it goes by times, and may restart once more than the model's count of the slots expects.
 		if m.isKnown(w.Namespace) {
 			m.editDeployment(w, func(d *appsv1.Deployment) { d.Annotations, d.Spec.Template.Annotations = w.Annotations, nil })
 		}
@@ -174,6 +174,7 @@ func (m *model) step(step string) {
 func (m *model) rotate(s *source, isPoison bool) {
 	s.Data = s.newData()
 	s.Data["k"] = m.nextValue(isPoison)
+	s.values = append(s.values, s.Data["k"])
 	m.write(s)
 }
 
@@ -182,14 +183,14 @@ func (m *model) askForANewValue() {
 	m.Annotate(session, "keyferry.io/generation", fmt.Sprint(m.generation))
 }
 
-// poisonCanary rotates to a value that must stay in the first wave, if that wave is able to show that it is bad.
+// poisonCanary rotates to a value that must stay in the first wave. The model test of package waves goes further into those.
 func (m *model) poisonCanary(s *source) {
 	s.serves, s.isMistyped, s.isOrdered = sets.New(teams...), false, true
 	m.write(s)
 	m.pass(tick)
-	_, hasCopy := m.Find(s.In(canaryTeam))
+	_, hasHistory := m.Find(Named("Secret", "src/keyferry-history.secret."+s.Name))
 	m.rotate(s, true)
-	s.mustStop = hasCopy && m.isKnown(canaryTeam)
+	s.mustStop = hasHistory && m.isKnown("src")
 }
 
 func (m *model) nextValue(isPoison bool) string {
@@ -215,6 +216,12 @@ func (m *model) write(s *source) {
 	for namespace := range s.serves {
 		if s.isServing(namespace) {
 			m.allowed.Insert(sighting{s.Data["k"], namespace})
+			for _, earlier := range s.values {
+				// A namespace that is served during a rollout gets the stable value.
+				if s.isOrdered {
+					m.allowed.Insert(sighting{earlier, namespace})
+				}
+			}
 		}
 	}
 }

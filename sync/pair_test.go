@@ -105,6 +105,7 @@ func TestBadCertificateReachesNoWave(t *testing.T) {
 		h.SetData(source, Map{"tls.crt": newPair(0)["tls.crt"], "tls.key": good["tls.key"]})
 		h.Pass(time.Minute)
 		expectAll(h, []Object{source.In("a"), source.In("b")}, good)
-		Equal(t, "number of Events", len(h.Events(source)), 1)
+		h.ExpectWarning(source, "InvalidCertificate", "a/tls")
+		h.ExpectWarning(source, "RolloutHeld", "the value does not suit Secret a/tls")
 	})
 }

@@ -4,6 +4,7 @@ package sync
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"k8s.io/client-go/dynamic"
@@ -36,9 +37,16 @@ func Wire(ctx context.Context, client kubernetes.Interface, dynamicClient dynami
 		recorder: events.NewRecorder(ctx, client),
 	}
 	for _, f := range functions {
-		if f.runs(c) {
-			w.Functions = append(w.Functions, plan.Function{Queue: f.queue, NewController: f.build(w.Caches, w.Writer(f.queue, f.verbs...), c)})
+		if !f.runs(c) {
+			continue
 		}
+		function, queueWriter := plan.Function{Queue: f.queue}, w.Writer(f.queue, f.verbs...)
+		if f.buildOn != nil {
+			function.NewController = f.buildOn(w.Caches, queueWriter, c, slices.Clone(w.Functions))
+		} else {
+			function.NewController = f.build(w.Caches, queueWriter, c)
+		}
+		w.Functions = append(w.Functions, function)
 	}
 	return w
 }

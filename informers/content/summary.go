@@ -96,6 +96,11 @@ func NewSummary(raw Raw) *Summary {
 	return s
 }
 
+// Raw returns what the summary was made of.
+func (s *Summary) Raw() Raw {
+	return s.raw
+}
+
 // Data copies the values out of the raw object.
 func (s *Summary) Data() object.Data {
 	data := make(object.Data, len(s.raw.Text)+len(s.raw.Bytes))

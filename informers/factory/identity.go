@@ -66,3 +66,13 @@ func (i *Identity) Created() time.Time {
 func (i *Identity) Deleting() bool {
 	return i.DeletionTimestamp != nil
 }
+
+// StatusChanged is the last time at which a write added or changed a field of the object's status, to the second. It is zero if the managedFields do not tell.
+func StatusChanged(raw metav1.Object) (changed time.Time) {
+	for _, entry := range raw.GetManagedFields() {
+		if entry.Subresource == "status" && entry.Time != nil && entry.Time.After(changed) {
+			changed = entry.Time.Time
+		}
+	}
+	return changed
+}

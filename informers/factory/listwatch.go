@@ -130,7 +130,7 @@ func (w *watched) IsWatchListSemanticsUnSupported() bool {
 func addWatch[Raw runtime.Object, T Slim](f *Factory, c *resourceCache, r Resource[Raw], namespace string, slim func(Raw) T) *health.Watch {
 	source := &watched{cannotStream: watchlist.DoesClientNotSupportWatchListSemantics(f.Client)}
 	if r.optional != nil {
-		source.optionalAPI = &optionalAPI{availability: *r.optional}
+		source.optionalAPI = &optionalAPI{availability: *r.optional, namespace: namespace}
 	}
 	w := &health.Watch{Namespace: namespace, Resource: source}
 	w.List, w.Watch = r.connect(namespace)

@@ -9,8 +9,10 @@ import (
 	"k8s.io/client-go/tools/pager"
 )
 
-// ListOnce visits the objects of a resource that is not watched. It passes over what the caller may not list.
-func ListOnce[List runtime.Object, C Client[List]](ctx context.Context, f *Factory, clientFor func(namespace string) C, visit func(runtime.Object)) error {
+// ListOnce visits the objects of a resource that is not watched. It passes over what the caller may not list, and a resource that the server does not have.
+func ListOnce[List runtime.Object, C interface {
+	List(context.Context, metav1.ListOptions) (List, error)
+}](ctx context.Context, f *Factory, clientFor func(namespace string) C, visit func(runtime.Object)) error {
 	namespaces := []string{metav1.NamespaceAll}
 	if f.Namespaced != nil {
 		namespaces = f.Namespaced.Names()
@@ -23,7 +25,7 @@ func ListOnce[List runtime.Object, C Client[List]](ctx context.Context, f *Facto
 			visit(item)
 			return nil
 		})
-		if err != nil && !apierrors.IsForbidden(err) {
+		if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
 			return err
 		}
 	}

@@ -29,7 +29,7 @@ const (
 
 // availability says how to find out whether an optional resource is there.
 type availability struct {
-	available func(context.Context) (bool, error)
+	available func(ctx context.Context, namespace string) (bool, error)
 	period    time.Duration
 	// patience is how long the resource must be unavailable before the cached objects are dropped.
 	patience time.Duration
@@ -41,6 +41,7 @@ type availability struct {
 // unavailable at any time. While it is unavailable, its cache is synced and empty.
 type optionalAPI struct {
 	availability
+	namespace string
 	// missingSince is used only by the informer's own goroutine.
 	missingSince time.Time
 	// absent is what the last list found.
@@ -64,7 +65,10 @@ func (f *Factory) OptionalResource(name schema.GroupVersionResource) Resource[*u
 		served = sharingAnswers(served)
 	}
 	r := NewResource(name.Resource, &unstructured.Unstructured{}, f.Dynamic.Resource(name).Namespace, PageSize)
-	r.optional = &availability{available: served, period: discoveryPeriod, patience: absenceBeforeEmptying}
+	r.optional = &availability{
+		available: func(ctx context.Context, _ string) (bool, error) { return served(ctx) },
+		period:    discoveryPeriod, patience: absenceBeforeEmptying,
+	}
 	return r
 }
 
@@ -97,8 +101,14 @@ func (r Resource[Raw]) ConfirmingAbsence() Resource[Raw] {
 // IfPermitted makes a resource optional for a caller that can do without the right to list it.
 // It is required all the same if another caller asks for it without this.
 func (r Resource[Raw]) IfPermitted() Resource[Raw] {
-	permitted := func(ctx context.Context) (bool, error) {
-		list, _ := r.connect(metav1.NamespaceAll)
+	served := r.optional
+	permitted := func(ctx context.Context, namespace string) (bool, error) {
+		if served != nil {
+			if isServed, err := served.available(ctx, namespace); !isServed {
+				return false, err
+			}
+		}
+		list, _ := r.connect(namespace)
 		_, err := list(ctx, metav1.ListOptions{Limit: 1})
 		if apierrors.IsForbidden(err) {
 			return false, nil
@@ -106,6 +116,9 @@ func (r Resource[Raw]) IfPermitted() Resource[Raw] {
 		return err == nil, err
 	}
 	r.optional = &availability{available: permitted, period: permissionPeriod}
+	if served != nil {
+		r.optional.patience = served.patience
+	}
 	return r
 }
 
@@ -133,7 +146,7 @@ func (a *optionalAPI) discover(ctx context.Context, hasCachedObjects bool) (bool
 }
 
 func (a *optionalAPI) ask(ctx context.Context) (bool, error) {
-	available, err := a.available(ctx)
+	available, err := a.available(ctx, a.namespace)
 	if available || err != nil || !a.confirms {
 		return available, err
 	}
@@ -141,7 +154,7 @@ func (a *optionalAPI) ask(ctx context.Context) (bool, error) {
 	case <-ctx.Done():
 		return false, ctx.Err()
 	case <-time.After(confirmationPause):
-		return a.available(ctx)
+		return a.available(ctx, a.namespace)
 	}
 }
 
@@ -156,7 +169,7 @@ func (a *optionalAPI) AwaitAppearance(ctx context.Context) watch.Interface {
 	events := make(chan watch.Event, 1)
 	go func() {
 		_ = wait.PollUntilContextCancel(ctx, a.period, false, func(ctx context.Context) (bool, error) {
-			available, _ := a.available(ctx) // The probes report an outage.
+			available, _ := a.available(ctx, a.namespace) // The probes report an outage.
 			return available, nil
 		})
 		events <- watch.Event{Type: watch.Error, Object: &apierrors.NewResourceExpired("the API has appeared").ErrStatus}

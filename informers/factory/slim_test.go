@@ -130,7 +130,7 @@ func TestResourceThatIsNotPermittedIsEmptyUnlessACallerRequiresIt(t *testing.T) 
 func TestAbsenceMustLastBeforeItEmptiesACache(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		served := false
-		api := &optionalAPI{availability: availability{patience: absenceBeforeEmptying, available: func(context.Context) (bool, error) { return served, nil }}}
+		api := &optionalAPI{availability: availability{patience: absenceBeforeEmptying, available: func(context.Context, string) (bool, error) { return served, nil }}}
 		discover := func(hasCachedObjects bool) string { return fmt.Sprint(api.discover(t.Context(), hasCachedObjects)) }
 		fixture.Contains(t, discover(true), "waits for that to be confirmed")
 		time.Sleep(absenceBeforeEmptying - time.Second)

@@ -158,12 +158,14 @@ func (p projection) keysUnder(subPath string) (keys []string, isMounted bool) {
 // Reading is how a container gets an object's data.
 type Reading uint8
 
-// The ways of reading. One that reads an object in both ways has AtStart.
+// The ways of reading, of which a container can have several.
 const (
 	// Mounted is a volume, whose files the kubelet refreshes.
-	Mounted Reading = iota + 1
-	// AtStart is the environment or a subPath, which never change.
-	AtStart
+	Mounted Reading = 1 << iota
+	// SubPath is a file or folder of a volume, which stays as the volume was when it was mounted.
+	SubPath
+	// Environment is read just before the container starts.
+	Environment
 )
 
 // ReadingsOf returns how each container of a pod reads each object, by the container's name.
@@ -181,16 +183,16 @@ func ReadingsOf(spec *corev1.PodSpec) map[string]map[annotations.LocalRef]Readin
 		environment, readings := Uses{}, map[annotations.LocalRef]Reading{}
 		environment.addEnvironment(container)
 		for ref := range environment {
-			readings[ref] = AtStart
+			readings[ref] = Environment
 		}
 		for _, mount := range container.VolumeMounts {
 			reading := Mounted
 			if mount.SubPath+mount.SubPathExpr != "" {
-				reading = AtStart
+				reading = SubPath
 			}
 			for _, p := range volumes[mount.Name] {
 				if _, isMounted := p.keysUnder(mount.SubPath); isMounted {
-					readings[p.ref] = max(readings[p.ref], reading)
+					readings[p.ref] |= reading
 				}
 			}
 		}

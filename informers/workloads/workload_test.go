@@ -53,16 +53,16 @@ imagePullSecrets: [{name: registry}]
 
 func TestRolloutIsFinishedOnlyWhenEveryPodIsNewAndAvailable(t *testing.T) {
 	deployment := func(status appsv1.DeploymentStatus) Progress {
-		return progressOfDeployment(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Generation: 2}, Status: status})
+		return describeDeployment(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Generation: 2}, Status: status}).Progress
 	}
 	statefulSet := func(partition, updated int32) Progress {
 		strategy := appsv1.StatefulSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: &partition}}
-		return progressOfStatefulSet(&appsv1.StatefulSet{
+		return describeStatefulSet(&appsv1.StatefulSet{
 			Spec: appsv1.StatefulSetSpec{Replicas: new(int32(3)), UpdateStrategy: strategy}, Status: appsv1.StatefulSetStatus{AvailableReplicas: 3, UpdatedReplicas: updated},
-		})
+		}).Progress
 	}
 	daemonSet := func(updated, available int32) Progress {
-		return progressOfDaemonSet(&appsv1.DaemonSet{Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: 2, UpdatedNumberScheduled: updated, NumberAvailable: available}})
+		return describeDaemonSet(&appsv1.DaemonSet{Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: 2, UpdatedNumberScheduled: updated, NumberAvailable: available}}).Progress
 	}
 	for name, test := range map[string]struct {
 		progress Progress
@@ -84,6 +84,14 @@ func TestRolloutIsFinishedOnlyWhenEveryPodIsNewAndAvailable(t *testing.T) {
 
 func TestWorkloadThatHasNotOptedInKeepsOnlyItsIdentity(t *testing.T) {
 	d := fixture.NewDeployment(fixture.Named("Deployment", "a/web").Annotated("note", "x").Labelled("app", "web"), fixture.Named("Secret", "a/s"))
-	w := slimWorkload(annotations.AllDialects(), object.Deployment, &d.ObjectMeta, &d.Spec.Template, Progress{})
-	fixture.Equal(t, "whether it keeps more", w.Rules != nil || w.Pods != nil || w.Annotations != nil || w.Labels != nil, false)
+	w := slimWorkload(annotations.AllDialects(), object.Deployment.Resource(), describeDeployment(d))
+	fixture.Equal(t, "whether it keeps more", w.Rules != nil || w.Pods != nil || w.Loan != nil || w.Annotations != nil || w.Labels != nil, false)
+}
+
+func TestEachWorkloadKindHasARow(t *testing.T) {
+	var rows []object.Kind
+	for _, kind := range Kinds {
+		rows = append(rows, kind.Kind)
+	}
+	fixture.Equal(t, "kinds", rows, object.WorkloadKinds())
 }

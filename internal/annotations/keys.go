@@ -23,6 +23,7 @@ const (
 	validateKey            = nativePrefix + "validate"
 	rolloutOrderKey        = nativePrefix + "rollout-order"
 	rolloutSoakKey         = nativePrefix + "rollout-soak"
+	maxRestartsKey         = nativePrefix + "max-restarts"
 	acceptFromKey          = nativePrefix + "accept-from"
 	pullFromKey            = nativePrefix + "pull-from"
 	pullKeysKey            = nativePrefix + "pull-keys"
@@ -66,7 +67,7 @@ var (
 	onRoutes     = []object.Kind{object.Route}
 	onAccounts   = []object.Kind{object.ServiceAccount}
 	onServices   = []object.Kind{object.Service}
-	onWorkloads  = []object.Kind{object.Deployment, object.StatefulSet, object.DaemonSet}
+	onWorkloads  = object.WorkloadKinds()
 
 	nativeKeys = map[string]usage{
 		replicateToKey:         {Pushing, onSources},
@@ -80,8 +81,9 @@ var (
 		deletionDelayKey:       {Pushing | Retaining, onSources},
 		missingSourceDelayKey:  {Pushing | Retaining, onSources},
 		validateKey:            {Exporting, onSources},
-		rolloutOrderKey:        {Pushing, onSources},
-		rolloutSoakKey:         {Pushing, onSources},
+		rolloutOrderKey:        {Rotating, onSources},
+		rolloutSoakKey:         {Rotating, onSources},
+		maxRestartsKey:         {Rotating, onSources},
 		acceptFromKey:          {Pushing, onNamespaces},
 		pullFromKey:            {Pulling, onSources},
 		pullKeysKey:            {Pulling, onSources},

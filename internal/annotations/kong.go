@@ -53,6 +53,9 @@ func (p Parser) ParseSecret(secret *corev1.Secret) *Rules {
 	if p.Owns(secret) {
 		return rules.asOwned()
 	}
+	if secret.Type == object.HistoryType {
+		return rules.asHistory(&secret.ObjectMeta)
+	}
 	if !rules.KongCA {
 		return rules
 	}

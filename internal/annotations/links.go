@@ -3,6 +3,10 @@ package annotations
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/object"
 )
@@ -135,4 +139,15 @@ func (fills Fills) sharedKeys() []problem {
 		}
 	}
 	return problems
+}
+
+// MayName reports whether the annotations of an object in that namespace, which need not be valid, seem to name the source.
+func MayName(annotations map[string]string, namespace string, source object.Ref) bool {
+	words := sets.New(namespace)
+	for key, value := range annotations {
+		if !strings.HasPrefix(key, markPrefix) && !wholeObjectKeys.Has(key) {
+			words.Insert(strings.FieldsFunc(value, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '.' })...)
+		}
+	}
+	return words.HasAll(source.Namespace, source.Name)
 }

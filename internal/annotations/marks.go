@@ -31,6 +31,7 @@ const (
 	removalsMark      = markPrefix + "key-removals"
 	issuedForMark     = markPrefix + "issued-for"
 	caMark            = markPrefix + "ca"
+	historyOfMark     = markPrefix + "history-of"
 	filledMark        = markPrefix + "filled"
 	pullSecretsMark   = markPrefix + "pull-secrets"
 	usedDataMark      = markPrefix + "used-data"

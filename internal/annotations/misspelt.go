@@ -163,13 +163,19 @@ func isClose(key, known string) bool {
 
 // describeKinds names the usual places of an annotation.
 func describeKinds(kinds []object.Kind) string {
-	switch len(kinds) {
-	case 1:
-		return string(kinds[0])
-	case 3:
-		return fmt.Sprintf("%s, %s or %s", kinds[0], kinds[1], kinds[2])
+	// The other kinds that take a CA bundle have long names, and are seldom meant.
+	if kinds[0] == object.ConfigMap {
+		kinds = kinds[:2]
 	}
-	return fmt.Sprintf("%s or %s", kinds[0], kinds[1])
+	text := string(kinds[0])
+	for i, kind := range kinds[1:] {
+		if i < len(kinds)-2 {
+			text += ", " + string(kind)
+		} else {
+			text += " or " + string(kind)
+		}
+	}
+	return text
 }
 
 func remedyForMisplaced(key string, kind object.Kind) string {

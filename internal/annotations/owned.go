@@ -28,7 +28,7 @@ func MarkOwnCA(content object.Content) {
 func (r *Rules) asOwned() *Rules {
 	owned := &Rules{declarations: declarations{IsOwned: true}, diagnostics: Diagnostics{enabled: r.diagnostics.enabled}}
 	if r.HasRules() || r.KongCA || len(r.KongSNIs) > 0 || r.diagnostics.Err(AnyActivity) != nil {
-		const text = "the Secret holds keyferry's own key or that of the service CA, so nothing is taken from it or put into it; remove the annotations that ask for that"
+		const text = "the Secret holds keyferry's own key, that of the service CA, or a history, so nothing is taken from it or put into it; remove the annotations that ask for that"
 		owned.diagnostics.problems = []problem{{Problem: &Problem{Text: text}, dialect: native, activity: Pushing}}
 	}
 	return owned

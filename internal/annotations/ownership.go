@@ -1,6 +1,7 @@
 package annotations
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -53,4 +54,24 @@ func inDomains(key string, domains []string) bool {
 		sub, found := strings.CutSuffix(domain, parent)
 		return found && (sub == "" || strings.HasSuffix(sub, "."))
 	})
+}
+
+// managers has the domain of the labels and annotations of each tool that writes an object's data again. Flux's come before Helm's, which they accompany.
+var managers = []struct{ domain, name string }{
+	{"toolkit.fluxcd.io", "Flux"}, {"argocd.argoproj.io", "Argo CD"}, {"meta.helm.sh", "Helm"}, {"kapp.k14s.io", "kapp"},
+	{"reconcile.external-secrets.io", "External Secrets"}, {"cert-manager.io", "cert-manager"},
+}
+
+// ManagerOf names the tool that has put the object into the cluster, as far as its labels and annotations tell. Otherwise it is empty.
+func ManagerOf(content object.Content) string {
+	keys := slices.Concat(slices.Collect(maps.Keys(content.Labels)), slices.Collect(maps.Keys(content.Annotations)))
+	for _, m := range managers {
+		if slices.ContainsFunc(keys, func(key string) bool { return inDomains(key, []string{m.domain}) }) {
+			return m.name
+		}
+	}
+	if key := OwnershipKeyOf(content); key != "" {
+		return "The tool that set " + key
+	}
+	return ""
 }

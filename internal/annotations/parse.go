@@ -80,9 +80,7 @@ func (r *reader) addOptionsToPushes() {
 		// An annotation that embeds the whole object would carry filtered keys past the filter.
 		push.copiesAllAnnotations = push.copiesAllAnnotations && len(r.declared.Filters) == 0
 	}
-	if len(r.declared.pushes) == 0 {
-		r.addIneffective(rolloutOrderKey, "on an object that is not pushed, since it orders only copies")
-	}
+
 	r.addNeverCopied(copyLabelsKey, r.options.copyLabels)
 	r.addNeverCopied(copyAnnotationsKey, r.options.copyAnnotations)
 }

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
 )
 
 // declarations is what a Secret or ConfigMap says, in every dialect. Nothing
@@ -16,8 +17,10 @@ type declarations struct {
 	// What the object asks for.
 	pushes    []Push
 	Retention Retention
-	// Waves is nil unless the source orders its copies.
+	// Waves is nil unless the source orders its targets.
 	Waves *Waves
+	// MaxRestarts is nil unless the source has a limit of its own. Zero is no limit.
+	MaxRestarts *int
 	// CopyType is empty unless the source states the type of its copies.
 	CopyType  corev1.SecretType
 	pulls     []Pull // in order of precedence
@@ -42,6 +45,8 @@ type declarations struct {
 
 	// IsOwned says that the Secret is keyferry's own. It has no other declarations then.
 	IsOwned bool
+	// HistoryOf is set if the Secret is the history of that source.
+	HistoryOf *object.Ref
 	// Copy is keyferry's marks, if they were written on this very object.
 	Copy *Marks
 	// Clone is keyferry's marks, if the object was made from a copy that is elsewhere.
@@ -130,6 +135,11 @@ func (r *Rules) DisabledPushes() []Push {
 	return slices.DeleteFunc(slices.Clone(r.pushes), func(push Push) bool { return r.diagnostics.enabled.Has(push.Dialect) })
 }
 
+// HasWaves reports whether the object is a source whose targets get a new value in waves.
+func (r *Rules) HasWaves() bool {
+	return r.Waves != nil && !r.IsCopy()
+}
+
 // Pulls returns the pulls that are in effect, in order of precedence.
 func (r *Rules) Pulls() []Pull {
 	return inEffect(r, r.pulls)
@@ -199,7 +209,7 @@ func (r *Rules) OnlyConsents() bool {
 
 // NeedsData reports whether plans are likely to read the object's data, so that the cache should keep it.
 func (r *Rules) NeedsData() bool {
-	return r.Copy != nil || r.IsAdoptable() || r.HasRules() && !r.IsCopy() || r.issued != nil || r.KongCA || len(r.Finalizers()) > 0
+	return r.Copy != nil || r.IsAdoptable() || r.HasRules() && !r.IsCopy() || r.issued != nil || r.KongCA || len(r.Finalizers()) > 0 || r.HistoryOf != nil || r.HasWaves()
 }
 
 // Diagnostics returns what there is to say about the object's annotations.

@@ -4,10 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	operators "k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/match"
 )
@@ -15,7 +18,13 @@ import (
 // maxWaves does not count the last one, which has the namespaces that are in no other.
 const maxWaves = 10
 
-// Waves is the order in which a source's copies get a new value. They are numbered from zero.
+// defaultSoak outlasts the kubelet's refresh of a volume, and a few failed probes after that.
+const defaultSoak = 5 * time.Minute
+
+// Rotating is what the annotations about a rotation govern. With a mistake in them, no target gets a new value, whether it is a copy or pulls.
+const Rotating = Pushing | Exporting
+
+// Waves is the order in which a source's targets get a new value. They are numbered from zero.
 type Waves struct {
 	// Soak is how long a wave has a value before the next one gets it.
 	Soak  time.Duration
@@ -70,14 +79,57 @@ func (w *Waves) Size() int {
 }
 
 func readWaves(r *reader) {
-	soak, _ := read(r, Pushing, rolloutSoakKey, parseDelay)
-	waves, isValid := read(r, Pushing, rolloutOrderKey, r.parser.parseWaves)
-	if isValid {
-		waves.Soak, r.declared.Waves = soak.Duration, waves
+	if limit, isValid := read(r, Rotating, maxRestartsKey, parseMaxRestarts); isValid {
+		r.declared.MaxRestarts = &limit
+	} else if r.has(maxRestartsKey) {
+		// The restarts that are under way go on, under the strictest limit that may have been meant.
+		r.declared.MaxRestarts = new(1)
+	}
+
+	soak, hasSoak := read(r, Rotating, rolloutSoakKey, parseDelay)
+	if !hasSoak {
+		soak.Duration = defaultSoak
 	}
 	if !r.has(rolloutOrderKey) {
 		r.addIneffective(rolloutSoakKey, "without "+rolloutOrderKey)
 	}
+	waves, isValid := read(r, Rotating, rolloutOrderKey, r.parser.parseWaves)
+	if !isValid {
+		return
+	}
+	waves.Soak, r.declared.Waves = soak.Duration, waves
+	for i := range waves.named {
+		if doubt := waves.DoubtAbout(i); doubt != "" {
+			r.addRemark(rolloutOrderKey, fmt.Sprintf("in %s of %s, %s", waves.Describe(i), rolloutOrderKey, doubt))
+		}
+	}
+}
+
+func parseMaxRestarts(text string) (int, error) {
+	limit, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil || limit < 0 {
+		return 0, fmt.Errorf(`is %.80q; write a number of namespaces, or "0" for no limit`, text)
+	}
+	return limit, nil
+}
+
+// DoubtAbout says why a wave seems to have a comma where a semicolon was meant, as in "team-canary, env=staging" or "env=dev, env=staging". Otherwise it is empty.
+func (w *Waves) DoubtAbout(i int) string {
+	const advice = `since a comma joins the conditions of one selector; write ";" between two waves`
+	requirements := w.named[i].requirements()
+	wanted := map[string]sets.Set[string]{}
+	for _, r := range requirements {
+		switch values := sets.New(r.ValuesUnsorted()...); r.Operator() {
+		case operators.Exists:
+			return fmt.Sprintf("%q is read as a label and not as a namespace, %s", r.Key(), advice)
+		case operators.Equals, operators.DoubleEquals, operators.In:
+			if earlier, isRepeated := wanted[r.Key()]; isRepeated && earlier.Intersection(values).Len() == 0 {
+				return fmt.Sprintf("the label %q would need two values at once, %s", r.Key(), advice)
+			}
+			wanted[r.Key()] = values
+		}
+	}
+	return ""
 }
 
 func (p Parser) parseWaves(text string) (*Waves, error) {

@@ -21,7 +21,7 @@ const (
 	EveryKey
 )
 
-// WorkloadRules is what keyferry acts on for a Deployment, StatefulSet or DaemonSet.
+// WorkloadRules is what keyferry acts on for a workload.
 type WorkloadRules struct {
 	Marks WorkloadMarks
 	Diagnostics
@@ -79,6 +79,11 @@ func (r *WorkloadRules) IsOn() bool {
 		return r.names.HasInclusions()
 	}
 	return r.reloader[object.Secret].isOn() || r.reloader[object.ConfigMap].isOn()
+}
+
+// Asks reports whether the workload asks to be restarted, or seems to by an invalid annotation.
+func (r *WorkloadRules) Asks() bool {
+	return r.IsOn() || r.Err(Restarting) != nil
 }
 
 // IsNarrowed reports whether keyferry's own annotation lists the objects to follow.

@@ -59,7 +59,7 @@ type Digest struct {
 // Rollout is a change of data that has not reached every pod yet. The zero Rollout is none.
 type Rollout struct {
 	Started time.Time
-	// Items has the tags of the sources that it counts for, and one item that lists the templates of the old pods.
+	// Items has the tags of the sources that it counts for, one item that lists the templates of the old pods, and one for a Rollout's revision.
 	Items []string
 	// Signature shows that keyferry wrote it on this workload.
 	Signature string
@@ -108,7 +108,7 @@ func parseRollout(text string) Rollout {
 	}
 	started, err := time.Parse(time.RFC3339, fields[0])
 	items := match.Items(fields[1])
-	if err != nil || len(items) > 2*MaxSlots+1 {
+	if err != nil || len(items) > 2*MaxSlots+2 {
 		return Rollout{}
 	}
 	return Rollout{Started: started, Items: items, Signature: fields[2]}

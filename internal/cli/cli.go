@@ -111,7 +111,7 @@ Without a command it runs the daemon, except as a kubectl plugin, or at a termin
 		Use: "version", Short: "Print the version", Example: "  keyferry version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) { fmt.Fprint(o.Stdout, version) },
 	}
-	for _, cmd := range []*cobra.Command{newStatusCommand(o), newLintCommand(o), newExplainCommand(o), newAccessCommand(o), newVerifyCommand(o), newPruneCommand(o), newAdoptCommand(o), newRotateCACommand(o), printVersion} {
+	for _, cmd := range []*cobra.Command{newStatusCommand(o), newLintCommand(o), newExplainCommand(o), newAccessCommand(o), newVerifyCommand(o), newRollbackCommand(o), newPruneCommand(o), newAdoptCommand(o), newRotateCACommand(o), printVersion} {
 		o.tolerateDaemonFlags(cmd.Flags())
 		root.AddCommand(cmd)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/cli/access"
@@ -37,8 +38,8 @@ func (o *options) startPlannerWithObjects(ctx context.Context) (*planner, error)
 	return o.startPlannerWith(ctx, func(p *planner) { p.objects, p.surveyor = p.Caches.Objects(), access.NewSurveyor(p.Wiring, &o.config) })
 }
 
-// newPlanner chooses the policy, and reads nothing else yet. The note says where the flags come from.
-func (o *options) newPlanner(ctx context.Context) (p *planner, note string, err error) {
+// connectQuietly checks the flags, and returns the connection for a command.
+func (o *options) connectQuietly() (config *rest.Config, ownNamespace string, err error) {
 	if err := o.validate(); err != nil {
 		return nil, "", err
 	}
@@ -48,7 +49,12 @@ func (o *options) newPlanner(ctx context.Context) (p *planner, note string, err 
 		logs = io.Discard
 	}
 	configureLogging(o.logFormat, o.verbosity, logs)
-	config, ownNamespace, err := o.connection()
+	return o.connection()
+}
+
+// newPlanner chooses the policy, and reads nothing else yet. The note says where the flags come from.
+func (o *options) newPlanner(ctx context.Context) (p *planner, note string, err error) {
+	config, ownNamespace, err := o.connectQuietly()
 	if err != nil {
 		return nil, "", err
 	}

@@ -64,6 +64,11 @@ func (c *Config) RestartKey() object.Ref {
 	return object.Ref{Kind: object.Secret, Namespace: c.OwnNamespace, Name: "keyferry-restart-key"}
 }
 
+// RestartPatience is how long further changes can put a restart off, and how long a rollout may take without a Warning.
+func (c *Config) RestartPatience() time.Duration {
+	return 6 * c.RestartDelay
+}
+
 // MayFeedKong reports whether the Ingresses, Gateways and Services of a namespace get their certificates into Kong.
 func (c *Config) MayFeedKong(namespace string) bool {
 	return !c.KongNamespaces.HasInclusions() || c.KongNamespaces.Matches(namespace)

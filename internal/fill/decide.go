@@ -34,8 +34,8 @@ type request struct {
 // decision is what becomes of a target. It is written whole or not at all.
 type decision struct {
 	// content has only other marks if the target is blocked.
-	content             object.Content
-	isBlocked, isRandom bool
+	content                                object.Content
+	isBlocked, isRandom, keepsDroppedRoots bool
 	// produced is the keys that the Producers own.
 	produced  object.Data
 	why       string
@@ -66,7 +66,8 @@ func decide(s situation, random io.Reader) (*decision, error) {
 		if err != nil {
 			return nil, err
 		}
-		d.findings = slices.Concat(d.findings, result.Findings, r.unordered(s.target))
+		d.findings = append(d.findings, result.Findings...)
+		d.keepsDroppedRoots = d.keepsDroppedRoots || result.KeepsDroppedRoots
 		d.expiries.AddAll(result.Expiries)
 		d.changesIn = plan.Sooner(d.changesIn, result.ChangesIn)
 		if result.Refusal != nil {
@@ -126,16 +127,9 @@ func (r request) ownKeys(content object.Content) object.Data {
 	return object.Data{}
 }
 
-// unordered returns a note for each source whose waves the target is no part of.
-func (r request) unordered(target *informers.Loaded) []plan.Finding {
-	var notes []plan.Finding
-	for _, input := range r.inputs {
-		if input.Object.Rules.Waves != nil {
-			notes = append(notes, plan.About(input.Object).Note(plan.NotOrdered,
-				"the target gets a new value at once, since keyferry.io/rollout-order orders only copies; to put it in a wave, push to its namespace").For(target.Ref()))
-		}
-	}
-	return notes
+// hasWritten reports whether the target has data that the request has put there. Of a target whose data a pull replaces, that is any data.
+func (r request) hasWritten(content object.Content) bool {
+	return !content.Data.Without(r.ownKeys(content).Keys()...).IsBlank()
 }
 
 func (r request) merges() bool {

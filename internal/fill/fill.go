@@ -46,6 +46,8 @@ type Result struct {
 	Mark func(object.Content)
 	// PairFrom answers for the certificate and key in the Data, which must not replace good ones if they are bad. It may be nil.
 	PairFrom *informers.Loaded
+	// KeepsDroppedRoots is that of the plan.
+	KeepsDroppedRoots bool
 	// IsRandom says that the Data is made from Request.Random.
 	IsRandom bool
 	// Name is what messages call the Data, such as "the bundle".

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -124,10 +125,20 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	if len(fills) == 0 || f.isFrozen(cached, fills) {
 		return p, nil
 	}
-	if err := f.planFills(ctx, cached, fills, &p); err != nil {
-		return plan.Plan{}, err
+	return sources.Staged(func(choice sources.Choice) (plan.Plan, []*sources.Wait, error) {
+		return f.planFills(ctx, cached, fills, choice, p)
+	})
+}
+
+// TargetsOf makes the filler a plan.Deliverer.
+func (f *filler) TargetsOf(source *informers.Object) []object.Ref {
+	var targets []object.Ref
+	for _, o := range f.graph.Naming(source.Ref()) {
+		if !o.Deleting() && f.graph.ConsentsTo(source.Ref(), o.Ref(), f.fillsOf(o)) {
+			targets = append(targets, o.Ref())
+		}
 	}
-	return p, nil
+	return targets
 }
 
 func planGrants(namespace *informers.Namespace) plan.Plan {
@@ -146,15 +157,18 @@ func (f *filler) isFrozen(target *informers.Object, fills annotations.Fills) boo
 	return target.Rules.Err(f.governed) != nil
 }
 
-func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills annotations.Fills, p *plan.Plan) error {
+// planFills completes the plan p.
+func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills annotations.Fills, choice sources.Choice, p plan.Plan) (plan.Plan, []*sources.Wait, error) {
 	s := situation{now: time.Now()}
-	p.Expiries = plan.Expiries{}
+	var waits []*sources.Wait
+	p.Expiries, p.Findings = plan.Expiries{}, slices.Clone(p.Findings)
 	for _, fill := range fills {
 		producer := f.Producers[slices.IndexFunc(f.Producers, func(p Producer) bool { return p.Method == fill.Method })]
-		inputs, err := f.readInputs(ctx, cached, fill, producer.Check)
+		inputs, err := f.readInputs(ctx, cached, fill, producer.Check, choice)
 		if err != nil {
-			return err
+			return p, nil, err
 		}
+		waits = append(waits, inputs.Waits...)
 		p.Expiries.AddAll(inputs.Expiries)
 		p.Findings, p.Recheck = append(p.Findings, inputs.Refusals...), plan.Sooner(p.Recheck, inputs.Recheck)
 		if len(inputs.Refusals) == 0 {
@@ -162,10 +176,13 @@ func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills 
 		}
 	}
 	if len(s.requests) < len(fills) {
-		return nil
+		return p, waits, nil
 	}
+	err := f.planWrite(ctx, cached, s, &p)
+	return p, waits, err
+}
 
-	var err error
+func (f *filler) planWrite(ctx context.Context, cached *informers.Object, s situation, p *plan.Plan) (err error) {
 	s.target, err = informers.Load(ctx, f.graph.Objects, cached)
 	if err != nil {
 		return err
@@ -184,8 +201,10 @@ func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills 
 	}
 	p.Findings, p.Recheck = append(p.Findings, d.findings...), d.changesIn
 	p.Expiries.AddAll(d.expiries)
-	from := fills.FirstSource(cached.Ref())
+	from := f.fillsOf(cached).FirstSource(cached.Ref())
 	if !d.isBlocked {
+		isFilled := slices.ContainsFunc(s.requests, func(r request) bool { return len(r.inputs) > 0 && r.hasWritten(s.target.Content()) })
+		p.Holding, p.KeepsDroppedRoots = plan.HoldingOf(maps.Equal(d.content.Data, s.target.Data), !isFilled), d.keepsDroppedRoots
 		p.DesiredState, p.Steps = plan.FingerprintOfData(d.produced), []plan.Step{plan.InSyncStep(from, cached.Ref())}
 	}
 	if !d.content.Equal(s.target.Content()) {
@@ -207,11 +226,7 @@ func (zeros) Read(buffer []byte) (int, error) {
 
 // write carries the resourceVersion that was planned on, so of all who draw a value only one can store it.
 func (f *filler) write(ctx context.Context, s situation, d *decision) (err error) {
-	for _, r := range s.requests {
-		if err := sources.Confirm(ctx, f.graph.Objects, r.inputs); err != nil {
-			return err
-		}
-	}
+
 	if d.isRandom {
 		d, err = decide(s, rand.Reader)
 		if err != nil {
@@ -221,10 +236,14 @@ func (f *filler) write(ctx context.Context, s situation, d *decision) (err error
 			return fmt.Errorf("%w, since %s", object.ErrRefused, d.findings[len(d.findings)-1].Message)
 		}
 	}
-	return f.writer.Update(ctx, s.target, d.content)
+	var inputs []sources.Input
+	for _, r := range s.requests {
+		inputs = append(inputs, r.inputs...)
+	}
+	return sources.Deliver(ctx, f.graph.Objects, inputs, s.target.Ref(), func() error { return f.writer.Update(ctx, s.target, d.content) })
 }
 
-func (f *filler) readInputs(ctx context.Context, target *informers.Object, fill annotations.Fill, check sources.Check) (sources.Inputs, error) {
+func (f *filler) readInputs(ctx context.Context, target *informers.Object, fill annotations.Fill, check sources.Check, choice sources.Choice) (sources.Inputs, error) {
 	subject := plan.About(target)
 	if fill.NamesKeys() && target.IsControlled() {
 		refusal := subject.Warning(plan.UnsupportedTarget, "a token or a Helm release belongs to its controller; ask for the %s in another Secret", fill.Method.Name)
@@ -234,5 +253,5 @@ func (f *filler) readInputs(ctx context.Context, target *informers.Object, fill 
 	if pastLimit != nil {
 		return sources.Inputs{Refusals: []plan.Finding{subject.PastLimit(pastLimit)}}, nil
 	}
-	return sources.Load(ctx, f.graph.Objects, subject, edges, check)
+	return f.graph.Load(ctx, subject, edges, check, choice)
 }

@@ -144,10 +144,13 @@ func (c Content) Editable() Content {
 	return c
 }
 
-// controlledTypes are Secrets that other controllers act on in whichever namespace they are.
-var controlledTypes = []corev1.SecretType{corev1.SecretTypeServiceAccountToken, corev1.SecretTypeBootstrapToken, "helm.sh/release.v1"}
+// HistoryType is that of the Secret in which keyferry keeps a source's earlier values.
+const HistoryType corev1.SecretType = "keyferry.io/history"
 
-// IsControlledType reports whether the type is that of a service account token, a bootstrap token or a Helm release.
+// controlledTypes are Secrets that other controllers act on in whichever namespace they are.
+var controlledTypes = []corev1.SecretType{corev1.SecretTypeServiceAccountToken, corev1.SecretTypeBootstrapToken, "helm.sh/release.v1", HistoryType}
+
+// IsControlledType reports whether the type is that of a service account token, a bootstrap token, a Helm release or a history.
 func IsControlledType(secretType corev1.SecretType) bool {
 	return slices.Contains(controlledTypes, secretType)
 }

@@ -24,6 +24,7 @@ const (
 	Deployment     Kind = "Deployment"
 	StatefulSet    Kind = "StatefulSet"
 	DaemonSet      Kind = "DaemonSet"
+	Rollout        Kind = "Rollout"
 
 	ValidatingWebhookConfiguration Kind = "ValidatingWebhookConfiguration"
 	MutatingWebhookConfiguration   Kind = "MutatingWebhookConfiguration"

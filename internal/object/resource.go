@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -10,16 +11,19 @@ import (
 type Resource struct {
 	Kind                 Kind
 	Group, Plural, Short string
-	IsClusterScoped      bool
+	// version is empty for v1.
+	version                     string
+	IsClusterScoped, IsWorkload bool
 }
 
 // Resources has every kind that keyferry reads, Secrets and ConfigMaps first.
 var Resources = []Resource{
 	{Kind: Secret, Plural: "secrets"},
 	{Kind: ConfigMap, Plural: "configmaps", Short: "cm"},
-	{Kind: Deployment, Group: "apps", Plural: "deployments", Short: "deploy"},
-	{Kind: StatefulSet, Group: "apps", Plural: "statefulsets", Short: "sts"},
-	{Kind: DaemonSet, Group: "apps", Plural: "daemonsets", Short: "ds"},
+	{Kind: Deployment, Group: "apps", Plural: "deployments", Short: "deploy", IsWorkload: true},
+	{Kind: StatefulSet, Group: "apps", Plural: "statefulsets", Short: "sts", IsWorkload: true},
+	{Kind: DaemonSet, Group: "apps", Plural: "daemonsets", Short: "ds", IsWorkload: true},
+	{Kind: Rollout, Group: "argoproj.io", version: "v1alpha1", Plural: "rollouts", Short: "ro", IsWorkload: true},
 	{Kind: Service, Plural: "services", Short: "svc"},
 	{Kind: Ingress, Group: "networking.k8s.io", Plural: "ingresses", Short: "ing"},
 	{Kind: ServiceAccount, Plural: "serviceaccounts", Short: "sa"},
@@ -42,5 +46,16 @@ func (k Kind) Resource() Resource {
 
 // API is the version that keyferry reads.
 func (r Resource) API() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: r.Group, Version: "v1", Resource: r.Plural}
+	return schema.GroupVersionResource{Group: r.Group, Version: cmp.Or(r.version, "v1"), Resource: r.Plural}
+}
+
+// WorkloadKinds returns those that keyferry can restart. Package workloads has a row for each.
+func WorkloadKinds() []Kind {
+	var kinds []Kind
+	for _, r := range Resources {
+		if r.IsWorkload {
+			kinds = append(kinds, r.Kind)
+		}
+	}
+	return kinds
 }

@@ -75,7 +75,6 @@ const (
 	NamespaceUnread  Reason = "NamespaceUnread"
 	KeystoreWithheld Reason = "KeystoreWithheld"
 	LaterWave        Reason = "LaterWave"
-	NotOrdered       Reason = "NotOrdered"
 	Wave             Reason = "Wave"
 	OldPodsLeft      Reason = "OldPodsLeft"
 	Skipped          Reason = "Skipped"
@@ -98,6 +97,9 @@ const (
 	UnknownMerge        Reason = "UnknownMerge"
 	LeftOutOfRelease    Reason = "LeftOutOfRelease"
 )
+
+// DataReasons are those of the Warnings that a value can cause.
+var DataReasons = []Reason{SourceUnusable, InvalidCertificate, TemplateFailed, TypeMismatch, KeyConflict, CAMismatch, CAUnusable}
 
 // maxMessage is in characters. An object can hold a quarter of a megabyte of bad annotations.
 const maxMessage = 2000

@@ -7,9 +7,11 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/content"
 	"github.com/keyferry/keyferry/informers/factory"
 	"github.com/keyferry/keyferry/informers/health"
+	"github.com/keyferry/keyferry/internal/object"
 )
 
 // Function is a sync function.
@@ -29,6 +31,13 @@ type Controller interface {
 	// Plan decides about a key. It may read, and never writes to the cluster. With an error,
 	// no step is taken, and the key keeps its Warnings unless the plan has findings.
 	Plan(ctx context.Context, key Key) (Plan, error)
+}
+
+// Deliverer is a Controller that gives targets the data of sources. The plan for a target's key has its Holding.
+type Deliverer interface {
+	Controller
+	// TargetsOf returns those that the source selects or consents to, whether or not they exist.
+	TargetsOf(source *informers.Object) []object.Ref
 }
 
 // Trigger is a cause of work. No key is planned until its caches are synced, nor while they are known to miss changes.
@@ -56,6 +65,11 @@ func OnChange[T factory.Slim](informers factory.Informers[T], addAffected func(f
 			enqueue(work)
 		})
 	}}
+}
+
+// Reading is for a controller that asks another for plans. It lists the other's caches, and queues nothing.
+func Reading(other Controller) Trigger {
+	return Trigger{CachesOf(other), func(context.Context, Enqueue) error { return nil }}
 }
 
 // AtStart is work that no event causes.

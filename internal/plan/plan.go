@@ -23,8 +23,12 @@ type Plan struct {
 	// PendingDeletions counts the targets of the key's object that wait for a delay or are held.
 	PendingDeletions int
 
-	// WaitingCopies counts the copies of the key's object that wait for their wave.
+	// WaitingCopies counts the targets of the key's object that wait for their wave.
 	WaitingCopies int
+	// Holding is what the key's target has now, before the steps.
+	Holding Holding
+	// KeepsDroppedRoots says that the target's bundle has certificates which its sources no longer have.
+	KeepsDroppedRoots bool
 	// TargetChanged is when the target last changed, for explain and verify. It is zero if that is not known.
 	TargetChanged time.Time
 
@@ -47,6 +51,32 @@ type Plan struct {
 	Expiries Expiries
 	// Renewals has the time at which an issued certificate, or the CA, is due to be renewed.
 	Renewals Expiries
+}
+
+// Holding is what a target has of its sources' data.
+type Holding uint8
+
+// The holdings.
+const (
+	// NotCompared is for a target that is blocked or frozen, and for a key that is no target.
+	NotCompared Holding = iota
+	HoldsNothing
+	HoldsOther
+	// HoldsStable is the data that it is to have while it waits for its wave.
+	HoldsStable
+	// HoldsOffered is the data that the plan was made from.
+	HoldsOffered
+)
+
+// HoldingOf compares a target's data with what a plan would write.
+func HoldingOf(isEqual, isEmpty bool) Holding {
+	switch {
+	case isEqual:
+		return HoldsOffered
+	case isEmpty:
+		return HoldsNothing
+	}
+	return HoldsOther
 }
 
 // Expiries has the sources in use that hold certificates, each with the time at which the first of those expires.

@@ -48,6 +48,8 @@ const (
 	ReachesMore       Reason = "ReachesMore"
 	MoreKeys          Reason = "MoreKeys"
 	RenewalDue        Reason = "RenewalDue"
+	RolloutStep       Reason = "RolloutStep"
+	HistoryUnneeded   Reason = "HistoryUnneeded"
 )
 
 // Why says why a step is taken. The log and the status command print it.

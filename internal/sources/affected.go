@@ -18,10 +18,18 @@ const (
 
 // ObjectChanged adds the job that finds the targets of a source.
 func (g Graph) ObjectChanged(change factory.Change[*informers.Object], work plan.Work) {
-	ref := change.Latest().Ref()
+	ref := SourceOrSelf(change.Latest())
 	if !change.Initial && len(g.targetsBySource.Get(ref)) > 0 {
 		work[plan.Key{Ref: ref, Job: findDownstream}] = plan.LaneOf(ref)
 	}
+}
+
+// SourceOrSelf returns the source of a history, and else the object itself. To a source's targets, a change to its history is a change to the source.
+func SourceOrSelf(o *informers.Object) object.Ref {
+	if source := o.Rules.HistoryOf; source != nil {
+		return *source
+	}
+	return o.Ref()
 }
 
 // NamespaceChanged adds the jobs that find the targets whose consent may depend on a Namespace.

@@ -28,7 +28,8 @@ var Export = informers.MemoizeLoaded(func(o *informers.Loaded) (object.Data, err
 	if err := o.Rules.Err(annotations.Exporting); err != nil {
 		return nil, err
 	}
-	if isUnfilled(o) || !o.Rules.IsBuilt(o.Content()) {
+	// Earlier data was whole when it was recorded, though it may lack a key that the present template has.
+	if !o.HasEarlierData() && (isUnfilled(o) || !o.Rules.IsBuilt(o.Content())) {
 		return nil, ErrUnfilled
 	}
 	// Filtering with a stand-in shows where the certificate would go, under any name.

@@ -1,13 +1,16 @@
 package sources
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/writer"
 	"github.com/keyferry/keyferry/workqueue"
@@ -22,7 +25,18 @@ var errLargeInputs = fmt.Errorf("its sources hold more than %d MiB together, whi
 type Input struct {
 	Edge
 	Object *informers.Loaded
+	// there is the target's Namespace, if the source has waves.
+	there *informers.Namespace
 }
+
+// Choice is which value to take from a source while it is not the target's turn for the present one.
+type Choice bool
+
+// The choices.
+const (
+	PresentValues Choice = false
+	StableValues  Choice = true
+)
 
 // Check says why a source's data is of no use to the target, or returns nil.
 type Check func(target plan.Subject, input Input) *plan.Finding
@@ -33,12 +47,14 @@ type Inputs struct {
 	Usable   []Input
 	Refusals []plan.Finding
 	Expiries plan.Expiries
+	// Waits has one for each source whose present value the target may not have yet.
+	Waits []*Wait
 	// Recheck is set if a refusal can end without an event for the target or its sources.
 	Recheck time.Duration
 }
 
 // Load reads the sources that consent, and no other.
-func Load(ctx context.Context, objects informers.Objects, target plan.Subject, edges []Edge, check Check) (Inputs, error) {
+func (g Graph) Load(ctx context.Context, target plan.Subject, edges []Edge, check Check, choice Choice) (Inputs, error) {
 	size := sizeOf(edges)
 	if size > maxInputsSize {
 		return Inputs{Refusals: []plan.Finding{target.PastLimit(errLargeInputs)}}, nil
@@ -51,12 +67,25 @@ func Load(ctx context.Context, objects informers.Objects, target plan.Subject, e
 	var inputs Inputs
 	var read []*informers.Loaded
 	for _, edge := range edges {
-		o, err := informers.Load(ctx, objects, edge.From)
+		o, err := informers.Load(ctx, g.Objects, edge.From)
 		if err != nil {
 			return Inputs{}, err
 		}
 		read = append(read, o)
-		input, refusal := Input{edge, o}, edge.Refusal
+		input, refusal := Input{Edge: edge, Object: o}, edge.Refusal
+		if refusal == nil && o.Rules.HasWaves() {
+			input.there = g.namespace(target.Namespace)
+			wait, err := WaitFor(ctx, g.Objects, edge.From, o, target.Ref, input.there)
+			if err != nil {
+				return Inputs{}, err
+			}
+			if wait != nil {
+				inputs.Waits = append(inputs.Waits, wait)
+				if choice == StableValues {
+					input.Object = cmp.Or(wait.Stable, o)
+				}
+			}
+		}
 		if refusal == nil {
 			refusal = check(target, input)
 		}
@@ -73,17 +102,25 @@ func Load(ctx context.Context, objects informers.Objects, target plan.Subject, e
 	return inputs, nil
 }
 
-// Confirm is called before a write of the inputs' data. It fails if a Namespace that a consent rests on may be older than the source's version.
-func Confirm(ctx context.Context, objects informers.Objects, inputs []Input) error {
+// Deliver calls write, which gives the target the inputs' data. It fails first if a Namespace that a consent or the target's wave rests on may be older than the source's version.
+func Deliver(ctx context.Context, objects informers.Objects, inputs []Input, target object.Ref, write func() error) error {
 	for _, input := range inputs {
-		if input.RestsOn == nil {
-			continue
-		}
-		if err := objects.ConfirmNamespace(ctx, input.RestsOn, input.From); err != nil {
-			return writer.Classify(err)
+		for _, namespace := range []*informers.Namespace{input.RestsOn, input.there} {
+			if namespace == nil {
+				continue
+			}
+			if err := objects.ConfirmNamespace(ctx, namespace, input.From); err != nil {
+				return writer.Classify(err)
+			}
 		}
 	}
-	return nil
+	err := write()
+	if errors.Is(err, object.ErrRefused) {
+		for _, input := range inputs {
+			NoteRefusal(input.From, target)
+		}
+	}
+	return err
 }
 
 func sizeOf(edges []Edge) int {

@@ -48,3 +48,18 @@ func UnknownFor(source *informers.Object, coverage *namespaced.Coverage) []strin
 		return !slices.ContainsFunc(source.Rules.Pushes(), func(push annotations.Push) bool { return push.Selects(name, nil) })
 	})
 }
+
+// ConsentsTo reports whether any of the Fills has a link to the source that the source allows.
+func (g Graph) ConsentsTo(source, target object.Ref, fills annotations.Fills) bool {
+	for _, fill := range fills {
+		if slices.ContainsFunc(fill.Links, func(link annotations.Link) bool { return link.Source == source && g.follow(target, link).From != nil }) {
+			return true
+		}
+	}
+	return false
+}
+
+// Naming returns the Secrets and ConfigMaps that ask to be filled from the source.
+func (g Graph) Naming(source object.Ref) []*informers.Object {
+	return g.targetsBySource.Get(source)
+}

@@ -45,10 +45,11 @@ func (w Writer) Replace(ctx context.Context, current *informers.Loaded, content 
 	return retry.OnError(createBackoff, isTemporary, func() error { return w.done(metrics.Create, successor.create(ctx)) })
 }
 
-// rehearse returns the object to create, once the API server has accepted it in a dry run.
+// rehearse returns the object to create, once the API server has accepted it in a dry run. It is immutable if the old object is,
+// since nothing else would tell restarts and verify that the nodes still serve the old data.
 func (w Writer) rehearse(ctx context.Context, current *informers.Loaded, content object.Content) (draft, error) {
 	dryRun := func(owners []metav1.OwnerReference) (draft, error) {
-		successor := w.draft(current.Ref(), metav1.ObjectMeta{OwnerReferences: owners}, content, false)
+		successor := w.draft(current.Ref(), metav1.ObjectMeta{OwnerReferences: owners}, content, current.Immutable)
 		return successor, successor.create(ctx, metav1.DryRunAll)
 	}
 	successor, err := dryRun(current.OwnerReferences)

@@ -3,6 +3,7 @@ package writer
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -36,7 +37,8 @@ type shortener struct {
 }
 
 func (s shortener) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Context().Value(unreadKey{}) != nil {
+	// The dynamic client reads only JSON.
+	if request.Context().Value(unreadKey{}) != nil && strings.Contains(request.Header.Get("Accept"), "protobuf") {
 		request = utilnet.CloneRequest(request)
 		request.Header.Set("Accept", acceptMetadata)
 	}

@@ -10,6 +10,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
     verbs: [list, watch, patch]
+  # Without these rights, Argo Rollouts are passed over.
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

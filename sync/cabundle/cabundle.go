@@ -12,6 +12,7 @@ import (
 	"github.com/keyferry/keyferry/informers/cabundles"
 	"github.com/keyferry/keyferry/informers/factory"
 	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/certs"
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
@@ -55,7 +56,7 @@ func New(caches *informers.Caches, w writer.Writer, _ *config.Config) plan.NewCo
 func (i *injector) Triggers() []plan.Trigger {
 	return []plan.Trigger{
 		plan.On(i.graph.Namespaces, func(n *informers.Namespace, work plan.Work) { i.sourceChanged(n.Ref(), work) }),
-		plan.On(i.graph.Objects.Cache, func(o *informers.Object, work plan.Work) { i.sourceChanged(o.Ref(), work) }),
+		plan.On(i.graph.Objects.Cache, func(o *informers.Object, work plan.Work) { i.sourceChanged(sources.SourceOrSelf(o), work) }),
 		plan.On(i.targets, i.targetChanged),
 	}
 }
@@ -100,23 +101,42 @@ func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 		return p, nil
 	}
 
-	inputs, err := sources.Load(ctx, i.graph.Objects, subject, i.graph.Edges(subject, rules.Injection.Fill()), trustbundle.Check)
-	if err != nil {
-		return plan.Plan{}, err
+	return sources.Staged(func(choice sources.Choice) (plan.Plan, []*sources.Wait, error) {
+		inputs, err := i.graph.Load(ctx, subject, i.graph.Edges(subject, rules.Injection.Fill()), trustbundle.Check, choice)
+		if err != nil {
+			return plan.Plan{}, nil, err
+		}
+		return i.planInjection(target, inputs, p), inputs.Waits, nil
+	})
+}
+
+// TargetsOf makes the injector a plan.Deliverer.
+func (i *injector) TargetsOf(source *informers.Object) []object.Ref {
+	var targets []object.Ref
+	for _, target := range i.targetsBySource.Get(source.Ref()) {
+		if i.graph.ConsentsTo(source.Ref(), target.Ref(), target.Rules.Fills()) {
+			targets = append(targets, target.Ref())
+		}
 	}
-	p.Findings, p.Expiries = append(p.Findings, inputs.Refusals...), inputs.Expiries
+	return targets
+}
+
+// planInjection completes the plan p.
+func (i *injector) planInjection(target *cabundles.Target, inputs sources.Inputs, p plan.Plan) plan.Plan {
+	rules := target.Rules
+	p.Findings, p.Expiries = slices.Concat(p.Findings, inputs.Refusals), inputs.Expiries
 	isComplete := len(inputs.Refusals) == 0
 	if refusal := refusalOf(target); refusal != nil {
 		p.Findings = append(p.Findings, refusal.AsNote(rules.Injection.Optional && !isComplete))
-		return p, nil
+		return p
 	}
 	if isComplete {
-		offered := trustbundle.Build(key.Ref, inputs.Usable, rules.Injection.Overlap)
+		offered := trustbundle.Build(target.Ref(), inputs.Usable, rules.Injection.Overlap)
 		p.Findings = append(p.Findings, offered.Notes...)
 		p.Expiries.AddAll(offered.Expiries)
 		i.planFields(target, inputs.Usable, offered, &p)
 	}
-	return p, nil
+	return p
 }
 
 // refusalOf returns why the target is left alone whatever its sources hold, or nil.
@@ -151,9 +171,10 @@ func (i *injector) planFields(target *cabundles.Target, inputs []sources.Input, 
 				conflicts = []plan.Event{plan.About(target).FieldConflict(field.Applied, "caBundle")}
 			}
 		}
-		p.Recheck = plan.Sooner(p.Recheck, result.ChangesIn)
+		p.Recheck, p.KeepsDroppedRoots = plan.Sooner(p.Recheck, result.ChangesIn), p.KeepsDroppedRoots || result.ChangesIn > 0
 	}
-	p.DesiredState = plan.FingerprintOf(wanted...)
+	isFilled := slices.ContainsFunc(target.Fields, func(field cabundles.Field) bool { return certs.LooksLikeBundle(field.Bundle.Reveal()) })
+	p.DesiredState, p.Holding = plan.FingerprintOf(wanted...), plan.HoldingOf(len(changes) == 0, !isFilled)
 
 	from := target.Rules.Fills().FirstSource(target.Ref())
 	if len(changes) == 0 {
@@ -164,10 +185,7 @@ func (i *injector) planFields(target *cabundles.Target, inputs []sources.Input, 
 		Action: plan.Update, Source: from, Target: target.Ref(), Events: conflicts,
 		Why: plan.Because(plan.OutOfDate, "a caBundle differs from the certificates of its sources"),
 		Write: func(ctx context.Context) error {
-			if err := sources.Confirm(ctx, i.graph.Objects, inputs); err != nil {
-				return err
-			}
-			return i.writer.SetFields(ctx, target.Resource(), target, changes)
+			return sources.Deliver(ctx, i.graph.Objects, inputs, target.Ref(), func() error { return i.writer.SetFields(ctx, target.Resource(), target, changes) })
 		},
 	}}
 }

@@ -29,6 +29,8 @@ func produceBundle(r fill.Request) (fill.Result, error) {
 		Findings:  offered.Notes,
 		Expiries:  offered.Expiries,
 		ChangesIn: next.ChangesIn,
+
+		KeepsDroppedRoots: next.ChangesIn > 0,
 	}
 	if slices.Contains(javaExtensions, strings.ToLower(path.Ext(injection.Key))) {
 		result.Findings = append(result.Findings, plan.About(r.Target).Note(plan.TypeMismatch,

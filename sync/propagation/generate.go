@@ -52,7 +52,7 @@ func produceGenerated(r fill.Request) (fill.Result, error) {
 			"let it read that namespace, or change keyferry.io/generation to get new values", r.Recalled.Unknown[0])), unknownPeriod
 		return result, nil
 	case isRenewal:
-		result.Why = "keyferry.io/generation has changed, so the keys get new values"
+		result.Why = "keyferry.io/generation has changed, so the keys get new values, also if it was changed back; keyferry rollback restores earlier ones"
 	}
 
 	var drawn []string

@@ -8,6 +8,7 @@ import (
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
 )
 
 // claim is a source with those of its pushes that select the target. Only a claim
@@ -17,6 +18,8 @@ type claim struct {
 	pushes []annotations.Push
 	// data is the source with its data. It is set only if that could be written to the target.
 	data *informers.Loaded
+	// wait is set with data, if it is not yet the target's turn for that.
+	wait *sources.Wait
 }
 
 // pushIn returns the claim's push in that dialect.
@@ -86,7 +89,7 @@ func (r *replicator) nearMissFor(s *situation, c claim) *plan.Finding {
 // refusalOf returns nil if the claim is allowed. A copy that "." asks for crosses no boundary, so nothing refuses it.
 func (s *situation) refusalOf(c claim) *config.Refusal {
 	if s.isReserved {
-		return &config.Refusal{Message: "that name is reserved there for keyferry's own key"}
+		return &config.Refusal{Message: "that name is reserved there for one of keyferry's own Secrets"}
 	}
 	if c.source.Namespace == s.target.Namespace && slices.ContainsFunc(c.pushes, func(push annotations.Push) bool { return push.HasDot }) {
 		return nil

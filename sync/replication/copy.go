@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -99,6 +100,34 @@ func (s *situation) previousMarks() *annotations.Marks {
 
 // copyFrom decides how the target becomes a copy of from. The predecessor is given if the copy is being adopted.
 func copyFrom(s *situation, from *informers.Loaded, push annotations.Push, predecessor *annotations.Predecessor) decision {
+	c := s.claimWith(from)
+	d := copyData(s, from, push, predecessor)
+	if wait := c.wait; wait != nil && d.holding != plan.HoldsOffered {
+		if wait.Stable != nil {
+			d = copyData(s, wait.Stable, push, predecessor)
+		}
+		d = d.whileWaiting(wait)
+	}
+	if d.holding == plan.HoldsOther || d.holding == plan.HoldsNothing {
+		d.dataFrom = c.source
+	}
+	return d.withConflictWarnings(s, from.Ref())
+}
+
+// whileWaiting turns the decision for the stable value, or for the present one if there is no other, into that for a copy whose wave has not come.
+func (d decision) whileWaiting(wait *sources.Wait) decision {
+	if d.holding == plan.HoldsOffered {
+		d.holding = plan.HoldsStable
+	}
+	if d.action == plan.InSync || wait.Forbids(d.holding) {
+		d.action = ""
+	}
+	d.recheck = plan.Sooner(d.recheck, wait.Recheck)
+	return d.with(wait.Note)
+}
+
+// copyData is copyFrom without regard to waves.
+func copyData(s *situation, from *informers.Loaded, push annotations.Push, predecessor *annotations.Predecessor) decision {
 	p := contentsFor(s, from, push, predecessor)
 	content := s.presentContent().Editable()
 	content.Type, content.Data = p.secretType, p.data()
@@ -117,29 +146,19 @@ func copyFrom(s *situation, from *informers.Loaded, push annotations.Push, prede
 	annotations.CountKeyRemoval(content, s.presentContent())
 
 	d := chooseAction(s, plan.About(from), content, len(p.own) > 0)
-	if d.action != "" && (s.marked == nil || !maps.Equal(content.Data, s.marked.Data)) {
-		d = holdValueBack(s, from, content.Data, d)
-		d.dataFrom = s.cachedAs(from)
+	if d.action != "" {
+		d.holding = plan.HoldingOf(s.marked != nil && maps.Equal(content.Data, s.marked.Data), s.marked == nil)
+	}
+	if d.holding == plan.HoldsOther {
+		if warning, holdsFor := sources.KeepGoodPair(from, s.target, s.marked.Data, content.Data, s.now); warning != nil {
+			d = decision{findings: []plan.Finding{*warning}, recheck: holdsFor}
+		}
 	}
 	d.source, d.content, d.events = plan.About(from), content, p.overwrites
 	if statedType := from.Rules.CopyType; statedType != "" && statedType != content.Type {
 		d = d.with(plan.About(from).Warning(plan.TypeMismatch, "the copy has keys of its own, and so keeps its type; save those and delete it").For(s.target))
 	}
-	d.desiredState = plan.FingerprintOf(string(from.UID), from.ResourceVersion)
-	return d.withConflictWarnings(s, from.Ref())
-}
-
-// holdValueBack keeps a new value from a copy if it is a bad certificate, or if the copy's wave has not come. A missing copy never waits.
-func holdValueBack(s *situation, from *informers.Loaded, data object.Data, d decision) decision {
-	if warning, holdsFor := sources.KeepGoodPair(from, s.target, s.presentContent().Data, data, s.now); warning != nil {
-		return decision{findings: []plan.Finding{*warning}, recheck: holdsFor}
-	}
-	if isOpen, isOrdered := s.waves[from.Ref()]; isOrdered && !isOpen && s.marked != nil {
-		waves := from.Rules.Waves
-		held := plan.About(from).Note(plan.LaterWave, "the copy keeps its data until it is the turn of %s", waves.Describe(waves.Of(s.namespace.Name, s.namespace.Labels))).For(s.target)
-		d = noAction(held.As(plan.Held))
-	}
-	d.lacksValue = true
+	d.desiredState = plan.FingerprintOf(string(from.UID), from.ResourceVersion, strconv.FormatBool(from.HasEarlierData()))
 	return d
 }
 

@@ -69,11 +69,10 @@ type decision struct {
 	dataFrom *informers.Object
 	delay    plan.Delay
 	// recheck is how long until the decision would differ by time alone.
-	recheck time.Duration
-	// lacksValue says that the target is to get the source's data, now or when its wave comes.
-	lacksValue bool
-	findings   []plan.Finding
-	events     []plan.Event
+	recheck  time.Duration
+	holding  plan.Holding
+	findings []plan.Finding
+	events   []plan.Event
 	// removal is set if the action ends the object's life as a copy of its source.
 	removal plan.Removal
 	// prunableAs is set for an unwanted copy that stays until someone acts, and says why it does.

@@ -3,6 +3,7 @@ package replication_test
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -26,7 +27,8 @@ func (c *cluster) explain(o Object, to string) string {
 			fmt.Fprintln(&text, "Next:", command)
 		}
 	})
-	return text.String()
+	// The last column has times.
+	return regexp.MustCompile(` +(TARGET CHANGED|2000-\S+Z|-)\n`).ReplaceAllString(text.String(), "\n")
 }
 
 func TestExplainFollowsTheWholeChain(t *testing.T) {

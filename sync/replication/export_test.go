@@ -14,8 +14,6 @@ import (
 
 // The tests are in a package of their own, because the harness imports this one.
 
-const SurveyPeriod = surveyPeriod
-
 // Inspected is a controller with the methods by which tests look inside it.
 type Inspected struct{ *replicator }
 
@@ -84,15 +82,4 @@ func (r Inspected) DecideAround(ctx context.Context, source, target object.Ref, 
 	counter.mu.Unlock()
 	deciding.Wait()
 	return decided, err
-}
-
-// SurveyAround surveys the waves of a source, with change run after the source has been read.
-func (r Inspected) SurveyAround(ctx context.Context, source object.Ref, change func()) error {
-	o, err := r.sourceWithWaves(ctx, source)
-	if err != nil {
-		return err
-	}
-	change()
-	_, err = r.survey(ctx, o, r.stagings.of(o))
-	return err
 }

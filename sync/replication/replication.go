@@ -15,6 +15,7 @@ import (
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
 	"github.com/keyferry/keyferry/internal/writer"
 )
 
@@ -30,13 +31,11 @@ const (
 	// These report on an object once, and not once per target.
 	checkSource    plan.Job = "check source"
 	countCopies    plan.Job = "count copies"
-	checkWaves     plan.Job = "check waves"
 	checkNamespace plan.Job = "check namespace"
 )
 
 type replicator struct {
 	config     *config.Config
-	restarts   Restarts
 	parser     annotations.Parser
 	listed     informers.Cache[*informers.Namespace]
 	objects    informers.Objects
@@ -49,11 +48,10 @@ type replicator struct {
 	memory   *sourceMemory
 	counters counters
 	warned   warnedTargets
-	stagings stagings
 }
 
-// New returns the sync function. restarts is nil while the queue restart is off, and waves then go by the soak alone.
-func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, restarts Restarts) plan.NewController {
+// New returns the sync function.
+func New(caches *informers.Caches, w writer.Writer, cfg *config.Config) plan.NewController {
 	objects, namespaces := caches.Objects(), caches.Namespaces()
 	indexes := newIndexes(objects.Cache, namespaces, cfg.SourceNamespaces)
 	census, memory := caches.Census(), &sourceMemory{sources: map[object.Ref]*lastSeen{}, copies: indexes.copiesBySource}
@@ -61,7 +59,6 @@ func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, restarts
 	return func() plan.Controller {
 		return &replicator{
 			config:     cfg,
-			restarts:   restarts,
 			parser:     caches.Parser(),
 			listed:     caches.ListedNamespaces(),
 			objects:    objects,
@@ -71,7 +68,6 @@ func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, restarts
 			writer:     w,
 			memory:     memory,
 			counters:   counters{bySource: map[object.Ref]*counter{}, changes: map[object.Ref]changes{}},
-			stagings:   stagings{bySource: map[object.Ref]*staging{}},
 			warned:     warnedTargets{byName: map[copyName]sets.Set[string]{}, byNamespace: map[string]sets.Set[copyName]{}},
 		}
 	}
@@ -87,8 +83,7 @@ func (r *replicator) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) 
 		return planNamespace(r.namespaces.Get(key.Ref)), nil
 	case checkSource:
 		return r.planSource(ctx, key.Ref)
-	case checkWaves:
-		return r.planWaves(ctx, key.Ref)
+
 	case countCopies:
 		return r.planUnwantedCopies(ctx, key.Ref)
 	default:
@@ -109,16 +104,14 @@ func (r *replicator) planTarget(ctx context.Context, target object.Ref) (plan.Pl
 		return plan.Plan{}, err
 	}
 	d := decide(s)
-	p := plan.Plan{Findings: d.findings, EventSubject: d.source, Delay: d.delay, Recheck: d.recheck, Next: plan.Work{}, DesiredState: d.desiredState, TargetVersion: new(s.targetVersion())}
+	p := plan.Plan{Findings: d.findings, EventSubject: d.source, Delay: d.delay, Recheck: d.recheck, Next: plan.Work{}, DesiredState: d.desiredState, TargetVersion: new(s.targetVersion()), Holding: d.holding}
 	if d.action != "" {
 		p.Steps = []plan.Step{r.step(s, d)}
 	}
 	if s.marks != nil {
 		p.Sources, p.TargetChanged = s.existing.Rules.Fills().Sources(), s.existing.Changed()
 	}
-	for source := range s.waves {
-		addWavesCheck(p.Next, source)
-	}
+
 	if d.prunableAs != "" {
 		p.Prunable = r.prunable(s, d.prunableAs)
 	}
@@ -137,8 +130,8 @@ func (r *replicator) step(s *situation, d decision) plan.Step {
 		Action: d.action, Source: d.source.Ref, Target: s.target, Why: d.why, Events: d.events,
 		Write: func(ctx context.Context) error {
 			err := r.write(ctx, s, d)
-			if errors.Is(err, object.ErrRefused) {
-				r.stagings.noteRefusal(d.source.Ref, s.target)
+			if errors.Is(err, object.ErrRefused) && d.dataFrom != nil {
+				sources.NoteRefusal(d.dataFrom, s.target)
 			}
 			return err
 		},

@@ -10,6 +10,7 @@ import (
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
 )
 
 // situation is all that bears on one target.
@@ -44,9 +45,7 @@ type situation struct {
 	nearMisses        []plan.Finding
 	sourceHasNearMiss bool
 
-	// waves has the sources with waves whose data could be written, each with whether the target's wave is open.
-	waves map[object.Ref]bool
-	now   time.Time
+	now time.Time
 
 	// count is for an unwanted copy and the others of its source.
 	// For a free name, it counts the copies of a source that had that name.
@@ -79,7 +78,7 @@ func (r *replicator) observe(ctx context.Context, target object.Ref) (*situation
 	if err := r.loadData(ctx, s); err != nil {
 		return nil, err
 	}
-	s.waves, s.now = r.stagings.wavesFor(s), time.Now()
+	s.now = time.Now()
 	return s, nil
 }
 
@@ -94,6 +93,10 @@ func (r *replicator) loadData(ctx context.Context, s *situation) (err error) {
 	for i, c := range s.claims {
 		if s.mayTakeDataFrom(c, i == 0) {
 			s.claims[i].data, err = informers.Load(ctx, r.objects, c.source)
+			if err != nil {
+				return err
+			}
+			s.claims[i].wait, err = sources.WaitFor(ctx, r.objects, c.source, s.claims[i].data, s.target, s.namespace)
 			if err != nil {
 				return err
 			}
@@ -121,7 +124,7 @@ func (s *situation) mayTakeDataFrom(c claim, isOldest bool) bool {
 }
 
 func (r *replicator) newSituation(target object.Ref, namespace *informers.Namespace) *situation {
-	return &situation{config: r.config, target: target, namespace: namespace, isReserved: slices.Contains(r.parser.Owned, target)}
+	return &situation{config: r.config, target: target, namespace: namespace, isReserved: r.parser.IsReserved(target)}
 }
 
 func (r *replicator) observeCaches(ctx context.Context, target object.Ref) (*situation, error) {
@@ -178,12 +181,12 @@ func (s *situation) isCurrentSource(source *informers.Object) bool {
 	return s.marks != nil && s.marks.Source == source.Ref()
 }
 
-// cachedAs returns the cached object that a claim's data was loaded from, which knows when that version arrived.
-func (s *situation) cachedAs(data *informers.Loaded) *informers.Object {
+// claimWith returns the claim that the data was loaded for. Data that was loaded for no claim gets one that need not wait.
+func (s *situation) claimWith(data *informers.Loaded) claim {
 	if i := slices.IndexFunc(s.claims, func(c claim) bool { return c.data == data }); i >= 0 {
-		return s.claims[i].source
+		return s.claims[i]
 	}
-	return data.Cached()
+	return claim{source: data.Cached(), data: data}
 }
 
 // sourceSubject addresses the copy's source, which may be gone.

@@ -30,6 +30,11 @@ func (r *replicator) findTargets(ctx context.Context, ref object.Ref) (plan.Plan
 	return plan.Plan{Next: work}, nil
 }
 
+// TargetsOf makes the replicator a plan.Deliverer.
+func (r *replicator) TargetsOf(source *informers.Object) []object.Ref {
+	return r.selectedBy(source).Delete(source.Ref()).UnsortedList()
+}
+
 // selectedBy returns the targets that a source selects.
 func (r *replicator) selectedBy(source *informers.Object) sets.Set[object.Ref] {
 	targets := sets.New[object.Ref]()

@@ -10,11 +10,8 @@ import (
 )
 
 func (r *replicator) Triggers() []plan.Trigger {
-	triggers := []plan.Trigger{plan.OnChange(r.namespaces, r.namespaceChanged), plan.OnChange(r.listed, r.listedChanged), plan.OnChange(r.objects.Cache, r.objectChanged)}
-	if r.restarts != nil {
-		triggers = append(triggers, r.restarts.Trigger())
-	}
-	return triggers
+	return []plan.Trigger{plan.OnChange(r.namespaces, r.namespaceChanged), plan.OnChange(r.listed, r.listedChanged), plan.OnChange(r.objects.Cache, r.objectChanged)}
+
 }
 
 func (r *replicator) namespaceChanged(change factory.Change[*informers.Namespace], work plan.Work) {
@@ -30,9 +27,7 @@ func (r *replicator) namespaceChanged(change factory.Change[*informers.Namespace
 			addCount(work, source)
 		}
 	}
-	for _, source := range r.stagings.sources() {
-		addWavesCheck(work, source)
-	}
+
 	for _, target := range r.warned.in(ref.Name) {
 		work.Add(target, plan.LaneOf(ref))
 	}
@@ -102,10 +97,6 @@ func addCount(work plan.Work, source object.Ref) {
 	work[plan.Key{Ref: source, Job: countCopies}] = plan.LaneOf(object.NamespaceRef(source.Namespace))
 }
 
-func addWavesCheck(work plan.Work, source object.Ref) {
-	work[plan.Key{Ref: source, Job: checkWaves}] = plan.LaneOf(object.NamespaceRef(source.Namespace))
-}
-
 func (r *replicator) objectChanged(change factory.Change[*informers.Object], work plan.Work) {
 	ref := change.Latest().Ref()
 	lane := plan.LaneOf(ref)
@@ -119,8 +110,8 @@ func (r *replicator) objectChanged(change factory.Change[*informers.Object], wor
 		if needsSourceCheck(o.Rules) {
 			work[plan.Key{Ref: ref, Job: checkSource}] = lane
 		}
-		if o.Rules.Waves != nil {
-			addWavesCheck(work, ref)
+		if source := o.Rules.HistoryOf; source != nil && !change.Initial {
+			work[plan.Key{Ref: *source, Job: findTargets}] = plan.LaneOf(*source)
 		}
 		r.recount(o, work)
 		if !change.Initial {

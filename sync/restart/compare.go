@@ -1,6 +1,12 @@
 package restart
 
-import "github.com/keyferry/keyferry/internal/annotations"
+import (
+	"time"
+
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/informers/workloads"
+	"github.com/keyferry/keyferry/internal/annotations"
+)
 
 // comparison is the data that the pods have, against the data that there is.
 type comparison struct {
@@ -19,8 +25,7 @@ func compare(s situation) comparison {
 		inPods:       annotations.UsedData{KeyTag: tag, Objects: map[annotations.LocalRef]annotations.Digest{}},
 		afterRestart: annotations.UsedData{KeyTag: tag, Objects: map[annotations.LocalRef]annotations.Digest{}},
 	}
-	// Such a workload cannot be restarted, and has no need to be.
-	isIdle := s.workload.Pods.Obstacle != "" && s.workload.Pods.HasNoPods()
+	isCancelled := s.key.verified(s.workload, s.marks.Rollout).isCancelled(s.workload.Pods)
 	for _, f := range s.followed {
 		before, isMarked := marked.Objects[f.ref]
 		// With another key or another choice of keys, the two digests say nothing about each other.
@@ -36,8 +41,11 @@ func compare(s situation) comparison {
 			// No pod starts until the object exists, so each will have its first data.
 			continue
 		}
+		if f.object != nil && (isCancelled || !isKnown && mayBeNewerThanPods(f, s.workload)) {
+			before, isKnown = annotations.Digest{Keys: now.Keys, Values: outdated}, true
+		}
 		switch {
-		case !isKnown || isIdle:
+		case !isKnown || s.workload.Pods.HasNoPods():
 			before = now
 		case f.isRolledOut:
 			c.isRollingOut = c.isRollingOut || f.object != nil
@@ -49,4 +57,34 @@ func compare(s situation) comparison {
 		c.inPods.Objects[f.ref], c.afterRestart.Objects[f.ref] = before, now
 	}
 	return c
+}
+
+// mayBeNewerThanPods goes by times, for an object that the mark says nothing about: the workload is new or was replaced, or the key is another.
+func mayBeNewerThanPods(f followed, w *workloads.Workload) bool {
+	o, pods := f.object, w.Pods
+	isAsCreated := o.Changed().Equal(o.Created()) && !o.Rules.AsksToBeFilled()
+	if isAsCreated && !f.use.IsOptional && (!pods.HasAvailablePods() || !pods.HasOnlyCurrentPods()) {
+		// The pods of the present template have waited for the object.
+		return false
+	}
+
+	started := w.Created()
+	if pods.Obstacle == "" || pods.HasOnlyCurrentPods() {
+		started = latest(started, pods.RestartedAt.Truncate(time.Second))
+	}
+	// A pod of the first rollout can start before keyferry has filled the object, and become available only afterwards.
+	if isAsCreated && !f.use.IsOptional || w.Generation > 1 {
+		started = latest(started, pods.CompletedAt)
+	}
+	if o.Changed().Equal(started) {
+		return o.Rules.AsksToBeFilled() || !isAsCreated && !factory.IsAtMost(o.ResourceVersion, w.ResourceVersion)
+	}
+	return o.Changed().IsZero() || o.Changed().After(started)
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }

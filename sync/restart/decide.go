@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/keyferry/keyferry/informers/workloads"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
@@ -25,6 +26,8 @@ type decision struct {
 	// recheck is how long until the decision would differ by time alone.
 	recheck  time.Duration
 	isInSync bool
+	// standing is for waves. Its zero State is Unjudged.
+	standing workloads.Standing
 	findings []plan.Finding
 	notes    notes
 }
@@ -38,20 +41,26 @@ type restart struct {
 // waitingPeriod finds a change in who serves a waiting workload, which no event of its own tells.
 const waitingPeriod = time.Minute
 
-// decide is pure.
+// decide is pure. It is the one judge of whether a workload has finished and is healthy: the queue, status and waves all go by its result.
 func decide(s situation) *decision {
 	w := s.workload
 	subject := plan.About(w)
 	d := &decision{findings: subject.Diagnostics(&w.Rules.Diagnostics), notes: notes{objects: s.objects, changedAt: s.changedAt, wasHealthy: s.wasHealthy}}
+	d.standing = workloads.Standing{Workload: w.Ref(), StatusChanged: w.Pods.StatusChanged}
 	present := s.key.verified(w, s.marks.Rollout)
 	switch err := w.Rules.Err(annotations.Restarting); {
 	case err != nil:
 		return d.with(subject.Invalid(err))
 	case s.pastLimit != nil:
 		return d.with(subject.PastLimit(s.pastLimit))
+	case s.lacksTemplate != nil:
+		return d.with(subject.Warning(plan.RestartBlocked, "the workload is never restarted, since %v", s.lacksTemplate))
 	case !w.Rules.IsOn():
 		return d.decideOptedOut(s, present)
+	case len(s.borrowers) > 0 && w.Pods.Wanted == 0:
+		return d.decideLender(s)
 	case s.key == signingKey{}:
+		d.standing.State = workloads.Pending
 		return d.with(subject.Note(plan.Waiting, "the key for its mark does not exist yet, or cannot be used"))
 	case len(s.followed) == 0 && w.Rules.IsNarrowed():
 		d.with(subject.Warning(plan.NothingSelected, `keyferry.io/restart-on-change matches no Secret or ConfigMap that the pods use; write "true", or correct the names`).At(annotations.RestartOnChangeAnnotation))
@@ -72,10 +81,58 @@ func decide(s situation) *decision {
 	case d.marks != nil:
 	case len(s.data.changed) == 0:
 		d.isInSync = !next.exists()
-	case w.Pods.Obstacle != "":
-		d.with(subject.Warning(plan.RestartBlocked, "%s has changed, but the workload is not restarted, since %s", describe(s.data.changed), w.Pods.Obstacle))
+	case s.obstacle() != "":
+		d.with(subject.Warning(plan.RestartBlocked, "%s has changed, but the workload is not restarted, since %s", describe(s.data.changed), s.obstacle()))
 	default:
 		d.decideRestart(s, next)
+	}
+	d.decideStanding(s, next)
+	return d
+}
+
+// obstacle says why a restart would not bring the changed data to the pods, and what to do. It is empty if it would.
+func (s situation) obstacle() string {
+	pods := s.workload.Pods
+	cached := slices.DeleteFunc(slices.Clone(s.data.changed), func(f followed) bool { return !f.isCachedByNodes(pods) })
+	if len(cached) == 0 {
+		return pods.Obstacle
+	}
+	return describe(cached) + " is or was immutable, and a node serves its old data for as long as any pod there names it; " +
+		"scale the workload to zero, wait until its pods are gone and scale it up again, or give the object a new name"
+}
+
+// decideStanding sums up the decision for a workload that can be judged.
+func (d *decision) decideStanding(s situation, r rollout) {
+	pods := s.workload.Pods
+	isBlocked := slices.ContainsFunc(d.findings, func(f plan.Finding) bool {
+		return f.IsWarning() && (f.Reason == plan.RestartBlocked || f.Reason == plan.RestartUndone)
+	})
+	switch {
+	case isBlocked:
+		d.standing.State = workloads.Blocked
+	case r.exists():
+		d.standing.State, d.standing.Began = workloads.Rolling, r.started
+	case !d.isInSync || !pods.IsObserved:
+		d.standing.State = workloads.Pending
+	case pods.HasNoPods():
+		d.standing.State = workloads.Idle
+	case !pods.IsFinished():
+		d.standing.State = workloads.Unavailable
+	default:
+		d.standing.State = workloads.Ready
+	}
+	// A release may have just changed the template, and be about to change the value.
+	isSettled := pods.HasOnlyCurrentPods() && !r.exists() || pods.IsObserved && s.now.Sub(pods.StatusChanged) >= s.RestartPatience()
+	d.standing.IsDownByItself = !pods.IsHealthy() && isSettled
+}
+
+// decideLender leaves a Deployment alone that only lends its template. A change to it would start a canary of the Rollout.
+func (d *decision) decideLender(s situation) *decision {
+	d.standing.State = workloads.Idle
+	for _, borrower := range s.borrowers {
+		if borrower.Rules == nil || !borrower.Rules.Asks() {
+			d.with(plan.About(s.workload).Warning(plan.RestartBlocked, "the Deployment only lends its template, so nothing is restarted; put its annotation on the Rollout instead").For(borrower.Ref()))
+		}
 	}
 	return d
 }
@@ -128,7 +185,7 @@ func (d *decision) decideDelay(s situation) {
 }
 
 func (d *decision) timeLeft(s situation) time.Duration {
-	return d.notes.changedAt.Add(patience(s.Config)).Sub(s.now)
+	return d.notes.changedAt.Add(s.RestartPatience()).Sub(s.now)
 }
 
 func (d *decision) decideRestart(s situation, present rollout) {
@@ -137,19 +194,16 @@ func (d *decision) decideRestart(s situation, present rollout) {
 	r.rollout.oldTemplates = joinTemplates(present.oldTemplates, s.olderTemplates, []string{pods.Template})
 	isRolling, slots := present.holdsSlots(pods), sets.New(present.slots...)
 	for _, from := range s.sources {
-		// Without a limit, the slots are only for waves to go by.
-		if s.MaxRestarts > 0 {
-			r.pools = append(r.pools, poolsFor(from.Ref, from.isServed, from.wasServed)...)
-		}
+		r.pools = append(r.pools, poolsFor(s.Config, from, from.isServed, from.wasServed)...)
 		r.isStuckCorrection = r.isStuckCorrection || slices.Contains(present.slots, from.nameTag) && d.timeLeft(s) <= 0
 		// If the workload was unhealthy beforehand, an unfinished rollout says nothing about the data.
-		if (isRolling || pods.IsHealthy || d.notes.wasHealthy) && len(slots) < 2*annotations.MaxSlots-1 {
+		if (isRolling || pods.IsHealthy() || d.notes.wasHealthy) && len(slots) < 2*annotations.MaxSlots-1 {
 			slots.Insert(from.nameTag, cmp.Or(from.dataTag, from.nameTag))
 		}
 	}
-	r.rollout.slots = sets.List(slots)
+	r.rollout.slots, r.rollout.revision = sets.List(slots), pods.Revision
 
-	full := admit(r.request, s.rolling, s.MaxRestarts)
+	full := admit(r.request, s.rolling)
 	if full == nil {
 		d.restart = &r
 		return
@@ -159,7 +213,7 @@ func (d *decision) decideRestart(s situation, present rollout) {
 		d.with(plan.About(s.workload).Note(plan.Waiting, "%s has changed, and another restart follows when the rollout has finished", describe(s.data.changed)))
 		return
 	}
-	held := plan.AboutName(full.source).Note(plan.Waiting, "the restart waits, since --max-restarts=%d namespaces are rolling for the source", s.MaxRestarts).For(s.workload.Ref())
+	held := plan.AboutName(full.source).Note(plan.Waiting, "the restart waits, since %s namespaces are rolling for the source", full.setting()).For(s.workload.Ref())
 	d.with(held.As(plan.Held)).notes.waitsFor = full
 }
 
@@ -171,8 +225,8 @@ func (d *decision) reportRollout(s situation, r rollout) {
 		return
 	case r.isUndone(pods):
 		d.with(subject.Warning(plan.RestartUndone,
-			"the rollout for new data was undone, so pods with the old data still run, and keyferry does not restart them again; run: kubectl rollout restart %s",
-			s.workload.Ref().KubectlArgs()))
+			"the rollout for new data was undone, so pods with the old data still run, and keyferry does not restart them again; run: %s",
+			workloads.KindOf(s.workload.Ref().Kind).RestartCommand(s.workload.Ref())))
 		return
 	case len(r.oldTemplates) == 0, len(s.data.changed) > 0 && pods.Obstacle != "":
 	case pods.Obstacle != "", pods.Partition != "" && pods.IsFinished():
@@ -203,7 +257,7 @@ func (s situation) causeOf(r rollout) (cause object.Ref, isKnown bool) {
 func (s situation) nextNotes() notes {
 	var next notes
 	if len(s.data.changed) > 0 {
-		next.changedAt, next.wasHealthy = cmp.Or(s.changedAt, s.now), s.wasHealthy || s.workload.Pods.IsHealthy
+		next.changedAt, next.wasHealthy = cmp.Or(s.changedAt, s.now), s.wasHealthy || s.workload.Pods.IsHealthy()
 	}
 	for _, f := range s.followed {
 		isPending := f.object == nil || slices.ContainsFunc(s.data.changed, func(changed followed) bool { return changed.ref == f.ref })

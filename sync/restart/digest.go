@@ -19,6 +19,9 @@ const maxDigests = 64
 // absent is the Values of an optional object that does not exist.
 const absent = "absent"
 
+// outdated is the Values of an object whose data the pods lack, if it is not known which they have.
+const outdated = "outdated"
+
 // digests remembers a hash of the values for each choice of keys, so that the data itself need not be kept.
 type digests struct {
 	mu     sync.Mutex

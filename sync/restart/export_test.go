@@ -12,7 +12,7 @@ import (
 // The tests are in a package of their own, because the harness imports this one.
 
 const (
-	HeldAfter = heldAfter
+	HeldAfter = 6
 	KeyPeriod = keyPeriod
 	KeySize   = keySize
 	KeyField  = keyField

@@ -22,6 +22,8 @@ type history struct {
 	// newTemplate is the version of the workload that brought template. Data older than that version is in all the template's pods.
 	// It is zero if some pods may be older, as after a rollback to a template that still has pods, or if keyferry missed the change.
 	newTemplate templateChange
+	// stoppedAt is when the workload was last seen without any pod.
+	stoppedAt time.Time
 }
 
 type templateChange struct {
@@ -49,7 +51,7 @@ func (h history) then(w *workloads.Workload, now time.Time) history {
 		h.restartedAt = w.Pods.RestartedAt
 	}
 
-	isReplaced := !w.Rules.Marks.HasUsedData && !hasOptedOut(w)
+	isReplaced := !w.Rules.Marks.HasUsedData && w.Rules.Asks()
 	isRolledBack := w.Pods.Template != before.Pods.Template && !isRestart
 	if !isReplaced && !isRolledBack && !maps.Equal(w.Rules.Marks.Annotations(), before.Rules.Marks.Annotations()) {
 		h.marks = w.Rules.Marks
@@ -63,14 +65,17 @@ func (h history) then(w *workloads.Workload, now time.Time) history {
 		}
 		h.olderTemplates, h.template = joinTemplates(h.olderTemplates, []string{h.template}), w.Pods.Template
 	}
+	if w.Pods.Revision != before.Pods.Revision {
+		// The restart that has just begun may have been cancelled.
+		h.newTemplate = templateChange{}
+	}
 	if w.Pods.HasOnlyCurrentPods() {
 		h.olderTemplates = nil
 	}
+	if w.Pods.HasNoPods() {
+		h.stoppedAt = now
+	}
 	return h
-}
-
-func hasOptedOut(w *workloads.Workload) bool {
-	return !w.Rules.IsOn() && w.Rules.Err(annotations.Restarting) == nil
 }
 
 // trustedFor is how long the version of a new template is compared with others. After etcd is restored, versions start again from lower numbers.

@@ -9,13 +9,16 @@ import (
 	"encoding/base64"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/workloads"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/ownsecret"
 	"github.com/keyferry/keyferry/internal/plan"
 )
 
@@ -79,8 +82,32 @@ func (r *restarter) key() signingKey {
 	return *cmp.Or(r.signingKey.Load(), &signingKey{})
 }
 
+// keyring reads the Secret once for each version that the cache shows, or once in keyPeriod if its namespace is not watched.
+type keyring struct {
+	ownsecret.Secret
+	objects informers.Objects
+
+	mu      sync.Mutex
+	cached  *informers.Object
+	version *ownsecret.Version
+	readAt  time.Time
+}
+
+// current returns nil if the Secret does not exist.
+func (k *keyring) current(ctx context.Context) (*ownsecret.Version, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	cached, unknown := k.objects.Lookup(k.Ref)
+	if k.version != nil && cached == k.cached && (unknown == nil && cached != nil || time.Since(k.readAt) < keyPeriod) {
+		return k.version, nil
+	}
+	version, err := k.Read(ctx)
+	k.cached, k.version, k.readAt = cached, version, time.Now()
+	return version, err
+}
+
 func (r *restarter) planKey(ctx context.Context) (plan.Plan, error) {
-	secret, err := r.keySecret.Read(ctx)
+	secret, err := r.keyring.current(ctx)
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -119,5 +146,5 @@ func (r *restarter) createKey(ctx context.Context) error {
 	if _, err := rand.Read(random); err != nil {
 		return err
 	}
-	return r.keySecret.Write(ctx, r.writer, nil, object.Content{Type: corev1.SecretTypeOpaque, Data: object.Data{keyField: object.NewValue(string(random))}})
+	return r.keyring.Write(ctx, r.writer, nil, object.Content{Type: corev1.SecretTypeOpaque, Data: object.Data{keyField: object.NewValue(string(random))}})
 }

@@ -104,7 +104,6 @@ func TestTwoRotationsDoNotWaitForEachOther(t *testing.T) {
 func TestNamespacesThatOnlyNameASourceHoldUpNoneThatItServes(t *testing.T) {
 	run(t, func(c *cluster) {
 		source := Secret("src/s", one, to, "a")
-		w := c.deploy(web("a"), source)
 		for _, tenant := range c.teams(3, source) {
 			c.Create(Secret(tenant.Namespace+"/s", one, pullFrom, source.Path()))
 		}
@@ -115,6 +114,8 @@ func TestNamespacesThatOnlyNameASourceHoldUpNoneThatItServes(t *testing.T) {
 		c.stick(c.expectRestarts(2)...)
 
 		c.Create(source)
+		c.Pass(time.Second)
+		w := c.deploy(web("a"), source)
 		c.expectRestarts(2)
 		c.SetData(source, two)
 		Equal(t, "the last restart", c.expectRestarts(3)[2].Path(), w.Path())
@@ -130,6 +131,7 @@ func TestTenantCannotTellWhetherASourceExists(t *testing.T) {
 			source, target := Secret("src/s", one, to, "team-*"), Secret("a/s", one, pullFrom, "src/s")
 			c.teams(3, source)
 			c.Create(target)
+			c.Pass(time.Second)
 			w := c.deploy(web("a"), target)
 			if exists {
 				c.Create(source)

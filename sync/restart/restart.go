@@ -7,9 +7,9 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/factory"
 	"github.com/keyferry/keyferry/informers/workloads"
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/ownsecret"
@@ -29,21 +29,14 @@ const (
 	admitWaiting plan.Job = "admit waiting"
 )
 
-// heldAfter is how many times the delay a restart can be put off by further changes, and a source's slots can be taken without a Warning.
-const heldAfter = 6
-
-func patience(cfg *config.Config) time.Duration {
-	return heldAfter * cfg.RestartDelay
-}
-
 type restarter struct {
 	*config.Config
 	graph     sources.Graph
 	workloads informers.Cache[*workloads.Workload]
 	indexes
-	writer    writer.Writer
-	keySecret ownsecret.Secret
-
+	factory    *factory.Factory
+	writer     writer.Writer
+	keyring    *keyring
 	signingKey atomic.Pointer[signingKey]
 	store      *store
 	// starting makes a restart count before the next one is admitted.
@@ -58,8 +51,7 @@ func New(caches *informers.Caches, w writer.Writer, cfg *config.Config) plan.New
 
 // prepare asks for the caches, and returns what makes a restarter that knows of no workload yet.
 func prepare(caches *informers.Caches, w writer.Writer, cfg *config.Config) func() *restarter {
-	factory, graph := caches.Factory(), sources.GraphOf(caches)
-	workloads := workloads.Watch(factory, caches.Dialects())
+	graph, workloads := sources.GraphOf(caches), workloads.Watch(caches.Factory(), caches.Dialects())
 	indexes := newIndexes(workloads, graph.Objects.Cache, caches.Dialects())
 	return func() *restarter {
 		return &restarter{
@@ -68,7 +60,8 @@ func prepare(caches *informers.Caches, w writer.Writer, cfg *config.Config) func
 			workloads: workloads,
 			indexes:   indexes,
 			writer:    w,
-			keySecret: ownsecret.At(caches, cfg.RestartKey()),
+			factory:   caches.Factory(),
+			keyring:   &keyring{Secret: ownsecret.At(caches, cfg.RestartKey()), objects: graph.Objects},
 			store:     newStore(),
 		}
 	}

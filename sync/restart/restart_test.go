@@ -177,7 +177,7 @@ func TestWhatRestartsAndWhatDoesNot(t *testing.T) {
 			c.Stop()
 			c.edit(w, func(d *appsv1.Deployment) { d.Annotations[optIn] = "true" })
 			c.Start()
-		}, 0},
+		}, 1},
 		"an object that the list leaves out": {func(c *cluster, secret, w Object) {
 			c.Create(settings)
 			c.edit(w, use(settings, false))
@@ -263,7 +263,7 @@ func TestMistakesAreNamedAndLoseNoRestart(t *testing.T) {
 		c.edit(misplaced, func(d *appsv1.Deployment) { d.Spec.Template.Annotations = Map{optIn: "true"} })
 		c.ExpectWarning(misplaced, "InvalidAnnotation", "move it to the Deployment's own metadata")
 		c.Annotate(secret, optIn, "true")
-		c.ExpectWarning(secret, "InvalidAnnotation", "belongs on a Deployment, StatefulSet or DaemonSet")
+		c.ExpectWarning(secret, "InvalidAnnotation", "belongs on a Deployment, StatefulSet, DaemonSet or Rollout")
 
 		var many []Object
 		for i := range annotations.MaxFollowed + 1 {

@@ -12,6 +12,8 @@ import (
 const (
 	// oldTemplatesItem begins the item of the mark that lists them, with dots in between.
 	oldTemplatesItem = "old:"
+	// revisionItem begins the item with the revision of a Rollout.
+	revisionItem = "revision:"
 	// unknownTemplate stands for the templates that a workload had before keyferry saw it.
 	unknownTemplate = "any"
 	maxOldTemplates = 8
@@ -24,6 +26,8 @@ type rollout struct {
 	slots []string
 	// oldTemplates are those that may have pods with the old data, in order.
 	oldTemplates []string
+	// revision is that of the pods when they were restarted.
+	revision string
 }
 
 func rolloutIn(mark annotations.Rollout) rollout {
@@ -35,6 +39,8 @@ func rolloutIn(mark annotations.Rollout) rollout {
 	for _, item := range mark.Items {
 		if templates, listsTemplates := strings.CutPrefix(item, oldTemplatesItem); listsTemplates {
 			r.oldTemplates = strings.FieldsFunc(templates, func(c rune) bool { return c == '.' })
+		} else if revision, isRevision := strings.CutPrefix(item, revisionItem); isRevision {
+			r.revision = revision
 		} else {
 			r.slots = append(r.slots, item)
 		}
@@ -46,7 +52,11 @@ func (r rollout) items() []string {
 	if !r.exists() {
 		return nil
 	}
-	return append(slices.Clone(r.slots), oldTemplatesItem+strings.Join(r.oldTemplates, "."))
+	items := append(slices.Clone(r.slots), oldTemplatesItem+strings.Join(r.oldTemplates, "."))
+	if r.revision != "" {
+		items = append(items, revisionItem+r.revision)
+	}
+	return items
 }
 
 func (r rollout) exists() bool {
@@ -60,6 +70,11 @@ func (r rollout) holdsSlots(pods *workloads.Pods) bool {
 // isUndone reports whether the workload is back at a template that has old pods, so that nothing will replace them.
 func (r rollout) isUndone(pods *workloads.Pods) bool {
 	return slices.Contains(r.oldTemplates, pods.Template) || slices.Contains(r.oldTemplates, unknownTemplate) && pods.RestartedAt.Before(r.started)
+}
+
+// isCancelled reports whether a Rollout has got a new template or new steps since. Its controller then calls the restart done, and leaves the old pods.
+func (r rollout) isCancelled(pods *workloads.Pods) bool {
+	return r.revision != "" && r.revision != pods.Revision
 }
 
 // after returns what is left of the rollout, given the pods as they are now.

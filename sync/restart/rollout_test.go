@@ -187,7 +187,7 @@ func TestPartitionThatSparesPodsHasAWarning(t *testing.T) {
 	})
 }
 
-func TestRestartForAnImmutableObjectSaysWhatThatMeans(t *testing.T) {
+func TestObjectThatWasImmutableCausesNoRestart(t *testing.T) {
 	for _, staysImmutable := range []bool{true, false} {
 		run(t, func(c *cluster) {
 			secret := Secret("a/s", one)
@@ -199,8 +199,10 @@ func TestRestartForAnImmutableObjectSaysWhatThatMeans(t *testing.T) {
 			c.Pass(time.Second)
 			secret.Immutable = staysImmutable
 			c.Create(secret.Holding(two))
-			c.expectRestarts(1)
-			c.ExpectEvent(w, "Restarted", "Secret s is or was immutable", "new pods may get the old data")
+			c.expectRestarts(0)
+			c.ExpectWarning(w, "RestartBlocked", "Secret s is or was immutable")
+			// Only the running leader knows what the object was.
+			c.Stop()
 		})
 	}
 }

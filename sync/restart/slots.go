@@ -20,6 +20,8 @@ type source struct {
 	// nameTag stands for the source in a mark. dataTag stands for its present data, and is
 	// empty unless it serves or has served the workload, so that no other mark depends on the source.
 	nameTag, dataTag string
+	// maxRestarts is its own limit, if it has one.
+	maxRestarts *int
 }
 
 // sourcesOf returns those that a followed object's data may have come through, nearest first and without their tags.
@@ -53,6 +55,9 @@ func addSource(sources []source, s source) []source {
 func (r *restarter) withTags(ctx context.Context, key signingKey, s source) (source, error) {
 	s.nameTag = key.slotTag(s.Ref)
 	o := r.graph.Objects.Alive(s.Ref)
+	if o != nil {
+		s.maxRestarts = o.Rules.MaxRestarts
+	}
 	if !s.isServed && !s.wasServed || o == nil || o.HasTooManyFields() {
 		return s, nil
 	}
@@ -90,7 +95,7 @@ func (r *restarter) addRolling(rolling occupancy, s source, workloads []rollingW
 		if _, isSeen := isServed[namespace]; !isSeen {
 			isServed[namespace], isUnknown[namespace] = r.serves(s.Ref, w.record)
 		}
-		for _, p := range poolsFor(s.Ref, isServed[namespace], isUnknown[namespace] || slices.Contains(w.rollout.slots, s.dataTag)) {
+		for _, p := range poolsFor(r.Config, s, isServed[namespace], isUnknown[namespace] || slices.Contains(w.rollout.slots, s.dataTag)) {
 			rolling.add(p, namespace)
 		}
 	}
@@ -113,7 +118,9 @@ func (r *restarter) serves(source object.Ref, w record) (isServed, isUnknown boo
 func (r *restarter) occupancyOf(key signingKey, sources []source, now time.Time) occupancy {
 	rolling := occupancy{}
 	for _, s := range sources {
-		r.addRolling(rolling, s, r.rollingFor(key, s, now))
+		if len(poolsFor(r.Config, s, s.isServed, s.wasServed)) > 0 {
+			r.addRolling(rolling, s, r.rollingFor(key, s, now))
+		}
 	}
 	return rolling
 }

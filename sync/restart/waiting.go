@@ -24,7 +24,8 @@ func (r *restarter) planAdmission(ctx context.Context, ref object.Ref) (plan.Pla
 	if len(waiting) == 0 {
 		return plan.Plan{}, nil
 	}
-	s, err := r.withTags(ctx, key, source{Ref: ref, isServed: slices.Contains(slices.Collect(maps.Values(waiting)), pool{ref, true})})
+	isServed := slices.ContainsFunc(slices.Collect(maps.Values(waiting)), func(p pool) bool { return p.isServed })
+	s, err := r.withTags(ctx, key, source{Ref: ref, isServed: isServed})
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -33,7 +34,8 @@ func (r *restarter) planAdmission(ctx context.Context, ref object.Ref) (plan.Pla
 
 	p, held := plan.Plan{Next: plan.Work{}, Recheck: admissionPeriod}, occupancy{}
 	for w, needed := range waiting {
-		if rolling.hasRoom(needed, w.Namespace, r.MaxRestarts) {
+		// If the limit has changed, the pool that the workload waits for is empty, and it is planned again.
+		if rolling.hasRoom(needed, w.Namespace) {
 			rolling.add(needed, w.Namespace)
 			addWorkload(p.Next, w)
 		} else {
@@ -45,7 +47,7 @@ func (r *restarter) planAdmission(ctx context.Context, ref object.Ref) (plan.Pla
 	}
 	for full, namespaces := range held {
 		inPool := slices.DeleteFunc(slices.Clone(workloads), func(w rollingWorkload) bool { return !rolling[full].Has(w.workload.Namespace) })
-		if !slices.ContainsFunc(inPool, func(w rollingWorkload) bool { return now.Sub(w.rollout.started) < patience(r.Config) }) {
+		if !slices.ContainsFunc(inPool, func(w rollingWorkload) bool { return now.Sub(w.rollout.started) < r.RestartPatience() }) {
 			p.Findings = append(p.Findings, r.heldWarning(full, inPool, len(namespaces)))
 		}
 	}
@@ -66,7 +68,7 @@ func (r *restarter) heldWarning(full pool, rolling []rollingWorkload, waitingNam
 		which = "namespaces that it does not serve"
 	}
 	return subject.Warning(plan.RestartsHeld,
-		"the restarts in %d more %s are held, since rollouts that have not finished have all the slots of --max-restarts=%d, such as %s; "+
+		"the restarts in %d more %s are held, since rollouts that have not finished have all the slots of %s, such as %s; "+
 			"if the new data is at fault, correct it, and these restart first; if not, repair or delete those workloads",
-		waitingNamespaces, which, r.MaxRestarts, strings.Join(names, ", "))
+		waitingNamespaces, which, full.setting(), strings.Join(names, ", "))
 }

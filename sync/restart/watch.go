@@ -14,8 +14,10 @@ import (
 )
 
 type indexes struct {
-	// workloadsByObject has each under the objects that it uses or names, and under its Namespace if it has patterns.
+	// workloadsByObject has each under the objects that it uses or names, and under its Namespace if it has patterns or its Uses are not known.
 	workloadsByObject factory.Index[object.Ref, *workloads.Workload]
+	// borrowers has the Rollouts by the Deployment whose template they use.
+	borrowers factory.Index[object.Ref, *workloads.Workload]
 	// objectsByNamespace is for those patterns. It is empty unless Reloader's dialect is on.
 	objectsByNamespace factory.Index[object.Ref, *informers.Object]
 }
@@ -23,13 +25,19 @@ type indexes struct {
 func newIndexes(workloadCache factory.Informers[*workloads.Workload], objects informers.Cache[*informers.Object], dialects annotations.Dialects) indexes {
 	i := indexes{
 		workloadsByObject: factory.NewIndex(workloadCache, "workloadsByObject", func(w *workloads.Workload) []object.Ref {
-			if w.Rules == nil || !w.Rules.IsOn() {
+			if w.Rules == nil || !w.Rules.Asks() {
 				return nil
 			}
-			if _, hasPatterns := w.Rules.Named(w.Namespace); hasPatterns {
-				return append(namedBy(w), object.NamespaceRef(w.Namespace))
+			if _, hasPatterns := w.Rules.Named(w.Namespace); hasPatterns || w.Pods.Uses == nil {
+				return append(namedBy(w, w.Pods.Uses), object.NamespaceRef(w.Namespace))
 			}
-			return namedBy(w)
+			return namedBy(w, w.Pods.Uses)
+		}),
+		borrowers: factory.NewIndex(workloadCache, "borrowers", func(w *workloads.Workload) []object.Ref {
+			if lender, borrows := w.Lender(); borrows {
+				return []object.Ref{lender}
+			}
+			return nil
 		}),
 	}
 	if dialects.HasReloader() {
@@ -41,9 +49,9 @@ func newIndexes(workloadCache factory.Informers[*workloads.Workload], objects in
 }
 
 // namedBy returns the objects that the pods use, and those that the annotations spell out.
-func namedBy(w *workloads.Workload) []object.Ref {
+func namedBy(w *workloads.Workload, uses workloads.Uses) []object.Ref {
 	refs, _ := w.Rules.Named(w.Namespace)
-	for ref := range w.Pods.Uses {
+	for ref := range uses {
 		refs = append(refs, ref.In(w.Namespace))
 	}
 	return refs
@@ -81,7 +89,7 @@ func (r *restarter) objectChanged(change factory.Change[*informers.Object], work
 func (i indexes) mayFollow(ref object.Ref) []*workloads.Workload {
 	workloads := i.workloadsByObject.Get(ref)
 	for _, w := range i.workloadsByObject.Get(object.NamespaceRef(ref.Namespace)) {
-		if w.Rules.Follows(ref, false, nil) != annotations.NotFollowed {
+		if w.Pods.Uses == nil || w.Rules.Follows(ref, false, nil) != annotations.NotFollowed {
 			workloads = append(workloads, w)
 		}
 	}
@@ -125,6 +133,14 @@ func (r *restarter) workloadChanged(change factory.Change[*workloads.Workload], 
 	})
 	if before.workload != nil || w != nil && w.Rules != nil {
 		addWorkload(work, ref)
+	}
+	for _, borrower := range r.borrowers.Get(ref) {
+		addWorkload(work, borrower.Ref())
+	}
+	for _, version := range change.Versions() {
+		if lender, borrows := version.Lender(); borrows && lender.Kind == object.Deployment {
+			addWorkload(work, lender)
+		}
 	}
 	if before.waitsFor != nil {
 		addAdmission(work, before.waitsFor.source)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/keyferry/keyferry/informers/workloads"
@@ -18,13 +17,7 @@ import (
 // workloadPatch has a Spec only for a restart.
 type workloadPatch struct {
 	writer.PatchMetadata
-	Spec struct {
-		Template struct {
-			Metadata struct {
-				Annotations map[string]string `json:"annotations"`
-			} `json:"metadata"`
-		} `json:"template"`
-	} `json:"spec,omitzero"`
+	Spec map[string]any `json:"spec,omitempty"`
 }
 
 func patchOf(marks annotations.WorkloadMarks) *workloadPatch {
@@ -46,10 +39,6 @@ func (r *restarter) markStep(w *workloads.Workload, source object.Ref, d *decisi
 // restartStep is listed under the farthest source, so that the restarts for one source make one line.
 func (r *restarter) restartStep(s situation, d *decision) plan.Step {
 	message := "Restarted, because this has changed: " + describe(s.data.changed)
-	if immutable := slices.DeleteFunc(slices.Clone(s.data.changed), func(f followed) bool { return !d.notes.objects[f.ref].isImmutable }); len(immutable) > 0 {
-		message += fmt.Sprintf(". %s is or was immutable, and a node serves its old data for as long as any pod there names it, so new pods may get the old data; "+
-			"stop all the pods that use it at once, or give it a new name", describe(immutable))
-	}
 	return plan.Step{
 		Action: plan.Restart, Source: s.sources[len(s.sources)-1].Ref, Target: s.workload.Ref(),
 		Why:    plan.Because(plan.DataChanged, "the data that its pods use has changed"),
@@ -67,7 +56,7 @@ func (r *restarter) restart(ctx context.Context, s situation, next restart) erro
 		return fmt.Errorf("%w: another namespace has taken the last slot", object.ErrOutdated)
 	}
 	patch := patchOf(annotations.WorkloadMarks{UsedData: s.data.afterRestart, Rollout: mark})
-	patch.Spec.Template.Metadata.Annotations = map[string]string{annotations.RestartedAtMark: now.UTC().Format(time.RFC3339Nano)}
+	patch.Spec = workloads.KindOf(w.Ref().Kind).RestartSpec(w.Pods, now)
 	err := r.patch(ctx, metrics.Restart, w, patch)
 	// After any other error, the patch may have arrived.
 	if errors.Is(err, object.ErrRefused) || errors.Is(err, object.ErrOutdated) {
@@ -80,7 +69,7 @@ func (r *restarter) restart(ctx context.Context, s situation, next restart) erro
 func (r *restarter) takeSlots(s situation, due request, mark annotations.Rollout) bool {
 	r.starting.Lock()
 	defer r.starting.Unlock()
-	if len(due.pools) > 0 && admit(due, r.occupancyOf(s.key, s.sources, time.Now()), r.MaxRestarts) != nil {
+	if len(due.pools) > 0 && admit(due, r.occupancyOf(s.key, s.sources, time.Now())) != nil {
 		return false
 	}
 	r.setStarting(s.workload, mark)
@@ -97,12 +86,9 @@ func (r *restarter) setStarting(w *workloads.Workload, mark annotations.Rollout)
 }
 
 func (r *restarter) patch(ctx context.Context, verb metrics.Verb, w *workloads.Workload, patch *workloadPatch) error {
-	switch apps := r.writer.Client.AppsV1(); w.Ref().Kind {
-	case object.Deployment:
-		return writer.PatchTyped(ctx, r.writer, verb, apps.Deployments(w.Namespace), w, patch)
-	case object.StatefulSet:
-		return writer.PatchTyped(ctx, r.writer, verb, apps.StatefulSets(w.Namespace), w, patch)
-	default:
-		return writer.PatchTyped(ctx, r.writer, verb, apps.DaemonSets(w.Namespace), w, patch)
-	}
+	return writer.PatchTyped(ctx, r.writer, verb, r.clientOf(w), w, patch)
+}
+
+func (r *restarter) clientOf(w *workloads.Workload) workloads.Client {
+	return workloads.KindOf(w.Ref().Kind).Client(r.factory, w.Namespace)
 }

@@ -3,6 +3,7 @@ package explain
 
 import (
 	"context"
+	"slices"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/cli/status"
@@ -41,11 +42,31 @@ func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to 
 	return r.explainTo(ref, exists, to, pusher.ExplainSelection(ref, to)), nil
 }
 
-// Chain returns every link that the object's data takes or should take, each after the one that leads to its source.
-func Chain(ctx context.Context, ref object.Ref, functions []plan.Function) ([]LinkState, error) {
+// Chain is what the plans say about the way of an object's data.
+type Chain struct {
+	// Links has every link that the data takes or should take, each after the one that leads to its source.
+	Links []LinkState
+	// Own has the steps and findings for the object itself, and Inbound the links by which it is filled.
+	Own     []status.Item
+	Inbound []*LinkState
+	// Invalid has the objects with an invalid annotation. Their links are not known, and may lead from the object.
+	Invalid []object.Ref
+}
+
+// Follow returns the Chain that starts at the object.
+func Follow(ctx context.Context, ref object.Ref, functions []plan.Function) (Chain, error) {
 	r := &recorder{records: map[plan.QueueKey]record{}}
 	if err := status.PlanAll(ctx, functions, r.planned); err != nil {
-		return nil, err
+		return Chain{}, err
 	}
-	return walk(ref, r.graph().bySource, targetOf, LinkState.IsConnected), nil
+	g := r.graph()
+	c := Chain{Links: walk(ref, g.bySource, targetOf, LinkState.IsConnected), Own: g.about[ref], Inbound: g.byTarget[ref]}
+	for other, items := range g.about {
+		if slices.ContainsFunc(items, func(item status.Item) bool {
+			return item.Reason == plan.InvalidAnnotation || item.Reason == plan.DialectOff
+		}) {
+			c.Invalid = append(c.Invalid, other)
+		}
+	}
+	return c, nil
 }

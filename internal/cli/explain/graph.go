@@ -10,6 +10,7 @@ import (
 	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/sync/waves"
 )
 
 // recorder keeps what each key's latest plan says about the way of data.
@@ -18,16 +19,17 @@ type recorder struct {
 }
 
 type record struct {
-	sources []object.Ref
-	items   []status.Item
-	changed time.Time
+	sources           []object.Ref
+	items             []status.Item
+	changed           time.Time
+	keepsDroppedRoots bool
 }
 
 // planned replaces what is kept for a key.
 func (r *recorder) planned(key plan.QueueKey, p plan.Plan) {
 	delete(r.records, key)
 	if items := status.ItemsOf(key.Queue, p); len(items)+len(p.Sources) > 0 {
-		r.records[key] = record{sources: p.Sources, items: items, changed: p.TargetChanged}
+		r.records[key] = record{sources: p.Sources, items: items, changed: p.TargetChanged, keepsDroppedRoots: p.KeepsDroppedRoots}
 	}
 }
 
@@ -45,6 +47,9 @@ type LinkState struct {
 	Since time.Time `json:"since,omitzero"`
 	// Changed is when the target last changed, if that is known.
 	Changed time.Time `json:"changed,omitzero"`
+
+	// KeepsDroppedRoots is that of the plan.
+	KeepsDroppedRoots bool `json:"-"`
 
 	// isConnected says that the target has the source's data or asks for it. It is false where the source would push,
 	// and an object of someone else's, or a refusal, keeps the copy from being made.
@@ -70,6 +75,10 @@ func (r record) links(key plan.QueueKey) []LinkState {
 	// Such an item says how the key's object fares with all its sources.
 	var general []status.Item
 	for _, item := range r.items {
+		// A history is no target.
+		if item.Queue == waves.Queue {
+			continue
+		}
 		// A workload's items name the source at the far end of its chain.
 		if item.Target == own && !own.HoldsData() && len(r.sources) > 0 && !slices.Contains(r.sources, item.Object) {
 			general = append(general, item)
@@ -88,7 +97,7 @@ func (r record) links(key plan.QueueKey) []LinkState {
 		items := byEnds[ends{source, own}]
 		delete(byEnds, ends{source, own})
 		link := newLink(key.Queue, source, own, slices.Concat(items, general), true)
-		link.Changed = r.changed
+		link.Changed, link.KeepsDroppedRoots = r.changed, r.keepsDroppedRoots
 		links = append(links, link)
 	}
 	for e, items := range byEnds {

@@ -90,7 +90,7 @@ func TestEachObject(t *testing.T) {
 		of("apps/v1", "Deployment", "a/d", "", onPods(auto)):                                  "",
 		of("apps/v1", "StatefulSet", "a/d", "", onPods(`keyferry.io/pull-secrets: "true"`)):   misplaced + " ... under spec.template.metadata; it belongs on a ServiceAccount",
 		of("apps/v1", "deployment", "a/d", restart, ""):                                       "error: InvalidManifest ... kind: Deployment?",
-		of("batch/v1", "CronJob", "a/j", restart, ""):                                         misplaced + " ... on a CronJob ... Deployment, StatefulSet or DaemonSet",
+		of("batch/v1", "CronJob", "a/j", restart, ""):                                         misplaced + " ... on a CronJob ... Deployment, StatefulSet, DaemonSet or Rollout",
 		of("batch/v1", "CronJob", "a/j", auto, ""):                                            "note: MisplacedAnnotation",
 		of("networking.k8s.io/v1", "Ingress", "a/i", push, ""):                                misplaced + " ... it belongs on a Secret or ConfigMap",
 		of("example.com/v1", "Database", "a/d", push, ""):                                     "",

@@ -89,10 +89,7 @@ func Compare(ctx context.Context, caches *informers.Caches, functions []plan.Fun
 	return status, nil
 }
 
-// dataReasons are those of the Warnings that a made-up value can cause.
-var dataReasons = []plan.Reason{plan.SourceUnusable, plan.InvalidCertificate, plan.TemplateFailed, plan.TypeMismatch, plan.KeyConflict, plan.CAMismatch, plan.CAUnusable}
-
-// doubtData lowers those Warnings to notes, except on an object whose own data is known and is all that it has.
+// doubtData lowers the Warnings that a made-up value can cause to notes, except on an object whose own data is known and is all that it has.
 func (s simulation) doubtData(items []Item, applied *manifest.Result) {
 	isCertain := map[object.Ref]bool{}
 	for _, a := range applied.Objects {
@@ -102,7 +99,7 @@ func (s simulation) doubtData(items []Item, applied *manifest.Result) {
 		}
 	}
 	for i, item := range items {
-		if item.Outcome == plan.Blocked && slices.Contains(dataReasons, item.Reason) && !isCertain[item.Object] {
+		if item.Outcome == plan.Blocked && slices.Contains(plan.DataReasons, item.Reason) && !isCertain[item.Object] {
 			items[i].Outcome, items[i].Reason = plan.Note, plan.UnknownData
 			items[i].Message = "it may depend on values that the files do not have, so the preview cannot tell what becomes of it"
 		}
@@ -199,8 +196,11 @@ func (s simulation) write(ctx context.Context, w pending) error {
 		return err
 	}
 	meta, immutable := metav1.ObjectMeta{UID: uuid.NewUUID(), CreationTimestamp: metav1.Now()}, false
-	if current != nil && w.item.Outcome != plan.Outcome(plan.Replace) {
-		meta, immutable = current.ObjectMeta, current.Immutable
+	if current != nil {
+		immutable = current.Immutable
+		if w.item.Outcome != plan.Outcome(plan.Replace) {
+			meta = current.ObjectMeta
+		}
 	}
 	s.overlay.Put(target, writer.Render(target, meta, *w.content, immutable))
 	return nil

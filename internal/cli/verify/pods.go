@@ -3,180 +3,186 @@ package verify
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
-	"strings"
+	"sync"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 	kubeworkqueue "k8s.io/client-go/util/workqueue"
 
 	"github.com/keyferry/keyferry/internal/annotations"
-	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 )
 
 const (
-	// podReaders is how many namespaces are listed at a time, and podPageSize bounds the memory of each.
-	podReaders  = 8
-	podPageSize = 200
-
-	podKind object.Kind = "Pod"
+	// listers is how many namespaces are listed at a time, and pageSize bounds the memory of each.
+	listers  = 8
+	pageSize = 500
 )
-
-func (v Verifier) verifyPods(ctx context.Context, c chain) ([]Item, error) {
-	namespaces := slices.Collect(maps.Keys(c.inNamespace))
-	items, errs := make([][]Item, len(namespaces)), make([]error, len(namespaces))
-	kubeworkqueue.ParallelizeUntil(ctx, podReaders, len(namespaces), func(i int) {
-		items[i], errs[i] = v.verifyPodsIn(ctx, namespaces[i], c.inNamespace[namespaces[i]])
-	})
-	return slices.Concat(items...), cmp.Or(ctx.Err(), cmp.Or(errs...))
-}
 
 // judgedPod is what is kept of a Pod.
 type judgedPod struct {
 	podVerdict
 	name, node string
-	owner      object.Ref
+	owner      owner
+	// replicaSet is empty unless one controls the Pod.
+	replicaSet string
+	isReady    bool
+	isLeaving  bool
 }
 
-func (v Verifier) verifyPodsIn(ctx context.Context, namespace string, o *offer) ([]Item, error) {
-	var pods []judgedPod
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return v.Client.CoreV1().Pods(namespace).List(ctx, options)
-	})
-	pages.PageSize, pages.PageBufferSize = podPageSize, 1
-	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		pod := item.(*corev1.Pod)
-		if found := judgePod(pod, o); found.Outcome != "" {
-			pods = append(pods, judgedPod{found, pod.Name, pod.Spec.NodeName, ownerOf(pod)})
-		}
-		return nil
-	})
-	if apierrors.IsForbidden(err) {
-		return []Item{{Object: object.NamespaceRef(namespace), Verdict: verdict(Unknown, Forbidden, "you may not list the Pods there")}}, nil
-	}
+func (v *Verifier) verifyPods(ctx context.Context, c chain) ([]Item, error) {
+	pods, unknown, err := v.judgePods(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	judgeNeighbours(pods)
-	if err := v.judgeMounts(ctx, pods, o); err != nil {
+	if err := v.judgeByVersion(ctx, pods); err != nil {
 		return nil, err
 	}
-	return groupByOwner(pods), nil
+	if err := v.judgeImmutables(ctx, pods, c); err != nil {
+		return nil, err
+	}
+	described, err := v.describeOwners(ctx, pods)
+	if err != nil {
+		return nil, err
+	}
+	v.judgeMounts(pods, described, c)
+	return append(unknown, groupByOwner(pods, described)...), nil
 }
 
-// judgeNeighbours finds the new Pods that got an immutable object's old data, because an old Pod on their node still names it.
-func judgeNeighbours(pods []judgedPod) {
-	type onNode struct {
-		node string
-		ref  annotations.LocalRef
+// judgePods looks in every namespace, since a Pod runs on after its copy has been deleted. It also returns where it may not look.
+func (v *Verifier) judgePods(ctx context.Context, c chain) (pods []judgedPod, unknown []Item, err error) {
+	holderOf := func(ref object.Ref) (holder, bool) {
+		if h, isHolder := c.holders[ref]; isHolder {
+			return h, true
+		}
+		return holder{holding: isDeleted}, ref.Kind == c.source.Kind && c.names.Has(ref.Name) && v.objects.Get(ref) == nil && !v.isIgnored(ref)
 	}
-	withOldData := sets.New[onNode]()
-	for _, pod := range pods {
-		for ref, isOld := range pod.immutable {
-			if isOld {
-				withOldData.Insert(onNode{pod.node, ref})
-			}
+	visit := func(item runtime.Object) {
+		pod := item.(*corev1.Pod)
+		account := object.Ref{Kind: object.ServiceAccount, Namespace: pod.Namespace, Name: pod.Spec.ServiceAccountName}
+		if found := judgePod(pod, holderOf, c.pullSecrets[account]); found.Outcome != "" {
+			pods = append(pods, keep(pod, found))
 		}
 	}
-	for i, pod := range pods {
-		for ref := range pod.immutable {
-			if pod.Outcome != Stale && withOldData.Has(onNode{pod.node, ref}) {
-				pods[i].add(verdict(Stale, Immutable, "its node serves the old data of the immutable %s %s to an older Pod, and so to this one; stop them all at once", ref.Kind, ref.Name))
-			}
+	list := func(namespace string) cache.ListWithContextFunc {
+		return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return v.caches.Factory().Client.CoreV1().Pods(namespace).List(ctx, options)
 		}
 	}
+
+	namespaces := sets.New[string]()
+	if watcher := v.caches.Factory().Namespaced; watcher != nil {
+		namespaces.Insert(watcher.Names()...).Delete(v.objects.Coverage().Unreadable()...)
+	} else {
+		forbidden, err := listIn(ctx, []string{metav1.NamespaceAll}, list, visit)
+		if err != nil || len(forbidden) == 0 {
+			return pods, nil, err
+		}
+		unknown = append(unknown, Item{Object: c.source, Verdict: verdict(Unknown, Forbidden, "you may not list the Pods of all namespaces, and one may run on a copy that was deleted")})
+		for ref := range c.holders {
+			namespaces.Insert(ref.Namespace)
+		}
+	}
+	forbidden, err := listIn(ctx, sets.List(namespaces), list, visit)
+	for _, name := range forbidden {
+		unknown = append(unknown, Item{Object: object.NamespaceRef(name), Verdict: verdict(Unknown, Forbidden, "you may not list the Pods there")})
+	}
+	return pods, unknown, err
 }
 
-// judgeMounts makes a mounted Pod stale if the caller or its workload says that the program does not read its files again.
-func (v Verifier) judgeMounts(ctx context.Context, pods []judgedPod, o *offer) error {
-	rulesByOwner, forbidden := map[object.Ref]*annotations.WorkloadRules{}, sets.New[object.Ref]()
+// listIn visits the objects in the namespaces, one at a time, and returns the namespaces in which the caller may not list them.
+func listIn(ctx context.Context, namespaces []string, list func(namespace string) cache.ListWithContextFunc, visit func(runtime.Object)) (forbidden []string, err error) {
+	var mu sync.Mutex
+	errs := make([]error, len(namespaces))
+	kubeworkqueue.ParallelizeUntil(ctx, listers, len(namespaces), func(i int) {
+		pages := pager.New(pager.ListPageFunc(list(namespaces[i])))
+		pages.PageSize, pages.PageBufferSize = pageSize, 1
+		errs[i] = pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+			mu.Lock()
+			defer mu.Unlock()
+			visit(item)
+			return nil
+		})
+	})
+	for i, failure := range errs {
+		if apierrors.IsForbidden(failure) {
+			forbidden = append(forbidden, namespaces[i])
+		} else {
+			err = cmp.Or(err, failure)
+		}
+	}
+	return forbidden, cmp.Or(ctx.Err(), err)
+}
+
+func keep(pod *corev1.Pod, found podVerdict) judgedPod {
+	kept := judgedPod{podVerdict: found, name: pod.Name, node: pod.Spec.NodeName, owner: ownerOf(pod), isLeaving: pod.DeletionTimestamp != nil}
+	kept.isReady = slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
+	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil && controller.Kind == replicaSetKind {
+		kept.replicaSet = controller.Name
+	}
+	return kept
+}
+
+// judgeByVersion finds the Pods that are older than a write to the source which left no time. Only resourceVersions tell, and those only within one etcd.
+func (v *Verifier) judgeByVersion(ctx context.Context, pods []judgedPod) error {
+	areComparable := sync.OnceValues(func() (bool, error) {
+		f := v.caches.Factory()
+		return f.SharesRevisions(ctx, v.source, func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return f.Client.CoreV1().Pods(v.source.Namespace).List(ctx, options)
+		})
+	})
 	for i, pod := range pods {
-		if pod.Outcome == Stale || len(pod.mounted) == 0 {
+		if !pod.predatesSource || pod.Outcome != Current {
 			continue
 		}
-		if _, isRead := rulesByOwner[pod.owner]; !isRead && !v.IsStrict {
-			rules, err := v.rulesOf(ctx, pod.owner)
-			switch {
-			case apierrors.IsForbidden(err):
-				forbidden.Insert(pod.owner)
-			case err != nil && !apierrors.IsNotFound(err):
-				return err
-			}
-			rulesByOwner[pod.owner] = rules
+		if isOlder, err := areComparable(); err != nil || !isOlder {
+			return err
 		}
-		for _, ref := range pod.mounted {
-			switch rules := rulesByOwner[pod.owner]; {
-			case v.IsStrict, rules != nil && rules.Follows(ref.In(pod.owner.Namespace), true, o.holders[ref].rules) != annotations.NotFollowed:
-				pods[i].add(verdict(Stale, Volume, "a container has had %s %s as a volume since before the value arrived, and needs a restart to use it", ref.Kind, ref.Name))
-			case forbidden.Has(pod.owner):
-				pods[i].add(verdict(Unknown, Forbidden, "it has the data as a volume, and you may not get the workload to see whether it needs a restart for that"))
-			}
-		}
+		pods[i].add(verdict(Unknown, TimeUnknown, "the source was changed after the Pod started, by a write that left no time, as when a key is only removed"))
 	}
 	return nil
 }
 
-// rulesOf returns nil for an owner that has none, or is no workload.
-func (v Verifier) rulesOf(ctx context.Context, owner object.Ref) (*annotations.WorkloadRules, error) {
-	switch apps, options := v.Client.AppsV1(), (metav1.GetOptions{}); owner.Kind {
-	case object.Deployment:
-		w, err := apps.Deployments(owner.Namespace).Get(ctx, owner.Name, options)
-		return v.Dialects.ParseWorkload(owner.Kind, &w.ObjectMeta, &w.Spec.Template.ObjectMeta), err
-	case object.StatefulSet:
-		w, err := apps.StatefulSets(owner.Namespace).Get(ctx, owner.Name, options)
-		return v.Dialects.ParseWorkload(owner.Kind, &w.ObjectMeta, &w.Spec.Template.ObjectMeta), err
-	case object.DaemonSet:
-		w, err := apps.DaemonSets(owner.Namespace).Get(ctx, owner.Name, options)
-		return v.Dialects.ParseWorkload(owner.Kind, &w.ObjectMeta, &w.Spec.Template.ObjectMeta), err
+// judgeMounts makes a mounted Pod stale if the caller or its workload says that the program does not read its files again.
+func (v *Verifier) judgeMounts(pods []judgedPod, described map[object.Ref]workload, c chain) {
+	for i, pod := range pods {
+		w := described[pod.owner.Ref]
+		for _, local := range pod.mounted {
+			switch ref := local.In(pod.owner.Namespace); {
+			case v.IsStrict, w.rules != nil && w.rules.Follows(ref, true, c.holders[ref].rules) != annotations.NotFollowed:
+				pods[i].add(verdict(Stale, Volume, "a container has had %s %s as a volume since before the value arrived, and needs a restart to use it", ref.Kind, ref.Name))
+			case w.isHidden:
+				pods[i].add(verdict(Unknown, Forbidden, "it has the data as a volume, and you may not list the workload to see whether it needs a restart for that"))
+			}
+		}
 	}
-	return nil, nil
 }
 
-// ownerOf returns the Pod's workload or other controller, or else the Pod. Anyone can write an owner's name, and it ends up in a command.
-func ownerOf(pod *corev1.Pod) object.Ref {
-	controller := metav1.GetControllerOfNoCopy(pod)
-	if controller == nil || match.Objects.Check(controller.Name) != nil {
-		return object.Ref{Kind: podKind, Namespace: pod.Namespace, Name: pod.Name}
-	}
-	if name, isOfDeployment := strings.CutSuffix(controller.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); isOfDeployment && controller.Kind == "ReplicaSet" {
-		return object.Ref{Kind: object.Deployment, Namespace: pod.Namespace, Name: name}
-	}
-	return object.Ref{Kind: object.Kind(controller.Kind), Namespace: pod.Namespace, Name: controller.Name}
-}
-
-func groupByOwner(pods []judgedPod) []Item {
+func groupByOwner(pods []judgedPod, described map[object.Ref]workload) []Item {
 	type group struct {
 		Verdict
-		owner object.Ref
+		owner owner
 	}
-	names := map[group][]string{}
+	groups := map[group][]judgedPod{}
 	for _, pod := range pods {
-		names[group{pod.Verdict, pod.owner}] = append(names[group{pod.Verdict, pod.owner}], pod.name)
+		groups[group{pod.Verdict, pod.owner}] = append(groups[group{pod.Verdict, pod.owner}], pod)
 	}
 	var items []Item
-	for g, pods := range names {
-		item := Item{Verdict: g.Verdict, Object: g.owner, Pods: pods}
+	for g, members := range groups {
+		item := Item{Verdict: g.Verdict, Object: g.owner.Ref}
+		for _, pod := range members {
+			item.Pods = append(item.Pods, pod.name)
+		}
 		if g.Outcome != Current {
-			item.Command = commandToReplace(g.owner, pods)
+			item.Command, item.Advice = remedyFor(members, described[g.owner.Ref])
 		}
 		items = append(items, item)
 	}
 	return items
-}
-
-func commandToReplace(owner object.Ref, pods []string) string {
-	switch owner.Kind {
-	case object.Deployment, object.StatefulSet, object.DaemonSet:
-		return "kubectl rollout restart " + owner.KubectlArgs()
-	case podKind:
-		return "kubectl get " + owner.KubectlArgs() + " -o yaml | kubectl replace --force -f -"
-	}
-	return "kubectl delete pod " + strings.Join(pods, " ") + " -n " + owner.Namespace
 }

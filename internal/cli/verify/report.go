@@ -46,6 +46,14 @@ const (
 	Forbidden     Reason = "Forbidden"
 	TimeUnknown   Reason = "TimeUnknown"
 	NotChecked    Reason = "NotChecked"
+	Blocked       Reason = "Blocked"
+	HalfBuilt     Reason = "HalfBuilt"
+	DroppedRoot   Reason = "DroppedRoot"
+	OldValue      Reason = "OldValue"
+	PresentValue  Reason = "PresentValue"
+	CopyDeleted   Reason = "CopyDeleted"
+	Starting      Reason = "Starting"
+	Ignored       Reason = "Ignored"
 )
 
 // Verdict is an outcome with its cause.
@@ -69,8 +77,9 @@ type Item struct {
 	Verdict
 	Object object.Ref `json:"object"`
 	Pods   []string   `json:"pods,omitempty"`
-	// Command replaces the Pods.
+	// Command replaces the Pods, or the first of them. Advice says what to do besides, or instead.
 	Command string `json:"command,omitempty"`
+	Advice  string `json:"advice,omitempty"`
 }
 
 // Report is the answer. docs/verify.md describes its JSON.
@@ -129,8 +138,11 @@ func (r *Report) WriteText(w io.Writer) error {
 		case count > 1:
 			cells = append(cells, fmt.Sprint(count, " Pods"))
 		}
-		if item.Command != "" {
-			cells = append(cells, item.Command)
+		switch {
+		case item.Command != "" && item.Advice != "":
+			cells = append(cells, item.Command+"  # "+item.Advice)
+		case item.Command+item.Advice != "":
+			cells = append(cells, item.Command+item.Advice)
 		}
 		fmt.Fprintf(table, "  %s\n", strings.Join(cells, "\t"))
 	}

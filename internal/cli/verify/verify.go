@@ -4,75 +4,140 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"path"
 	"slices"
-
-	"k8s.io/client-go/kubernetes"
+	"strings"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/informers/health"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/cli/explain"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
+	"github.com/keyferry/keyferry/sync/waves"
 )
 
 // Verifier reads the cluster with the caller's rights.
 type Verifier struct {
-	Client    kubernetes.Interface
-	Objects   informers.Objects
-	Dialects  annotations.Dialects
-	Functions []plan.Function
+	Options
+	caches    *informers.Caches
+	objects   informers.Objects
+	functions []plan.Function
+	source    object.Ref
+	search    *search
+}
 
+// Options are the command's flags.
+type Options struct {
 	// IsStrict makes every mounted Pod stale.
 	IsStrict bool
 	// ListsCurrent has the text list what is current too.
 	ListsCurrent bool
+	// Ignored has globs of namespace/name.
+	Ignored []string
 	// IsNarrowed says that the daemon may fill namespaces outside --namespaces.
 	IsNarrowed bool
-	// LeavesKongOut says that the daemon feeds a gateway which the Functions do not look at.
+	// LeavesKongOut says that the daemon feeds a gateway which the functions do not look at.
 	LeavesKongOut bool
 }
 
-// Verify fails with object.ErrOutdated if the value changes meanwhile.
-func (v Verifier) Verify(ctx context.Context, ref object.Ref) (*Report, error) {
-	source, err := informers.Load(ctx, v.Objects, v.Objects.Alive(ref))
+// ErrIsCopy is the one failure that no wait can end.
+var ErrIsCopy = errors.New("is a copy, and may not have its source's value")
+
+// New reads the source and its history. The caches must not have started, since every object that enters them is searched for those values.
+func New(ctx context.Context, caches *informers.Caches, functions []plan.Function, source object.Ref, options Options) (*Verifier, error) {
+	v := &Verifier{Options: options, caches: caches, objects: caches.Objects(), source: source}
+	// The targets show how far the waves have come.
+	v.functions = slices.DeleteFunc(slices.Clone(functions), func(f plan.Function) bool { return f.Queue == waves.Queue })
+	present, h, err := sources.ReadHistory(ctx, v.objects, source)
+	if err != nil {
+		return nil, err
+	}
+	v.search = newSearch(present, h)
+	caches.Inspect(v.search.inspect)
+	return v, nil
+}
+
+// Verify fails with object.ErrOutdated if the value changes meanwhile, or if a cache is not current.
+func (v *Verifier) Verify(ctx context.Context) (*Report, error) {
+	source, err := informers.Load(ctx, v.objects, v.objects.Alive(v.source))
 	switch {
 	case err != nil:
 		return nil, err
 	case source == nil:
-		return nil, fmt.Errorf("%s does not exist", ref)
+		return nil, fmt.Errorf("%s does not exist", v.source)
 	case source.Rules.Copy != nil:
-		return nil, fmt.Errorf("%s is a copy, and may not have its source's value; verify %s instead", ref, source.Rules.Copy.Source.KubectlArgs())
+		return nil, fmt.Errorf("%s %w; verify %s instead", v.source, ErrIsCopy, source.Rules.Copy.Source.KubectlArgs())
 	}
-	links, err := explain.Chain(ctx, ref, v.Functions)
+
+	planned, err := explain.Follow(ctx, v.source, v.functions)
 	if err != nil {
 		return nil, err
 	}
-	c, err := v.followChain(ctx, source, links)
+	c, err := v.followChain(ctx, source, planned.Links)
 	if err != nil {
 		return nil, err
 	}
-	namesakes, err := v.findNamesakes(ctx, source, c)
-	if err != nil {
+	if err := v.addInvalid(ctx, source, planned.Invalid, c); err != nil {
+		return nil, err
+	}
+	if err := v.addOutsiders(ctx, source, c); err != nil {
 		return nil, err
 	}
 	pods, err := v.verifyPods(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	if err := informers.Confirm(ctx, v.Objects, ref, source.Cached()); err != nil {
+	if err := informers.Confirm(ctx, v.objects, v.source, source.Cached()); err != nil {
 		return nil, err
 	}
-	return newReport(slices.Concat(c.items(), namesakes, pods, v.unchecked(source)), v.ListsCurrent), nil
+	if stale := health.Stale(factory.Health(v.objects.Cache)); stale != "" {
+		return nil, fmt.Errorf("%w: the watch of %s is interrupted", object.ErrOutdated, stale)
+	}
+	c.add(v.source, judgeSource(source, planned))
+	return newReport(v.passOverIgnored(slices.Concat(c.items(), pods, v.unchecked(source))), v.ListsCurrent), nil
+}
+
+// CheckIgnored says why a pattern cannot be one of Options.Ignored.
+func CheckIgnored(pattern string) error {
+	if _, err := path.Match(pattern, ""); err != nil || strings.Count(pattern, "/") != 1 {
+		return fmt.Errorf(`%.80q is no glob of namespace/name; write one such as "team-a/db" or "sandbox-*/*"`, pattern)
+	}
+	return nil
+}
+
+func (v *Verifier) isIgnored(ref object.Ref) bool {
+	name := ref.Namespace + "/" + ref.Name
+	if ref.Kind == object.Namespace {
+		name = ref.Name + "/"
+	}
+	return ref != v.source && slices.ContainsFunc(v.Ignored, func(pattern string) bool {
+		matches, _ := path.Match(pattern, name) // It has passed CheckIgnored.
+		return matches
+	})
+}
+
+// passOverIgnored keeps those items in the report, so that a pattern which is too wide can be seen.
+func (v *Verifier) passOverIgnored(items []Item) []Item {
+	for i, item := range items {
+		if item.Outcome != Current && v.isIgnored(item.Object) {
+			items[i] = Item{Object: item.Object, Pods: item.Pods, Verdict: verdict(Unrelated, Ignored, "--ignore passes over it; it would be %s (%s)", item.Outcome, item.Reason)}
+		}
+	}
+	return items
 }
 
 // unchecked returns where else the value may go, as far as the caller's flags or rights hide that.
-func (v Verifier) unchecked(source *informers.Loaded) []Item {
+func (v *Verifier) unchecked(source *informers.Loaded) []Item {
 	var items []Item
 	if v.LeavesKongOut && source.Ref().Kind == object.Secret && (!source.Data["tls.crt"].Empty() || source.Rules.KongCA) {
 		items = append(items, Item{Object: source.Ref(), Verdict: verdict(Unknown, NotChecked, "Kong is not checked; pass --kong-admin-url and --kong-tag")})
 	}
-	coverage := v.Objects.Coverage()
+	coverage := v.objects.Coverage()
 	if coverage.IsWholeCluster() {
 		return items
 	}

@@ -95,7 +95,7 @@ func Run(t *testing.T, controllers string, test func(*Harness)) {
 }
 
 func newHarness(t *testing.T) *Harness {
-	lists := map[schema.GroupVersionResource]string{fixture.Routes: "RouteList", fixture.Gateways: "GatewayList"}
+	lists := map[schema.GroupVersionResource]string{fixture.Routes: "RouteList", fixture.Gateways: "GatewayList", fixture.Rollouts: "RolloutList"}
 	for kind, resource := range fixture.WithCABundles {
 		lists[resource] = kind + "List"
 	}

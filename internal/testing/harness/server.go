@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,12 +24,13 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
 var lastVersion atomic.Int64
 
 // server adds to a fake clientset the little of an API server that plans depend
-// on: UIDs, creation times, resourceVersions with their conflicts, workloads' generations, and dry runs.
+// on: UIDs, creation times, resourceVersions with their conflicts, workloads' generations, the times in managedFields, and dry runs.
 type server struct {
 	mu      sync.Mutex
 	tracker clienttesting.ObjectTracker
@@ -62,6 +64,7 @@ func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error
 		object := write.Object.(metav1.Object)
 		object.SetUID(uuid.NewUUID())
 		object.SetCreationTimestamp(metav1.Now().Rfc3339Copy())
+		noteTime(nil, write.Object)
 		object.SetResourceVersion(s.nextVersion(action))
 		// The recorder names an Event by the time, which on the fake clock is the same for many.
 		if action.GetResource().Resource == "events" {
@@ -78,6 +81,7 @@ func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error
 		}
 		object.SetResourceVersion(s.nextVersion(action))
 		s.countGeneration(action, write.Object)
+		noteTime(s.current(action, object.GetName()), write.Object)
 	case clienttesting.PatchActionImpl:
 		patch, version, err := s.withNextVersion(write)
 		if err == nil {
@@ -87,7 +91,7 @@ func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error
 			return true, nil, err
 		}
 		write.Patch = patch
-		isNewGeneration := action.GetResource().Resource == "deployments" || action.GetResource().Group == appsv1.GroupName && bytes.Contains(patch, []byte(`"spec"`))
+		isNewGeneration := action.GetResource().Resource == "deployments" || (action.GetResource().Group == appsv1.GroupName || action.GetResource() == fixture.Rollouts) && bytes.Contains(patch, []byte(`"spec"`))
 		if current := s.current(action, write.Name); current != nil && isNewGeneration {
 			write.Patch = bytes.Replace(patch, []byte(`"resourceVersion"`), fmt.Appendf(nil, `"generation":%d,"resourceVersion"`, current.GetGeneration()+1), 1)
 		}
@@ -103,6 +107,25 @@ func keepOnly(list runtime.Object, name string) error {
 		return err
 	}
 	return meta.SetList(list, slices.DeleteFunc(items, func(item runtime.Object) bool { return item.(metav1.Object).GetName() != name }))
+}
+
+// noteTime records a write to a Secret or ConfigMap, or to the status of a Deployment, in the managedFields.
+func noteTime(before metav1.Object, after runtime.Object) {
+	entry := metav1.ManagedFieldsEntry{Manager: "harness", Operation: metav1.ManagedFieldsOperationUpdate, Time: new(metav1.Now().Rfc3339Copy())}
+	switch after := after.(type) {
+	case *corev1.Secret, *corev1.ConfigMap:
+	case *appsv1.Deployment:
+		if old, exists := before.(*appsv1.Deployment); exists && reflect.DeepEqual(old.Status, after.Status) {
+			after.ManagedFields = old.ManagedFields
+			return
+		}
+		entry.Subresource = "status"
+	default:
+		return
+	}
+	object := after.(metav1.Object)
+	others := slices.DeleteFunc(slices.Clone(object.GetManagedFields()), func(other metav1.ManagedFieldsEntry) bool { return other.Manager == entry.Manager })
+	object.SetManagedFields(append(others, entry))
 }
 
 // countGeneration does so for a Deployment, whose annotations count as its spec does.

@@ -88,6 +88,9 @@
 - apiGroups: [apps]
   resources: [deployments, statefulsets, daemonsets]
   verbs: [list, watch, patch]
+- apiGroups: [argoproj.io]
+  resources: [rollouts]
+  verbs: [list, watch, patch]
 {{- end -}}
 
 {{- define "keyferry.rules.restart-key" -}}

@@ -1,0 +1,62 @@
+package waves
+
+import (
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
+)
+
+func (s *stager) Triggers() []plan.Trigger {
+	triggers := []plan.Trigger{plan.OnChange(s.graph.Namespaces, s.namespaceChanged), plan.OnChange(s.graph.Objects.Cache, s.objectChanged)}
+	for _, deliverer := range s.deliverers() {
+		triggers = append(triggers, plan.Reading(deliverer))
+	}
+	if s.judge != nil {
+		triggers = append(triggers, s.judge.Trigger(func(used object.Ref, work plan.Work) {
+			if o := s.graph.Objects.Get(used); o != nil {
+				s.addSourcesOf(o, work)
+			}
+		}))
+	}
+	return triggers
+}
+
+func (s *stager) namespaceChanged(change factory.Change[*informers.Namespace], work plan.Work) {
+	if change.Initial {
+		return
+	}
+	for _, source := range s.ordered.List() {
+		addSource(work, source.Ref())
+	}
+}
+
+func (s *stager) objectChanged(change factory.Change[*informers.Object], work plan.Work) {
+	for _, o := range change.Versions() {
+		if o.Rules.HasWaves() || o.Rules.HistoryOf != nil {
+			addSource(work, sources.SourceOrSelf(o))
+		}
+		if !change.Initial {
+			s.addSourcesOf(o, work)
+		}
+	}
+	// A history outlasts the waves of its source, and records its values meanwhile.
+	if ref := change.Latest().Ref(); !change.Initial && s.graph.Objects.Get(annotations.HistoryRef(ref)) != nil {
+		addSource(work, ref)
+	}
+}
+
+// addSourcesOf adds the sources with waves that the object is filled from. A change further down a chain is found by the next survey, which a rollout has every few seconds.
+func (s *stager) addSourcesOf(o *informers.Object, work plan.Work) {
+	for _, ref := range o.Rules.Fills().Sources() {
+		if source := s.graph.Objects.Get(ref); source != nil && source.Rules.HasWaves() {
+			addSource(work, ref)
+		}
+	}
+}
+
+func addSource(work plan.Work, source object.Ref) {
+	work.Add(source, plan.LaneOf(object.NamespaceRef(source.Namespace)))
+}

@@ -1,0 +1,71 @@
+package waves
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
+)
+
+// planOf turns a decision into the one write of the history that it takes, if any.
+func (s *stager) planOf(source *informers.Object, stage *sources.Stage, d decision) plan.Plan {
+	ref := annotations.HistoryRef(source.Ref())
+	p := plan.Plan{EventSubject: plan.About(source), Findings: d.findings, WaitingCopies: d.waiting, Recheck: d.recheck, TargetVersion: new("")}
+	if stage.Secret != nil {
+		p.TargetVersion = &stage.Secret.ResourceVersion
+	}
+	step := plan.Step{Action: plan.Update, Source: source.Ref(), Target: ref, Why: d.why}
+	switch {
+	case stage.Obstacle != nil:
+		p.Findings = append(p.Findings, unwritable(source, fmt.Errorf("%w; delete %s", stage.Obstacle, ref)))
+		// The other Secret is nothing that keyferry watches for this source.
+		p.Recheck = surveyPeriod
+		return p
+	case d.next == nil:
+		step.Action, step.Write = plan.Delete, func(ctx context.Context) error { return s.writer.Delete(ctx, stage.Secret) }
+		p.Steps = []plan.Step{step}
+		return p
+	case reflect.DeepEqual(d.next, stage.History):
+		return p
+	case stage.Secret == nil:
+		step.Action = plan.Create
+	}
+
+	d.next.Source = source.UID
+	encoded, err := d.next.Encode(source.Ref())
+	if err != nil {
+		sources.NoteRefusal(source, ref)
+		p.Findings = append(p.Findings, unwritable(source, fmt.Errorf("it %w; split the source", err)))
+		return p
+	}
+	meta := metav1.ObjectMeta{}
+	if stage.Secret != nil {
+		meta = stage.Secret.ObjectMeta
+		// Other tools' labels and annotations stay.
+		encoded.Labels, encoded.Annotations = labels.Merge(meta.Labels, encoded.Labels), labels.Merge(meta.Annotations, encoded.Annotations)
+	}
+	meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: source.APIVersion, Kind: source.Kind, Name: source.Name, UID: source.UID, Controller: new(true)}}
+	step.Content, step.Write = &encoded, func(ctx context.Context) error {
+		err := s.writer.Put(ctx, ref, meta, encoded, false)
+		if err != nil && !errors.Is(err, object.ErrOutdated) {
+			sources.NoteRefusal(source, ref)
+			return fmt.Errorf("the history is not written, so no further wave opens: %w", err)
+		}
+		return err
+	}
+	p.Steps = []plan.Step{step}
+	return p
+}
+
+func unwritable(source *informers.Object, cause error) plan.Finding {
+	return plan.About(source).Warning(plan.RolloutHeld, "no wave after the first opens, since the history cannot be written: %v, or %s", cause, sendEverywhere)
+}
