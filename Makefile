@@ -46,7 +46,7 @@ ifneq ($(filter deploy,$(MAKECMDGOALS)),)
 $(if $(SOURCES),,$(error set SOURCES to the namespaces that may push to any other, such as SOURCES=platform; a single team writes SOURCES='*'. Before an upgrade, this version's "keyferry status" prints the value that covers your sources))
 endif
 
-.PHONY: FORCE check push release test-release lint-workflows help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring soak fuzz bench lint manifest image deploy dist clean
+.PHONY: FORCE check push release test-release lint-workflows help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring test-argo test-node soak fuzz bench lint manifest image deploy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -68,7 +68,7 @@ dev: build ## Keep a local control plane and the daemon running; ARGS go to the 
 
 check: lint test-unit ## Run what every commit should pass: the linters and the unit tests
 
-test: test-unit test-e2e ## Run the unit and end-to-end tests; with SUITES=all, also those of every test- target
+test: test-unit test-e2e ## Run the unit and end-to-end tests; with SUITES=all, also those of every test- target but argo and node
 
 test-unit: ## Run the unit tests with the race detector
 	$(RACE) GOGC=400 GORACE=atexit_sleep_ms=0 go test -race -vet=off $(ARGS) ./...
@@ -106,8 +106,24 @@ test-programs: build-race ## Test certificates and stores with HAProxy, OpenSSL 
 test-monitoring: build-race ## Test the alerts and the dashboard; needs prometheus and promtool
 	$(E2E) -tags=e2e,monitoring -run='^TestMonitoring' $(ARGS)
 
-soak: build-race ## Run both model tests long, from a new seed
-	go test ./sync -run='^TestModel' -timeout=0 -model.seed=$$(date +%s) -model.runs=100 -model.decks=7 $(ARGS)
+test-argo: build-race ## Test restarts, waves and verify with the real Argo Rollouts controller, which is built the first time
+	argo=$$(e2e/tools/argo/install.sh) && export ARGO_ROLLOUTS=$$argo && $(E2E) -tags=e2e,argo -run='^TestArgo' $(ARGS)
+
+NODE_TEST = bin/node.test -test.run='^TestNode' -test.parallel=16 -test.timeout=15m $(ARGS)
+
+# The test is compiled first, since the node's network has no way out.
+test-node: build ## Test the image and the chart on a real kubelet: a new local one, or the cluster in NODE_KUBECONFIG
+	go test ./e2e -vet=off -tags=e2e,node -c -o bin/node.test
+ifdef NODE_KUBECONFIG
+	cd e2e && HELM='$(HELM)' NODE_KUBECONFIG='$(abspath $(NODE_KUBECONFIG))' ../$(NODE_TEST)
+else
+	rm -rf bin/node-image
+	$(TOOLS) run ./image '$(CURDIR)/bin/node-image' test "$$(go env GOARCH)=$(CURDIR)/bin/keyferry"
+	cd e2e && HELM='$(HELM)' ../hack/with-node.sh ../bin/node-image ../$(NODE_TEST)
+endif
+
+soak: build-race ## Run the model tests long, from a new seed
+	go test ./sync ./sync/waves -run='^TestModel' -timeout=0 -model.seed=$$(date +%s) -model.runs=100 -model.decks=7 $(ARGS)
 	$(E2E) -tags=e2e -run='^TestModel' -timeout=0 -v -model.seed=$$(date +%s) -model.runs=24 -model.rounds=40 $(ARGS)
 
 fuzz: ## Fuzz the annotation parsers, templates, the reading of files and the PEM handling, for FUZZ_TIME each
@@ -124,7 +140,7 @@ bench: build ## Measure speed and memory against a bare client (Linux, over an h
 # A cached finding keeps the path of the checkout that it was found in, and the exclusions go by path.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint: ## Check the format of all code, and run go vet and golangci-lint on it
-	go vet -tags=$(ALL_TAGS) ./...
+	go vet -tags=$(ALL_TAGS),argo,node ./...
 	$(GOLANGCI_LINT) run
 	$(TOOLS) vet ./...
 	cd hack/tools && $(GOLANGCI_LINT) run

@@ -92,6 +92,8 @@ func (k *kubelet) run(ctx context.Context, pod *corev1.Pod) {
 	if pod.Namespace == cluster.Namespace {
 		return
 	}
+	// Starting it again stands for a new Pod too, since the volumes are read afresh.
+	arrived := time.Now().UTC().Format(time.RFC3339)
 	data, err := k.awaitData(ctx, usedBy(pod))
 	if err != nil {
 		return
@@ -108,8 +110,8 @@ func (k *kubelet) run(ctx context.Context, pod *corev1.Pod) {
 		ready = corev1.ConditionTrue
 		k.note(func() { delete(k.starting, pod.UID) })
 	}
-	status := fmt.Appendf(nil, `{"status":{"phase":"Running","conditions":[{"type":"Ready","status":%q,"lastTransitionTime":%[2]q}],
-		"containerStatuses":[{"name":"app","state":{"running":{"startedAt":%[2]q}}}]}}`, ready, time.Now().UTC().Format(time.RFC3339))
+	status := fmt.Appendf(nil, `{"status":{"phase":"Running","startTime":%[3]q,"conditions":[{"type":"Ready","status":%[1]q,"lastTransitionTime":%[2]q}],
+		"containerStatuses":[{"name":"app","state":{"running":{"startedAt":%[2]q}}}]}}`, ready, time.Now().UTC().Format(time.RFC3339), arrived)
 	// The pod may have been deleted meanwhile. Any other failure shows as a rollout that does not finish.
 	_, _ = k.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, status, metav1.PatchOptions{}, "status")
 }

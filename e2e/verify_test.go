@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -22,9 +23,9 @@ import (
 )
 
 type verifyItem struct {
-	Outcome, Reason, Command string
-	Object                   struct{ Kind, Namespace, Name string }
-	Pods                     []string
+	Outcome, Reason, Command, Advice string
+	Object                           struct{ Kind, Namespace, Name string }
+	Pods                             []string
 }
 
 // verify returns the items, and checks that the exit code agrees with them.
@@ -121,9 +122,6 @@ func (k *kubelet) expectNoStalePodCalledCurrent(source Object) (stale int) {
 		}
 		stale++
 		allowed := []string{"stale", "unknown"}
-		if pod.Labels["app"] == "mounting" {
-			allowed = append(allowed, "mounted")
-		}
 		Equal(k.T, fmt.Sprintf("whether %q is right for the stale Pod %s", outcomes[name], name), slices.Contains(allowed, outcomes[name]), true)
 	}
 	return stale
@@ -184,7 +182,7 @@ func TestVerifyNeverCallsAStalePodCurrent(t *testing.T) {
 	names := slices.Sorted(maps.Keys(changes))
 	for _, i := range random.Perm(len(names)) {
 		k.restartContainers()
-		e.command(e.Admin, 0, "verify", "secret/s", "--strict", "--wait=1m")
+		e.command(e.Admin, 0, "verify", "secret/s", "--wait=1m")
 		t.Log("step:", names[i])
 		changes[names[i]]()
 		k.expectNoStalePodCalledCurrent(source)
@@ -220,17 +218,17 @@ func TestVerifyAsAnOperatorUsesIt(t *testing.T) {
 		"Secret default/s": "current HasValue", "Secret team-a/s": "current HasValue", "Secret team-b/s": "current HasValue",
 		"Secret same/s": "unrelated EqualData", "Secret other/s": "unrelated OtherData",
 		"Deployment team-a/opted-in": "stale StartedBefore", "Deployment team-a/plain": "stale StartedBefore", "Deployment team-a/subpath": "stale StartedBefore",
-		"Deployment team-a/mounting": "mounted Volume", "Job team-a/job": "stale StartedBefore", "Pod team-a/bare": "stale StartedBefore", "Pod team-b/bare": "stale StartedBefore",
+		"Deployment team-a/mounting": "stale Volume", "Job team-a/job": "stale StartedBefore", "Pod team-a/bare": "stale StartedBefore", "Pod team-b/bare": "stale StartedBefore",
 	}
 	Equal(t, "outcomes", outcomesOf(e.verify(e.Admin, "secret/s")), want)
 	text := e.command(e.Admin, 1, "verify", "secret", "s", "--wait=1s")
-	Contains(t, text.Stdout, "kubectl rollout restart deployment/plain -n team-a\n", "Total: 6 stale, 1 mounted, 2 unrelated, 3 current")
-	Contains(t, text.Stderr, "Waiting: 6 stale")
+	Contains(t, text.Stdout, "kubectl rollout restart deployment/plain -n team-a\n", "let the Job finish", "Total: 7 stale, 2 unrelated, 3 current")
+	Contains(t, text.Stderr, "Waiting: 7 stale")
 
-	t.Log("A volume counts as stale with --strict, or if its workload asks for restarts.")
-	Equal(t, "with --strict", outcomesOf(e.verify(e.Admin, "secret/s", "--strict"))["Deployment team-a/mounting"], "stale Volume")
+	t.Log("With --strict=false, a volume counts as stale only if its workload asks for restarts.")
+	Equal(t, "before opting in", outcomesOf(e.verify(e.Admin, "secret/s", "--strict=false"))["Deployment team-a/mounting"], "mounted Volume")
 	e.kubectl("annotate", "deployment/mounting", "--namespace=team-a", restartOnChange+"=s")
-	Equal(t, "after opting in", outcomesOf(e.verify(e.Admin, "secret/s"))["Deployment team-a/mounting"], "stale Volume")
+	Equal(t, "after opting in", outcomesOf(e.verify(e.Admin, "secret/s", "--strict=false"))["Deployment team-a/mounting"], "stale Volume")
 
 	t.Log("What the caller may not see is unknown.")
 	reader := e.reader("secrets,configmaps,namespaces")
@@ -251,7 +249,17 @@ func TestVerifyAsAnOperatorUsesIt(t *testing.T) {
 	e.ExpectPullSecrets(Named("ServiceAccount", "team-b/default"), registry.Name)
 	Equal(t, "outcome", outcomesOf(e.verify(e.Admin, "secret/registry", attach))["Pod team-b/bare"], "stale NoPullSecret")
 
+	t.Log("--wait outlasts a source that is missing for a moment.")
+	waiting, err := e.Admin.SpawnCommand("verify", "secret/late", "--wait=1m")
+	e.Must(err)
+	e.Expect(func() error {
+		return Differ("whether it waits", strings.Contains(waiting.Output(0), "Waiting: Secret default/late does not exist"), true)
+	})
+	e.Create(Secret("default/late", three))
+	Equal(t, "exit code", waiting.Wait(), 0)
+
 	t.Log("Mistakes.")
+	Contains(t, e.command(e.Admin, 2, "verify", "secret/s", "--ignore=team-a").Stderr, "no glob of namespace/name")
 	Contains(t, e.command(e.Admin, 2, "verify", "secret/s", "-n", "team-a").Stderr, "is a copy", "verify secret/s -n default instead")
 	Contains(t, e.command(e.Admin, 2, "verify", "configmap/s").Stderr, "ConfigMap default/s does not exist")
 	Contains(t, e.command(e.Admin, 2, "verify", "secret/s", "-n", "team-x").Stderr, "namespace team-x does not exist")

@@ -20,12 +20,14 @@ const (
 	rolloutSoak  = "keyferry.io/rollout-soak"
 )
 
-// namespacesWritten returns those of the daemon's writes after the first ones, in order and without repetitions in a row.
+// namespacesWritten returns those of the daemon's writes to targets after the first ones, in order and without repetitions in a row.
 func (e *env) namespacesWritten(after int) []string {
 	var namespaces []string
 	for _, request := range e.writes()[after:] {
 		namespace, _, _ := strings.Cut(strings.Fields(request)[2], "/")
-		namespaces = append(namespaces, namespace)
+		if !strings.Contains(request, "/keyferry-history.") {
+			namespaces = append(namespaces, namespace)
+		}
 	}
 	return slices.Compact(namespaces)
 }
@@ -46,6 +48,7 @@ func TestBadValueStopsAtTheCanary(t *testing.T) {
 	e.SetData(source, two)
 	e.command(e.Admin, 0, "verify", "secret/s", "--wait=2m")
 	e.expectRolledOut()
+	e.expectStable()
 	Equal(t, "order of the writes", e.namespacesWritten(writes), teams)
 
 	t.Log("A bad one stays at the canary, through a kill and a change of leader.")
@@ -61,14 +64,24 @@ func TestBadValueStopsAtTheCanary(t *testing.T) {
 	e.daemon = standby
 	e.ExpectWarning(source, "RolloutHeld")
 	Contains(t, e.scrape(), `keyferry_waiting_copies{name="s",namespace="default",object_namespace="default"} 2`)
-	Contains(t, e.status(e.Admin, 1, restartFlags...), "1 rolling, 2 held, 1 blocked", "wave 2 (env=staging): the value is in 0 of 1 copy")
+	Contains(t, e.status(e.Admin, 1, restartFlags...), "1 rolling, 2 held, 1 blocked", "wave 2 (env=staging): the value is in 0 of 1 target")
 
 	t.Log("A pod that is evicted in production starts on the old value.")
 	e.kubectl("delete", "pods", "--all", "--namespace=team-prod")
 	k.expectHistories(map[string]int{"one two poison": 1, "one two": 1, "one two two": 1})
 
-	t.Log("Putting the old value back writes only to the canary.")
-	e.SetData(source, two)
+	t.Log("A rollback, by someone who has rights only on the Secrets of that namespace, writes only to the canary.")
+	e.kubectl("create", "serviceaccount", "on-call")
+	e.kubectl("create", "role", "on-call", "--verb=get", "--resource=secrets")
+	e.kubectl("create", "rolebinding", "on-call", "--role=on-call", "--serviceaccount=default:on-call")
+	onCall, err := e.ServiceAccount(t.Context(), "default", "on-call")
+	e.Must(err)
+	Contains(t, e.command(onCall, 0, "rollback", "secret/s").Stdout, "is in a rollout", "changes k\n", "Nothing was changed")
+	Contains(t, e.command(onCall, 2, "rollback", "secret/s", "--yes").Stderr, `cannot update resource "secrets"`)
+	Contains(t, e.command(e.Admin, 2, "rollback", "secret/s", "-n", "team-prod").Stderr, "is a copy; roll back secret/s -n default")
+	Contains(t, e.command(e.Admin, 2, "rollback", "configmap/s").Stderr, "ConfigMap default/s does not exist")
+	e.kubectl("patch", "role", "on-call", "--type=json", "--patch", `[{"op":"add","path":"/rules/0/verbs/-","value":"update"}]`)
+	Contains(t, e.command(onCall, 0, "rollback", "secret/s", "--yes").Stdout, "Rolled back.")
 	k.expectHistories(map[string]int{"one two poison two": 1, "one two": 1, "one two two": 1})
 	e.expectRolledOut()
 	Equal(t, "namespaces that were written to", e.namespacesWritten(writes), teams[:1])
@@ -82,6 +95,23 @@ func TestBadValueStopsAtTheCanary(t *testing.T) {
 	for _, team := range teams {
 		e.ExpectData(source.In(team), poison)
 	}
+
+	t.Log("verify still has the history, and finds the old value in a Secret that was made by hand.")
+	e.Create(Secret("team-prod/by-hand", two))
+	Equal(t, "outcome", outcomesOf(e.verify(e.Admin, "secret/s"))["Secret team-prod/by-hand"], "stale OldValue")
+
+	t.Log("The history goes with its source.")
+	e.Delete(source)
+	e.ExpectAbsent(Named("Secret", "default/keyferry-history.secret.s"))
+}
+
+// expectStable waits until the value of the source default/s has passed every wave.
+func (e *env) expectStable() {
+	e.T.Helper()
+	e.Expect(func() error {
+		state := e.Get(Named("Secret", "default/keyferry-history.secret.s")).Data["state"]
+		return Differ("whether a rollout is under way", strings.Contains(state, `"rollout"`), false)
+	})
 }
 
 // inWaves creates a source whose second wave, the scene's namespace b, waits until sendOn.
@@ -132,8 +162,8 @@ func TestWavesBesideTheOtherFeatures(t *testing.T) {
 			s.ExpectData(source.In(s.b), one)
 			s.SetData(origin, two)
 			s.expectHeld(source, two, one)
-			s.ExpectData(fromSource, two)
-			Contains(s.T, s.status(s.Admin, 1, "-n", s.src), "NotOrdered")
+			s.ExpectData(fromSource, one)
+			Contains(s.T, s.status(s.Admin, 1, "-n", s.src), "Secret "+fromSource.Path(), "LaterWave")
 			// Nothing is taken from a copy, so the canary's is no way around the waves.
 			s.ExpectWarning(fromCopy, "SourceUnavailable")
 			s.ExpectData(fromCopy, nil)
@@ -144,9 +174,7 @@ func TestWavesBesideTheOtherFeatures(t *testing.T) {
 			s.Create(root)
 			trust := s.inWaves(ConfigMap(s.src+"/trust", nil, injectFrom, root.Path()))
 			s.ExpectData(trust, first)
-			s.sendOn(trust)
 			s.ExpectData(trust.In(s.b), first)
-			s.Annotate(trust, rolloutSoak, "1h")
 			s.SetData(root, second)
 			s.expectHeld(trust, second, first)
 			Contains(s.T, s.command(s.Admin, 1, "verify", "secret/root", "-n", s.src).Stdout, "held (LaterWave)\n  ConfigMap "+s.b+"/trust")
@@ -181,11 +209,11 @@ func TestWavesBesideTheOtherFeatures(t *testing.T) {
 			source := s.inWaves(Secret(s.src+"/s", one))
 			s.ExpectData(source.In(s.b), one)
 			change := s.manifestFile(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: %s}, stringData: {k: %s}}", s.src, two["k"]))
-			Contains(s.T, s.status(s.Admin, 0, "-f", change), "Total: 1 update, 1 held")
+			Contains(s.T, s.status(s.Admin, 0, "-f", change), "Secret "+s.a+"/s\n", "1 held")
 			s.SetData(source, two)
 			s.expectHeld(source, two, one)
 			s.Namespaces(s.b + "2")
-			s.ExpectData(source.In(s.b+"2"), two)
+			s.ExpectData(source.In(s.b+"2"), one)
 			s.expectHeld(source, two, one)
 		},
 	})

@@ -17,30 +17,75 @@ import (
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
-const rotated = 1000
+const (
+	rotated                   = 1000
+	rolloutOrder, rolloutSoak = "keyferry.io/rollout-order", "keyferry.io/rollout-soak"
+)
 
 // threeWaves compares a rotation through waves of 10, 90 and 900 namespaces with one that has no waves.
 func threeWaves(b *bench) {
 	b.newCluster(rotated)
 	b.startDaemon()
 	b.awaitWrites(secretsNamed(wideName), rotated, b.changeWideSource)
+	// The first value makes the history.
+	b.awaitWrites(secretsNamed(wideName), rotated, func() error {
+		return b.put(fixture.Secret("source/"+wideName, payload(4*kib), replicateTo, "target-*", rolloutOrder, "target-000*", rolloutSoak, "0s"))
+	})
+	b.must(b.daemon.Idle(b.ctx))
+	var history samples
 	rotate := func(into *samples, annotations ...string) (perCopy float64) {
 		source := fixture.Secret("source/"+wideName, payload(4*kib), replicateTo, "target-*").Annotated(annotations...)
-		return b.requestsDuring(func() {
+		before := b.historyWrites()
+		requests := b.requestsDuring(func() {
 			*into = append(*into, b.timeWrites(secretsNamed(wideName), rotated, func() error { return b.put(source) }))
-		}) / rotated
+		})
+		history = append(history, b.historyWrites()-before)
+		return (requests - history[len(history)-1]) / rotated
 	}
 	var ordered, plain samples
 	var orderedRequests, plainRequests samples
 	for run := range b.runs {
 		alternate(run,
 			func() {
-				orderedRequests = append(orderedRequests, rotate(&ordered, "keyferry.io/rollout-order", "target-000*; target-00*"))
+				orderedRequests = append(orderedRequests, rotate(&ordered, rolloutOrder, "target-000*; target-00*", rolloutSoak, "0s"))
 			},
 			func() { plainRequests = append(plainRequests, rotate(&plain)) })
 	}
 	b.report("Three waves to 1000 namespaces: requests per copy", slices.Max(orderedRequests), slices.Min(plainRequests), "",
 		fmt.Sprintf("the worst run, against the best without waves; it takes %.2f× their time", ordered.over(plain).mean()))
+	b.report("The same: writes of the history", slices.Max(history), 4, "", "without a soak, the steps are that each wave opens, and that the value is stable")
+}
+
+func (b *bench) historyWrites() float64 {
+	b.must(b.daemon.Idle(b.ctx))
+	writes, err := b.daemon.Sum(b.ctx, `keyferry_writes_total\{queue="waves"`)
+	b.must(err)
+	return writes
+}
+
+// soakingSources compares sources that are all in the middle of a soak with the same sources without waves.
+func soakingSources(b *bench) {
+	const namespaces = 100
+	b.newCluster(namespaces)
+	putAll := func(annotations func(canary string) []string) {
+		b.startDaemon()
+		b.parallel(rotated, func(i int) error {
+			canary, other := target(i%namespaces), target((i+1)%namespaces)
+			return b.put(fixture.Secret(fmt.Sprint("source/s-", i), payload(4*kib), replicateTo, canary+","+other).Annotated(annotations(canary)...))
+		})
+		b.must(b.daemon.Idle(b.ctx))
+	}
+	putAll(func(string) []string { return nil })
+	b.stopDaemon()
+	var waiting float64
+	b.reportAddedPeak("1000 sources of 4 KiB that soak, added to the peak", 16, nil, func() {
+		putAll(func(canary string) []string { return []string{rolloutOrder, canary, rolloutSoak, "1h"} })
+		time.Sleep(5 * time.Second)
+		b.expectSum("keyferry_waiting_copies", rotated)
+		waiting = b.requestsDuring(func() { time.Sleep(25 * time.Second) })
+		b.stopDaemon()
+	})
+	b.report("The same: requests while they wait", waiting, 0, "", "in 25 seconds")
 }
 
 func verifyManyPods(b *bench) {

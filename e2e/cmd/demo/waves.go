@@ -56,8 +56,8 @@ func (t *tour) showWaves(ctx context.Context) {
 	t.keyferry(ctx, 0, "held (LaterWave)", "explain", "secret/shop-db", "-n", "platform")
 	t.keyferry(ctx, 1, "Secret prod/shop-db", "verify", "secret/shop-db", "-n", "platform")
 
-	t.say("The old value is put back. Only the canary is written to.")
-	setPassword("good")
+	t.say("keyferry rollback puts the stable value back, from the source's history. Only the canary is written to.")
+	t.keyferry(ctx, 0, "Rolled back.", "rollback", "secret/shop-db", "-n", "platform", "--yes")
 	showPasswords("canary=good platform=good prod=good")
 	t.reportAvailable(ctx, shop)
 	t.keyferry(ctx, 0, "Total: 3 current", "verify", "secret/shop-db", "-n", "platform")
