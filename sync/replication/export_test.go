@@ -50,6 +50,8 @@ func describe(d decision) string {
 
 // SeeAlive leaves the memory as it is when the source has left the cache, and its handler has not run yet.
 func (r Inspected) SeeAlive(source object.Ref) {
+	r.memory.mu.Lock()
+	defer r.memory.mu.Unlock()
 	r.memory.sources[source] = &lastSeen{}
 }
 
