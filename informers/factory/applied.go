@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -38,6 +39,25 @@ func AppliedUnder(meta metav1.Object, path ...string) *AppliedFields {
 		}
 	}
 	return nil
+}
+
+// LastChangeUnder returns a time at which a field under the path is known to have changed, or zero. Only a manager that has
+// set nothing else tells that, as Reloader or kubectl set image does for a pod template.
+func LastChangeUnder(meta metav1.Object, path ...string) (changed time.Time) {
+	for _, entry := range meta.GetManagedFields() {
+		if entry.FieldsV1 == nil || entry.Time == nil || !entry.Time.After(changed) {
+			continue
+		}
+		isOnlyThere := true
+		for i, step := range path {
+			fields := fieldsUnder(entry.FieldsV1.GetRawBytes(), path[:i])
+			isOnlyThere = isOnlyThere && len(fields) == 1 && fields["f:"+step] != nil
+		}
+		if isOnlyThere {
+			changed = entry.Time.Time
+		}
+	}
+	return changed
 }
 
 func fieldsUnder(set json.RawMessage, path []string) map[string]json.RawMessage {

@@ -50,6 +50,8 @@ type Pods struct {
 	Revision string
 	// RestartedAt is when keyferry or a user last asked for a restart, or zero.
 	RestartedAt time.Time
+	// TemplateChanged is no later than the last change of the pod template. It is zero if nothing tells, and for a Rollout, whose stable pods outlast that.
+	TemplateChanged time.Time
 	// StatusChanged is no earlier than the last change of the status, to the second.
 	StatusChanged time.Time
 	Progress
@@ -80,6 +82,9 @@ func slimWorkload(dialects annotations.Dialects, resource object.Resource, d Des
 
 	w.Pods = &Pods{Template: d.templateHash(), Revision: d.Revision, RestartedAt: d.RestartedAt, Progress: d.Progress}
 	w.Pods.StatusChanged = cmp.Or(factory.StatusChanged(d.Meta), time.Now())
+	if d.Revision == "" {
+		w.Pods.TemplateChanged = factory.LastChangeUnder(d.Meta, "spec", "template")
+	}
 	switch {
 	case isAsking && w.Loan != nil:
 		w.Pods.Uses = w.Loan.Uses

@@ -1,6 +1,7 @@
 package restart
 
 import (
+	"slices"
 	"time"
 
 	"github.com/keyferry/keyferry/informers/factory"
@@ -70,21 +71,19 @@ func mayBeNewerThanPods(f followed, w *workloads.Workload) bool {
 
 	started := w.Created()
 	if pods.Obstacle == "" || pods.HasOnlyCurrentPods() {
-		started = latest(started, pods.RestartedAt.Truncate(time.Second))
+		started = latest(started, pods.RestartedAt.Truncate(time.Second), pods.TemplateChanged)
 	}
 	// A pod of the first rollout can start before keyferry has filled the object, and become available only afterwards.
 	if isAsCreated && !f.use.IsOptional || w.Generation > 1 {
 		started = latest(started, pods.CompletedAt)
 	}
 	if o.Changed().Equal(started) {
-		return o.Rules.AsksToBeFilled() || !isAsCreated && !factory.IsAtMost(o.ResourceVersion, w.ResourceVersion)
+		// Within one second, a target that was created with the workload is filled after it.
+		return o.Rules.AsksToBeFilled() && started.Equal(w.Created()) || !isAsCreated && !factory.IsAtMost(o.ResourceVersion, w.ResourceVersion)
 	}
 	return o.Changed().IsZero() || o.Changed().After(started)
 }
 
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
+func latest(times ...time.Time) time.Time {
+	return slices.MaxFunc(times, time.Time.Compare)
 }

@@ -29,6 +29,16 @@ func TestDataThatIsNewerThanThePodsRestartsThemAtFirstSight(t *testing.T) {
 			c.edit(w, func(d *appsv1.Deployment) { d.Annotations = w.Annotations })
 			c.finish(w)
 		}, 1},
+		"a change for which Reloader has restarted it": {plain, func(c *cluster, w Object) {
+			c.Pass(time.Minute)
+			c.SetData(plain, two)
+			c.edit(w, func(d *appsv1.Deployment) {
+				fields := &metav1.FieldsV1{}
+				c.Must(fields.UnmarshalJSON([]byte(`{"f:spec":{"f:template":{"f:metadata":{}}}}`)))
+				d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "Reloader", Time: new(metav1.Now().Rfc3339Copy()), FieldsV1: fields}}
+				d.Status.ObservedGeneration = d.Generation + 1
+			})
+		}, 0},
 		"a change before a rollout that has completed": {plain, func(c *cluster, w Object) {
 			c.Pass(time.Minute)
 			c.SetData(plain, two)
