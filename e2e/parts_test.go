@@ -148,7 +148,7 @@ func TestGeneratedPasswordReachesThePodsInWaves(t *testing.T) {
 	teams := []string{"team-canary", "team-prod"}
 	e.Namespaces(append(teams, "db", "platform")...)
 	password := Secret("db/password", nil, generate, "password", allowPull, "platform/s")
-	built := Secret("platform/s", nil, pullFrom, "db=db/password", templateKey, "k: postgres://app:$(db.password|url)@db", to, "team-*", rolloutOrder, teams[0])
+	built := Secret("platform/s", nil, pullFrom, "db=db/password", templateKey, "k: postgres://app:$(db.password|url)@db", to, "team-*", rolloutOrder, teams[0], rolloutSoak, "0s")
 	e.Create(built)
 	for _, team := range teams {
 		e.deploy(Named("Deployment", team+"/web").Annotated(restartOnChange, "true"), built)

@@ -238,7 +238,11 @@ func TestRotationIsDoneOnlyWhenTheOldPodsAreGone(t *testing.T) {
 
 	t.Log("kubectl replace drops the marks while the Secret changes, and leaves the pod template as it is.")
 	e.SetData(secret, two)
-	e.pipe(deployment, "replace", "-f", "-")
+	// kubectl reads the resourceVersion first, and so loses against a write to the status.
+	e.Expect(func() error {
+		_, err := e.Pipe(t.Context(), deployment, "replace", "-f", "-")
+		return err
+	})
 	k.expectHistories(map[string]int{"one poison two": 1})
 	e.expectRolledOut()
 	e.status(e.Admin, 0, restartFlags...)

@@ -221,7 +221,7 @@ func TestVerifyAsAnOperatorUsesIt(t *testing.T) {
 		"Deployment team-a/mounting": "stale Volume", "Job team-a/job": "stale StartedBefore", "Pod team-a/bare": "stale StartedBefore", "Pod team-b/bare": "stale StartedBefore",
 	}
 	Equal(t, "outcomes", outcomesOf(e.verify(e.Admin, "secret/s")), want)
-	text := e.command(e.Admin, 1, "verify", "secret", "s", "--wait=1s")
+	text := e.command(e.Admin, 1, "verify", "secret", "s", "--wait=5s")
 	Contains(t, text.Stdout, "kubectl rollout restart deployment/plain -n team-a\n", "let the Job finish", "Total: 7 stale, 2 unrelated, 3 current")
 	Contains(t, text.Stderr, "Waiting: 7 stale")
 

@@ -24,6 +24,9 @@ const Queue = "waves"
 // surveyPause is how many times as long as a survey the pause after it is. So the work grows with the targets, and not with their square.
 const surveyPause = 4
 
+// quickSurvey is one that needs no pause.
+const quickSurvey = 5 * time.Millisecond
+
 // Judge knows the workloads that use a source's targets.
 type Judge interface {
 	// Trigger is the cache of the workloads. For each that changes, it calls affected with the objects that the workload may follow.
@@ -42,7 +45,7 @@ type stager struct {
 	judge  Judge
 
 	mu sync.Mutex
-	// paused has the last report on each source, which stands until its next survey may begin.
+	// paused has the last report on each source with many targets, which stands until its next survey may begin.
 	paused map[object.Ref]pause
 }
 
@@ -86,8 +89,8 @@ func (s *stager) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.paused, key.Ref)
-	if len(p.Findings) > 0 {
-		s.paused[key.Ref] = pause{plan.Plan{Findings: p.Findings, WaitingCopies: p.WaitingCopies}, time.Now().Add(surveyPause * time.Since(began))}
+	if took := time.Since(began); err == nil && took > quickSurvey {
+		s.paused[key.Ref] = pause{plan.Plan{Findings: p.Findings, WaitingCopies: p.WaitingCopies}, time.Now().Add(surveyPause * took)}
 	}
 	return p, err
 }

@@ -23,7 +23,7 @@ var workloads = []struct {
 	{"fanout-1000", func(b *bench) { b.compareFanOut(1000) }},
 	{"fanout-10k", func(b *bench) { b.compareFanOut(10_000) }},
 	{"waves", threeWaves},
-	{"soaking", soakingSources},
+	{"histories", sourcesWithWaves},
 	{"verify", verifyManyPods},
 	{"wide", wideSource},
 	{"namespace", newNamespace},

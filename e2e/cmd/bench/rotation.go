@@ -63,29 +63,39 @@ func (b *bench) historyWrites() float64 {
 	return writes
 }
 
-// soakingSources compares sources that are all in the middle of a soak with the same sources without waves.
-func soakingSources(b *bench) {
+// sourcesWithWaves compares them with the same sources without waves, at rest and when all of them soak.
+func sourcesWithWaves(b *bench) {
 	const namespaces = 100
 	b.newCluster(namespaces)
-	putAll := func(annotations func(canary string) []string) {
+	putAll := func(data []fixture.Map, hasWaves bool) {
 		b.startDaemon()
 		b.parallel(rotated, func(i int) error {
 			canary, other := target(i%namespaces), target((i+1)%namespaces)
-			return b.put(fixture.Secret(fmt.Sprint("source/s-", i), payload(4*kib), replicateTo, canary+","+other).Annotated(annotations(canary)...))
+			source := fixture.Secret(fmt.Sprint("source/s-", i), data[i], replicateTo, canary+","+other)
+			if hasWaves {
+				source = source.Annotated(rolloutOrder, canary, rolloutSoak, "1h")
+			}
+			return b.put(source)
 		})
 		b.must(b.daemon.Idle(b.ctx))
 	}
-	putAll(func(string) []string { return nil })
+	var first, second []fixture.Map
+	for range rotated {
+		first, second = append(first, payload(4*kib)), append(second, payload(4*kib))
+	}
+	putAll(first, false)
 	b.stopDaemon()
-	var waiting float64
-	b.reportAddedPeak("1000 sources of 4 KiB that soak, added to the peak", 16, nil, func() {
-		putAll(func(canary string) []string { return []string{rolloutOrder, canary, rolloutSoak, "1h"} })
-		time.Sleep(5 * time.Second)
-		b.expectSum("keyferry_waiting_copies", rotated)
-		waiting = b.requestsDuring(func() { time.Sleep(25 * time.Second) })
+	b.reportAddedPeak("Waves on 1000 sources of 4 KiB, added to the peak", 16, nil, func() {
+		putAll(first, true)
 		b.stopDaemon()
 	})
-	b.report("The same: requests while they wait", waiting, 0, "", "in 25 seconds")
+
+	putAll(second, true)
+	b.stopDaemon()
+	b.startDaemon()
+	b.expectSum("keyferry_waiting_copies", rotated)
+	waiting := b.requestsDuring(func() { time.Sleep(12 * time.Second) })
+	b.report("The same while all of them soak: requests", waiting, 0, "", fmt.Sprintf("in 12 seconds; the whole peak is then %.0f MiB", b.stopDaemon()))
 }
 
 func verifyManyPods(b *bench) {

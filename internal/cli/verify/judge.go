@@ -94,7 +94,7 @@ func judgeContainer(podArrived time.Time, state containerState, ref annotations.
 		return verdict(Unknown, OtherData, "it uses %s, which keyferry does not keep current, and which may have an old value; if it is unrelated, pass it to --ignore", name)
 	case h.arrived.IsZero():
 		return verdict(Unknown, TimeUnknown, "%s has no managedFields, so nothing tells when its data changed", name)
-	case podArrived.After(h.arrived):
+	case podArrived.After(h.arrived) && (state.started.IsZero() || state.started.After(h.arrived)):
 	case h.isImmutable:
 		return verdict(Stale, Immutable, "it has %s from before that was replaced, and a node never reads an immutable object again", name)
 	case reading&workloads.SubPath != 0, reading&workloads.Mounted != 0 && state.hasEnded:

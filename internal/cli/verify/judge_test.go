@@ -66,6 +66,7 @@ func TestJudgePod(t *testing.T) {
 		"started in the same second":   {0, 0, nil, "stale StartedBefore"},
 		"may have read it just before": {0, 1, nil, "stale StartedBefore"},
 		"came after":                   {1, 1, nil, "current StartedAfter"},
+		"came after, by another clock": {5, -9, nil, "stale StartedBefore"},
 		"restarted after":              {-9, 2, nil, "current StartedAfter"},
 		"a volume":                     {-9, -9, func(p *corev1.Pod, _ *holder) { mount(p, "") }, "mounted Volume"},
 		"a subPath":                    {-9, -9, func(p *corev1.Pod, _ *holder) { mount(p, "k") }, "stale StartedBefore"},
