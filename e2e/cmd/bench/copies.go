@@ -115,11 +115,11 @@ func accessOfManyCopies(b *bench) {
 		return time.Since(began).Seconds()
 	}
 	// The API server is slower at its first list.
-	b.statusPeak(sourceCount*namespaces + 1)
+	b.statusPeak(sourceCount * namespaces)
 	for range b.runs {
 		for _, format := range []string{"text", "json"} {
 			accessTime := timed(func() { peaks = append(peaks, b.accessPeak(format)) })
-			times.add(accessTime, timed(func() { b.statusPeak(sourceCount*namespaces + 1) }))
+			times.add(accessTime, timed(func() { b.statusPeak(sourceCount * namespaces) }))
 		}
 	}
 	b.report("access on 100,000 copies, as text and as JSON", slices.Max(peaks), memoryLimit, " MiB", fmt.Sprintf("the worst of %.0f", peaks))
