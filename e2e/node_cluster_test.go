@@ -153,6 +153,10 @@ func (n *node) seen(namespace string) Map {
 	list, err := pods.List(n.T.Context(), metav1.ListOptions{})
 	n.Must(err)
 	for _, p := range list.Items {
+		// A Pod that has been stopped keeps its log until it is gone.
+		if p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed {
+			continue
+		}
 		// This fails for a container that has not started, or has gone meanwhile.
 		if log, err := pods.GetLogs(p.Name, &corev1.PodLogOptions{Container: "app"}).DoRaw(n.T.Context()); err == nil && strings.HasPrefix(string(log), canary) {
 			values[p.Name] = strings.TrimSpace(string(log))
