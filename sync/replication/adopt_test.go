@@ -1,6 +1,7 @@
 package replication_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -8,7 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/plan"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
+	"github.com/keyferry/keyferry/internal/testing/harness"
+	kfsync "github.com/keyferry/keyferry/sync"
 )
 
 const (
@@ -338,5 +342,23 @@ func TestCopyIsAdoptedOnceTheOtherCandidateGoes(t *testing.T) {
 		c.ExpectWarning(source, "AdoptionBlocked")
 		c.Delete(invalid)
 		c.ExpectData(stale, one)
+	})
+}
+
+func TestFinalizerStaysWhileTheEventForItsSourceIsOnItsWay(t *testing.T) {
+	run(t, func(c *cluster) {
+		source := Secret("src/s", one, enabled, "true", replikatorTo, "team-a")
+		source.Finalizers = []string{"replikator.pecke.tt/finalizer"}
+		c.replicate(source)
+		c.Stop()
+		c.Edit(source, func(o *Object) { o.DeletionTimestamp = new(metav1.Now()) })
+		c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+			r := inspect(w)
+			r.SeeAlive(harness.RefOf(source))
+			p, err := r.Plan(ctx, plan.Key{Ref: harness.RefOf(source), Job: "check source"})
+			c.Must(err)
+			Equal(t, "steps", len(p.Steps), 0)
+			Contains(t, p.Findings[0].Message, "once its copies are gone")
+		})
 	})
 }

@@ -19,11 +19,12 @@ func (r *replicator) planFinalizers(ctx context.Context, cached *informers.Objec
 	}
 	subject := plan.About(cached)
 	for _, existing := range r.copiesBySource.Get(cached.Ref()) {
-		p, err := r.planTarget(ctx, existing.Ref())
+		s, err := r.observe(ctx, existing.Ref())
 		if err != nil {
 			return plan.Plan{}, err
 		}
-		if len(p.Steps) > 0 {
+		// While the event for the source is on its way, a copy has no action yet, and is still going to be deleted.
+		if decide(s).action != "" || s.isUnwanted() && s.sourceIsChanging() {
 			note := subject.Note(plan.Waiting, "its predecessor's finalizer will be removed once its copies are gone")
 			return plan.Plan{Findings: []plan.Finding{note}, Recheck: finalizerRecheck}, nil
 		}
