@@ -43,12 +43,12 @@ linters:
             - software.sslmate.com/src/go-pkcs12
         # Only the commands know of the commands.
         functions:
-          files: ["!$test", "**/sync/**", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,heap,history,match,object,template}/**"]
+          files: ["!$test", "**/sync/**", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,generated,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,heap,history,match,object,template}/**"]
           deny:
             - {pkg: github.com/keyferry/keyferry/internal/cli, desc: &direction "imports run one way; see docs/architecture.md"}
         # No queue imports another, or the runner.
         below-the-table:
-          files: ["!$test", "**/sync/*/*.go", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,heap,history,match,object,template}/**"]
+          files: ["!$test", "**/sync/*/*.go", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,generated,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,heap,history,match,object,template}/**"]
           deny:
             - {pkg: github.com/keyferry/keyferry/sync, desc: *direction}
         # Plans, writes and Events know nothing of where data comes from.

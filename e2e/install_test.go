@@ -67,15 +67,20 @@ func TestInstallExamplesAndUninstall(t *testing.T) {
 	metrics := e.scrape()
 	Lacks(t, metrics, wildcard.Name, "service-ca")
 	// These are there only in states that other tests bring about.
-	families := []string{"keyferry_omitted_series", "keyferry_waiting_copies", "keyferry_certificate_renewal_timestamp_seconds"}
+	families := []string{"keyferry_omitted_series", "keyferry_waiting_copies", "keyferry_certificate_renewal_timestamp_seconds",
+		"keyferry_last_rotation_timestamp_seconds", "keyferry_next_rotation_timestamp_seconds"}
 	for _, family := range regexp.MustCompile(`# TYPE ((?:keyferry|workqueue|rest)_\w+)`).FindAllStringSubmatch(metrics, -1) {
 		families = append(families, family[1])
 	}
 	Equal(t, "metrics", Literals(t, "docs/monitoring.md", "(?m)^\\| `([a-z]+_[a-z_]+)`", ""), slices.Sorted(slices.Values(families)))
 
 	t.Log("Uninstalling leaves the copies, with nothing that would hold or collect them.")
-	e.kubectl("delete", "-f", "manifests/", "--wait=false")
 	e.stop()
+	for line := range strings.Lines(e.blocksUnder("install.md", "Uninstalling", "sh")[0]) {
+		e.kubectl(strings.Fields(strings.NewReplacer("'", "", "kubectl", "").Replace(line))...)
+	}
+	Equal(t, "what is left of the manifests", e.kubectl("get", "-f", "manifests/", "--ignore-not-found", "--output=name"), "namespace/keyferry-system\n")
+	Equal(t, "state of the namespace, which may have the CA's key", e.kubectl("get", "namespace/keyferry-system", "--output=jsonpath={.status.phase}"), "Active")
 	for _, replica := range copies {
 		e.ExpectUnchanged(replica)
 		Equal(t, "owners and finalizers", len(replica.OwnerReferences)+len(replica.Finalizers), 0)

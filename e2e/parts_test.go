@@ -16,6 +16,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
@@ -41,7 +42,7 @@ func (e *env) watchValues(o Object, key string) (values func() []string) {
 			secret := (<-versions.ResultChan()).Object.(*corev1.Secret)
 			version, seen = secret.ResourceVersion, slices.Compact(append(seen, string(secret.Data[key])))
 		}
-		return slices.DeleteFunc(slices.Clone(seen), func(value string) bool { return value == "" })
+		return slices.Compact(slices.DeleteFunc(slices.Clone(seen), func(value string) bool { return value == "" }))
 	}
 }
 
@@ -76,8 +77,9 @@ func TestGeneratedValueIsMadeExactlyOnce(t *testing.T) {
 		const manifest = "---\n{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {keyferry.io/generate: k, keyferry.io/generation: '%d'}}, stringData: {own: '%d'}}"
 		e.pipe(fmt.Sprintf(manifest, generation, time.Now().UnixNano()), append([]string{"apply", "-f", "-"}, args...)...)
 	}
+	// The first write of a new value is that of the history.
 	isWrite := func(r *http.Request) bool {
-		return r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/secrets/s")
+		return r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/namespaces/default/secrets")
 	}
 
 	t.Log("Two replicas without a Lease each draw a value, and write at the same moment.")
@@ -132,13 +134,13 @@ func TestGeneratedValueIsMadeExactlyOnce(t *testing.T) {
 	apply(3, "--server-side", "--force-conflicts")
 	apply(3)
 	preview := e.manifestFile("{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {keyferry.io/generate: k, keyferry.io/generation: '4'}}}")
-	Contains(t, e.status(e.Admin, 0, "-f", preview), "keyferry.io/generation has changed", "Total: 1 update")
+	Contains(t, e.status(e.Admin, 0, "-f", preview), "keyferry.io/generation has changed", "the history has a generated value that the object lacks")
 	expectValues(3)
 	Lacks(t, e.daemon.Output(0)+e.kubectl("get", "events", "--output=json"), values()...)
 
-	t.Log("kubectl replace takes it away, and no other is made.")
+	t.Log("kubectl replace takes it away, and it is put back.")
 	e.pipe("---\n{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {keyferry.io/generate: k}}}", "replace", "-f", "-")
-	e.ExpectWarning(secret, "GeneratedValueLost")
+	e.ExpectEvent(secret, "GeneratedValueRestored")
 	expectValues(3)
 }
 
@@ -165,7 +167,8 @@ func TestGeneratedPasswordReachesThePodsInWaves(t *testing.T) {
 	second := "postgres://app:" + e.ExpectNew(password, "password").Data["password"] + "@db"
 	k.expectHistories(map[string]int{first + " " + second: 2, first: 1})
 	e.expectRolledOut()
-	Equal(t, "order of the writes", e.namespacesWritten(writes), append([]string{"db", "platform"}, teams...))
+	order := e.namespacesWritten(writes)
+	Equal(t, "order of the writes", slices.Compact(slices.DeleteFunc(order, func(namespace string) bool { return !slices.Contains(teams, namespace) })), teams)
 	Contains(t, e.command(e.Admin, 1, "verify", "secret/password", "-n", "db").Stdout, "Pod team-prod/bare", "Total: 1 stale, 6 current")
 	e.kubectl("delete", "pod/bare", "--namespace=team-prod")
 	e.command(e.Admin, 0, "verify", "secret/password", "-n", "db")
@@ -189,4 +192,93 @@ func TestRecipeForADatabaseURL(t *testing.T) {
 	e.pipe(e.exampleUnder("building.md", "Building a Secret from parts"), "apply", "-f", "-")
 	data := e.ExpectNew(Named("Secret", "shop/shop"), "session-key").Data
 	Equal(t, "config.json", data["config.json"], `{"sessionKey": "`+data["session-key"]+`"}`)
+}
+
+func TestGeneratedValueOutlastsItsSecret(t *testing.T) {
+	e := newEnv(t, cluster.Options{Workloads: true})
+	e.Namespaces("db", "team-a")
+	e.start()
+	manifest := e.manifestFile("{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: db, annotations: {keyferry.io/generate: k, keyferry.io/replicate-to: team-a}}}")
+	source, history := Named("Secret", "db/s"), Named("Secret", "db/keyferry-history.secret.s")
+	Contains(t, e.status(e.Admin, 0, "-f", manifest), "NewValues", "Secret db/s -> Secret team-a/s")
+	e.kubectl("apply", "-f", manifest)
+	replica := e.ExpectNew(source.In("team-a"), "k")
+
+	t.Log("The garbage collector takes the history, and the copy stays.")
+	e.kubectl("delete", "-f", manifest)
+	e.ExpectAbsent(history)
+	e.ExpectWarning(source, "DeletionHeld", "may be the last")
+	e.kubectl("apply", "-f", manifest)
+	e.ExpectWarning(source, "GeneratedValueLost", "keyferry rollback secret/s -n db")
+	e.command(e.Admin, 1, "verify", "secret/s", "-n", "db")
+	e.ExpectUnchanged(replica)
+
+	Contains(t, e.command(e.Admin, 2, "rollback", "secret/s", "-n", "db", "--from=team-b/s").Stderr, "no target that you can read has it")
+	Contains(t, e.command(e.Admin, 0, "rollback", "secret/s", "-n", "db").Stdout, "taken from Secret team-a/s", "adds    k")
+	e.ExpectData(source, nil)
+	e.command(e.Admin, 0, "rollback", "secret/s", "-n", "db", "--yes")
+	e.ExpectData(source, replica.Data)
+	e.command(e.Admin, 0, "verify", "secret/s", "-n", "db", "--wait=1m")
+
+	t.Log("It is also the way back from a new generation.")
+	e.Annotate(source, generation, "2")
+	e.ExpectNew(replica, "k")
+	e.settle()
+	e.command(e.Admin, 0, "rollback", "secret/s", "-n", "db", "--yes")
+	e.ExpectData(replica, replica.Data)
+}
+
+// The pods are those of the stand-in kubelet. Each request is the password that one client pod has read, sent to a server on loopback that has what one server pod has read.
+func TestRecipeForAPasswordThatRotatesItself(t *testing.T) {
+	const heading = "A password that rotates itself"
+	e, k := newWorkloadEnv(t)
+	e.start(restartArgs...)
+	clients := []string{"team-canary", "team-prod"}
+	e.Namespaces(append(clients, "platform", "shop-api")...)
+	source := Named("Secret", "platform/shop-api")
+	for _, namespace := range append(clients, "shop-api") {
+		e.deploy(Named("Deployment", namespace+"/web").Annotated(restartOnChange, "true"), source)
+	}
+	e.pipe(strings.NewReplacer("720h", "1m", "10m", "1s").Replace(e.exampleUnder("recipes.md", heading)), "apply", "-f", "-")
+	e.expectRunningPods(3)
+
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		pod, sent, _ := r.BasicAuth()
+		k.note(func() {
+			if read := k.dataIn[types.UID(pod)]; sent != read["password"] && sent != read["previous-password"] {
+				w.WriteHeader(http.StatusUnauthorized)
+			}
+		})
+	}))
+	defer server.Close()
+	used, requests := map[string][]string{}, 0
+	for deadline := time.Now().Add(2*time.Minute + 2*patience); len(used["team-prod"]) < 3; time.Sleep(100 * time.Millisecond) {
+		Equal(t, "whether two rotations have taken too long", time.Now().After(deadline), false)
+		pods, err := e.Client.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})
+		e.Must(err)
+		running := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Status.Phase != corev1.PodRunning })
+		for _, client := range running {
+			var password string
+			k.note(func() { password = k.dataIn[client.UID]["password"] })
+			for _, serving := range running {
+				if serving.Namespace != "shop-api" || !slices.Contains(clients, client.Namespace) {
+					continue
+				}
+				request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil)
+				e.Must(err)
+				request.SetBasicAuth(string(serving.UID), password)
+				response, err := server.Client().Do(request)
+				e.Must(err)
+				e.Must(response.Body.Close())
+				Equal(t, fmt.Sprintf("answer of %s to %s/%s", serving.Name, client.Namespace, client.Name), response.StatusCode, http.StatusOK)
+				if requests++; !slices.Contains(used[client.Namespace], password) {
+					used[client.Namespace] = append(used[client.Namespace], password)
+				}
+			}
+		}
+	}
+	t.Log("requests:", requests)
+	Equal(t, "whether the clients have had the same three passwords", slices.Equal(used["team-canary"], used["team-prod"]), true)
+	e.shell(0, e.blocksUnder("recipes.md", heading, "sh")[0], nil)
+	Contains(t, e.scrape(), "keyferry_last_rotation_timestamp_seconds{", "keyferry_next_rotation_timestamp_seconds{")
 }

@@ -104,9 +104,7 @@ func TestProgramsRecipeForAJavaKeystore(t *testing.T) {
 	w.Namespaces("shop")
 	w.start(issuingArgs...)
 	w.pipe(w.exampleUnder("recipes.md", "A Java keystore"), "apply", "-f", "-")
-	issued := w.ExpectNew(Named("Secret", "shop/shop-tls"), "tls.crt")
-	w.shell(0, w.blocksUnder("recipes.md", "A Java keystore", "sh")[0], nil)
-	secret := w.ExpectNew(issued, "keystore.p12")
+	secret := w.ExpectNew(Named("Secret", "shop/shop-keystore"), "keystore.p12")
 	w.expectJavaToServe(secret.Data["keystore.p12"], secret.Data["password"], secret.Data["ca.crt"], "shop.shop.svc")
 	w.expectSilentRestart(issuingArgs...)
 
@@ -114,6 +112,11 @@ func TestProgramsRecipeForAJavaKeystore(t *testing.T) {
 	w.rotateCA(0, "--yes")
 	renewed := w.ExpectNew(secret, "keystore.p12")
 	w.expectJavaToServe(renewed.Data["keystore.p12"], secret.Data["password"], secret.Data["ca.crt"], "shop.shop.svc")
+
+	t.Log("It keeps its password when the Service and the issued Secret are created again.")
+	w.kubectl("delete", "service/shop", "secret/shop-tls", "--namespace=shop", "--ignore-not-found")
+	w.pipe(w.exampleUnder("recipes.md", "A Java keystore"), "apply", "-f", "-")
+	Equal(t, "whether the password is the same", w.ExpectNew(renewed, "keystore.p12").Data["password"] == secret.Data["password"], true)
 }
 
 func TestProgramsKeytoolReadsEveryProfile(t *testing.T) {

@@ -32,6 +32,8 @@ var (
 	WaitingCopies    = &ObjectGauge{"keyferry_waiting_copies", "Copies of a source that wait for their wave.", nil, 100, false}
 	Expiry           = &ObjectGauge{"keyferry_certificate_expiry_timestamp_seconds", "When the first certificate of a source in use expires.", nil, 1000, true}
 	Renewal          = &ObjectGauge{"keyferry_certificate_renewal_timestamp_seconds", "When an issued certificate, or the service CA, is due to be renewed.", nil, 1000, true}
+	LastRotation     = &ObjectGauge{"keyferry_last_rotation_timestamp_seconds", "When a Secret got its generated values.", nil, 1000, true}
+	NextRotation     = &ObjectGauge{"keyferry_next_rotation_timestamp_seconds", "When a Secret with a schedule is due to get new values.", nil, 1000, true}
 )
 
 // Sample is the value of one object. Only Blocked has a Queue and a Reason.

@@ -17,10 +17,10 @@ import (
 	"github.com/keyferry/keyferry/sync/propagation"
 	"github.com/keyferry/keyferry/sync/replication"
 	"github.com/keyferry/keyferry/sync/restart"
+	"github.com/keyferry/keyferry/sync/rotation"
 	"github.com/keyferry/keyferry/sync/routecert"
 	"github.com/keyferry/keyferry/sync/serviceaccount"
 	"github.com/keyferry/keyferry/sync/servingcert"
-	"github.com/keyferry/keyferry/sync/waves"
 )
 
 // functions lists every sync function, in the order of --controllers.
@@ -34,7 +34,7 @@ var functions = []function{
 	{queue: cabundle.Queue, build: cabundle.New, verbs: []metrics.Verb{metrics.Patch}},
 	{queue: restart.Queue, build: restart.New, verbs: []metrics.Verb{metrics.Create, metrics.Patch, metrics.Restart}},
 	{queue: servingcert.Queue, build: servingcert.New, verbs: []metrics.Verb{metrics.Create, metrics.Update}},
-	{queue: waves.Queue, isImplied: true, hasFlags: fillsTargets, buildOn: newWaves, verbs: []metrics.Verb{metrics.Create, metrics.Update, metrics.Delete}},
+	{queue: rotation.Queue, isImplied: true, hasFlags: fillsTargets, buildOn: newRotation, verbs: []metrics.Verb{metrics.Create, metrics.Update, metrics.Delete}},
 	{queue: namespaces.Queue, isImplied: true, hasFlags: hasNamespaces, build: namespaces.New},
 }
 
@@ -66,12 +66,12 @@ func fillsTargets(c *config.Config) bool {
 	})
 }
 
-// newWaves lets the waves of a source go by the plans of the other functions, and wait for the restarts in them.
-func newWaves(caches *informers.Caches, w writer.Writer, c *config.Config, others []plan.Function) plan.NewController {
+// newRotation lets the waves of a source go by the plans of the other functions, and wait for the restarts in them.
+func newRotation(caches *informers.Caches, w writer.Writer, c *config.Config, others []plan.Function) plan.NewController {
 	if !slices.Contains(c.Controllers, restart.Queue) {
-		return waves.New(caches, w, c, others, nil)
+		return rotation.New(caches, w, c, others, nil)
 	}
-	return waves.New(caches, w, c, others, restart.NewJudge(caches, w, c))
+	return rotation.New(caches, w, c, others, restart.NewJudge(caches, w, c))
 }
 
 func (f function) runs(c *config.Config) bool {

@@ -159,7 +159,7 @@ func (m *model) setUp(h *harness.Harness) {
 		m.Create(one.In(tenant).Holding(Map{"k": m.nextValue(false)}).Annotated("keyferry.io/pull-from", one.Path()))
 	}
 	m.Create(settings, trust, thief, caThief, serviceTrust, session, built)
-	m.writable.Insert("secrets "+session.Path(), "secrets "+session.In("team-1").Path(), "secrets "+built.Path())
+	m.writable.Insert("secrets src/keyferry-history.secret.session", "secrets "+session.Path(), "secrets "+session.In("team-1").Path(), "secrets "+built.Path())
 	m.Service(issued.Namespace+"/web", "keyferry.io/serving-cert", issued.Name)
 	m.writable.Insert("secrets "+serviceCA.Path(), "secrets "+issued.Path(), "configmaps "+serviceTrust.Path())
 	m.Route(webRoute.Path(), Map{"termination": "edge"}, "keyferry.io/tls-from", one.Name)

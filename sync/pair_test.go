@@ -41,11 +41,17 @@ func TestGoodCertificateIsNotReplacedByABadOne(t *testing.T) {
 		spoil func(Map)
 		says  string
 	}{
-		"another key":       {func(m Map) { m["tls.key"] = newPair(0)["tls.key"] }, "mismatched"},
-		"a cut certificate": {func(m Map) { m["tls.crt"] = m["tls.crt"][:200] }, "unreadable"},
-		"a damaged key":     {func(m Map) { m["tls.key"] = "changeme" }, "unreadable"},
-		"no key":            {func(m Map) { delete(m, "tls.key") }, "unreadable"},
-		"an old pair":       {func(m Map) { maps.Copy(m, newPair(-time.Hour)) }, "expired"},
+		"another key":                   {func(m Map) { m["tls.key"] = newPair(0)["tls.key"] }, "mismatched"},
+		"a cut certificate":             {func(m Map) { m["tls.crt"] = m["tls.crt"][:200] }, "unreadable"},
+		"a damaged key":                 {func(m Map) { m["tls.key"] = "changeme" }, "unreadable"},
+		"no key":                        {func(m Map) { delete(m, "tls.key") }, "unreadable"},
+		"a future pair":                 {func(m Map) { maps.Copy(m, pairOf(certtest.SelfSigned(certtest.Spec{Start: time.Hour}))) }, "not valid yet"},
+		"no line break before the root": {func(m Map) { m["tls.crt"] = strings.TrimSpace(m["tls.crt"]) + certtest.NewCA().PEM }, "unreadable for servers (in tls.crt, begin each"},
+		"an indented key":               {func(m Map) { m["tls.key"] = "  " + strings.ReplaceAll(m["tls.key"], "\n", "\n  ") }, "unreadable for servers"},
+		"cert-manager's stand-in": {func(m Map) {
+			maps.Copy(m, pairOf(certtest.SelfSigned(certtest.Spec{CA: true, Subject: "cert-manager.local"}).Issue(certtest.Spec{})))
+		}, "the temporary one"},
+		"an old pair": {func(m Map) { maps.Copy(m, newPair(-time.Hour)) }, "expired"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, movingQueues, func(h *harness.Harness) {
@@ -71,6 +77,39 @@ func TestGoodCertificateIsNotReplacedByABadOne(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRenewalThatServersLoadArrives(t *testing.T) {
+	run(t, movingQueues, func(h *harness.Harness) {
+		source, targets := withPair(h, newPair(0))
+		for _, extra := range []string{"-----BEGIN DH PARAMETERS-----\nMAYCARcCAQI=\n-----END DH PARAMETERS-----\n", certtest.Odd("negative-serial"), "subject=CN = root\n"} {
+			renewed := newPair(0)
+			renewed["tls.crt"] += extra
+			h.SetData(source, renewed)
+			expectAll(h, targets, renewed)
+		}
+		h.ExpectNoWarning(source)
+
+		t.Log("One that is not valid yet arrives when it is.")
+		early := pairOf(certtest.SelfSigned(certtest.Spec{Start: time.Hour}))
+		h.SetData(source, early)
+		h.Pass(time.Hour + time.Second)
+		expectAll(h, targets, early)
+	})
+}
+
+// A Route that reads the copy gets it as clean PEM, so it is in use.
+func TestPairThatNeedsRepairIsRenewedAndNotSpoilt(t *testing.T) {
+	run(t, movingQueues, func(h *harness.Harness) {
+		first, second := newPair(0), newPair(0)
+		first["tls.crt"], second["tls.crt"] = " "+first["tls.crt"], " "+second["tls.crt"]
+		source, targets := withPair(h, first)
+		h.SetData(source, second)
+		expectAll(h, targets, second)
+		h.SetData(source, Map{"tls.crt": first["tls.crt"], "tls.key": second["tls.key"]})
+		h.ExpectWarning(source, "InvalidCertificate", "mismatched")
+		expectAll(h, targets, second)
+	})
 }
 
 func TestKeptCertificateGoesWhenItExpires(t *testing.T) {

@@ -154,6 +154,11 @@ func (d *Diagnostics) Unsupported() []Remark {
 	return d.unsupported
 }
 
+// Ineffective describes the annotations that are valid and can have no effect.
+func (d *Diagnostics) Ineffective() []Remark {
+	return onlyEnabled(d.enabled, d.ineffective)
+}
+
 // Outdated describes the annotations that have no effect although their author clearly expects one.
 func (d *Diagnostics) Outdated() []Remark {
 	if !d.enabled.Has(replikator) {

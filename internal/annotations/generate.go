@@ -7,12 +7,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-// ByGenerator fills keys with random values, once.
+// ByGenerator fills keys with random values, which it takes from the history.
 var ByGenerator = Method{Name: "generator", Activity: Building}
 
 // Encoding is a kind of generated value.
@@ -54,16 +55,26 @@ func readGenerated(r *reader) {
 	}
 	if !r.has(generateKey) {
 		r.addIneffective(generationKey, "without "+generateKey)
+		r.addIneffective(rotateEveryKey, "without "+generateKey)
 	}
+	period, _ := read(r, Building, rotateEveryKey, parsePeriod)
 	generated, isValid := read(r, Building, generateKey, nonEmpty(parseGenerated))
 	if !isValid {
 		return
 	}
-	r.parts().Generated = generated
+	r.parts().Generated, r.parts().RotateEvery = generated, period
 	// The text can be as long as any annotation.
 	if text := strings.TrimSpace(r.meta.Annotations[generationKey]); text != "" {
 		r.parts().generation = fmt.Sprintf("%.12x", sha256.Sum256([]byte(text)))
 	}
+}
+
+func parsePeriod(text string) (time.Duration, error) {
+	period, err := parseDelay(text)
+	if err != nil || period.Duration < time.Minute {
+		return 0, fmt.Errorf("is %.80q; write a duration of at least 1m, in hours or minutes, such as 720h for 30 days", text)
+	}
+	return period.Duration, nil
 }
 
 // parseGenerated reads items of the form key[=kind[:length]].
@@ -107,14 +118,23 @@ func GeneratedKeys(content object.Content) []string {
 	return match.Items(content.Annotations[generatedKeysMark])
 }
 
-// AsksForNewValues reports whether generation has changed since keyferry last recorded it. Taking the annotation away is no change.
-func (p Parts) AsksForNewValues(content object.Content) bool {
-	recorded, isRecorded := content.Annotations[generationMark]
-	return isRecorded && p.generation != "" && p.generation != recorded
+// LastGeneration returns the generation that the Secret's values were made for. The history's counts if the Secret has lost its marks. It is empty if neither is known.
+func LastGeneration(content object.Content, ofHistory string) string {
+	return cmp.Or(content.Annotations[generationMark], ofHistory)
+}
+
+// AsksForNewValues reports whether generation has changed since the last one. Taking the annotation away is no change.
+func (p Parts) AsksForNewValues(last string) bool {
+	return last != "" && p.generation != "" && p.generation != last
+}
+
+// Generation returns what to record in place of the last one.
+func (p Parts) Generation(last string) string {
+	return cmp.Or(p.generation, last, "none")
 }
 
 // MarkGenerated records on editable content the generation, and the keys that have had a value.
-func (p Parts) MarkGenerated(content object.Content, keys []string) {
+func MarkGenerated(content object.Content, generation string, keys []string) {
 	content.Annotations[generatedKeysMark] = strings.Join(slices.Sorted(slices.Values(keys)), ",")
-	content.Annotations[generationMark] = cmp.Or(p.generation, content.Annotations[generationMark], "none")
+	content.Annotations[generationMark] = generation
 }

@@ -30,6 +30,7 @@ const (
 	templateKey            = nativePrefix + "template"
 	generateKey            = nativePrefix + "generate"
 	generationKey          = nativePrefix + "generation"
+	rotateEveryKey         = nativePrefix + "rotate-every"
 	keystoreKey            = nativePrefix + "keystore-pkcs12"
 	keystorePasswordKey    = nativePrefix + "keystore-password-key"
 	pkcs12ProfileKey       = nativePrefix + "pkcs12-profile"
@@ -48,6 +49,7 @@ const (
 	pullSecretsKey         = nativePrefix + "pull-secrets"
 	restartOnChangeKey     = nativePrefix + "restart-on-change"
 	servingCertKey         = nativePrefix + "serving-cert"
+	servingCertUsagesKey   = nativePrefix + "serving-cert-usages"
 )
 
 // usage says what an annotation governs, and which kinds of object may have it.
@@ -90,6 +92,7 @@ var (
 		templateKey:            {Building, onSources},
 		generateKey:            {Building, onSecrets},
 		generationKey:          {Building, onSecrets},
+		rotateEveryKey:         {Building, onSecrets},
 		keystoreKey:            {Building, onSecrets},
 		keystorePasswordKey:    {Building, onSecrets},
 		pkcs12ProfileKey:       {Building | Injecting, onSources},
@@ -108,5 +111,6 @@ var (
 		pullSecretsKey:         {Attaching, onAccounts},
 		restartOnChangeKey:     {Restarting, onWorkloads},
 		servingCertKey:         {Issuing, onServices},
+		servingCertUsagesKey:   {Issuing, onServices},
 	}
 )

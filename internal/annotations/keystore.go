@@ -25,7 +25,7 @@ type Keystore struct {
 }
 
 func (k *Keystore) reads() []string {
-	return slices.DeleteFunc([]string{corev1.TLSCertKey, corev1.TLSPrivateKeyKey, k.PasswordKey}, blank)
+	return slices.DeleteFunc([]string{corev1.TLSCertKey, corev1.TLSPrivateKeyKey, object.CAKey, k.PasswordKey}, blank)
 }
 
 func (r *Rules) fillByKeystore() *Fill {

@@ -56,6 +56,8 @@ type Link struct {
 	Name string
 	// Key is the key that is read, or AllKeys.
 	Key string
+	// References has the keys that a template reads. With any, they take the place of AllKeys.
+	References []string
 	// Filter is the target's own. It may be nil.
 	Filter  *Filter
 	Consent Consent
@@ -63,6 +65,14 @@ type Link struct {
 	Pulls []Pull
 	// IsOptional says that a refusal is only a note.
 	IsOptional bool
+}
+
+// KeysRead returns the keys that the link reads by name. It is empty if the link takes whatever the source has.
+func (l Link) KeysRead() []string {
+	if l.Key == AllKeys {
+		return l.References
+	}
+	return []string{l.Key}
 }
 
 // Consent says who must agree to a Link.

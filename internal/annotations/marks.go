@@ -28,6 +28,9 @@ const (
 	templateKeysMark  = markPrefix + "template-keys"
 	generatedKeysMark = markPrefix + "generated-keys"
 	generationMark    = markPrefix + "generation"
+	generatedInMark   = markPrefix + "generated-in"
+	injectedKeysMark  = markPrefix + "injected-keys"
+	keystoreKeyMark   = markPrefix + "keystore-key"
 	removalsMark      = markPrefix + "key-removals"
 	issuedForMark     = markPrefix + "issued-for"
 	caMark            = markPrefix + "ca"
@@ -160,7 +163,7 @@ func EraseMarks(content object.Content) {
 	if content.Labels[managedByLabel] == manager {
 		delete(content.Labels, managedByLabel)
 	}
-	for _, key := range []string{sourceMark, placeMark, dialectMark, policyMark, delayMark, missingDelayMark, labelsMark, annotationsMark, mergedKeysMark, removalsMark} {
+	for _, key := range []string{sourceMark, placeMark, dialectMark, policyMark, delayMark, missingDelayMark, labelsMark, annotationsMark, mergedKeysMark, generatedInMark, removalsMark} {
 		delete(content.Annotations, key)
 	}
 }
@@ -176,11 +179,6 @@ func PulledKeys(content object.Content) []string {
 		return []string{}
 	}
 	return nil
-}
-
-// WritePulledKeys records on editable content which of its keys were pulled.
-func WritePulledKeys(content object.Content, keys []string) {
-	content.Annotations[pulledKeysMark] = strings.Join(keys, ",")
 }
 
 // CountKeyRemoval counts, on editable content, a change that does nothing but remove keys. The API

@@ -21,8 +21,8 @@ func readNative(r *reader) {
 	readNativeConsent(r)
 	readNativeInjection(r)
 	readInjectionKeys(r)
-	readTemplate(r)
 	readGenerated(r)
+	readTemplate(r)
 	readKeystore(r)
 }
 

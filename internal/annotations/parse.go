@@ -45,11 +45,13 @@ func (p Parser) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
 	readKong(r)
 	readMarks(r)
 	readIssuedMark(r)
+	readOrigins(r)
 	r.addOptionsToPushes()
 	r.addKeystoreToFilters()
 
 	rules := &Rules{declarations: r.declared, diagnostics: Diagnostics{messages: r.messages, enabled: p.Dialects}}
 	rules.diagnostics.problems = append(rules.diagnostics.problems, rules.contradictions(r.has(replicateToKey))...)
+	rules.leftMarks = rules.findLeftMarks(meta.Annotations)
 	return rules
 }
 

@@ -55,7 +55,7 @@ func (p Parser) Review(kind object.Kind, meta, podTemplate *metav1.ObjectMeta) *
 	default:
 		return nil
 	}
-	review.Invalid = review.Problems(AnyActivity)
+	review.Invalid, review.Ineffective = review.Problems(AnyActivity), review.Diagnostics.Ineffective()
 	return review
 }
 
@@ -64,6 +64,8 @@ const (
 	AcceptFromAnnotation      = acceptFromKey
 	GrantPullAnnotation       = grantPullKey
 	TemplateAnnotation        = templateKey
+	GenerateAnnotation        = generateKey
+	RotateEveryAnnotation     = rotateEveryKey
 	RolloutOrderAnnotation    = rolloutOrderKey
 	ReplicateTypeAnnotation   = replicateTypeKey
 	RestartOnChangeAnnotation = restartOnChangeKey

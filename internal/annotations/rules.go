@@ -50,7 +50,11 @@ type declarations struct {
 	// Copy is keyferry's marks, if they were written on this very object.
 	Copy *Marks
 	// Clone is keyferry's marks, if the object was made from a copy that is elsewhere.
-	Clone        *Marks
+	Clone *Marks
+	// GeneratedIn has the Secrets whose generated values the object may hold, as its mark says.
+	GeneratedIn  Origins
+	hasGenerated bool
+	leftMarks    Activity
 	predecessors []Predecessor
 	// finalizers are replikator's.
 	finalizers []string

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
@@ -16,6 +17,10 @@ import (
 type ServiceRules struct {
 	// Secret is the name of the one for its certificate. It is empty unless a valid annotation in an enabled dialect asks for one.
 	Secret string
+	// IsForClients adds client authentication to the certificate.
+	IsForClients bool
+	// SendsSigner has tls.crt end with the CA's certificate, as on OpenShift, where some clients take that file as their trust.
+	SendsSigner bool
 	Diagnostics
 }
 
@@ -28,12 +33,13 @@ func (s Dialects) ParseService(meta *metav1.ObjectMeta) *ServiceRules {
 	r := newReader(object.Service, meta)
 	r.checkKeys()
 	var names []string
+	var askedIn []Dialect
 	ask := func(name string, isAsked bool) {
 		if isAsked {
 			r.addUse()
 		}
 		if isAsked && s.Has(r.dialect) {
-			names = append(names, strings.Clone(name))
+			names, askedIn = append(names, strings.Clone(name)), append(askedIn, r.dialect)
 		}
 	}
 	ask(read(r, Issuing, servingCertKey, parseSecretName))
@@ -43,15 +49,31 @@ func (s Dialects) ParseService(meta *metav1.ObjectMeta) *ServiceRules {
 	ask(read(r, Issuing, openShiftKey, parseName(match.Objects)))
 
 	r.dialect = native
+	isForClients, hasUsages := read(r, Issuing, servingCertUsagesKey, nonEmpty(parseUsages))
+	if !hasUsages {
+		// Syn's certificates have no extended key usage, so they serve a client too.
+		isForClients = slices.Contains(askedIn, syn)
+	}
+	if !r.has(servingCertKey) && len(r.messages.used) == 0 {
+		r.addIneffective(servingCertUsagesKey, "without "+servingCertKey)
+	}
 	names = slices.Compact(names)
 	if len(names) > 1 {
 		r.record(Issuing, &Problem{Text: fmt.Sprintf("the Service asks for two Secrets, %s and %s; remove one annotation", names[0], names[1])})
 	}
-	rules := &ServiceRules{Diagnostics: Diagnostics{messages: r.messages, enabled: s}}
+	rules := &ServiceRules{IsForClients: isForClients, SendsSigner: slices.Contains(askedIn, openShift), Diagnostics: Diagnostics{messages: r.messages, enabled: s}}
 	if len(names) > 0 && rules.Err(Issuing) == nil {
 		rules.Secret = names[0]
 	}
 	return rules
+}
+
+func parseUsages(text string) (isForClients bool, err error) {
+	usages := sets.New(match.Items(strings.ToLower(text))...)
+	if !usages.Has("server") || !sets.New("server", "client").IsSuperset(usages) {
+		return false, fmt.Errorf(`is %.80q; write "server" or "server,client"`, text)
+	}
+	return usages.Has("client"), nil
 }
 
 func parseSecretName(text string) (string, error) {

@@ -20,21 +20,24 @@ func (r *Rules) fillByTemplate() *Fill {
 	if t == nil {
 		return nil
 	}
+	read := map[string][]string{}
+	for _, reference := range t.References() {
+		if !slices.Contains(read[reference.Name], reference.Key) {
+			read[reference.Name] = append(read[reference.Name], reference.Key)
+		}
+	}
 	fill := &Fill{Method: ByTemplate, Keys: t.Keys()}
 	for _, pull := range r.Pulls() {
 		if pull.name != "" {
-			fill.Links = append(fill.Links, Link{Source: pull.Source, Name: pull.name, Key: AllKeys, Pulls: []Pull{pull}})
+			fill.Links = append(fill.Links, Link{Source: pull.Source, Name: pull.name, Key: AllKeys, References: read[pull.name], Pulls: []Pull{pull}})
+			delete(read, pull.name)
 		}
 	}
-	for _, reference := range t.References() {
-		if reference.Name == template.Self {
-			fill.Reads = append(fill.Reads, reference.Key)
-		}
-	}
+	fill.Reads = slices.DeleteFunc(append(read[template.Self], read[template.Previous]...), func(key string) bool { return slices.Contains(fill.Keys, key) })
 	return fill
 }
 
-// readTemplate comes after keyferry's own pulls have been read, and before any other dialect's.
+// readTemplate comes after keyferry's own pulls and the generated keys have been read, and before any other dialect's.
 func readTemplate(r *reader) {
 	names := []string{template.Self}
 	for _, pull := range r.declared.pulls {
@@ -56,13 +59,19 @@ func readTemplate(r *reader) {
 	hasInvalidSources := r.has(pullFromKey) && len(r.declared.pulls) == 0
 	keystore := strings.TrimSpace(r.meta.Annotations[keystoreKey])
 	for _, reference := range t.References() {
-		switch {
-		case !slices.Contains(names, reference.Name) && !hasInvalidSources:
+		isGenerated := slices.ContainsFunc(r.parts().Generated, func(g Generated) bool { return g.Key == reference.Key })
+		switch isKnown := slices.Contains(names, reference.Name) || hasInvalidSources; {
+		case !isKnown && reference.Name == template.Previous:
+			if !isGenerated {
+				r.addProblem(Building, templateKey, fmt.Errorf("has %s, but %s has only the keys of %s; list the key there", reference, template.Previous, generateKey))
+				return
+			}
+		case !isKnown:
 			r.addProblem(Building, templateKey, fmt.Errorf("has %s, and knows only the names %s; name the source in %s, as in %s=namespace/object",
 				reference, strings.Join(names, ", "), pullFromKey, reference.Name))
 			return
-		case reference.Name == template.Self && (slices.Contains(t.Keys(), reference.Key) || reference.Key == keystore):
-			r.addProblem(Building, templateKey, fmt.Errorf("has %s, but %s lacks the keys of the template and of the keystore; repeat that key's text instead", reference, template.Self))
+		case reference.Name == template.Self && reference.Key == keystore:
+			r.addProblem(Building, templateKey, fmt.Errorf("has %s, but the keystore is made after the template; pull it into another Secret, and put the template there", reference))
 			return
 		}
 	}
@@ -86,9 +95,8 @@ func (r *Rules) KeysLeftByTemplate(content object.Content) []string {
 	return slices.DeleteFunc(left, kept.Has)
 }
 
-// MarkTemplate records the template's keys on editable content.
-func (r *Rules) MarkTemplate(content object.Content) {
-	content.Annotations[templateKeysMark] = strings.Join(slices.Sorted(slices.Values(r.Parts().Template.Keys())), ",")
+// ErasePullMark removes from editable content the list of pulled keys, if every source has a name by now.
+func (r *Rules) ErasePullMark(content object.Content) {
 	if r.fillByPull() == nil && len(r.Pulls()) > 0 {
 		delete(content.Annotations, pulledKeysMark)
 	}

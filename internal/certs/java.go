@@ -7,6 +7,7 @@ import (
 	"errors"
 	"math/big"
 	"regexp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -51,6 +52,8 @@ func CheckForJava(certificate *x509.Certificate) error {
 		return errors.New("it has an extension twice")
 	case len(c.Signed.Issuer.Bytes) == 0:
 		return errors.New("its issuer is empty")
+	case len(c.Signed.Subject.Bytes) == 0 && !slices.ContainsFunc(c.Signed.Extensions, isCriticalListOfNames):
+		return errors.New("its subject is empty, and its alternative names are not marked as critical")
 	}
 	return checkKeyForJava(c.Signed.Key.Algorithm, c.Signed.Key.Bits.Bytes)
 }
@@ -73,4 +76,9 @@ func checkKeyForJava(algorithm pkix.AlgorithmIdentifier, key []byte) error {
 		}
 	}
 	return nil
+}
+
+func isCriticalListOfNames(extension pkix.Extension) bool {
+	const subjectAltName = "2.5.29.17"
+	return extension.Critical && extension.Id.String() == subjectAltName
 }

@@ -3,6 +3,7 @@ package certs
 import (
 	"cmp"
 	"crypto/x509"
+	"errors"
 	"fmt"
 )
 
@@ -15,6 +16,7 @@ const (
 )
 
 var (
+	errRefusedByGo = errors.New("cannot be parsed by Go, which refuses a negative serial number or an unusual curve, for example")
 	errTooLarge    = fmt.Errorf("is larger than %d KiB, which is the limit for one certificate", maxCertificateSize>>10)
 	errManyEntries = fmt.Errorf("brings the certificates to more than %d names, extensions and policies, which is the limit", maxEntries)
 )
@@ -31,6 +33,9 @@ func (p *parser) parse(der []byte) (*x509.Certificate, error) {
 	}
 	c, err := x509.ParseCertificate(der)
 	if err != nil {
+		if _, _, damage := parseAnyCertificate(der); damage == nil {
+			return nil, errRefusedByGo
+		}
 		return nil, errUnreadable
 	}
 	p.entries += len(c.Subject.Names) + len(c.Issuer.Names) + len(c.Extensions) + len(c.ExtKeyUsage) + len(c.UnknownExtKeyUsage) +

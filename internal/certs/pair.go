@@ -63,6 +63,7 @@ type pemFile struct {
 	certificates, keys, parameters []*pem.Block
 }
 
+// readPEMFile passes over the blocks that servers pass over, such as DH parameters or a certificate request.
 func readPEMFile(text string) (pemFile, error) {
 	blocks, err := decode(text)
 	if err != nil {
@@ -77,7 +78,7 @@ func readPEMFile(text string) (pemFile, error) {
 			file.keys = append(file.keys, block)
 		case block.Type == ecParameters:
 			file.parameters = append(file.parameters, block)
-		case block.Type != "PUBLIC KEY":
+		case isPrivateKey(block), strings.HasSuffix(block.Type, certificateBlock):
 			return pemFile{}, fmt.Errorf("PEM block %d is neither a certificate nor an unencrypted private key", i+1)
 		}
 	}
@@ -88,6 +89,10 @@ func readPEMFile(text string) (pemFile, error) {
 	return file, nil
 }
 
+func isPrivateKey(block *pem.Block) bool {
+	return strings.HasSuffix(block.Type, "PRIVATE KEY")
+}
+
 func readChainFile(text string) (chain Bundle, keys []*pem.Block, err error) {
 	file, err := readPEMFile(text)
 	if err != nil {
@@ -96,8 +101,21 @@ func readChainFile(text string) (chain Bundle, keys []*pem.Block, err error) {
 	if len(file.certificates) == 0 {
 		return nil, nil, errors.New("there is no certificate")
 	}
-	chain, err = parseCertificates(file.certificates)
+	chain, err = parseCertificates(append(file.certificates[:1], slices.DeleteFunc(file.certificates[1:], isRootThatGoRefuses)...))
 	return Join(chain), file.keys, err
+}
+
+// isRootThatGoRefuses finds an old root with a negative serial number, for example. A server need not send its root, and a router that is written in Go cannot.
+func isRootThatGoRefuses(block *pem.Block) bool {
+	if len(block.Bytes) > maxCertificateSize {
+		return false
+	}
+	c, _, err := parseAnyCertificate(block.Bytes)
+	if err != nil || !IsRoot(c) {
+		return false
+	}
+	_, err = x509.ParseCertificate(block.Bytes)
+	return err != nil
 }
 
 // findKey returns the leaf's key, under the label that every program reads.
@@ -105,22 +123,24 @@ func findKey(leaf *x509.Certificate, keys []*pem.Block) (*pem.Block, crypto.Sign
 	if len(keys) > maxKeys {
 		return nil, nil, fmt.Errorf("there are %d private keys, and the limit is %d; keep only that of the certificate", len(keys), maxKeys)
 	}
+	public, isKnown := PublicKeyOf(leaf).(interface{ Equal(crypto.PublicKey) bool })
+	if !isKnown {
+		return nil, nil, errors.New("the certificate has a kind of key that keyferry cannot check, and that Go cannot serve; use RSA, ECDSA or Ed25519")
+	}
 	err := errors.New("tls.key is not the key of the first certificate in tls.crt, since it has no private key that can be read")
 	for _, block := range keys {
 		key, label := parseKey(block.Bytes)
 		if key != nil {
 			err = ErrMismatch
 		}
-		signer, canSign := key.(crypto.Signer)
-		public, isKnown := leaf.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
-		if canSign && isKnown && public.Equal(signer.Public()) {
+		if signer, canSign := key.(crypto.Signer); canSign && public.Equal(signer.Public()) {
 			return &pem.Block{Type: label, Bytes: block.Bytes}, signer, nil
 		}
 	}
 	return nil, nil, err
 }
 
-// parseKey returns nil if der is in none of the three encodings.
+// parseKey returns nil if der is in no known encoding.
 func parseKey(der []byte) (key crypto.PrivateKey, label string) {
 	if key, err := x509.ParsePKCS8PrivateKey(der); err == nil {
 		return key, "PRIVATE KEY"
@@ -130,6 +150,9 @@ func parseKey(der []byte) (key crypto.PrivateKey, label string) {
 	}
 	if key, err := x509.ParseECPrivateKey(der); err == nil {
 		return key, "EC PRIVATE KEY"
+	}
+	if key := parsePSSKey(der); key != nil {
+		return key, "PRIVATE KEY"
 	}
 	return nil, ""
 }

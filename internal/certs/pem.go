@@ -64,6 +64,10 @@ func decodeLeniently(text string) []*pem.Block {
 	for line := range strings.Lines(text) {
 		rest = append(append(rest, strings.TrimSpace(line)...), '\n')
 	}
+	return decodeAsItIs(rest)
+}
+
+func decodeAsItIs(rest []byte) []*pem.Block {
 	var blocks []*pem.Block
 	for {
 		var block *pem.Block
@@ -125,4 +129,9 @@ func (b Bundle) Without(other Bundle) Bundle {
 // Expiry is when the first of the certificates expires. The bundle must not be empty.
 func (b Bundle) Expiry() time.Time {
 	return slices.MinFunc(b, func(x, y *x509.Certificate) int { return x.NotAfter.Compare(y.NotAfter) }).NotAfter
+}
+
+// Unexpired returns the bundle less the certificates that have expired.
+func (b Bundle) Unexpired(now time.Time) Bundle {
+	return slices.DeleteFunc(slices.Clone(b), func(c *x509.Certificate) bool { return !now.Before(c.NotAfter) })
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/hkdf"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 
 	"software.sslmate.com/src/go-pkcs12"
@@ -38,9 +39,17 @@ func (b Bundle) Truststore(profile StoreProfile) (string, error) {
 	return string(store), err
 }
 
-// Keystore encodes the pair as PKCS#12 for Java. Its salts are derived from the private key and all else
+// Keystore encodes the pair as PKCS#12, and fails if Java could not use that. Its salts are derived from the private key and all else
 // that it holds, so they differ for any other content, and nobody can tell them beforehand without that key.
 func (p Pair) Keystore(profile StoreProfile, password object.Value) (string, error) {
+	for i, certificate := range p.Chain {
+		if err := CheckForJava(certificate); err != nil {
+			return "", fmt.Errorf("a JVM cannot read certificate %d: %w", i+1, err)
+		}
+	}
+	if p.Chain[0].PublicKey == nil {
+		return "", errors.New("a key that is only for RSA-PSS cannot be stored")
+	}
 	content := fmt.Sprintf("keyferry keystore %s %q %s", profile, password.Reveal(), p.Certificate.Reveal())
 	salts, err := hkdf.Key(sha256.New, []byte(p.Key.Reveal()), nil, content, saltsSize)
 	if err != nil {

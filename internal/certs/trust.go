@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
@@ -16,7 +17,7 @@ import (
 // trustedBlock is OpenSSL's format for a certificate that is followed by what it is trusted and rejected for.
 const trustedBlock = "TRUSTED CERTIFICATE"
 
-// Trust is the certificates of a CA bundle. Each has only its bytes, raw subject, serial number and dates; see Bundle.Parsed.
+// Trust is the certificates of a CA bundle. Each has only its bytes, raw subject and issuer, serial number and dates; see Bundle.Parsed.
 type Trust struct {
 	Trusted Bundle
 	// Rejected are marked as not to be trusted for TLS.
@@ -132,6 +133,16 @@ func parseAnyCertificate(der []byte) (certificate *x509.Certificate, rest []byte
 	}
 	validity := c.Signed.Validity
 	return &x509.Certificate{
-		Raw: der[:len(der)-len(rest)], RawSubject: c.Signed.Subject.FullBytes, SerialNumber: c.Signed.SerialNumber, NotBefore: validity.NotBefore, NotAfter: validity.NotAfter,
+		Raw: der[:len(der)-len(rest)], RawSubject: c.Signed.Subject.FullBytes, RawIssuer: c.Signed.Issuer.FullBytes,
+		SerialNumber: c.Signed.SerialNumber, NotBefore: validity.NotBefore, NotAfter: validity.NotAfter,
 	}, rest, nil
+}
+
+// NameOf returns the common name in a certificate's subject, or else the whole subject.
+func NameOf(c *x509.Certificate) string {
+	var subject pkix.RDNSequence
+	_, _ = asn1.Unmarshal(c.RawSubject, &subject) // A subject that cannot be read has no name.
+	var name pkix.Name
+	name.FillFromRDNSequence(&subject)
+	return cmp.Or(name.CommonName, name.String())
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keyferry/keyferry/internal/writer"
 	"github.com/keyferry/keyferry/sync/servingcert"
 )
 
@@ -56,7 +55,7 @@ func (o *options) rotateCA(ctx context.Context, isCompromised bool) error {
 		return nil
 	}
 	if err := rotation.Apply(ctx); err != nil {
-		return fmt.Errorf("cannot write %s: %s", rotation.CA, writer.ExplainToUser(err))
+		return err
 	}
 	o.say("Rotated the CA.")
 	o.suggest([]string{"verify " + rotation.CA.KubectlArgs()})

@@ -22,8 +22,8 @@ type Reporter struct {
 	*WarningTracker
 	*ExpiryTracker
 	*DeletionTracker
-	PendingDeletions, WaitingCopies Counts
-	Renewals                        *ExpiryTracker
+	PendingDeletions, WaitingCopies   Counts
+	Renewals, Rotations, RotationsDue *ExpiryTracker
 
 	recorder Recorder
 	outbox   *outbox
@@ -33,7 +33,7 @@ type Reporter struct {
 func NewReporter(recorder Recorder) *Reporter {
 	return &Reporter{
 		WarningTracker: NewWarningTracker(),
-		ExpiryTracker:  NewExpiryTracker(), Renewals: NewExpiryTracker(),
+		ExpiryTracker:  NewExpiryTracker(), Renewals: NewExpiryTracker(), Rotations: NewExpiryTracker(), RotationsDue: NewExpiryTracker(),
 		DeletionTracker: NewDeletionTracker(),
 		recorder:        recorder,
 		outbox:          newOutbox(recorder.client),
@@ -50,6 +50,8 @@ func (r *Reporter) Gauges() map[*metrics.ObjectGauge]func() []metrics.Sample {
 		metrics.WaitingCopies:    samplesOf(r.WaitingCopies.ByObject, count),
 		metrics.Expiry:           samplesOf(r.Expiries, seconds),
 		metrics.Renewal:          samplesOf(r.Renewals.Expiries, seconds),
+		metrics.LastRotation:     samplesOf(r.Rotations.Expiries, seconds),
+		metrics.NextRotation:     samplesOf(r.RotationsDue.Expiries, seconds),
 	}
 }
 
@@ -89,6 +91,8 @@ func (r *Reporter) Planned(key plan.QueueKey, p plan.Plan) {
 	r.SetWarnings(key, p.Findings)
 	r.SetExpiries(key, p.Expiries)
 	r.Renewals.SetExpiries(key, p.Renewals)
+	r.Rotations.SetExpiries(key, p.Rotations)
+	r.RotationsDue.SetExpiries(key, p.RotationsDue)
 	r.PendingDeletions.Set(key, p.PendingDeletions)
 	r.WaitingCopies.Set(key, p.WaitingCopies)
 }

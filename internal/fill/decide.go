@@ -1,7 +1,6 @@
 package fill
 
 import (
-	"io"
 	"maps"
 	"slices"
 	"time"
@@ -9,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keyferry/keyferry/informers"
-	"github.com/keyferry/keyferry/informers/content"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
@@ -20,8 +18,24 @@ import (
 type situation struct {
 	target   *informers.Loaded
 	requests []request
+	// governed has the activities of the queue's Producers.
+	governed annotations.Activity
 	recalled Recalled
+	lost     sources.Lost
 	now      time.Time
+}
+
+func (s situation) inputs() []sources.Input {
+	var inputs []sources.Input
+	for _, r := range s.requests {
+		inputs = append(inputs, r.inputs...)
+	}
+	return inputs
+}
+
+// wasFilled reports whether the target has had its first fill, which overwrites placeholders.
+func (s situation) wasFilled() bool {
+	return annotations.WasFilled(s.target.Content(), s.governed)
 }
 
 // request is one of the target's Fills, with its Producer and its sources.
@@ -34,8 +48,8 @@ type request struct {
 // decision is what becomes of a target. It is written whole or not at all.
 type decision struct {
 	// content has only other marks if the target is blocked.
-	content                                object.Content
-	isBlocked, isRandom, keepsDroppedRoots bool
+	content                      object.Content
+	isBlocked, keepsDroppedRoots bool
 	// produced is the keys that the Producers own.
 	produced  object.Data
 	why       string
@@ -47,8 +61,8 @@ type decision struct {
 
 const marksDiffer = "the marks that say what keyferry has written are not current"
 
-// decide is pure, but for what it reads from random.
-func decide(s situation, random io.Reader) (*decision, error) {
+// decide is pure.
+func decide(s situation) (*decision, error) {
 	d := &decision{content: s.target.Content().Editable(), expiries: plan.Expiries{}, why: marksDiffer}
 	for _, r := range s.requests {
 		if r.producer.Drops != nil {
@@ -58,10 +72,11 @@ func decide(s situation, random io.Reader) (*decision, error) {
 	if len(d.content.Data) < len(s.target.Data) {
 		d.why = "the target has keys that it is no longer to get"
 	}
+	var results []Result
 	for _, r := range s.requests {
 		before, own := d.content.Data, r.ownKeys(d.content)
 		result, err := r.producer.Produce(Request{
-			Target: s.target, Inputs: r.inputs, Data: before, Previous: before.Without(own.Keys()...), Recalled: s.recalled, Now: s.now, Random: random,
+			Target: s.target, Inputs: r.inputs, Data: before, Previous: before.Without(own.Keys()...), Recalled: s.recalled, Now: s.now,
 		})
 		if err != nil {
 			return nil, err
@@ -73,42 +88,52 @@ func decide(s situation, random io.Reader) (*decision, error) {
 		if result.Refusal != nil {
 			return d.blocked(s.target, *result.Refusal, result.Mark), nil
 		}
-		if refusal := d.add(s, r, own, result); refusal != nil {
+		result.Data = result.Data.For(s.target.Ref().Kind)
+		if refusal := r.checkTakeOver(s, before, result); refusal != nil {
 			return d.blocked(s.target, *refusal, nil), nil
 		}
+		results = append(results, d.add(s, r, own, result))
+	}
+	var origins annotations.Origins
+	if s.governed&annotations.Pulling != 0 && s.target.Ref().Kind == object.Secret {
+		for _, input := range s.inputs() {
+			origins = append(origins, sources.OriginsOf(input.From)...)
+		}
+		// Two objects may fill different keys of each other.
+		origins = slices.DeleteFunc(origins, func(origin annotations.Origin) bool { return origin.Ref == s.target.Ref() })
+		origins.Write(d.content)
 	}
 	annotations.CountKeyRemoval(d.content, s.target.Content())
+	annotations.DeferNewMarks(d.content, s.target.Content())
+	if refusal := d.check(s, results, origins); refusal != nil {
+		return d.blocked(s.target, *refusal, nil), nil
+	}
 	d.events = append(d.events, sources.FieldConflicts(s.target, d.content.Data)...)
 	return d, nil
 }
 
-// add puts a result into the content, and says why the target must not have it, or returns nil.
-func (d *decision) add(s situation, r request, own object.Data, result Result) *plan.Finding {
+// add puts a result into the content, and returns the part of it that went in.
+func (d *decision) add(s situation, r request, own object.Data, result Result) Result {
 	before := d.content.Data
-	result.Data = result.Data.For(s.target.Ref().Kind)
 	if r.NamesKeys() {
 		d.content.Data = own.With(result.Data)
+		annotations.MarkWritten(d.content, r.Method, r.Keys)
 	} else {
-		result = d.mergeUnnamed(s.target, r, own, result)
+		result = d.mergeUnnamed(s, r, own, result)
 	}
 	if result.Mark != nil {
 		result.Mark(d.content)
 	}
-	d.produced, d.isRandom = d.produced.With(result.Data), d.isRandom || result.IsRandom
+	d.produced = d.produced.With(result.Data)
 	if !maps.Equal(d.content.Data, before) {
 		d.why, d.events = result.Why, append(d.events, result.Events...)
 	}
-	if refusal := checkWritable(s.target, d.content, r, result); refusal != nil || result.PairFrom == nil {
-		return refusal
-	}
-	refusal, holdsFor := sources.KeepGoodPair(result.PairFrom, s.target.Ref(), s.target.Data, d.content.Data, s.now)
-	d.changesIn = plan.Sooner(d.changesIn, holdsFor)
-	return refusal
+	return result
 }
 
 // blocked takes back all that the Producers have made.
 func (d *decision) blocked(target *informers.Loaded, refusal plan.Finding, mark func(object.Content)) *decision {
-	d.findings, d.isBlocked, d.isRandom = append(d.findings, refusal), true, false
+	d.findings, d.isBlocked = append(d.findings, refusal), true
 	d.content, d.why, d.events = target.Content().Editable(), marksDiffer, nil
 	if mark != nil {
 		mark(d.content)
@@ -137,8 +162,8 @@ func (r request) merges() bool {
 }
 
 // mergeUnnamed puts in the keys that the sources happen to have, and returns the result less those that another Fill names.
-func (d *decision) mergeUnnamed(target *informers.Loaded, r request, own object.Data, result Result) Result {
-	subject := plan.About(target)
+func (d *decision) mergeUnnamed(s situation, r request, own object.Data, result Result) Result {
+	target, subject := s.target, plan.About(s.target)
 	for _, other := range target.Rules.Fills() {
 		for _, key := range other.Keys {
 			if _, conflicts := result.Data[key]; conflicts {
@@ -151,30 +176,15 @@ func (d *decision) mergeUnnamed(target *informers.Loaded, r request, own object.
 			}
 		}
 	}
-	result.Events = slices.Concat(sources.OverwriteWarning(subject, r.inputs[0].Source, own, result.Data), result.Events)
+	taken, overwrites, conflicts := sources.SpareOwnKeys(subject, r.inputs[0].Source, own, result.Data, s.wasFilled())
+	result.Data, result.Events, d.findings = taken, append(overwrites, result.Events...), append(d.findings, conflicts...)
 	d.content.Data = own.With(result.Data)
 	isTLS := func(input sources.Input) bool { return input.Object.Type == corev1.SecretTypeTLS }
 	if target.Type == corev1.SecretTypeTLS && slices.ContainsFunc(r.inputs, isTLS) {
 		d.content.Data = d.content.Data.WithTLSKeys()
 	}
 	if r.merges() {
-		annotations.WritePulledKeys(d.content, result.Data.Keys())
+		annotations.MarkWritten(d.content, r.Method, result.Data.Keys())
 	}
 	return result
-}
-
-// checkWritable says why the API server would refuse the content, or returns nil.
-func checkWritable(target *informers.Loaded, next object.Content, r request, result Result) *plan.Finding {
-	subject := plan.About(target)
-	switch tooLarge, misfit := content.CheckSize(next), next.Data.Fits(next.Type); {
-	case tooLarge != nil:
-		return new(subject.TooLarge(tooLarge))
-	case misfit != nil && r.NamesKeys():
-		return new(subject.Warning(plan.TypeMismatch, "%s does not fit under that key, since %v; choose another key", result.Name, misfit))
-	case misfit != nil:
-		return new(subject.Warning(plan.TypeMismatch, "%s does not fit, since %v; create the target again with the source's type", result.Name, misfit))
-	case target.Immutable && !maps.Equal(next.Data, target.Data):
-		return new(subject.Immutable())
-	}
-	return nil
 }

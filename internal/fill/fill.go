@@ -4,11 +4,11 @@ package fill
 
 import (
 	"context"
-	"io"
 	"time"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/generated"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/sources"
@@ -21,6 +21,8 @@ type Producer struct {
 	Check sources.Check
 	// Drops returns the keys that it once wrote, and that are to go before any Producer runs. It may be nil.
 	Drops func(target *informers.Loaded) []string
+	// Made reports whether a value that no mark lists can only be its own work, from before it had a mark. It may be nil.
+	Made func(object.Value) bool
 	// Produce is called once every source has consented and passed Check.
 	Produce func(Request) (Result, error)
 }
@@ -33,8 +35,6 @@ type Request struct {
 	Data, Previous object.Data
 	Recalled       Recalled
 	Now            time.Time
-	// Random gives only zeros while a plan is made. The Producers run once more for the write.
-	Random io.Reader
 }
 
 // Result is what a Producer wants the target to have.
@@ -42,44 +42,34 @@ type Result struct {
 	Data object.Data
 	// Refusal says why the target stays as it is.
 	Refusal *plan.Finding
-	// Mark sets the Producer's marks on editable content, also beside a Refusal. It may be nil.
+	// Mark sets any marks besides the list of the Producer's keys on editable content, also beside a Refusal. It may be nil.
 	Mark func(object.Content)
 	// PairFrom answers for the certificate and key in the Data, which must not replace good ones if they are bad. It may be nil.
 	PairFrom *informers.Loaded
+	// Hollow has the keys that are not empty, and were made from a value that is. A URL without its password has lost that as surely as an empty key has.
+	Hollow []string
 	// KeepsDroppedRoots is that of the plan.
 	KeepsDroppedRoots bool
-	// IsRandom says that the Data is made from Request.Random.
-	IsRandom bool
-	// Name is what messages call the Data, such as "the bundle".
-	Name string
+
+	// Name is what messages call the Data, such as "the bundle". Remedy is the advice if that does not fit the target's type, and may be empty.
+	Name, Remedy string
 	// Why is the reason for a write, and Events are sent after one.
 	Why      string
 	Events   []plan.Event
 	Findings []plan.Finding
-	// Expiries may add to what the usual keys of the sources tell.
+	// Expiries take the place of what the usual keys of the same sources tell.
 	Expiries plan.Expiries
 	// ChangesIn is how long until the Data would differ by itself. It is zero if it never would.
 	ChangesIn time.Duration
 }
 
-// Memory keeps what a target would lose when someone replaces it. It lasts as long as the process.
-type Memory interface {
-	Saw(target *informers.Loaded)
-	Recall(ctx context.Context, target *informers.Loaded) (Recalled, error)
-	// Gone is told that an object is no longer a target.
-	Gone(target object.Ref)
-}
+// Recall finds what a target has had, and may have lost when someone replaced it. The inputs are those of all its Fills.
+type Recall func(ctx context.Context, target *informers.Loaded, inputs []sources.Input) (Recalled, error)
 
-// Recalled is what a target has had.
+// Recalled is what a Recall has found.
 type Recalled struct {
-	// Data has the keys, with their values if those are kept.
-	Data object.Data
-	// Unknown has the namespaces that may know of more, and that keyferry cannot read.
-	Unknown []string
+	// Bundle is the certificates that an overlap starts from.
+	Bundle object.Value
+	// Generated is nil unless the target has generated keys.
+	Generated *generated.State
 }
-
-type noMemory struct{}
-
-func (noMemory) Saw(*informers.Loaded)                                       {}
-func (noMemory) Recall(context.Context, *informers.Loaded) (Recalled, error) { return Recalled{}, nil }
-func (noMemory) Gone(object.Ref)                                             {}

@@ -31,7 +31,8 @@ func TestProducersOfOneQueueWriteATargetWholeOrNotAtAll(t *testing.T) {
 	harness.Run(t, "", func(h *harness.Harness) {
 		h.Prepare = func(w *kfsync.Wiring) {
 			producers := []fill.Producer{greeting(annotations.ByPull, "first"), greeting(annotations.ByInjection, "second")}
-			w.Functions = append(w.Functions, plan.Function{Queue: "greetings", NewController: fill.New(w.Caches, w.Writer("greetings"), fill.Config{Producers: producers})})
+			filler := fill.New(w.Caches, w.Writer("greetings"), fill.Config{Producers: producers})
+			w.Functions = append(w.Functions, plan.Function{Queue: "greetings", NewController: func() plan.Controller { return filler }})
 		}
 		h.Namespaces("src", "a")
 		consenting, refusing := Secret("src/x", Map{"name": "x"}, "keyferry.io/allow-pull", "a"), Secret("src/y", Map{"name": "y"})

@@ -2,8 +2,6 @@ package fill
 
 import (
 	"context"
-	"crypto/rand"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -23,8 +21,8 @@ const checkGrants plan.Job = "check grants"
 // Config describes a queue that fills targets.
 type Config struct {
 	Producers []Producer
-	// Memory may be nil.
-	Memory Memory
+	// Recall may be nil.
+	Recall Recall
 	// ReportsConsents makes the queue report invalid consents and grants. It then requires the right to
 	// list Namespaces, and fills nothing in one that it does not know or that is being deleted.
 	ReportsConsents bool
@@ -38,11 +36,12 @@ type filler struct {
 	governed, reported annotations.Activity
 }
 
-// New returns the sync function. It never creates or deletes an object.
-func New(caches *informers.Caches, w writer.Writer, config Config) plan.NewController {
+// New returns the controller, which has no state of its own. It never creates or deletes an object.
+func New(caches *informers.Caches, w writer.Writer, config Config) plan.Deliverer {
 	f := &filler{Config: config, graph: sources.GraphOf(caches), writer: w}
-	if f.Memory == nil {
-		f.Memory = noMemory{}
+
+	if f.Recall == nil {
+		f.Recall = func(context.Context, *informers.Loaded, []sources.Input) (Recalled, error) { return Recalled{}, nil }
 	}
 	for _, producer := range config.Producers {
 		f.governed |= producer.Method.Activity
@@ -52,19 +51,8 @@ func New(caches *informers.Caches, w writer.Writer, config Config) plan.NewContr
 		f.reported |= annotations.Consenting
 		caches.Namespaces()
 	}
-	factory.Observe(f.graph.Objects.Cache, f.remember)
-	return func() plan.Controller { return f }
-}
 
-// remember also runs in a standby, which may have to repair a target that was replaced just before it took over.
-func (f *filler) remember(change factory.Change[*informers.Object]) {
-	if o := change.After; o != nil && f.isTarget(o) {
-		if target, hasData := informers.AsLoaded(o); hasData {
-			f.Memory.Saw(target)
-		}
-	} else if change.Before != nil && f.isTarget(change.Before) {
-		f.Memory.Gone(change.Before.Ref())
-	}
+	return f
 }
 
 // fillsOf returns those that this queue has Producers for.
@@ -76,7 +64,7 @@ func (f *filler) fillsOf(o *informers.Object) annotations.Fills {
 }
 
 func (f *filler) isTarget(o *informers.Object) bool {
-	return len(f.fillsOf(o)) > 0 || o.Rules.HasOwnError(f.reported)
+	return len(f.fillsOf(o)) > 0 || o.Rules.HasOwnError(f.reported) || o.Rules.HasLeftMarks(f.governed)
 }
 
 func (f *filler) Triggers() []plan.Trigger {
@@ -103,6 +91,10 @@ func (f *filler) objectChanged(change factory.Change[*informers.Object], work pl
 		}
 		work.Add(o.Ref(), plan.LaneBeside(o.Ref(), f.fillsOf(o).FirstSource(o.Ref())))
 	}
+	// Generated values come from the history.
+	if source := change.Latest().Rules.HistoryOf; source != nil && !change.Initial {
+		work.Add(*source, plan.LaneOf(*source))
+	}
 	f.graph.ObjectChanged(change, work)
 }
 
@@ -122,12 +114,31 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	if err := cached.Rules.Err(f.reported); err != nil {
 		p.Findings = append(p.Findings, p.EventSubject.Invalid(err))
 	}
+	if cached.Rules.HasLeftMarks(f.governed) {
+		return f.planErasing(ctx, cached, p)
+	}
 	if len(fills) == 0 || f.isFrozen(cached, fills) {
 		return p, nil
 	}
 	return sources.Staged(func(choice sources.Choice) (plan.Plan, []*sources.Wait, error) {
 		return f.planFills(ctx, cached, fills, choice, p)
 	})
+}
+
+// planErasing has a mark go with its annotation, in a write of its own that waits for no source. A mark that stayed could later have a key removed that is the owner's by then.
+func (f *filler) planErasing(ctx context.Context, cached *informers.Object, p plan.Plan) (plan.Plan, error) {
+	target, err := informers.Load(ctx, f.graph.Objects, cached)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	content := target.Content().Editable()
+	target.Rules.EraseLeftMarks(content, f.governed)
+	p.Steps = []plan.Step{{
+		Action: plan.Update, Source: cached.Ref(), Target: cached.Ref(), Content: &content,
+		Why:   plan.Because(plan.AnnotationRemoved, "an annotation that filled the object is gone, so its mark is removed, and the keys stay as the owner's"),
+		Write: func(ctx context.Context) error { return f.writer.Update(ctx, target, content) },
+	}}
+	return p, nil
 }
 
 // TargetsOf makes the filler a plan.Deliverer.
@@ -159,7 +170,7 @@ func (f *filler) isFrozen(target *informers.Object, fills annotations.Fills) boo
 
 // planFills completes the plan p.
 func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills annotations.Fills, choice sources.Choice, p plan.Plan) (plan.Plan, []*sources.Wait, error) {
-	s := situation{now: time.Now()}
+	s := situation{governed: f.governed, now: time.Now()}
 	var waits []*sources.Wait
 	p.Expiries, p.Findings = plan.Expiries{}, slices.Clone(p.Findings)
 	for _, fill := range fills {
@@ -187,20 +198,20 @@ func (f *filler) planWrite(ctx context.Context, cached *informers.Object, s situ
 	if err != nil {
 		return err
 	}
-	// The handler sees no data of a target that is too large for the cache.
-	if s.target.Cached() != cached {
-		f.Memory.Saw(s.target)
-	}
-	s.recalled, err = f.Memory.Recall(ctx, s.target)
+	s.recalled, err = f.Recall(ctx, s.target, s.inputs())
 	if err != nil {
 		return err
 	}
-	d, err := decide(s, zeros{})
+	s.lost, err = sources.LostOrigins(ctx, f.graph.Objects, cached)
+	if err != nil {
+		return err
+	}
+	d, err := decide(s)
 	if err != nil {
 		return err
 	}
 	p.Findings, p.Recheck = append(p.Findings, d.findings...), d.changesIn
-	p.Expiries.AddAll(d.expiries)
+	maps.Copy(p.Expiries, d.expiries)
 	from := f.fillsOf(cached).FirstSource(cached.Ref())
 	if !d.isBlocked {
 		isFilled := slices.ContainsFunc(s.requests, func(r request) bool { return len(r.inputs) > 0 && r.hasWritten(s.target.Content()) })
@@ -210,37 +221,12 @@ func (f *filler) planWrite(ctx context.Context, cached *informers.Object, s situ
 	if !d.content.Equal(s.target.Content()) {
 		p.Steps = []plan.Step{{
 			Action: plan.Update, Source: from, Target: cached.Ref(), Why: plan.Because(plan.OutOfDate, "%s", d.why), Content: &d.content, Events: d.events,
-			Write: func(ctx context.Context) error { return f.write(ctx, s, d) },
+			Write: func(ctx context.Context) error {
+				return sources.Deliver(ctx, f.graph.Objects, s.inputs(), s.target.Ref(), func() error { return f.writer.Update(ctx, s.target, d.content) })
+			},
 		}}
 	}
 	return nil
-}
-
-// zeros stands in for random bytes, so that a plan has values of the right shape, and no preview draws any.
-type zeros struct{}
-
-func (zeros) Read(buffer []byte) (int, error) {
-	clear(buffer)
-	return len(buffer), nil
-}
-
-// write carries the resourceVersion that was planned on, so of all who draw a value only one can store it.
-func (f *filler) write(ctx context.Context, s situation, d *decision) (err error) {
-
-	if d.isRandom {
-		d, err = decide(s, rand.Reader)
-		if err != nil {
-			return err
-		}
-		if d.isBlocked {
-			return fmt.Errorf("%w, since %s", object.ErrRefused, d.findings[len(d.findings)-1].Message)
-		}
-	}
-	var inputs []sources.Input
-	for _, r := range s.requests {
-		inputs = append(inputs, r.inputs...)
-	}
-	return sources.Deliver(ctx, f.graph.Objects, inputs, s.target.Ref(), func() error { return f.writer.Update(ctx, s.target, d.content) })
 }
 
 func (f *filler) readInputs(ctx context.Context, target *informers.Object, fill annotations.Fill, check sources.Check, choice sources.Choice) (sources.Inputs, error) {

@@ -3,6 +3,8 @@ package history
 import (
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/keyferry/keyferry/informers/content"
@@ -27,32 +29,22 @@ type entry struct {
 	Binary bool   `json:"binary,omitempty"`
 }
 
-// Encode returns the content of the Secret. It leaves the previous value out if both do not fit, and fails if the stable one does not.
+// Encode returns the content of the Secret. It leaves the previous value out if not all fits, and fails if the rest does not.
 func (h History) Encode(source object.Ref) (object.Content, error) {
 	encoded := object.Content{Type: object.HistoryType, Data: object.Data{}}.Editable()
 	annotations.MarkHistory(encoded, source)
 
 	places := map[object.Value]string{}
-	store := func(v *Value) *Value {
-		if v == nil {
-			return nil
-		}
-		stored := *v
-		stored.Entries = map[string]entry{}
-		for _, key := range v.Data.Keys() {
-			value := v.Data[key]
-			value.Binary = false
-			if places[value] == "" {
-				places[value] = strconv.Itoa(len(places))
-				encoded.Data[places[value]] = value
-			}
-			stored.Entries[key] = entry{At: places[value], Binary: v.Data[key].Binary}
-		}
-		return &stored
-	}
 	s := state{Format: format, History: h}
-	s.Stable = store(h.Stable)
-	s.Previous = store(h.Previous)
+	s.eachSlot(func(slot Slot) Slot {
+		value := slot.Value
+		value.Binary = false
+		if places[value] == "" {
+			places[value] = strconv.Itoa(len(places))
+			encoded.Data[places[value]] = value
+		}
+		return Slot{At: places[value]}
+	})
 	text, err := json.Marshal(s)
 	if err != nil {
 		return encoded, err
@@ -76,20 +68,52 @@ func Decode(data object.Data) (*History, error) {
 	if json.Unmarshal([]byte(data[stateKey].Reveal()), &s) != nil || s.Format != format || s.Rollout != nil && s.Rollout.Open < 0 {
 		return nil, errDamaged
 	}
-	for _, v := range []*Value{s.Stable, s.Previous} {
-		if v == nil {
-			continue
-		}
-		v.Data = object.Data{}
-		for key, e := range v.Entries {
-			value, isStored := data[e.At]
-			if !isStored {
-				return nil, errDamaged
-			}
-			value.Binary = e.Binary
-			v.Data[key] = value
-		}
-		v.Entries = nil
+	isWhole := true
+	s.eachSlot(func(slot Slot) Slot {
+		value, isStored := data[slot.At]
+		isWhole = isWhole && isStored
+		return Slot{Value: value}
+	})
+	if !isWhole {
+		return nil, errDamaged
 	}
 	return &s.History, nil
+}
+
+// eachSlot replaces every stored value with what convert makes of it, always in the same order. It changes nothing that h shares with another History.
+func (h *History) eachSlot(convert func(Slot) Slot) {
+	h.Stable, h.Previous = h.Stable.converted(convert), h.Previous.converted(convert)
+	h.Generated, h.Roots = maps.Clone(h.Generated), maps.Clone(h.Roots)
+	for _, key := range slices.Sorted(maps.Keys(h.Generated)) {
+		g := h.Generated[key]
+		if g.Present = convert(g.Present); g.Previous != (Slot{}) {
+			g.Previous = convert(g.Previous)
+		}
+		h.Generated[key] = g
+	}
+	for _, key := range slices.Sorted(maps.Keys(h.Roots)) {
+		h.Roots[key] = convert(h.Roots[key])
+	}
+}
+
+// converted turns Data into Entries, or Entries into Data.
+func (v *Value) converted(convert func(Slot) Slot) *Value {
+	if v == nil {
+		return nil
+	}
+	result := &Value{Filter: v.Filter, IsFromCopies: v.IsFromCopies}
+	if v.Data != nil {
+		result.Entries = map[string]entry{}
+		for _, key := range v.Data.Keys() {
+			result.Entries[key] = entry{At: convert(Slot{Value: v.Data[key]}).At, Binary: v.Data[key].Binary}
+		}
+		return result
+	}
+	result.Data = object.Data{}
+	for key, e := range v.Entries {
+		value := convert(Slot{At: e.At}).Value
+		value.Binary = e.Binary
+		result.Data[key] = value
+	}
+	return result
 }

@@ -20,6 +20,14 @@ import (
 type History struct {
 	// Source tells the history of a source from that of an earlier object of its name.
 	Source types.UID `json:"source"`
+	// Generated has each key that keyferry generates, or did until lately. Generation is what they were made for.
+	Generated  map[string]Generated `json:"generated,omitempty"`
+	Generation string               `json:"generation,omitempty"`
+	// Roots has, by the key that targets with overlap inject, the certificates that they hold from the source: the present ones, and those that it has dropped.
+	Roots map[string]Slot `json:"roots,omitempty"`
+
+	// KeepsValues says that the fields below are in use.
+	KeepsValues bool `json:"keepsValues,omitempty"`
 	// Stable is the last value that passed every wave, and Previous the one before it. Each is nil if it is not known.
 	Stable   *Value `json:"stable,omitempty"`
 	Previous *Value `json:"previous,omitempty"`
@@ -29,8 +37,36 @@ type History struct {
 	Abandoned *Abandoned `json:"abandoned,omitempty"`
 	// LeftOut has the workloads and targets that were failing before the value reached them, in order.
 	LeftOut []object.Ref `json:"leftOut,omitempty"`
-	// UnneededSince is zero while the source has waves.
+	// UnneededSince is zero while the source has waves or generated values.
 	UnneededSince time.Time `json:"unneededSince,omitzero"`
+}
+
+// IsEmpty reports whether the history has nothing worth a Secret.
+func (h History) IsEmpty() bool {
+	return !h.KeepsValues && len(h.Generated)+len(h.Roots) == 0
+}
+
+// Generated is the record of one generated key.
+type Generated struct {
+	// Previous is empty until the key has had a second value.
+	Present  Slot `json:"present"`
+	Previous Slot `json:"previous,omitzero"`
+	// Since is when the source got the present value. It is zero while the source is still to get it.
+	Since time.Time `json:"since,omitzero"`
+	// UnlistedSince is zero while generate lists the key.
+	UnlistedSince time.Time `json:"unlistedSince,omitzero"`
+}
+
+// IsPending reports whether the present value has been drawn, and is not in use yet.
+func (g Generated) IsPending() bool {
+	return !g.Present.Empty() && g.Since.IsZero()
+}
+
+// Slot is one value in the history.
+type Slot struct {
+	object.Value `json:"-"`
+	// At is the key of the Secret that has it. It is set only while the history is encoded or decoded.
+	At string `json:"at"`
 }
 
 // Value is all of a source's data at one time, before its key filters.
@@ -69,6 +105,9 @@ func ValueOf(data object.Data, filters []annotations.Filter) *Value {
 	var names []string
 	for _, key := range data.Keys() {
 		names = append(names, key, strings.Join(annotations.OutputsOf(key, filters...), ","))
+	}
+	if data == nil {
+		data = object.Data{}
 	}
 	return &Value{Data: data, Filter: DigestOf(names...)}
 }

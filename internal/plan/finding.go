@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -43,6 +44,7 @@ const (
 	NamespaceUnavailable  Reason = "NamespaceUnavailable"
 	TemplateFailed        Reason = "TemplateFailed"
 	GeneratedValueLost    Reason = "GeneratedValueLost"
+	HistoryUnusable       Reason = "HistoryUnusable"
 	CAMissing             Reason = "CAMissing"
 	CAUnusable            Reason = "CAUnusable"
 	RolloutHeld           Reason = "RolloutHeld"
@@ -59,12 +61,13 @@ const (
 
 // The reasons of Normal Events.
 const (
-	Generated          Reason = "Generated"
-	CARotated          Reason = "CARotated"
-	CopiesDeleted      Reason = "CopiesDeleted"
-	PropagatedDataFrom Reason = "PropagatedDataFrom"
-	PropagatedDataTo   Reason = "PropagatedDataTo"
-	Restarted          Reason = "Restarted"
+	Generated              Reason = "Generated"
+	GeneratedValueRestored Reason = "GeneratedValueRestored"
+	CARotated              Reason = "CARotated"
+	CopiesDeleted          Reason = "CopiesDeleted"
+	PropagatedDataFrom     Reason = "PropagatedDataFrom"
+	PropagatedDataTo       Reason = "PropagatedDataTo"
+	Restarted              Reason = "Restarted"
 )
 
 // The reasons that only notes have.
@@ -76,6 +79,7 @@ const (
 	KeystoreWithheld Reason = "KeystoreWithheld"
 	LaterWave        Reason = "LaterWave"
 	Wave             Reason = "Wave"
+	Schedule         Reason = "Schedule"
 	OldPodsLeft      Reason = "OldPodsLeft"
 	Skipped          Reason = "Skipped"
 	Frozen           Reason = "Frozen"
@@ -278,4 +282,18 @@ func (f Finding) AsNote(condition bool) Finding {
 		f.Outcome = Note
 	}
 	return f
+}
+
+// NameSome names the first five of the objects for a message, and counts the others.
+func NameSome(refs []object.Ref) string {
+	const named = 5
+	refs = slices.Compact(slices.SortedFunc(slices.Values(refs), object.Ref.Compare))
+	var names []string
+	for _, ref := range refs[:min(len(refs), named)] {
+		names = append(names, ref.String())
+	}
+	if more := len(refs) - len(names); more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
+	}
+	return strings.Join(names, ", ")
 }

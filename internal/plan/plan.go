@@ -51,6 +51,8 @@ type Plan struct {
 	Expiries Expiries
 	// Renewals has the time at which an issued certificate, or the CA, is due to be renewed.
 	Renewals Expiries
+	// Rotations has the time at which a Secret got the oldest of its generated values, and RotationsDue that at which it is to get new ones.
+	Rotations, RotationsDue Expiries
 }
 
 // Holding is what a target has of its sources' data.

@@ -49,6 +49,7 @@ const (
 	MoreKeys          Reason = "MoreKeys"
 	RenewalDue        Reason = "RenewalDue"
 	RolloutStep       Reason = "RolloutStep"
+	NewValues         Reason = "NewValues"
 	HistoryUnneeded   Reason = "HistoryUnneeded"
 )
 

@@ -19,7 +19,7 @@ const (
 // ObjectChanged adds the job that finds the targets of a source.
 func (g Graph) ObjectChanged(change factory.Change[*informers.Object], work plan.Work) {
 	ref := SourceOrSelf(change.Latest())
-	if !change.Initial && len(g.targetsBySource.Get(ref)) > 0 {
+	if !change.Initial && (len(g.targetsBySource.Get(ref)) > 0 || len(g.Holders.Get(ref)) > 0) {
 		work[plan.Key{Ref: ref, Job: findDownstream}] = plan.LaneOf(ref)
 	}
 }
@@ -63,7 +63,7 @@ func (g Graph) PlanJob(key plan.Key, isTarget func(*informers.Object) bool) plan
 	case findGranted:
 		affected = g.withDownstream(g.filledFrom(key.Name))
 	default:
-		affected = g.withDownstream(g.targetsBySource.Get(key.Ref))
+		affected = append(g.withDownstream(g.targetsBySource.Get(key.Ref)), g.Holders.Get(key.Ref)...)
 	}
 	work := plan.Work{}
 	for _, o := range affected {

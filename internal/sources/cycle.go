@@ -93,6 +93,8 @@ func (g Graph) readBy(n node, fill annotations.Fill, link annotations.Link) []no
 	switch {
 	case source == nil:
 		return nil
+	case len(link.References) > 0:
+		return exportedAs(source, link.References)
 	case key == annotations.AllKeys:
 		return []node{{source, key}}
 	case link.Filter != nil:

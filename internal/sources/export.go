@@ -20,18 +20,19 @@ import (
 // ErrBlank is a TLS Secret without its certificate, as while one is being reissued.
 var ErrBlank = errors.New("its tls.crt is empty; fill it, or leave it out with a key filter")
 
-// ErrUnfilled is a target that does not have all its data yet, or that was emptied.
-var ErrUnfilled = errors.New("it is itself a target, and has not been filled yet")
-
-// Export returns the data that passes the object's key filters.
-var Export = informers.MemoizeLoaded(func(o *informers.Loaded) (object.Data, error) {
+// Export returns the data that passes the object's key filters, if the object is whole. Whoever reads only some of its keys names them, and waits for no other.
+func Export(o *informers.Loaded, names ...string) (object.Data, error) {
 	if err := o.Rules.Err(annotations.Exporting); err != nil {
 		return nil, err
 	}
-	// Earlier data was whole when it was recorded, though it may lack a key that the present template has.
-	if !o.HasEarlierData() && (isUnfilled(o) || !o.Rules.IsBuilt(o.Content())) {
+	if isHalfBuilt(o, names) {
 		return nil, ErrUnfilled
 	}
+	return Filtered(o)
+}
+
+// Filtered is Export for a caller that has asked that already.
+var Filtered = informers.MemoizeLoaded(func(o *informers.Loaded) (object.Data, error) {
 	// Filtering with a stand-in shows where the certificate would go, under any name.
 	standIn := object.Value{Binary: true}
 	blank := o.Type == corev1.SecretTypeTLS && o.Data[corev1.TLSCertKey].Empty()
@@ -49,21 +50,8 @@ var Export = informers.MemoizeLoaded(func(o *informers.Loaded) (object.Data, err
 	return data, nil
 })
 
-// isUnfilled tells a target that waits for the keys of its sources from one whose sources have only empty values.
-func isUnfilled(o *informers.Loaded) bool {
-	takesKeys := func(fill annotations.Fill) bool { return !fill.NamesKeys() }
-	if !o.Data.IsBlank() || o.Rules.IsCopy() || !slices.ContainsFunc(o.Rules.Fills(), takesKeys) {
-		return false
-	}
-	pulled := annotations.PulledKeys(o.Content())
-	return pulled == nil || slices.ContainsFunc(pulled, func(key string) bool {
-		_, found := o.Data[key]
-		return !found
-	})
-}
-
-// KeepBundle adds the target's present CA bundle to the data that it is about to get, if the
-// source has lost its own or has a placeholder. That happens when the source is applied again, until it is injected again.
+// KeepBundle adds the target's present CA bundle to the data that it is about to get, if the source has lost its own or has a
+// placeholder, as when it is applied again. It is for an optional injection, which may never come, so that nothing waits for it.
 // pullKeys is the target's own filter, or nil.
 func KeepBundle(source *informers.Loaded, pullKeys *annotations.Filter, incoming, present object.Data) object.Data {
 	injection := source.Rules.Injection()
@@ -88,19 +76,26 @@ func KeepBundle(source *informers.Loaded, pullKeys *annotations.Filter, incoming
 	return incoming.With(kept)
 }
 
-// OverwriteWarning returns the Event for a write that gives keys of the target's own the source's values.
-// An empty placeholder does not count.
-func OverwriteWarning(target plan.Subject, source object.Ref, own, incoming object.Data) []plan.Event {
-	overwritten := slices.DeleteFunc(own.Keys(), func(key string) bool {
-		value, arrives := incoming[key]
-		return !arrives || own[key].Empty() || own[key] == value
+// SpareOwnKeys returns what a target gets of the incoming data, beside its own keys. An empty placeholder is no key of its own.
+// At the first fill the source's values win, with an Event. After that the target's own win, with a Warning for as long as they differ.
+func SpareOwnKeys(target plan.Subject, source object.Ref, own, incoming object.Data, wasFilled bool) (taken object.Data, events []plan.Event, findings []plan.Finding) {
+	shared := slices.DeleteFunc(own.Keys(), func(key string) bool {
+		_, arrives := incoming[key]
+		return !arrives || own[key].Empty()
 	})
-	if len(overwritten) == 0 {
-		return nil
+	differing := strings.Join(slices.DeleteFunc(slices.Clone(shared), func(key string) bool { return own[key] == incoming[key] }), ", ")
+	switch {
+	case differing != "" && wasFilled:
+		findings = []plan.Finding{target.Warning(plan.KeyConflict,
+			"the object keeps its own values, and does not get those of %s, under these keys: %s; remove them from the object to get the source's, or exclude them with a key filter", source, differing)}
+	case differing != "":
+		events = []plan.Event{target.Event(plan.WarningEvent, plan.KeyConflict,
+			"the object's own values were overwritten with those of %s, and will be removed if the source drops them; to keep a value of your own, exclude its key: %s", source, differing)}
 	}
-	return []plan.Event{target.Event(plan.WarningEvent, plan.KeyConflict,
-		"the object's own values were overwritten with those of %s, and will be removed if the source drops them; to keep a value of your own, exclude its key: %s",
-		source, strings.Join(overwritten, ", "))}
+	if wasFilled && len(shared) > 0 {
+		incoming = incoming.Without(shared...)
+	}
+	return incoming, events, findings
 }
 
 // FieldConflicts returns the Event for a write that changes keys which another tool applies.
@@ -113,9 +108,14 @@ func FieldConflicts(target *informers.Loaded, data object.Data) []plan.Event {
 	return []plan.Event{plan.About(target).FieldConflict(applied, "the data under "+strings.Join(changed, ", "))}
 }
 
+// expiry is that of a chain, or of a bundle of roots. It passes over the roots that had expired when this version was first read, if any other had not.
 var expiry = informers.MemoizeLoaded(func(o *informers.Loaded) (time.Time, error) {
 	for _, key := range []string{corev1.TLSCertKey, object.CAKey, "cert"} {
-		if bundle := certs.Salvage(o.Data[key].Reveal()); len(bundle) > 0 {
+		bundle := certs.Salvage(o.Data[key].Reveal())
+		if valid := bundle.Unexpired(time.Now()); key == object.CAKey && len(valid) > 0 {
+			bundle = valid
+		}
+		if len(bundle) > 0 {
 			return ca.ExpiryOf(bundle), nil
 		}
 	}

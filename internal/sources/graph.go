@@ -22,6 +22,8 @@ type Graph struct {
 	// These leave out the copies, which the queue replication indexes. Nothing is taken from a copy, so no walk passes through one.
 	targetsBySource, targetsByNamespace factory.Index[object.Ref, *informers.Object]
 	targets                             factory.Subset[*informers.Object]
+	// Holders has the targets and copies under each Secret whose generated values their marks say that they hold.
+	Holders factory.Index[object.Ref, *informers.Object]
 }
 
 // GraphOf returns the graph of the cached objects. The first call adds its indexes to them.
@@ -32,6 +34,7 @@ func GraphOf(caches *informers.Caches) Graph {
 		Namespaces:      caches.NamespacesIfPermitted(),
 		Census:          caches.Census(),
 		Listed:          caches.ListedNamespaces(),
+		Holders:         Holders(objects.Cache),
 		targetsBySource: factory.NewIndex(objects.Cache, "targetsBySource", sourcesOf),
 		targetsByNamespace: factory.NewIndex(objects.Cache, "targetsByNamespace", func(o *informers.Object) []object.Ref {
 			if (o.Rules.IsCopy() || len(o.Rules.Fills()) == 0) && !o.Rules.HasOwnError(annotations.AnyActivity) {
@@ -66,6 +69,8 @@ type Edge struct {
 	NearMiss *plan.Finding
 	// Refusal says why the link is not followed. Only Edges and EdgesInto set it.
 	Refusal *plan.Finding
+	// mayWaitForTarget says that some source of the target is in turn filled from the target.
+	mayWaitForTarget bool
 }
 
 // Edges follows the links of a target that cannot itself be a source.
@@ -89,7 +94,8 @@ func (g Graph) EdgesInto(target *informers.Object, fill annotations.Fill) ([]Edg
 	subject := plan.About(target)
 	edges := g.Edges(subject, fill)
 	for i, edge := range edges {
-		if comesBack && edge.From != nil && g.isInCycle(target, fill, edge.Link) {
+		edges[i].mayWaitForTarget = comesBack && edge.From != nil
+		if edges[i].mayWaitForTarget && g.isInCycle(target, fill, edge.Link) {
 			edges[i].Refusal = new(subject.Cycle(edge.Source))
 		}
 	}

@@ -89,6 +89,9 @@ func (g Graph) Load(ctx context.Context, target plan.Subject, edges []Edge, chec
 		if refusal == nil {
 			refusal = check(target, input)
 		}
+		if refusal != nil && !refusal.IsWarning() && edge.mayWaitForTarget && isHalfBuilt(o, edge.KeysRead()) && g.waitsInCircle(target.Ref, edge.From) {
+			refusal = new(target.Warning(plan.DependencyCycle, "the object and %s each wait for a key that keyferry writes into the other; move one such key into an object of its own", edge.Source))
+		}
 		if refusal != nil {
 			inputs.Refusals = append(inputs.Refusals, *refusal)
 			if edge.NearMiss != nil {

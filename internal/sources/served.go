@@ -20,26 +20,9 @@ func Copies(objects informers.Cache[*informers.Object]) factory.Index[object.Ref
 	})
 }
 
-// Served is a target whose link to a source is allowed.
-type Served struct {
-	Target *informers.Object
-	Method annotations.Method
-	annotations.Link
-}
-
-// ServedBy returns the copies that the source selects, and the other targets that it consents to.
-func (g Graph) ServedBy(source object.Ref, copies factory.Index[object.Ref, *informers.Object]) []Served {
-	var all []Served
-	for _, target := range slices.Concat(copies.Get(source), g.targetsBySource.Get(source)) {
-		for _, fill := range target.Rules.Fills() {
-			for _, link := range fill.Links {
-				if link.Source == source && g.follow(target.Ref(), link).From != nil {
-					all = append(all, Served{target, fill.Method, link})
-				}
-			}
-		}
-	}
-	return all
+// Serves reports whether the link's source selects the target, or consents to it.
+func (g Graph) Serves(target object.Ref, link annotations.Link) bool {
+	return g.follow(target, link).From != nil
 }
 
 // UnknownFor returns the namespaces that the source selects, and that keyferry cannot read.
@@ -52,7 +35,7 @@ func UnknownFor(source *informers.Object, coverage *namespaced.Coverage) []strin
 // ConsentsTo reports whether any of the Fills has a link to the source that the source allows.
 func (g Graph) ConsentsTo(source, target object.Ref, fills annotations.Fills) bool {
 	for _, fill := range fills {
-		if slices.ContainsFunc(fill.Links, func(link annotations.Link) bool { return link.Source == source && g.follow(target, link).From != nil }) {
+		if slices.ContainsFunc(fill.Links, func(link annotations.Link) bool { return link.Source == source && g.Serves(target, link) }) {
 			return true
 		}
 	}

@@ -20,6 +20,8 @@ type Stage struct {
 	Secret *informers.Loaded
 	// History is nil if there is none, or if it is that of an earlier object of the source's name.
 	History *history.History
+	// Earlier is the history of an earlier object of that name, until it is collected or overwritten.
+	Earlier *history.History
 	// Obstacle says why the Secret is not to be read as the history, or written.
 	Obstacle error
 
@@ -70,6 +72,7 @@ func newStage(source, secret *informers.Loaded, present *history.Value) *Stage {
 	s := &Stage{Secret: secret, Present: present, source: source}
 	h, err := history.Decode(secret.Data)
 	if s.Obstacle = err; err != nil || h.Source != source.UID {
+		s.Earlier = h
 		return s
 	}
 	s.History = h
@@ -104,6 +107,11 @@ func ReadHistory(ctx context.Context, objects informers.Objects, ref object.Ref)
 		return nil, nil, fmt.Errorf("%s cannot be read, since %w", kept.Ref(), stage.Obstacle)
 	}
 	return loaded, stage.History, nil
+}
+
+// KeepsValues reports whether there is a history that has begun to record the source's values.
+func (s *Stage) KeepsValues() bool {
+	return s.History != nil && s.History.KeepsValues
 }
 
 // isUnwritable reports whether the history is known not to follow that cached version of the source.

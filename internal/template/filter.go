@@ -4,10 +4,15 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/keyferry/keyferry/internal/match"
 )
 
 type filter string
@@ -20,7 +25,31 @@ const (
 	trimFilter   filter = "trim"
 )
 
+// indentPrefix is followed by the number of spaces.
+const indentPrefix, maxIndent = "indent:", 100
+
 var filters = []filter{urlFilter, jsonFilter, encodeFilter, decodeFilter, trimFilter}
+
+// parseFilter returns an error that continues a sentence about the reference.
+func parseFilter(text string) (filter, error) {
+	f := filter(strings.ToLower(match.Tighten(strings.TrimSpace(text), ":")))
+	switch {
+	case slices.Contains(filters, f), f.indent() > 0:
+		return f, nil
+	case strings.HasPrefix(string(f), "indent"):
+		return "", fmt.Errorf("needs from 1 to %d spaces, as in indent:4", maxIndent)
+	}
+	return "", fmt.Errorf("has an unknown filter; choose from %s", append(filters, indentPrefix+"N"))
+}
+
+// indent is zero for any other filter.
+func (f filter) indent() int {
+	text, isIndent := strings.CutPrefix(string(f), indentPrefix)
+	if spaces, err := strconv.Atoi(text); isIndent && err == nil && 0 < spaces && spaces <= maxIndent {
+		return spaces
+	}
+	return 0
+}
 
 // apply returns an error that continues a sentence about the reference. The libraries' own would tell of the value.
 func (f filter) apply(text string) (string, error) {
@@ -30,6 +59,8 @@ func (f filter) apply(text string) (string, error) {
 		return strings.ReplaceAll(url.QueryEscape(text), "+", "%20"), nil
 	case jsonFilter:
 		return quote(text)
+	case trimFilter:
+		return strings.TrimSpace(text), nil
 	case encodeFilter:
 		return base64.StdEncoding.EncodeToString([]byte(text)), nil
 	case decodeFilter:
@@ -39,7 +70,9 @@ func (f filter) apply(text string) (string, error) {
 		}
 		return string(decoded), nil
 	}
-	return strings.TrimSpace(text), nil
+	// A line break at the end begins no line.
+	body := strings.TrimSuffix(text, "\n")
+	return strings.ReplaceAll(body, "\n", "\n"+strings.Repeat(" ", f.indent())) + text[len(body):], nil
 }
 
 func quote(text string) (string, error) {
@@ -55,7 +88,7 @@ func quote(text string) (string, error) {
 
 // sizeOf returns no less than the length of what apply does, and allocates nothing.
 func (f filter) sizeOf(text string) int {
-	size := len(text)
+	size := len(text) + f.indent()*strings.Count(text, "\n")
 	switch f {
 	case encodeFilter:
 		return base64.StdEncoding.EncodedLen(size)

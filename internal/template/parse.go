@@ -10,13 +10,19 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	yamlv3 "sigs.k8s.io/yaml/goyaml.v3"
 
 	"github.com/keyferry/keyferry/internal/match"
 )
 
-// Self is the name under which a template reads the target's other keys.
-const Self = "self"
+// The names that need no source.
+const (
+	// Self has the target's other keys, those of the template included.
+	Self = "self"
+	// Previous has the value that each generated key had before its present one. A source of that name wins.
+	Previous = "previous"
+)
 
 // docs/annotations.md states these limits.
 const (
@@ -31,6 +37,7 @@ const entrySize, referenceSize = 96, 160
 
 // Template is never changed once parsed.
 type Template struct {
+	// entries has each key after those that it reads.
 	entries []entry
 	size    int
 }
@@ -80,7 +87,28 @@ func Parse(text string) (*Template, error) {
 			return nil, fmt.Errorf("has more than %d references, which is the limit", maxReferences)
 		}
 	}
-	return t, nil
+	t.entries, err = inOrderOfUse(t.entries)
+	return t, err
+}
+
+// inOrderOfUse puts each entry after the entries that it reads through Self.
+func inOrderOfUse(waiting []entry) ([]entry, error) {
+	var ordered []entry
+	unmade := sets.New[string]()
+	for _, e := range waiting {
+		unmade.Insert(e.key)
+	}
+	mustWait := func(r Reference) bool { return r.Name == Self && unmade.Has(r.Key) }
+	for len(waiting) > 0 {
+		i := slices.IndexFunc(waiting, func(e entry) bool { return !slices.ContainsFunc(e.references, mustWait) })
+		if i < 0 {
+			first := waiting[0].references
+			return nil, fmt.Errorf("has keys that are made from each other, from %s on; a key cannot need itself", first[slices.IndexFunc(first, mustWait)])
+		}
+		unmade.Delete(waiting[i].key)
+		ordered, waiting = append(ordered, waiting[i]), slices.Delete(waiting, i, i+1)
+	}
+	return ordered, nil
 }
 
 // readMap returns keys and values in turn. It takes them as nodes, so that 0755 and no stay as they were typed, and no alias is expanded.
@@ -162,9 +190,9 @@ func parseReference(inside string, isClosed bool) (r Reference, err error) {
 		return r, fmt.Errorf("has more than %d filters, which is the limit", maxFilters)
 	}
 	for _, part := range parts[1:] {
-		f := filter(strings.ToLower(strings.TrimSpace(part)))
-		if !slices.Contains(filters, f) {
-			return r, fmt.Errorf("has an unknown filter; choose from %s", filters)
+		f, err := parseFilter(part)
+		if err != nil {
+			return r, err
 		}
 		r.filters = append(r.filters, f)
 	}
@@ -183,7 +211,7 @@ func (t *Template) Size() int {
 	return t.size
 }
 
-// Keys returns those that it writes, in its order.
+// Keys returns those that it writes.
 func (t *Template) Keys() []string {
 	keys := make([]string, len(t.entries))
 	for i, e := range t.entries {

@@ -23,7 +23,7 @@ func render(text string, db Map) (Map, error) {
 	for key, value := range db {
 		source[key] = object.NewValue(value)
 	}
-	data, err := t.Render(map[string]object.Data{"db": source})
+	data, _, err := t.Render(map[string]object.Data{"db": source})
 	result := Map{}
 	for key, value := range data {
 		result[key] = value.Reveal()
@@ -32,7 +32,7 @@ func render(text string, db Map) (Map, error) {
 }
 
 func TestRender(t *testing.T) {
-	db := Map{"user": "app", "tls.crt": "pem\n", "encoded": " YSBi\n", "tricky": "$(db.user)", "empty": ""}
+	db := Map{"user": "app", "tls.crt": "pem\n", "encoded": " YSBi\n", "tricky": "$(db.user)", "empty": "", "lines": "a\nb\n\nc\n"}
 	for text, want := range (Map{
 		"k: $(db.user)":                            "app",
 		"k: a$(db.user)b$(db.empty)$(db.user)":     "aappbapp",
@@ -41,6 +41,7 @@ func TestRender(t *testing.T) {
 		"k: $(db.user|base64|json)":                `"YXBw"`,
 		"k: $(db.tricky)":                          "$(db.user)",
 		"k: $$(db.user) $$$(db.user) $$ $5 (x)":    "$(db.user) $app $$ $5 (x)",
+		"k: $(db.lines|Indent :2)":                 "a\n  b\n  \n  c\n",
 		"k: 0755":                                  "0755",
 		"k: no":                                    "no",
 		"k:":                                       "",
@@ -58,23 +59,27 @@ func TestRender(t *testing.T) {
 func TestMistakesNameThePlaceAndNoValue(t *testing.T) {
 	const value = "hunter2!"
 	for text, says := range (Map{
-		"":                             "is empty",
-		"# nothing":                    "is empty",
-		"$(db.user)":                   "is no map",
-		"k=$(db.user)":                 "is no map",
-		"k: a: b":                      "is not YAML",
-		"k: a\n---\nl: b":              "goes on after its map",
-		"a: x\nk: {\"u\": $(db.user)}": `under the key "k" (line 2); put it in single quotes`,
-		"a: &x y\nb: *x":               "YAML and not text",
-		"k: !important":                "YAML and not text",
-		"k: a\nk: b":                   "twice",
-		"a b: c":                       "no legal key",
-		"k: $(db.user":                 `lacks its ")"`,
-		"k: $(HOME)":                   "write $$( for a literal",
-		"k: $(db.user|b64enc)":         "choose from [url json base64 base64-decode trim]",
-		"a: x\nk: $(db.usr)":           `$(db.usr) under the key "k" (line 2) names a key that is not there`,
-		"k: $(db.user|base64-decode)":  "not base64",
-		"k: $(db.binary|json)":         "not UTF-8",
+		"":                                 "is empty",
+		"# nothing":                        "is empty",
+		"$(db.user)":                       "is no map",
+		"k=$(db.user)":                     "is no map",
+		"k: a: b":                          "is not YAML",
+		"k: a\n---\nl: b":                  "goes on after its map",
+		"a: x\nk: {\"u\": $(db.user)}":     `under the key "k" (line 2); put it in single quotes`,
+		"a: &x y\nb: *x":                   "YAML and not text",
+		"k: !important":                    "YAML and not text",
+		"k: a\nk: b":                       "twice",
+		"a b: c":                           "no legal key",
+		"k: $(db.user":                     `lacks its ")"`,
+		"k: $(HOME)":                       "write $$( for a literal",
+		"k: $(db.user|b64enc)":             "choose from [url json base64 base64-decode trim indent:N]",
+		"k: $(db.user|indent)":             "as in indent:4",
+		"k: $(db.user|indent:101)":         "from 1 to 100 spaces",
+		"k: $(self.k)":                     "a key cannot need itself",
+		"a: x\nk: $(self.l)\nl: $(self.k)": `made from each other, from $(self.l) under the key "k" (line 2)`,
+		"a: x\nk: $(db.usr)":               `$(db.usr) under the key "k" (line 2) names a key that is not there`,
+		"k: $(db.user|base64-decode)":      "not base64",
+		"k: $(db.binary|json)":             "not UTF-8",
 
 		"k: " + strings.Repeat("x", maxLength):                "the limit is 16 KiB",
 		"k: " + strings.Repeat("$(db.user)", maxReferences+1): "more than 200 references",
@@ -104,13 +109,13 @@ func TestEveryPrintableCharacterSurvives(t *testing.T) {
 }
 
 func TestFewBytesMakeLittleWork(t *testing.T) {
-	db := map[string]object.Data{"db": {"large": object.NewValue(strings.Repeat("\x00", 400<<10)), "blank": object.NewValue(strings.Repeat(" ", 400<<10))}}
+	db := map[string]object.Data{"db": {"large": object.NewValue(strings.Repeat("\x00", 400<<10)), "lines": object.NewValue(strings.Repeat("\n", 100<<10)), "blank": object.NewValue(strings.Repeat(" ", 400<<10))}}
 	for _, text := range []string{
-		strings.Repeat("$(db.large)", maxReferences), "$(db.large|json)", "$(db.large|url|url|url)", "$(db.large|base64)", strings.Repeat("$(db.blank|trim)", maxReferences),
+		strings.Repeat("$(db.large)", maxReferences), "$(db.large|json)", "$(db.large|url|url|url)", "$(db.large|base64)", "$(db.lines|indent:100)", strings.Repeat("$(db.blank|trim)", maxReferences),
 	} {
 		parsed, err := Parse("k: " + text)
 		Equal(t, "error", err, nil)
-		allocated := Allocated(func() { _, err = parsed.Render(db) })
+		allocated := Allocated(func() { _, _, err = parsed.Render(db) })
 		Equal(t, "whether this is past a limit: "+text, errors.Is(err, ErrPastLimit), true)
 		AtMost(t, "bytes allocated for "+text, allocated, 256<<10)
 	}
@@ -143,4 +148,33 @@ func FuzzTemplate(f *testing.F) {
 			AtMost(t, "length after "+string(f), len(filtered), f.sizeOf(value))
 		}
 	})
+}
+
+func TestTemplateReadsItsOwnKeysInAnyOrder(t *testing.T) {
+	got, err := render("auth: $(self.pair|base64)\npair: $(db.user):$(self.password)\npassword: x", Map{"user": "app"})
+	Equal(t, "error", err, nil)
+	Equal(t, "result", got, Map{"auth": "YXBwOng=", "pair": "app:x", "password": "x"})
+}
+
+func TestValueOfSeveralLinesNeedsIndent(t *testing.T) {
+	db := map[string]object.Data{"db": {"lines": object.NewValue("a\nb\n"), "line": object.NewValue("a\n")}}
+	for text, want := range map[string]int{
+		"ca: |\n    $(db.lines)": 1, "ca: $(db.lines)": 1, "- $(db.lines)": 1,
+		"ca: |\n    $(db.lines|indent:2)": 0, "ca: $(db.lines|json)": 0, "ca: $(db.line)": 0, "$(db.lines)$(db.lines)": 0, "a: b\n  $(db.lines)": 0,
+	} {
+		parsed, err := Parse("k: |\n  " + text)
+		Equal(t, "error", err, nil)
+		_, unindented, err := parsed.Render(db)
+		Equal(t, "error", err, nil)
+		Equal(t, "notes for "+text, len(unindented), want)
+	}
+}
+
+func TestDataFitsOnlyIfItHasTheObjectsPresentValues(t *testing.T) {
+	parsed, err := Parse("url: x://$(db.user):$(self.password|url)@$(db.host)/$(self.name)")
+	Equal(t, "error", err, nil)
+	for text, want := range map[string]bool{"x://app:p%40@h/shop": true, "x://:p%40@/shop": true, "x://app:old@h/shop": false, "x://app:p%40@h/shop2": false, "y://app:p%40@h/shop": false, "": false} {
+		data := object.Data{"url": object.NewValue(text), "password": object.NewValue("p@"), "name": object.NewValue("shop")}
+		Equal(t, "whether this fits: "+text, parsed.Fits(data), want)
+	}
 }

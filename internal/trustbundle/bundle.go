@@ -2,10 +2,10 @@
 package trustbundle
 
 import (
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -35,8 +35,10 @@ type Bundle struct {
 type Result struct {
 	Certificates certs.Bundle
 	PEM          object.Value
-	// ChangesIn is how long until a certificate that is kept by the overlap expires. It is zero if there is none.
+	// ChangesIn is how long until the first of the certificates expires, and leaves the bundle. It is zero if all have expired.
 	ChangesIn time.Duration
+	// KeepsDroppedRoots says that the overlap keeps certificates which no source has.
+	KeepsDroppedRoots bool
 }
 
 // Replacing returns what follows the present content. With overlap, that content's certificates stay until they expire.
@@ -44,28 +46,39 @@ func (b Bundle) Replacing(present object.Value, now time.Time) Result {
 	result := Result{Certificates: b.trust.Trusted}
 	if b.overlap {
 		kept := certs.Join(certs.Salvage(present.Reveal())).Without(slices.Concat(b.trust.Trusted, b.trust.Rejected))
-		kept = slices.DeleteFunc(kept, func(c *x509.Certificate) bool { return !now.Before(c.NotAfter) })
-		kept = ca.WithoutRevoked(kept, b.trust.Trusted)
-		if len(kept) > 0 {
-			result.Certificates, result.ChangesIn = slices.Concat(b.trust.Trusted, kept), kept.Expiry().Sub(now)
-		}
+		kept = ca.WithoutRevoked(kept.Unexpired(now), b.trust.Trusted)
+		result.Certificates, result.KeepsDroppedRoots = slices.Concat(b.trust.Trusted, kept), len(kept) > 0
+	}
+	if valid := result.Certificates.Unexpired(now); len(valid) > 0 {
+		result.ChangesIn = valid.Expiry().Sub(now)
 	}
 	result.PEM = object.NewValue(result.Certificates.PEM(b.original.Reveal()))
 	return result
 }
 
 // Build is pure. It takes one input or more, which have all passed Check.
-func Build(target object.Ref, inputs []sources.Input, overlap bool) Bundle {
+func Build(target object.Ref, inputs []sources.Input, overlap bool, now time.Time) Bundle {
 	var all []exportedKey
+	var expired []plan.Finding
 	expiries := plan.Expiries{}
 	takenByPull := map[*informers.Loaded]sets.Set[string]{}
 	for _, input := range inputs {
 		keys, _ := selectKeys(input)
 		all = append(all, keys...)
+		var offered certs.Bundle
 		for _, key := range keys {
 			trust, _ := key.parse()
-			expiries.Add(input.Source, ca.ExpiryOf(trust.Trusted))
+			offered = append(offered, trust.Trusted...)
 		}
+		valid := offered.Unexpired(now)
+		if len(valid) < len(offered) {
+			expired = append(expired, noteExpired(input, offered.Without(valid)))
+		}
+		// A source that has nothing but expired certificates needs its owner.
+		if len(valid) == 0 {
+			valid = offered
+		}
+		expiries.Add(input.Source, ca.ExpiryOf(valid))
 		if input.ReliesOnPull && input.Source.Kind == object.Secret {
 			for _, key := range keys {
 				takenByPull[input.Object] = insert(takenByPull[input.Object], key.name)
@@ -85,10 +98,29 @@ func Build(target object.Ref, inputs []sources.Input, overlap bool) Bundle {
 		b.trust.Rejected = append(b.trust.Rejected, trust.Rejected...)
 	}
 	b.trust.Trusted = certs.Join(b.trust.Trusted)
+	// An empty bundle would make some clients fall back on the system's roots.
+	if valid := b.trust.Trusted.Unexpired(now); len(valid) > 0 {
+		b.trust.Trusted, b.Notes = valid, append(b.Notes, expired...)
+	}
 	return b
 }
 
-func insert(set sets.Set[string], item string) sets.Set[string] {
+// namedExpired is how many certificates a note names.
+const namedExpired = 5
+
+// noteExpired goes to the source, so that all its targets share one note.
+func noteExpired(input sources.Input, expired certs.Bundle) plan.Finding {
+	var names []string
+	for _, c := range expired[:min(len(expired), namedExpired)] {
+		names = append(names, fmt.Sprintf("%.80q (%s)", certs.NameOf(c), c.NotAfter.UTC().Format(time.DateOnly)))
+	}
+	if more := len(expired) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return plan.About(input.Object).Note(plan.Expired, "bundles leave out its expired certificates: %s", strings.Join(names, ", "))
+}
+
+func insert[T comparable](set sets.Set[T], item T) sets.Set[T] {
 	if set == nil {
 		return sets.New(item)
 	}
@@ -99,7 +131,7 @@ func insert(set sets.Set[string], item string) sets.Set[string] {
 func wideConsents(target object.Ref, takenByPull map[*informers.Loaded]sets.Set[string]) []plan.Finding {
 	var notes []plan.Finding
 	for secret, keys := range takenByPull {
-		if exported, _ := sources.Export(secret); len(exported) > len(keys) {
+		if exported, _ := sources.Filtered(secret); len(exported) > len(keys) {
 			notes = append(notes, plan.About(secret).Note(plan.WideConsent,
 				"the injection relies on a consent to pull, so a Secret of the same name could pull all the keys; use keyferry.io/allow-inject or keyferry.io/grant-inject instead").For(target))
 		}
@@ -124,10 +156,10 @@ func Check(target plan.Subject, input sources.Input) *plan.Finding {
 
 // selectKeys returns the keys that the bundle takes from the source, in order.
 func selectKeys(input sources.Input) ([]exportedKey, error) {
-	exported, err := exportedKeysOf(input.Object)
-	if err != nil {
+	if _, err := sources.Export(input.Object, input.KeysRead()...); err != nil {
 		return nil, err
 	}
+	exported, _ := exportedKeysOf(input.Object)
 	if input.Key == annotations.AllKeys {
 		if len(exported.withCertificates) == 0 {
 			return nil, errors.New("none of its keys holds only certificates, or its key filter holds them back")
@@ -158,7 +190,7 @@ type exportedKeys struct {
 }
 
 var exportedKeysOf = informers.MemoizeLoaded(func(o *informers.Loaded) (exportedKeys, error) {
-	data, err := sources.Export(o)
+	data, err := sources.Filtered(o)
 	exported := exportedKeys{byName: map[string]exportedKey{}}
 	parsers := map[object.Value]func() (certs.Trust, error){}
 	for _, name := range data.Keys() {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -106,7 +107,8 @@ func (i *injector) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 		if err != nil {
 			return plan.Plan{}, nil, err
 		}
-		return i.planInjection(target, inputs, p), inputs.Waits, nil
+		planned, err := i.planInjection(ctx, target, inputs, p)
+		return planned, inputs.Waits, err
 	})
 }
 
@@ -122,21 +124,22 @@ func (i *injector) TargetsOf(source *informers.Object) []object.Ref {
 }
 
 // planInjection completes the plan p.
-func (i *injector) planInjection(target *cabundles.Target, inputs sources.Inputs, p plan.Plan) plan.Plan {
+func (i *injector) planInjection(ctx context.Context, target *cabundles.Target, inputs sources.Inputs, p plan.Plan) (plan.Plan, error) {
 	rules := target.Rules
 	p.Findings, p.Expiries = slices.Concat(p.Findings, inputs.Refusals), inputs.Expiries
 	isComplete := len(inputs.Refusals) == 0
 	if refusal := refusalOf(target); refusal != nil {
 		p.Findings = append(p.Findings, refusal.AsNote(rules.Injection.Optional && !isComplete))
-		return p
+		return p, nil
 	}
-	if isComplete {
-		offered := trustbundle.Build(target.Ref(), inputs.Usable, rules.Injection.Overlap)
-		p.Findings = append(p.Findings, offered.Notes...)
-		p.Expiries.AddAll(offered.Expiries)
-		i.planFields(target, inputs.Usable, offered, &p)
+	if !isComplete {
+		return p, nil
 	}
-	return p
+	offered := trustbundle.Build(target.Ref(), inputs.Usable, rules.Injection.Overlap, time.Now())
+	p.Findings = append(p.Findings, offered.Notes...)
+	maps.Copy(p.Expiries, offered.Expiries)
+	err := i.planFields(ctx, target, inputs.Usable, offered, &p)
+	return p, err
 }
 
 // refusalOf returns why the target is left alone whatever its sources hold, or nil.
@@ -152,18 +155,22 @@ func refusalOf(target *cabundles.Target) *plan.Finding {
 	return nil
 }
 
-func (i *injector) planFields(target *cabundles.Target, inputs []sources.Input, offered trustbundle.Bundle, p *plan.Plan) {
+func (i *injector) planFields(ctx context.Context, target *cabundles.Target, inputs []sources.Input, offered trustbundle.Bundle, p *plan.Plan) error {
 	changes, now := map[string]string{}, time.Now()
 	var wanted []string
 	var conflicts []plan.Event
 	size := 0
 	for _, field := range target.Fields {
-		result := offered.Replacing(i.memory.OrLast(target.Ref(), field.Bundle), now)
+		present, err := trustbundle.Inherited(ctx, i.graph.Objects, target.Rules.Injection, i.memory.OrLast(target.Ref(), field.Bundle), inputs)
+		if err != nil {
+			return err
+		}
+		result := offered.Replacing(present, now)
 		wanted = append(wanted, result.PEM.Reveal())
 		size += len(result.PEM.Reveal())
 		if size > maxBundlesSize {
 			p.Findings = append(p.Findings, plan.About(target).PastLimit(errLargeBundles))
-			return
+			return nil
 		}
 		if result.PEM != field.Bundle {
 			changes[field.Pointer] = base64.StdEncoding.EncodeToString([]byte(result.PEM.Reveal()))
@@ -171,7 +178,7 @@ func (i *injector) planFields(target *cabundles.Target, inputs []sources.Input, 
 				conflicts = []plan.Event{plan.About(target).FieldConflict(field.Applied, "caBundle")}
 			}
 		}
-		p.Recheck, p.KeepsDroppedRoots = plan.Sooner(p.Recheck, result.ChangesIn), p.KeepsDroppedRoots || result.ChangesIn > 0
+		p.Recheck, p.KeepsDroppedRoots = plan.Sooner(p.Recheck, result.ChangesIn), p.KeepsDroppedRoots || result.KeepsDroppedRoots
 	}
 	isFilled := slices.ContainsFunc(target.Fields, func(field cabundles.Field) bool { return certs.LooksLikeBundle(field.Bundle.Reveal()) })
 	p.DesiredState, p.Holding = plan.FingerprintOf(wanted...), plan.HoldingOf(len(changes) == 0, !isFilled)
@@ -179,7 +186,7 @@ func (i *injector) planFields(target *cabundles.Target, inputs []sources.Input, 
 	from := target.Rules.Fills().FirstSource(target.Ref())
 	if len(changes) == 0 {
 		p.Steps = []plan.Step{plan.InSyncStep(from, target.Ref())}
-		return
+		return nil
 	}
 	p.Steps = []plan.Step{{
 		Action: plan.Update, Source: from, Target: target.Ref(), Events: conflicts,
@@ -188,4 +195,5 @@ func (i *injector) planFields(target *cabundles.Target, inputs []sources.Input, 
 			return sources.Deliver(ctx, i.graph.Objects, inputs, target.Ref(), func() error { return i.writer.SetFields(ctx, target.Resource(), target, changes) })
 		},
 	}}
+	return nil
 }

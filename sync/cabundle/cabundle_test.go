@@ -146,3 +146,21 @@ func TestEditsDuringARotation(t *testing.T) {
 		h.ExpectCABundles(target, newRoot, newRoot)
 	})
 }
+
+func TestTargetThatIsCreatedDuringARotationGetsBothRoots(t *testing.T) {
+	harness.Run(t, "cabundle,replication", func(h *harness.Harness) {
+		h.Namespaces("src")
+		old, present := certtest.NewCA().PEM, certtest.NewCA().PEM
+		source := Secret("src/ca", Map{"ca.crt": old}, "keyferry.io/allow-inject", "/*")
+		h.Create(source)
+		h.Start()
+		create := func(name string) Object {
+			return h.CreateWith(Named("ValidatingWebhookConfiguration", name).Annotated("keyferry.io/inject-ca-from", source.Path()),
+				`"webhooks":[{"name":"a.example.com","clientConfig":{"url":"https://a.example.com"}}]`)
+		}
+		h.ExpectCABundles(create("first"), old)
+		h.SetData(source, Map{"ca.crt": present})
+		h.Start()
+		h.ExpectCABundles(create("second"), present+old)
+	})
+}

@@ -189,6 +189,20 @@ func TestInvalidSecretKeepsTheLastGoodOneAndLetsHostsGo(t *testing.T) {
 	})
 }
 
+func TestGatewayKeepsItsGoodCertificateUntilTheNextIsValid(t *testing.T) {
+	run(t, func(c *cluster) {
+		secret := c.certificate("a/tls", snis, "x")
+		c.expectHosts(map[*Object]string{&secret: "x"})
+		early := certtest.SelfSigned(certtest.Spec{Start: 2 * time.Minute})
+		renewed := secret.Holding(Map{"tls.crt": early.PEM, "tls.key": early.KeyPEM})
+		c.SetData(secret, renewed.Data)
+		c.ExpectWarning(secret, "InvalidCertificate", "not valid yet")
+		c.expectHosts(map[*Object]string{&secret: "x"})
+		c.Pass(3 * time.Minute)
+		c.expectHosts(map[*Object]string{&renewed: "x"})
+	})
+}
+
 func TestMistakeOrFlagDeletesNothing(t *testing.T) {
 	run(t, func(c *cluster) {
 		misspelt, port, refused := c.certificate("a/misspelt", snis, "x"), c.certificate("a/port", snis, "y"), c.certificate("b/refused", snis, "z")

@@ -6,6 +6,7 @@ import (
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
 )
 
 // decision is what the gateway should have of one Secret, and what it should lose.
@@ -44,6 +45,15 @@ func (d *decision) decideCertificate(s situation) {
 		d.warnInvalid(s, err)
 		d.keepLastGoodCertificate(s)
 		return
+	}
+	for _, present := range s.entities {
+		// Each listing of the gateway plans the Secret again, so no time to recheck is needed.
+		warning, _ := sources.KeepGoodPair(s.secret, want.ref, sources.PairOf(present.certificate, present.key), sources.PairOf(want.certificate, want.key), s.now)
+		if warning != nil {
+			d.findings = append(d.findings, *warning)
+			d.keepLastGoodCertificate(s)
+			return
+		}
 	}
 	if warning := s.certificateConflict.warning(s.subject, want.ref); warning != nil {
 		d.findings = append(d.findings, *warning)

@@ -2,6 +2,7 @@ package dataplane
 
 import (
 	"context"
+	"time"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/ingresses"
@@ -15,6 +16,7 @@ type situation struct {
 	subject   plan.Subject
 	referrers []*ingresses.Referrer
 	exists    bool
+	now       time.Time
 	// unknown is set if the Secret has entities, and keyferry cannot tell whether it exists.
 	unknown error
 	// statesDelete exempts the Secret from the brake.
@@ -42,7 +44,7 @@ type conflict struct {
 }
 
 func (f *feeder) observe(ctx context.Context, ref object.Ref) (situation, error) {
-	s := situation{subject: plan.AboutName(ref), referrers: f.referrersBySecret.Get(ref)}
+	s := situation{subject: plan.AboutName(ref), now: time.Now(), referrers: f.referrersBySecret.Get(ref)}
 	for _, e := range f.mirror.madeFrom(ref) {
 		takenOver, err := f.willBeTakenOver(ctx, e)
 		if err != nil {

@@ -20,8 +20,8 @@ var javaExtensions = []string{".jks", ".p12", ".pfx"}
 
 func produceBundle(r fill.Request) (fill.Result, error) {
 	injection := r.Target.Rules.Injection()
-	offered := trustbundle.Build(r.Target.Ref(), r.Inputs, injection.Overlap)
-	next := offered.Replacing(r.Recalled.Data[injection.Key], r.Now)
+	offered := trustbundle.Build(r.Target.Ref(), r.Inputs, injection.Overlap, r.Now)
+	next := offered.Replacing(r.Recalled.Bundle, r.Now)
 	result := fill.Result{
 		Data:      object.Data{injection.Key: next.PEM},
 		Name:      "the bundle",
@@ -30,7 +30,7 @@ func produceBundle(r fill.Request) (fill.Result, error) {
 		Expiries:  offered.Expiries,
 		ChangesIn: next.ChangesIn,
 
-		KeepsDroppedRoots: next.ChangesIn > 0,
+		KeepsDroppedRoots: next.KeepsDroppedRoots,
 	}
 	if slices.Contains(javaExtensions, strings.ToLower(path.Ext(injection.Key))) {
 		result.Findings = append(result.Findings, plan.About(r.Target).Note(plan.TypeMismatch,

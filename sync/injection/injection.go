@@ -5,10 +5,13 @@ import (
 	"context"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/fill"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
 	"github.com/keyferry/keyferry/internal/trustbundle"
 	"github.com/keyferry/keyferry/internal/writer"
 )
@@ -16,26 +19,74 @@ import (
 // Queue is the function's name.
 const Queue = "injection"
 
+type injector struct {
+	plan.Deliverer
+	graph  sources.Graph
+	memory *trustbundle.Memory
+}
+
 // New returns the sync function.
 func New(caches *informers.Caches, w writer.Writer, _ *config.Config) plan.NewController {
-	return fill.New(caches, w, fill.Config{
-		Producers: []fill.Producer{caBundle},
-		Memory:    overlapMemory{trustbundle.NewMemory()},
-	})
+	i := &injector{graph: sources.GraphOf(caches), memory: trustbundle.NewMemory()}
+	i.Deliverer = fill.New(caches, w, fill.Config{Producers: []fill.Producer{caBundle}, Recall: i.recall})
+	factory.Observe(i.graph.Objects.Cache, i.remember)
+	return func() plan.Controller { return i }
 }
 
-// overlapMemory keeps the certificates that only the overlap still has in a bundle.
-type overlapMemory struct {
-	*trustbundle.Memory
-}
-
-func (m overlapMemory) Saw(target *informers.Loaded) {
-	if injection := target.Rules.Injection(); injection != nil {
-		m.Memory.Saw(target.Ref(), injection, target.Data[injection.Key])
+// remember also runs in a standby, which may have to repair a target that was replaced just before it took over.
+func (i *injector) remember(change factory.Change[*informers.Object]) {
+	asks := func(o *informers.Object) bool {
+		return o != nil && (o.Rules.Injection() != nil || o.Rules.HasOwnError(annotations.Injecting))
+	}
+	if asks(change.After) {
+		if target, hasData := informers.AsLoaded(change.After); hasData {
+			i.saw(target)
+		}
+	} else if asks(change.Before) {
+		i.memory.Gone(change.Before.Ref())
 	}
 }
 
-func (m overlapMemory) Recall(_ context.Context, target *informers.Loaded) (fill.Recalled, error) {
-	key := target.Rules.Injection().Key
-	return fill.Recalled{Data: object.Data{key: m.OrLast(target.Ref(), target.Data[key])}}, nil
+func (i *injector) saw(target *informers.Loaded) {
+	if injection := target.Rules.Injection(); injection != nil {
+		i.memory.Saw(target.Ref(), injection, target.Data[injection.Key])
+	}
+}
+
+func (i *injector) recall(ctx context.Context, target *informers.Loaded, inputs []sources.Input) (recalled fill.Recalled, err error) {
+	// The handler sees no data of a target that is too large for the cache.
+	if cached := i.graph.Objects.Get(target.Ref()); cached != nil && cached.Body == nil {
+		i.saw(target)
+	}
+	injection := target.Rules.Injection()
+	recalled.Bundle, err = trustbundle.Inherited(ctx, i.graph.Objects, injection, i.memory.OrLast(target.Ref(), target.Data[injection.Key]), inputs)
+	return recalled, err
+}
+
+// Overlaps makes the injector a trustbundle.Overlapper.
+func (i *injector) Overlaps(ctx context.Context, source object.Ref) ([]trustbundle.Overlap, error) {
+	var all []trustbundle.Overlap
+	for _, cached := range i.graph.Naming(source) {
+		injection := cached.Rules.Injection()
+		for _, link := range trustbundle.OverlappingLinks(injection) {
+			if link.Source != source || cached.HasTooManyFields() || !i.graph.Serves(cached.Ref(), link) {
+				continue
+			}
+			target, err := informers.Load(ctx, i.graph.Objects, cached)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, trustbundle.Overlap{Key: link.Key, Bundle: target.Data[injection.Key]})
+		}
+	}
+	return all, nil
+}
+
+// OverlapTrigger makes the injector a trustbundle.Overlapper.
+func (i *injector) OverlapTrigger(affected func(object.Ref, plan.Work)) plan.Trigger {
+	return plan.On(i.graph.Objects.Cache, func(o *informers.Object, work plan.Work) {
+		for _, link := range trustbundle.OverlappingLinks(o.Rules.Injection()) {
+			affected(link.Source, work)
+		}
+	})
 }

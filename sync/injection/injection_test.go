@@ -229,13 +229,28 @@ func TestSourceWithOnlyAServingCertificateSuggestsItsKey(t *testing.T) {
 	})
 }
 
-func TestExpiredRootHasANoteAndTheMetric(t *testing.T) {
+func TestExpiredRootsAreLeftOutAndNamed(t *testing.T) {
 	run(t, func(h *harness.Harness) {
-		expired, valid := certtest.SelfSigned(certtest.Spec{CA: true, Lifetime: -time.Hour}), certtest.NewCA()
-		h.Create(ConfigMap("src/roots", Map{"roots.pem": valid.PEM + expired.PEM}, allow, "*"), ConfigMap("team-a/trust", nil, from, "configmap:src/roots#roots.pem"))
-		h.Pass(time.Second)
-		Contains(t, h.Status(), "note     ConfigMap src/roots", "Expired: a certificate in it expired at "+expired.X509.NotAfter.Format(time.RFC3339))
-		Contains(t, h.Metrics(), fmt.Sprintf(`keyferry_certificate_expiry_timestamp_seconds{name="roots",namespace="src",object_namespace="src"} %g`, float64(expired.X509.NotAfter.Unix())))
+		expired := certtest.SelfSigned(certtest.Spec{CA: true, Subject: "Old Root", Lifetime: -time.Hour})
+		next, last := certtest.SelfSigned(certtest.Spec{CA: true, Lifetime: time.Hour}), certtest.SelfSigned(certtest.Spec{CA: true, Lifetime: 2 * time.Hour})
+		target := ConfigMap("team-a/trust", nil, from, "configmap:src/roots")
+		h.Create(ConfigMap("src/roots", Map{"ca.crt": next.PEM + expired.PEM + last.PEM}, allow, "*"), target)
+		expectExpiry := func(c *certtest.Certificate) {
+			t.Helper()
+			Contains(t, h.Metrics(), fmt.Sprintf(`keyferry_certificate_expiry_timestamp_seconds{name="roots",namespace="src",object_namespace="src"} %g`, float64(c.X509.NotAfter.Unix())))
+		}
+		h.ExpectData(target, Map{"ca.crt": next.PEM + last.PEM})
+		Contains(t, h.Status(), "note     ConfigMap src/roots", `Expired: bundles leave out its expired certificates: "Old Root" (1999-12-31)`)
+		expectExpiry(next)
+
+		h.Pass(time.Hour)
+		h.ExpectData(target, Map{"ca.crt": last.PEM})
+		expectExpiry(last)
+
+		t.Log("A bundle is never emptied, and the alert goes on.")
+		h.Pass(time.Hour)
+		h.ExpectData(target, Map{"ca.crt": next.PEM + expired.PEM + last.PEM})
+		expectExpiry(expired)
 	})
 }
 

@@ -2,10 +2,13 @@ package propagation_test
 
 import (
 	"cmp"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"testing"
 
 	"software.sslmate.com/src/go-pkcs12"
 
+	"github.com/keyferry/keyferry/internal/certs"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
@@ -63,5 +66,24 @@ func TestKeystoreNeedsAPairAndAPasswordThatJavaTakes(t *testing.T) {
 			h.ExpectWarning(target, "SourceUnusable", "printable ASCII")
 			h.ExpectData(target, data)
 		}
+	})
+}
+
+func TestKeystoreHasTheWholeChainOrIsNotWritten(t *testing.T) {
+	run(t, func(h *harness.Harness) {
+		root := certtest.NewCA()
+		issuer := root.Issue(certtest.Spec{CA: true})
+		leaf := issuer.Issue(certtest.Spec{})
+		target := Secret("team-a/t", Map{"tls.crt": leaf.PEM, "tls.key": leaf.KeyPEM, "ca.crt": root.PEM + issuer.PEM}, keystoreKey, "store.p12")
+		h.Create(target)
+		filled := h.ExpectNew(target, "store.p12")
+		_, _, issuers, err := pkcs12.DecodeChain([]byte(filled.Data["store.p12"]), "changeit")
+		h.Must(err)
+		Equal(t, "issuers", certs.Bundle(issuers).PEM(""), issuer.PEM)
+
+		nameless := certtest.SelfSigned(certtest.Spec{Edit: func(c *x509.Certificate) { c.Subject = pkix.Name{} }})
+		h.Edit(target, func(o *Object) { o.Data["tls.crt"], o.Data["tls.key"] = nameless.PEM, nameless.KeyPEM })
+		h.ExpectWarning(target, "InvalidCertificate", "a JVM cannot read certificate 1")
+		Equal(t, "the store", h.Get(target).Data["store.p12"], filled.Data["store.p12"])
 	})
 }

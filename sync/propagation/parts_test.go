@@ -119,7 +119,11 @@ func TestMistakesFreezeATargetAndItsCopies(t *testing.T) {
 	for says, annotations := range map[string][]string{
 		"knows only the names self, db":          {templateKey, "k: $(dv.k)"},
 		"unknown filter":                         {templateKey, "k: $(db.k|upper)"},
-		"lacks the keys of the template":         {templateKey, "k: $(self.l)\nl: x"},
+		"made from each other":                   {templateKey, "k: $(self.l)\nl: $(self.k)"},
+		"the keystore is made after":             {templateKey, "k: $(self.store.p12)", keystoreKey, "store.p12"},
+		"previous has only the keys of":          {templateKey, "k: $(previous.p)"},
+		"a duration of at least 1m":              {generate, "p", rotateEvery, "59s"},
+		"such as 720h for 30 days":               {generate, "p", rotateEvery, "30d"},
 		`the name "db" twice`:                    {from, "db=src/s, db=src/t"},
 		`the name "self"`:                        {from, "self=src/s"},
 		`the generator and the template both`:    {generate, "k"},

@@ -2,10 +2,13 @@
 package propagation
 
 import (
+	"context"
+	"time"
+
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/fill"
-	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/generated"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/sources"
 	"github.com/keyferry/keyferry/internal/writer"
@@ -16,10 +19,17 @@ const Queue = "propagation"
 
 // New returns the sync function.
 func New(caches *informers.Caches, w writer.Writer, _ *config.Config) plan.NewController {
-	graph := sources.GraphOf(caches)
-	copies := sources.Copies(graph.Objects.Cache)
-	return fill.New(caches, w, fill.Config{
-		Producers: []fill.Producer{pull, generator, templated, keystore}, ReportsConsents: true,
-		Memory: &history{graph: graph, copies: copies, marked: map[object.Ref]markedKeys{}},
-	})
+	objects, finder := caches.Objects(), generated.FinderOf(caches)
+	recall := func(ctx context.Context, target *informers.Loaded, _ []sources.Input) (recalled fill.Recalled, err error) {
+		if len(target.Rules.Parts().Generated) == 0 {
+			return recalled, nil
+		}
+		stage, err := sources.StageOf(ctx, objects, target)
+		if err == nil {
+			recalled.Generated, err = finder.StateOf(ctx, target, stage, time.Now())
+		}
+		return recalled, err
+	}
+	filler := fill.New(caches, w, fill.Config{Producers: []fill.Producer{pull, generator, templated, keystore}, Recall: recall, ReportsConsents: true})
+	return func() plan.Controller { return filler }
 }

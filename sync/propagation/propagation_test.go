@@ -237,7 +237,7 @@ func TestRelabellingTheNamespaceChangesConsent(t *testing.T) {
 	})
 }
 
-func TestTargetKeepsTheBundleWhileTheSourceIsBlank(t *testing.T) {
+func TestNothingIsTakenFromASourceThatWaitsForItsBundle(t *testing.T) {
 	run(t, func(h *harness.Harness) {
 		ca := Secret("src/ca", Map{"tls.crt": certtest.NewCA().PEM})
 		source, target := ConfigMap("src/s", one, "keyferry.io/inject-ca", "true", allow, "*"), ConfigMap("team-a/t", nil, from, "src/s")
@@ -246,6 +246,8 @@ func TestTargetKeepsTheBundleWhileTheSourceIsBlank(t *testing.T) {
 		h.Delete(ca)
 		h.Pass(time.Second)
 		h.SetData(source, two)
+		h.ExpectData(target, Map{"k": "one", "ca.crt": ca.Data["tls.crt"]})
+		h.Create(ca)
 		h.ExpectData(target, Map{"k": "two", "ca.crt": ca.Data["tls.crt"]})
 	})
 }

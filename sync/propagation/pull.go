@@ -18,7 +18,7 @@ import (
 var pull = fill.Producer{Method: annotations.ByPull, Check: checkExport, Produce: producePull}
 
 func checkExport(target plan.Subject, input sources.Input) *plan.Finding {
-	if _, err := sources.Export(input.Object); err != nil {
+	if _, err := sources.Export(input.Object, input.KeysRead()...); err != nil {
 		return new(target.Warning(plan.SourceUnusable, "the data stays as it is until %s is fixed: %v", input.Source, err).AsNote(errors.Is(err, sources.ErrUnfilled)))
 	}
 	return nil
@@ -57,6 +57,7 @@ func producePull(r fill.Request) (fill.Result, error) {
 	}
 	result := fill.Result{
 		Name: "the data of " + r.Inputs[0].Source.String(), Why: "the target's data differs from the source's",
+		Remedy: "create the target again with the source's type",
 		Events: propagated(target, r.Inputs), PairFrom: r.Inputs[0].Object,
 	}
 	for _, input := range r.Inputs {

@@ -22,8 +22,9 @@ type contents struct {
 	// copied comes from the source, and own is what a merged copy has besides.
 	copied, own object.Data
 	merged      bool
-	// overwrites is the Warning to send if keys of the copy's own get the source's values.
+	// overwrites is the Warning to send if keys of the copy's own get the source's values, and conflicts that for keys which keep their own.
 	overwrites []plan.Event
+	conflicts  []plan.Finding
 }
 
 func (p contents) data() object.Data {
@@ -45,7 +46,7 @@ func contentsFor(s *situation, from *informers.Loaded, push annotations.Push, pr
 	var p contents
 	statedType := from.Rules.CopyType
 	p.secretType, p.copied = fitType(cmp.Or(statedType, from.Type), sources.KeepBundle(from, nil, exported, present.Data.Without(own.Keys()...)))
-	p.overwrites = sources.OverwriteWarning(s.targetSubject(), from.Ref(), own, p.copied)
+	p.copied, p.overwrites, p.conflicts = sources.SpareOwnKeys(s.targetSubject(), from.Ref(), own, p.copied, s.marks != nil)
 	p.own = own.Without(p.copied.Keys()...)
 	p.merged = push.Merge || len(p.own) > 0
 	if p.merged && s.marked != nil && (len(p.own) > 0 || statedType == "" && p.copied.Fits(present.Type) == nil) {
@@ -143,7 +144,10 @@ func copyData(s *situation, from *informers.Loaded, push annotations.Push, prede
 	lists.Annotations = copySelected(content.Annotations, from.Annotations, push.CopiesAnnotation)
 	lists.Write(content)
 	marks.Write(content, s.target)
+	origins := sources.OriginsOf(from.Cached())
+	origins.Write(content)
 	annotations.CountKeyRemoval(content, s.presentContent())
+	annotations.DeferNewMarks(content, s.presentContent())
 
 	d := chooseAction(s, plan.About(from), content, len(p.own) > 0)
 	if d.action != "" {
@@ -152,9 +156,11 @@ func copyData(s *situation, from *informers.Loaded, push annotations.Push, prede
 	if d.holding == plan.HoldsOther {
 		if warning, holdsFor := sources.KeepGoodPair(from, s.target, s.marked.Data, content.Data, s.now); warning != nil {
 			d = decision{findings: []plan.Finding{*warning}, recheck: holdsFor}
+		} else if warning := s.lost.Refuse(plan.About(from), origins, s.marked.Data, content.Data); warning != nil {
+			d = noAction(warning.For(s.target))
 		}
 	}
-	d.source, d.content, d.events = plan.About(from), content, p.overwrites
+	d.source, d.content, d.events, d.findings = plan.About(from), content, p.overwrites, append(d.findings, p.conflicts...)
 	if statedType := from.Rules.CopyType; statedType != "" && statedType != content.Type {
 		d = d.with(plan.About(from).Warning(plan.TypeMismatch, "the copy has keys of its own, and so keeps its type; save those and delete it").For(s.target))
 	}

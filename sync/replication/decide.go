@@ -48,8 +48,9 @@ var rowsThatStay = []row{
 // rowsThatLeave is for an unwanted copy that goes after the delay, unless it is held. The counter counts these copies.
 var rowsThatLeave = []row{
 	{(*situation).sourceIsChanging, planAgain},
-	{(*situation).delayIsNotRecorded, recordRetention},
+	{(*situation).lastWordIsNotRecorded, recordRetention},
 	{(*situation).hasNearMiss, freezeForNearMiss},
+	{(*situation).mayHoldLostValue, holdForLostValue},
 	{(*situation).isHeld, hold},
 	{(*situation).hasOwnKeysOrRules, release},
 	{(*situation).awaitsSuccessor, waitForSuccessor},

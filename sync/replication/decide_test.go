@@ -56,6 +56,9 @@ func TestDecisionTable(t *testing.T) {
 			objects: []Object{source, copyAt("team-b", one).Annotated("state.keyferry.io/source", "team-a/s")}, want: "create Selected after 3s"},
 		"a user's object has the name": {objects: []Object{source, Secret("team-a/s", one)}, want: "Warning:TargetConflict@src/s"},
 
+		"the copy may be the last to have a generated value": {
+			objects: []Object{replica.Annotated("state.keyferry.io/generated-in", "src/s/uid")}, want: "note:DeletionHeld@src/s Warning:DeletionHeld@src/s"},
+
 		"a wanted copy is equal":         {objects: []Object{source, replica}, want: "in-sync"},
 		"a wanted copy differs":          {objects: []Object{source.Holding(two), replica}, want: "update OutOfDate"},
 		"a wanted copy has another type": {objects: []Object{source.Typed("custom"), replica}, want: "replace CannotUpdate"},

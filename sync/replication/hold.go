@@ -11,7 +11,7 @@ import (
 	"github.com/keyferry/keyferry/internal/plan"
 )
 
-// This file has the two holds, which keep one mistake from deleting a source's copies.
+// This file has the holds, which keep one mistake from deleting a source's copies.
 
 // holdFor returns the reason why the leaving copies are held, or "".
 func holdFor(cfg *config.Config, count copyCount) plan.Reason {
@@ -39,6 +39,20 @@ func hold(s *situation) decision {
 		d.findings[0].Reason = plan.Waiting
 	}
 	return d
+}
+
+func (s *situation) mayHoldLostValue() bool {
+	return len(s.lost) > 0
+}
+
+// holdForLostValue has no limit and no exemption, since the value cannot be made again.
+func holdForLostValue(s *situation) decision {
+	source := s.sourceSubject()
+	held := source.Held(plan.DeletionHeld, s.target, s.whyUnwanted())
+	held.SuggestsPrune = true
+	return stayUntilPruned(s, held).with(source.Warning(plan.DeletionHeld,
+		"the copy is held, since it may be the last to have a value that was generated in %s, which is gone, was created again or has lost it; create that Secret again and restore the value, or run: %s",
+		s.lost[0].Ref, plan.PruneCommand(source.Ref)).For(s.target))
 }
 
 // waitsForSource returns how much of the missing-source-delay is left, if the source is missing.

@@ -64,6 +64,8 @@ type indexes struct {
 	inviting factory.Subset[*informers.Namespace]
 	// copiesBySource has keyferry's copies.
 	copiesBySource factory.Index[object.Ref, *informers.Object]
+	// holders has all that the marks say to hold a Secret's generated values.
+	holders factory.Index[object.Ref, *informers.Object]
 	// unadoptedByName has the predecessors' copies, which need not name their source.
 	unadoptedByName factory.Index[copyName, *informers.Object]
 	// unadoptedByOrigin has those that do.
@@ -113,6 +115,7 @@ func newIndexes(objects informers.Cache[*informers.Object], namespaces informers
 			return names
 		}),
 		copiesBySource: sources.Copies(objects),
+		holders:        sources.Holders(objects),
 		unadoptedByName: factory.NewIndex(objects, "unadoptedByName", func(o *informers.Object) []copyName {
 			if o.Rules.Copy != nil || !o.Rules.IsCopy() {
 				return nil

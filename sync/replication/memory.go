@@ -9,6 +9,7 @@ import (
 	"github.com/keyferry/keyferry/informers/factory"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/internal/sources"
 )
 
 // sourceState is what is known of a source. Each change of the source gives another value.
@@ -24,6 +25,7 @@ type sourceState struct {
 // lastSeen is what a source stated in the last version that the event handler saw.
 type lastSeen struct {
 	retention annotations.Retention
+	origins   annotations.Origins
 	deleted   bool
 }
 
@@ -74,11 +76,11 @@ func (m *sourceMemory) record(change factory.Change[*informers.Object]) {
 	defer m.mu.Unlock()
 	switch previous := m.sources[ref]; {
 	case isSource(rules):
-		m.sources[ref] = &lastSeen{retention: rules.FinalRetention(), deleted: change.After == nil || latest.Deleting()}
+		m.sources[ref] = &lastSeen{retention: rules.FinalRetention(), origins: sources.OriginsOf(latest), deleted: change.After == nil || latest.Deleting()}
 	case rules.Copy == nil:
 		delete(m.sources, ref)
 	case previous != nil && !previous.deleted:
-		m.sources[ref] = &lastSeen{retention: previous.retention, deleted: true}
+		m.sources[ref] = &lastSeen{retention: previous.retention, origins: previous.origins, deleted: true}
 	}
 	if len(m.sources) > m.sweepAt {
 		maps.DeleteFunc(m.sources, func(source object.Ref, last *lastSeen) bool { return last.deleted && len(m.copies.Get(source)) == 0 })

@@ -28,6 +28,8 @@ type situation struct {
 	marked *informers.Loaded
 	// marks is set if existing is keyferry's copy.
 	marks *annotations.Marks
+	// lost is set with marked.
+	lost sources.Lost
 	// source is the one that the marks name.
 	source sourceState
 	// sourceUnknown says why keyferry cannot tell whether the source that the marks name exists, whichever tool wrote them.
@@ -86,6 +88,10 @@ func (r *replicator) observe(ctx context.Context, target object.Ref) (*situation
 func (r *replicator) loadData(ctx context.Context, s *situation) (err error) {
 	if s.isMarked() && !s.namespaceIsGone() {
 		s.marked, err = informers.Load(ctx, r.objects, s.existing)
+		if err != nil {
+			return err
+		}
+		s.lost, err = sources.LostOrigins(ctx, r.objects, s.existing)
 		if err != nil {
 			return err
 		}

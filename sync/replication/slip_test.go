@@ -176,13 +176,15 @@ func TestAdoptionKeepsWhatDoesNotClaimOwnershipAndSaysWhatItRemoves(t *testing.T
 	})
 }
 
-func TestMergedCopysOwnKeyIsOverwrittenWithAWarning(t *testing.T) {
+func TestMergedCopyKeepsItsOwnKey(t *testing.T) {
 	run(t, func(c *cluster) {
 		source := Secret("src/s", one, mittwald+"replicate-to", "team-a")
 		replica := c.replicate(source)
 		c.SetData(replica, Map{"k": "one", "token": "mine"})
 		c.SetData(source, Map{"k": "one", "token": "theirs"})
-		c.ExpectEvent(replica, "Warning KeyConflict", "exclude its key: token")
+		c.ExpectWarning(replica, "KeyConflict", "under these keys: token")
+		c.SetData(source, two)
+		c.ExpectData(replica, Map{"k": "two", "token": "mine"})
 	})
 }
 

@@ -108,10 +108,18 @@ func (s *situation) keepIsNotRecorded() bool {
 	return s.isKept() && s.retention() != s.marks.Retention
 }
 
-// delayIsNotRecorded reports whether the source lets the copy wait longer than its marks say.
-func (s *situation) delayIsNotRecorded() bool {
+// unrecordedOrigins returns those of a deleted source, for a copy that was last written by a release and so has no mark for them.
+func (s *situation) unrecordedOrigins() annotations.Origins {
+	if s.source.last == nil || len(s.existing.Rules.GeneratedIn) > 0 {
+		return nil
+	}
+	return s.source.last.origins
+}
+
+// lastWordIsNotRecorded reports whether the source keeps the copy for longer than its marks say.
+func (s *situation) lastWordIsNotRecorded() bool {
 	stated, recorded := s.retention(), s.marks.Retention
-	return stated.Delay.Duration > recorded.Delay.Duration || stated.MissingSourceDelay.Duration > recorded.MissingSourceDelay.Duration
+	return stated.Delay.Duration > recorded.Delay.Duration || stated.MissingSourceDelay.Duration > recorded.MissingSourceDelay.Duration || len(s.unrecordedOrigins()) > 0
 }
 
 // recordRetention writes Keep or a longer delay on the copy, so that it still applies if the source is deleted.
@@ -123,6 +131,9 @@ func recordRetention(s *situation) decision {
 	d.why = plan.Because(plan.RetentionChanged, "the copy is no longer wanted, and its source's deletion policy and delay are recorded on it")
 	d.content = s.marked.Content().Editable()
 	marks.Write(d.content, s.target)
+	if origins := s.unrecordedOrigins(); len(origins) > 0 {
+		origins.Write(d.content)
+	}
 	return d
 }
 

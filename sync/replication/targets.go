@@ -27,6 +27,7 @@ func (r *replicator) findTargets(ctx context.Context, ref object.Ref) (plan.Plan
 		}
 	}
 	plan.AddAll(work, r.copiesOf(ref), lane)
+	plan.AddAll(work, slices.DeleteFunc(r.holders.Get(ref), func(o *informers.Object) bool { return o.Rules.Copy == nil }), lane)
 	return plan.Plan{Next: work}, nil
 }
 

@@ -118,7 +118,7 @@ func (r *replicator) objectChanged(change factory.Change[*informers.Object], wor
 			r.addNamesakes(o, work)
 		}
 	}
-	if len(change.Latest().Rules.Pushes()) > 0 || !change.Initial && len(r.copiesOf(ref)) > 0 {
+	if len(change.Latest().Rules.Pushes()) > 0 || !change.Initial && len(r.copiesOf(ref))+len(r.holders.Get(ref)) > 0 {
 		work[plan.Key{Ref: ref, Job: findTargets}] = lane
 	}
 }

@@ -23,7 +23,11 @@ var servingPair = informers.MemoizeBriefly(func(secret *informers.Loaded) (certs
 		return pair, err
 	}
 	if algorithm := pair.Chain[0].PublicKeyAlgorithm; algorithm != x509.RSA && algorithm != x509.ECDSA {
-		return pair, fmt.Errorf("the key is %s; issue an RSA or ECDSA certificate", algorithm)
+		name := algorithm.String()
+		if algorithm == x509.UnknownPublicKeyAlgorithm {
+			name = "only for RSA-PSS"
+		}
+		return pair, fmt.Errorf("the key is %s; issue an RSA or ECDSA certificate", name)
 	}
 	return pair, checkServed(pair.Chain)
 })

@@ -51,7 +51,7 @@ func TestCertificateThatIsItsOwnCAIsServedOnce(t *testing.T) {
 
 func TestWeakCertificateAnywhereInTheChainIsRefused(t *testing.T) {
 	for name, says := range map[string]string{
-		"rsa768": "768 bits", "rsa-pss768": "768 bits", "p224": "curve P-224", "brainpool": "cannot be parsed", "negative-serial": "cannot be parsed",
+		"rsa768": "768 bits", "rsa-pss768": "768 bits", "p224": "curve P-224",
 		"pss-sha1": "SHA-1", "sha1-named-as-issuer": "SHA-1",
 		"sha1-root": "", "pss-long-salt": "",
 	} {
@@ -70,6 +70,39 @@ func TestWeakCertificateAnywhereInTheChainIsRefused(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWhatTheRouterNeedsNotAndCannotReadIsLeftOut(t *testing.T) {
+	for _, extra := range []string{certtest.Odd("brainpool"), certtest.Odd("negative-serial"), "-----BEGIN DH PARAMETERS-----\nMAYCARcCAQI=\n-----END DH PARAMETERS-----\n"} {
+		run(t, func(h *harness.Harness) {
+			leaf := certtest.NewCA().Issue(certtest.Spec{})
+			h.Create(Secret("a/tls", Map{"tls.crt": leaf.PEM + extra, "tls.key": leaf.KeyPEM}))
+			h.ExpectRoute(h.Route("a/web", edge, tlsFrom, "tls"), Map{"certificate": leaf.PEM, "key": leaf.KeyPEM})
+		})
+	}
+}
+
+func TestRouteKeepsItsGoodCertificateUntilTheNextIsValid(t *testing.T) {
+	run(t, func(h *harness.Harness) {
+		root := certtest.NewCA()
+		secret := Secret("a/tls", root.TLSData())
+		h.Create(secret)
+		route := h.Route("a/web", edge, tlsFrom, "tls")
+		var last Map
+		for _, test := range []struct {
+			spec certtest.Spec
+			says string
+		}{{certtest.Spec{Lifetime: -time.Hour}, "expired"}, {certtest.Spec{Start: time.Hour}, "not valid yet"}} {
+			leaf := root.Issue(test.spec)
+			last = Map{"tls.crt": leaf.PEM, "tls.key": leaf.KeyPEM, "ca.crt": root.PEM}
+			h.Pass(time.Second)
+			h.SetData(secret, last)
+			h.ExpectWarning(route, "InvalidCertificate", test.says)
+			h.ExpectRoute(route, fieldsOf(secret.Data))
+		}
+		h.Pass(time.Hour)
+		h.ExpectRoute(route, fieldsOf(last))
+	})
 }
 
 func TestRenewalIsWrittenBesideAnUnusableCA(t *testing.T) {

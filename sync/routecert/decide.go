@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/routes"
@@ -11,6 +12,7 @@ import (
 	"github.com/keyferry/keyferry/internal/certs"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/internal/sources"
 )
 
 // decision is a Route's fields and mark as they should be.
@@ -22,12 +24,15 @@ type decision struct {
 	findings []plan.Finding
 	// inUse says that keyferry fills some field.
 	inUse bool
+	now   time.Time
+	// recheck is how long until the decision would differ by time alone.
+	recheck time.Duration
 }
 
 // decide is pure. A Secret is nil when the Route names none or it is missing.
-func decide(target *routes.Route, tlsSecret, destinationSecret *informers.Loaded) *decision {
+func decide(target *routes.Route, tlsSecret, destinationSecret *informers.Loaded, now time.Time) *decision {
 	rules, subject := target.Rules, plan.About(target)
-	d := &decision{route: target, filled: maps.Clone(rules.Filled), findings: subject.Diagnostics(&rules.Diagnostics)}
+	d := &decision{route: target, now: now, filled: maps.Clone(rules.Filled), findings: subject.Diagnostics(&rules.Diagnostics)}
 	if target.TLS != nil {
 		d.present = target.TLS.Fields
 	}
@@ -78,6 +83,12 @@ func (d *decision) decideCertificate(secret *informers.Loaded) {
 	pair, err := servingPair(secret)
 	if err != nil {
 		d.warnInvalid(secret, err)
+		return
+	}
+	present := sources.PairOf(d.present[annotations.CertificateField], d.present[annotations.KeyField])
+	if warning, holdsFor := sources.KeepGoodPair(secret, d.route.Ref(), present, sources.PairOf(pair.Certificate, pair.Key), d.now); warning != nil {
+		d.warn(warning.Reason, "%s", warning.Message)
+		d.recheck = holdsFor
 		return
 	}
 	chain, ok := d.decideCA(secret, pair.Chain)

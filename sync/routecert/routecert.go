@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"time"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/factory"
@@ -89,12 +90,13 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 
-	d := decide(target, tlsSecret, destinationSecret)
+	d := decide(target, tlsSecret, destinationSecret, time.Now())
 	p := plan.Plan{
 		EventSubject:  plan.About(target),
 		TargetVersion: &target.ResourceVersion,
 		TargetChanged: target.Changed(),
 		Findings:      d.findings,
+		Recheck:       d.recheck,
 		Sources:       secretsOf(target),
 		Expiries:      sources.Expiries(tlsSecret, destinationSecret),
 	}

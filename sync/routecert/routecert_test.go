@@ -90,10 +90,8 @@ func TestEveryRouteFollowsARenewalInOneWrite(t *testing.T) {
 		h.Route("a/plain", edge)
 		h.Requests()
 
-		// Dates are not the router's concern.
 		ca := certtest.NewCA()
-		expired := ca.Issue(certtest.Spec{Lifetime: -time.Hour})
-		renewed := Map{"tls.crt": expired.PEM, "tls.key": expired.KeyPEM, "ca.crt": ca.PEM}
+		renewed := ca.TLSData()
 		h.SetData(secret, renewed)
 		h.ExpectRequests("get secrets a/tls", "patch routes a/foreign", "patch routes a/native")
 		h.ExpectRoute(native, with(fieldsOf(renewed), "destinationCACertificate", ca.PEM))

@@ -59,13 +59,9 @@ func isSelfSigned(c *x509.Certificate) bool {
 }
 
 func checkKey(c *x509.Certificate) error {
-	key := c.PublicKey
-	if key == nil {
-		key = rsaPSSKey(c)
-	}
-	switch key := key.(type) {
+	switch key := certs.PublicKeyOf(c).(type) {
 	case *rsa.PublicKey:
-		if key != nil && key.N.BitLen() < minRSABits {
+		if key.N.BitLen() < minRSABits {
 			return fmt.Errorf("a certificate has an RSA key of %d bits; use at least 2048", key.N.BitLen())
 		}
 	case *ecdsa.PublicKey:
@@ -79,24 +75,10 @@ func checkKey(c *x509.Certificate) error {
 	return nil
 }
 
-// rsaPSSKey returns a key of the kind that is only for RSA-PSS, which Go does not read, or nil.
-func rsaPSSKey(c *x509.Certificate) *rsa.PublicKey {
-	var info struct {
-		Algorithm pkix.AlgorithmIdentifier
-		Key       asn1.BitString
-	}
-	_, _ = asn1.Unmarshal(c.RawSubjectPublicKeyInfo, &info) // Go has parsed it before.
-	key, _ := x509.ParsePKCS1PublicKey(info.Key.Bytes)
-	return key
-}
+// nistAlgorithms begins the identifiers of the SHA-2 and SHA-3 hashes, and of the newer signatures.
+const nistAlgorithms = "2.16.840.1.101.3.4."
 
-// The identifiers of what Go does not know, and OpenSSL finds strong enough.
-const (
-	rsaPSS = "1.2.840.113549.1.1.10"
-	// nistAlgorithms has the SHA-2 and SHA-3 hashes, and the newer signatures.
-	nistAlgorithms = "2.16.840.1.101.3.4."
-)
-
+// otherStrongSignatures are those that Go does not know, and OpenSSL finds strong enough.
 var otherStrongSignatures = []string{
 	"1.2.840.113549.1.1.14", "1.2.840.113549.1.1.15", "1.2.840.113549.1.1.16", // RSA with SHA-224, SHA-512/224 and SHA-512/256
 	"1.2.840.10045.4.3.1", // ECDSA with SHA-224
@@ -111,7 +93,7 @@ func hasStrongSignature(c *x509.Certificate) bool {
 	}
 	_, _ = asn1.Unmarshal(c.Raw, &signed) // Go has parsed it before.
 	algorithm := signed.Algorithm.Algorithm.String()
-	if algorithm == rsaPSS {
+	if algorithm == certs.RSAPSS {
 		var parameters struct {
 			Hash pkix.AlgorithmIdentifier `asn1:"optional,explicit,tag:0"`
 		}

@@ -3,14 +3,19 @@ package servingcert_test
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"fmt"
+	"io"
 	"maps"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/certs"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	kfsync "github.com/keyferry/keyferry/sync"
@@ -218,5 +223,89 @@ func TestNothingLetsTheKeyOutOrTakesItsPlace(t *testing.T) {
 		c.ExpectRoute(route, nil)
 		c.ExpectAbsent(caSecret.In("b"))
 		c.ExpectData(trust, Map{"ca.crt": root.PEM})
+	})
+}
+
+func TestCAIsTriedBeforeItSigns(t *testing.T) {
+	below := func(edit func(*x509.Certificate)) Object {
+		root := certtest.SelfSigned(certtest.Spec{CA: true, Edit: edit})
+		ca := asCA(root.Issue(certtest.Spec{CA: true}))
+		ca.Data["ca.crt"] = root.PEM
+		return ca
+	}
+	for name, newCA := range map[string]func() Object{
+		"a root that allows no intermediate": func() Object { return below(func(c *x509.Certificate) { c.MaxPathLenZero = true }) },
+		"a root for mail": func() Object {
+			return below(func(c *x509.Certificate) { c.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageEmailProtection} })
+		},
+		"a root that is no CA": func() Object { return below(func(c *x509.Certificate) { c.IsCA = false }) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(c *cluster) {
+				c.Create(asCA(certtest.NewCA()))
+				_, secret := c.issue()
+				c.SetData(caSecret, newCA().Data)
+				c.ExpectWarning(caSecret, "CAUnusable", "chain")
+				c.ExpectUnchanged(secret)
+			})
+		})
+	}
+}
+
+func TestCertificateForAClient(t *testing.T) {
+	const usages = "keyferry.io/serving-cert-usages"
+	both := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
+	run(t, func(c *cluster) {
+		web, secret := c.issue()
+		Equal(t, "usages by default", leafOf(secret).ExtKeyUsage, both[:1])
+		c.EditService(web, func(s *corev1.Service) { s.Annotations[usages] = " Client, server\n" })
+		secret = c.ExpectNew(secret, "tls.key")
+		Equal(t, "usages", leafOf(secret).ExtKeyUsage, both)
+		c.EditService(web, func(s *corev1.Service) { s.Annotations[usages] = "client" })
+		c.ExpectWarning(web, "InvalidAnnotation", `"server,client"`)
+		c.ExpectUnchanged(secret)
+
+		c.EditService(web, func(s *corev1.Service) {
+			s.Annotations, s.Labels = nil, Map{"service.syn.tools/serving-cert-secret-name": secret.Name}
+		})
+		c.ExpectUnchanged(secret)
+
+		t.Log("A CA that is only for servers still renews it.")
+		c.SetData(caSecret, asCA(certtest.SelfSigned(certtest.Spec{CA: true, Edit: func(c *x509.Certificate) { c.ExtKeyUsage = both[:1] }})).Data)
+		Equal(t, "usages", leafOf(c.ExpectNew(secret, "tls.key")).ExtKeyUsage, both[:1])
+		c.ExpectWarning(caSecret, "CAUnusable", "client authentication")
+	})
+}
+
+func TestOpenShiftsDialectGetsTheSignerInItsChain(t *testing.T) {
+	run(t, func(c *cluster) {
+		c.Config.Dialects = annotations.Dialects{"openshift"}
+		_, native := c.issue()
+		c.Service("b/web", "service.beta.openshift.io/serving-cert-secret-name", "tls")
+		secret := c.ExpectNew(Named("Secret", "b/tls"), "tls.crt")
+		Equal(t, "certificates after the leaf", certs.Bundle(certtest.Parse(secret.Data["tls.crt"])[1:]).PEM(""), c.bundle())
+		Equal(t, "certificates without the dialect", len(certtest.Parse(native.Data["tls.crt"])), 1)
+	})
+}
+
+func TestRotationLooksAfterALostReply(t *testing.T) {
+	run(t, func(c *cluster) {
+		c.issue()
+		c.Stop()
+		for isMade, want := range map[bool]string{true: "<nil>", false: "does not have the new root"} {
+			before := c.Get(caSecret)
+			c.Refuse("update", "secrets", func(action clienttesting.Action) error {
+				if isMade {
+					c.Must(FromSecret(action.(clienttesting.UpdateAction).GetObject().(*corev1.Secret)).Put(t.Context(), c.Client))
+				}
+				return io.ErrUnexpectedEOF
+			})
+			c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+				rotation, err := servingcert.PlanRotation(ctx, w.Caches, w.Writer(servingcert.Queue), &c.Config, false)
+				c.Must(err)
+				Contains(t, fmt.Sprint(rotation.Apply(ctx)), want)
+			})
+			Equal(t, "whether the CA has a new key", c.Get(caSecret).Data["tls.key"] != before.Data["tls.key"], isMade)
+		}
 	})
 }

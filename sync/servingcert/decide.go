@@ -49,8 +49,8 @@ type decision struct {
 	why     plan.Why
 	content object.Content
 	owners  []metav1.OwnerReference
-	// issueFor has the names of the certificate that is to be added to the content. It is nil if the present one stays.
-	issueFor     []string
+	// issueFor describes the certificate that is to be added to the content. It is nil if the present one stays.
+	issueFor     *ca.Request
 	desiredState plan.Fingerprint
 	// renewal is zero unless the Secret has a certificate that keyferry should renew.
 	renewal  time.Time
@@ -145,7 +145,12 @@ func (d *decision) decideCertificate(s situation) {
 	if len(names) == 0 {
 		return
 	}
-	d.desiredState = plan.FingerprintOf(append(names, s.ca.Expiry().String())...)
+	rules := d.owner.Rules
+	request := ca.Request{Names: names, IsForClients: rules.IsForClients && s.ca.SignsForClients(), SendsSigner: rules.SendsSigner}
+	if rules.IsForClients && !request.IsForClients {
+		d.with(plan.AboutName(s.caRef).Warning(plan.CAUnusable, "its chain rules out client authentication, so the certificate is only for a server; replace the CA").For(s.target))
+	}
+	d.desiredState = plan.FingerprintOf(fmt.Sprint(request), s.ca.Expiry().String())
 	d.content = object.Content{Type: corev1.SecretTypeTLS}
 	if s.secret != nil {
 		d.content = s.secret.Content()
@@ -153,7 +158,7 @@ func (d *decision) decideCertificate(s situation) {
 	d.content, d.owners = d.content.Editable(), append(s.otherOwners(d.owner), referenceTo(d.owner))
 	annotations.MarkIssued(d.content, d.owner.Ref())
 
-	d.action, d.issueFor = plan.Update, names
+	d.action, d.issueFor = plan.Update, &request
 	// A renewal is of no use to a certificate that lasts as long as the CA.
 	if !d.renewal.IsZero() && !s.certificate.Expiry().Before(s.ca.Expiry()) {
 		d.renewal = s.ca.Expiry()
@@ -167,6 +172,8 @@ func (d *decision) decideCertificate(s situation) {
 		d.why = plan.Because(plan.NotIssued, "the certificate was signed by another CA")
 	case !slices.Equal(s.certificate.Names(), names):
 		d.why = plan.Because(plan.NotIssued, "the certificate does not have the Service's names")
+	case s.certificate.IsForClients() != request.IsForClients:
+		d.why = plan.Because(plan.NotIssued, "the certificate does not have the usages that the Service asks for")
 	case !s.now.Before(d.renewal):
 		// A renewal is no repair, however often it comes.
 		d.why, d.desiredState = plan.Because(plan.RenewalDue, "a third of the certificate's lifetime is left"), 0
@@ -180,7 +187,7 @@ func (d *decision) decideCertificate(s situation) {
 }
 
 func (d *decision) keepCertificate(s situation) {
-	d.issueFor, d.content.Data = nil, d.content.Data.With(s.ca.FilesFor(s.certificate))
+	d.issueFor, d.content.Data = nil, d.content.Data.With(s.ca.FilesFor(*d.issueFor, s.certificate))
 	d.why = plan.Because(plan.OutOfDate, "the CA's certificates, the mark or the owner reference is not current")
 	isOwned := slices.ContainsFunc(s.secret.OwnerReferences, func(r metav1.OwnerReference) bool { return r.UID == d.owner.UID })
 	if isOwned && len(d.owners) == len(s.secret.OwnerReferences) && d.content.Equal(s.secret.Content()) {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/certs/ca"
 	"github.com/keyferry/keyferry/internal/config"
@@ -46,9 +48,7 @@ func PlanRotation(ctx context.Context, caches *informers.Caches, w writer.Writer
 	profile.Revokes = isCompromised
 	r := &Rotation{CA: secret.Ref, Overlaps: !isCompromised && present.faultAt(time.Now()) == nil}
 	r.Effects = r.describe(present, profile)
-	r.apply = func(ctx context.Context) error {
-		return present.replace(ctx, w, secret, profile)
-	}
+	r.apply = func(ctx context.Context) error { return rotate(ctx, w, secret, present, profile) }
 	return r, nil
 }
 
@@ -75,7 +75,31 @@ func (r *Rotation) WriteText(w io.Writer) error {
 	return err
 }
 
-// Apply fails if the CA has changed since PlanRotation.
+// Apply fails if the CA has changed since PlanRotation. Its error is meant for the user.
 func (r *Rotation) Apply(ctx context.Context) error {
 	return r.apply(ctx)
+}
+
+// lookTimeout is for the read after a failed write, which may have used up the command's time.
+const lookTimeout = 10 * time.Second
+
+// rotate looks at the Secret if the write fails, since only the reply may have been lost, and a second rotation would use up a link of the chain.
+func rotate(ctx context.Context, w writer.Writer, secret ownsecret.Secret, present serviceCA, profile ca.Profile) error {
+	data, err := ca.NewRoot(profile, present.authority, time.Now())
+	if err != nil {
+		return err
+	}
+	failure := present.store(ctx, w, secret, data)
+	if failure == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookTimeout)
+	defer cancel()
+	switch after, err := secret.Read(ctx); {
+	case err != nil:
+		return fmt.Errorf("it is not known whether %s was rotated: its write was not confirmed, and %w; see whether its tls.crt has a new root before you run this again", secret.Ref, err)
+	case after != nil && after.Data[corev1.TLSPrivateKeyKey] == data[corev1.TLSPrivateKeyKey]:
+		return nil
+	}
+	return fmt.Errorf("cannot write %s, which does not have the new root: %s", secret.Ref, writer.ExplainToUser(failure))
 }

@@ -74,7 +74,7 @@ func (i *issuer) observe(ctx context.Context, target object.Ref, existing *infor
 // write is the only place that draws a key, so no preview does.
 func (i *issuer) write(ctx context.Context, s situation, d decision) error {
 	if d.issueFor != nil {
-		files, err := s.ca.Issue(d.issueFor, i.ServingCertLifetime, time.Now())
+		files, err := s.ca.Issue(*d.issueFor, i.ServingCertLifetime, time.Now())
 		if err != nil {
 			return err
 		}

@@ -145,6 +145,9 @@ func planService(s *services.Service) plan.Plan {
 	}
 	subject := plan.About(s)
 	findings := subject.Diagnostics(&s.Rules.Diagnostics)
+	for _, remark := range s.Rules.Ineffective() {
+		findings = append(findings, subject.Remark(plan.NoEffect, remark))
+	}
 	if err := s.Rules.Err(annotations.Issuing); err != nil {
 		findings = append(findings, subject.Invalid(err))
 	}

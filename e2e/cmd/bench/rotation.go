@@ -58,7 +58,7 @@ func threeWaves(b *bench) {
 
 func (b *bench) historyWrites() float64 {
 	b.must(b.daemon.Idle(b.ctx))
-	writes, err := b.daemon.Sum(b.ctx, `keyferry_writes_total\{queue="waves"`)
+	writes, err := b.daemon.Sum(b.ctx, `keyferry_writes_total\{queue="rotation"`)
 	b.must(err)
 	return writes
 }

@@ -33,7 +33,8 @@ type Authority struct {
 	published, path certs.Bundle
 	crossSigned     certs.Bundle
 	// trusted is what an issued Secret gets as ca.crt.
-	trusted object.Value
+	trusted         object.Value
+	signsForClients bool
 }
 
 // Parse reads a CA's Secret. Its errors continue the sentence "it cannot sign, since".
@@ -49,23 +50,50 @@ func Parse(data object.Data) (*Authority, error) {
 		return nil, errors.New("the key usage of its certificate lacks keyCertSign")
 	}
 	trusted := certs.Join(pair.Chain, certs.Salvage(data[object.CAKey].Reveal()))
-	a := &Authority{key: pair.Signer, published: pair.Chain, path: pair.Chain[:1:1], trusted: object.NewValue(trusted.PEM(""))}
-	for _, next := range trusted[1:].Parsed() {
-		if last := a.path[len(a.path)-1]; !isRoot(last) && last.CheckSignatureFrom(next) == nil {
-			a.path = append(a.path, next)
-		}
+	issuers := trusted[1:].Parsed()
+	a := &Authority{
+		key: pair.Signer, published: pair.Chain, path: certs.PathOf(pair.Chain[0], issuers), trusted: object.NewValue(trusted.PEM("")),
+		crossSigned: certs.Salvage(data[crossKey].Reveal()),
 	}
-	a.crossSigned = certs.Salvage(data[crossKey].Reveal())
+	// A path may end at an intermediate, whose root the clients have from elsewhere. It must not end below a certificate that claims to be the issuer.
+	last := a.path[len(a.path)-1]
+	isIssuer := func(c *x509.Certificate) bool { return c.PublicKey != nil && bytes.Equal(c.RawSubject, last.RawIssuer) }
+	if !certs.IsRoot(last) && slices.ContainsFunc(issuers.Without(a.path), isIssuer) {
+		return nil, errors.New("its chain is broken: the certificate with the name of an issuer has another key, is no CA's, or signs with SHA-1")
+	}
+	if err := a.try(x509.ExtKeyUsageServerAuth); err != nil {
+		return nil, fmt.Errorf("clients would refuse its certificates: %w", err)
+	}
+	a.signsForClients = a.try(x509.ExtKeyUsageClientAuth) == nil
 	return a, nil
 }
 
-func isRoot(c *x509.Certificate) bool {
-	return bytes.Equal(c.RawIssuer, c.RawSubject)
+// try signs a certificate, and verifies it as a client would. It has no names and is judged at the CA's start, since Permits and CheckAt answer for those.
+func (a *Authority) try(usage x509.ExtKeyUsage) error {
+	template := &x509.Certificate{NotBefore: a.Start(), NotAfter: a.Expiry(), ExtKeyUsage: []x509.ExtKeyUsage{usage}}
+	signed, err := sign(template, a.path[0], a.key.Public(), a.key)
+	if err != nil {
+		return errors.New("its key is of a kind that keyferry cannot sign with")
+	}
+	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: a.Start(), KeyUsages: template.ExtKeyUsage}
+	options.Roots.AddCert(a.path[len(a.path)-1])
+	for _, intermediate := range a.path[:len(a.path)-1] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	if _, err := signed.Parsed()[0].Verify(options); err != nil {
+		return errors.New("a trial certificate does not verify against its chain; check the path length, the extended key usage and the critical extensions of each issuer")
+	}
+	return nil
 }
 
-// Start is when the CA becomes valid.
+// SignsForClients reports whether a server would accept its certificates from a client.
+func (a *Authority) SignsForClients() bool {
+	return a.signsForClients
+}
+
+// Start is when the CA and all its issuers have become valid.
 func (a *Authority) Start() time.Time {
-	return a.path[0].NotBefore
+	return slices.MaxFunc(a.path, func(x, y *x509.Certificate) int { return x.NotBefore.Compare(y.NotBefore) }).NotBefore
 }
 
 // Expiry is when the CA, or one of its issuers, expires.

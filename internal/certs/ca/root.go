@@ -55,7 +55,7 @@ func NewRoot(profile Profile, previous *Authority, now time.Time) (object.Data, 
 		// Java 17 throws an exception for a chain in which two certificates exclude both IPv4 and IPv6. The old root excludes them anyway.
 		template.NotAfter, template.ExcludedIPRanges = previous.Expiry(), nil
 		crossSigned, err = sign(template, previous.path[0], key.Public(), previous.key)
-		roots, crossSigned = append(roots, unexpired(previous.published, now)...), append(crossSigned, unexpired(previous.crossSigned, now)...)
+		roots, crossSigned = append(roots, previous.published.Unexpired(now)...), append(crossSigned, previous.crossSigned.Unexpired(now)...)
 	}
 	data := dataOf(roots[:min(len(roots), maxRoots)], crossSigned[:min(len(crossSigned), maxRoots-1)])
 	data[corev1.TLSPrivateKeyKey] = keyPEM
@@ -86,10 +86,6 @@ func dataOf(roots, crossSigned certs.Bundle) object.Data {
 	return object.Data{corev1.TLSCertKey: object.NewValue(roots.PEM("")), crossKey: object.NewValue(crossSigned.PEM(""))}
 }
 
-func unexpired(bundle certs.Bundle, now time.Time) certs.Bundle {
-	return slices.DeleteFunc(slices.Clone(bundle), func(c *x509.Certificate) bool { return !now.Before(c.NotAfter) })
-}
-
 // FirstExpiry is when the first of the CA's present and earlier roots expires.
 func (a *Authority) FirstExpiry() time.Time {
 	return a.published.Expiry()
@@ -97,7 +93,7 @@ func (a *Authority) FirstExpiry() time.Time {
 
 // WithoutExpired returns the certificates for the CA's Secret, less the earlier roots that have expired.
 func (a *Authority) WithoutExpired(now time.Time) object.Data {
-	return dataOf(unexpired(a.published, now), unexpired(a.crossSigned, now))
+	return dataOf(a.published.Unexpired(now), a.crossSigned.Unexpired(now))
 }
 
 func isOwnRoot(c *x509.Certificate) bool {

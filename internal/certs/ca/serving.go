@@ -23,8 +23,18 @@ const (
 	spread = 0.05
 )
 
-// Issue returns tls.crt, tls.key and ca.crt for a server with those DNS names and IP addresses. The key is new.
-func (a *Authority) Issue(names []string, lifetime time.Duration, now time.Time) (object.Data, error) {
+// Request describes the certificate of a server.
+type Request struct {
+	// Names has DNS names, and then IP addresses.
+	Names []string
+	// IsForClients lets the server also present it as a client.
+	IsForClients bool
+	// SendsSigner puts the CA's certificate into tls.crt even if it is a root.
+	SendsSigner bool
+}
+
+// Issue returns tls.crt, tls.key and ca.crt. The key is new.
+func (a *Authority) Issue(r Request, lifetime time.Duration, now time.Time) (object.Data, error) {
 	key, keyPEM, err := newKey()
 	if err != nil {
 		return nil, err
@@ -37,10 +47,13 @@ func (a *Authority) Issue(names []string, lifetime time.Duration, now time.Time)
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		BasicConstraintsValid: true,
 	}
-	if len(names[0]) <= maxCommonName {
-		template.Subject.CommonName = names[0]
+	if r.IsForClients {
+		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
 	}
-	for _, name := range names {
+	if len(r.Names[0]) <= maxCommonName {
+		template.Subject.CommonName = r.Names[0]
+	}
+	for _, name := range r.Names {
 		if ip := net.ParseIP(name); ip != nil {
 			template.IPAddresses = append(template.IPAddresses, ip)
 		} else {
@@ -51,12 +64,16 @@ func (a *Authority) Issue(names []string, lifetime time.Duration, now time.Time)
 	if err != nil {
 		return nil, err
 	}
-	return a.FilesFor(Serving{certificate: leaf[0], key: keyPEM}), nil
+	return a.FilesFor(r, Serving{certificate: leaf[0], key: keyPEM}), nil
 }
 
 // FilesFor returns the certificate with the CA's present chain and roots.
-func (a *Authority) FilesFor(s Serving) object.Data {
-	chain := slices.Concat(certs.Bundle{s.certificate}, slices.DeleteFunc(slices.Clone(a.path), isRoot), a.crossSigned)
+func (a *Authority) FilesFor(r Request, s Serving) object.Data {
+	issuers := slices.DeleteFunc(slices.Clone(a.path), certs.IsRoot)
+	if r.SendsSigner && len(issuers) == 0 {
+		issuers = a.path
+	}
+	chain := slices.Concat(certs.Bundle{s.certificate}, issuers, a.crossSigned)
 	return object.Data{corev1.TLSCertKey: object.NewValue(chain.PEM("")), corev1.TLSPrivateKeyKey: s.key, object.CAKey: a.trusted}
 }
 
@@ -83,6 +100,11 @@ func ParseServing(data object.Data) (Serving, error) {
 // IsByKeyferry goes by the subject alone, since the CA may have changed since.
 func (s Serving) IsByKeyferry() bool {
 	return slices.Equal(s.certificate.Subject.Organization, []string{organization})
+}
+
+// IsForClients reports whether a client may present the certificate.
+func (s Serving) IsForClients() bool {
+	return slices.Contains(s.certificate.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
 }
 
 // Names returns the DNS names, and then the IP addresses.

@@ -10,7 +10,7 @@ import (
 	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
-	"github.com/keyferry/keyferry/sync/waves"
+	"github.com/keyferry/keyferry/sync/rotation"
 )
 
 // recorder keeps what each key's latest plan says about the way of data.
@@ -76,7 +76,7 @@ func (r record) links(key plan.QueueKey) []LinkState {
 	var general []status.Item
 	for _, item := range r.items {
 		// A history is no target.
-		if item.Queue == waves.Queue {
+		if item.Queue == rotation.Queue {
 			continue
 		}
 		// A workload's items name the source at the far end of its chain.

@@ -20,11 +20,13 @@ import (
 // Rollback is what the command would write. docs/waves.md describes its JSON.
 type Rollback struct {
 	Source object.Ref `json:"source"`
-	// To is "stable" during a rollout, and otherwise "previous".
-	To      string   `json:"to"`
-	Changed []string `json:"changed,omitempty"`
-	Added   []string `json:"added,omitempty"`
-	Removed []string `json:"removed,omitempty"`
+	// To is "lost" for generated values that the source has lost, "stable" during a rollout, and otherwise "previous".
+	To string `json:"to"`
+	// From has the objects that lost values are taken from.
+	From    []object.Ref `json:"from,omitempty"`
+	Changed []string     `json:"changed,omitempty"`
+	Added   []string     `json:"added,omitempty"`
+	Removed []string     `json:"removed,omitempty"`
 	// Remarks say what will undo it, and what else to know beforehand.
 	Remarks []string `json:"remarks,omitempty"`
 
@@ -39,7 +41,7 @@ func Plan(source *informers.Loaded, h *history.History) (*Rollback, error) {
 	case source.Rules.Copy != nil:
 		return nil, fmt.Errorf("%s is a copy; roll back %s instead", ref, source.Rules.Copy.Source.KubectlArgs())
 	case h == nil:
-		return nil, fmt.Errorf("%s has no history; keyferry keeps one for a source with keyferry.io/rollout-order", ref)
+		return nil, fmt.Errorf("%s has no history; keyferry keeps one for a source with keyferry.io/rollout-order or keyferry.io/generate", ref)
 	case source.Immutable:
 		return nil, fmt.Errorf("%s is immutable; delete it, and create it again with the earlier value", ref)
 	}
@@ -101,9 +103,12 @@ func isMadeByKeyferry(source *informers.Loaded, key string) bool {
 // WriteText names the keys, and shows no value.
 func (r *Rollback) WriteText(w io.Writer) error {
 	var text strings.Builder
-	if r.To == "stable" {
+	switch r.To {
+	case "lost":
+		fmt.Fprintf(&text, "%s has lost generated values. They are taken from %s.\n", r.Source, plan.NameSome(r.From))
+	case "stable":
 		fmt.Fprintf(&text, "%s is in a rollout. The stable value needs no soak, and goes only to the waves that have the other.\n", r.Source)
-	} else {
+	default:
 		fmt.Fprintf(&text, "%s has the stable value. The one before it is rolled out as any new value is.\n", r.Source)
 	}
 	for i, keys := range [][]string{r.Changed, r.Added, r.Removed} {

@@ -18,7 +18,7 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/sources"
-	"github.com/keyferry/keyferry/sync/waves"
+	"github.com/keyferry/keyferry/sync/rotation"
 )
 
 // Verifier reads the cluster with the caller's rights.
@@ -52,7 +52,7 @@ var ErrIsCopy = errors.New("is a copy, and may not have its source's value")
 func New(ctx context.Context, caches *informers.Caches, functions []plan.Function, source object.Ref, options Options) (*Verifier, error) {
 	v := &Verifier{Options: options, caches: caches, objects: caches.Objects(), source: source}
 	// The targets show how far the waves have come.
-	v.functions = slices.DeleteFunc(slices.Clone(functions), func(f plan.Function) bool { return f.Queue == waves.Queue })
+	v.functions = slices.DeleteFunc(slices.Clone(functions), func(f plan.Function) bool { return f.Queue == rotation.Queue })
 	present, h, err := sources.ReadHistory(ctx, v.objects, source)
 	if err != nil {
 		return nil, err

@@ -43,8 +43,12 @@ type Spec struct {
 	Key       KeyKind
 	Lifetime  time.Duration
 	Signature x509.SignatureAlgorithm
+	// Start is how long from now it becomes valid. The default is two days ago.
+	Start time.Duration
 	// Subject is the common name. The default is a random one.
 	Subject string
+	// Edit changes the certificate before it is signed. It may be nil.
+	Edit func(*x509.Certificate)
 	// EmptyURIs adds that many names, which are small as bytes and large once they are parsed.
 	EmptyURIs int
 }
@@ -88,7 +92,7 @@ func issue(spec Spec, issuer *Certificate) *Certificate {
 	c.key, c.KeyPEM = newKey(spec.Key)
 	c.X509 = &x509.Certificate{
 		Subject:               pkix.Name{CommonName: cmp.Or(spec.Subject, rand.Text())},
-		NotBefore:             time.Now().Add(-48 * time.Hour),
+		NotBefore:             time.Now().Add(cmp.Or(spec.Start, -48*time.Hour)),
 		NotAfter:              time.Now().Add(cmp.Or(spec.Lifetime, 365*24*time.Hour)),
 		IsCA:                  spec.CA,
 		BasicConstraintsValid: true,
@@ -99,6 +103,9 @@ func issue(spec Spec, issuer *Certificate) *Certificate {
 		c.X509.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
 	}
 	c.X509.URIs = slices.Repeat([]*url.URL{{}}, spec.EmptyURIs)
+	if spec.Edit != nil {
+		spec.Edit(c.X509)
+	}
 	issuer = cmp.Or(issuer, c)
 	der := must(x509.CreateCertificate(rand.Reader, c.X509, issuer.X509, c.key.Public(), issuer.key))
 	c.X509, c.PEM = must(x509.ParseCertificate(der)), encode("CERTIFICATE", der)

@@ -81,3 +81,12 @@ spec:
             summary: The serving certificate or service CA of {{ or $labels.name $labels.kind }} in namespace {{ $labels.object_namespace }} should have been renewed, and will expire.
             description: "To find it, run: keyferry status{{ with $labels.object_namespace }} -n {{ . }}{{ end }} --all"
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryrenewaloverdue
+        - alert: KeyferryRotationOverdue
+          expr: time() - min by (namespace, object_namespace, kind, name) (keyferry_next_rotation_timestamp_seconds) > 0
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: The generated values of {{ or $labels.name $labels.kind }} in namespace {{ $labels.object_namespace }} are older than its rotate-every allows.
+            description: "To find it, run: keyferry status{{ with $labels.object_namespace }} -n {{ . }}{{ end }}"
+            runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryrotationoverdue

@@ -12,6 +12,12 @@
   {{- else }}
   verbs: [get, list, watch]
   {{- end }}
+{{- if and $queues.propagation (not $queues.replication) }}
+{{- /* For histories. */}}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create, delete]
+{{- end }}
 {{- if $followsConsent }}
 - apiGroups: [""]
   resources: [namespaces]

@@ -1,4 +1,4 @@
-package waves
+package rotation
 
 import (
 	"fmt"
@@ -86,20 +86,20 @@ func (e *evidence) weighTargets(s *survey, i int, isLeftOut sets.Set[object.Ref]
 	st, overdue := stop{wave: i}, s.Rollout.OpenedAt.Add(max(s.patience, surveyPeriod))
 	switch {
 	case len(w.unknown) > 0:
-		st.cause, st.remedy = "keyferry cannot read "+nameSome(w.unknown), "let it read them"
+		st.cause, st.remedy = "keyferry cannot read "+plan.NameSome(w.unknown), "let it read them"
 	case len(rejecting) > 0:
-		st.cause, st.remedy = "the value does not suit "+nameSome(rejecting), s.rollBackOrRepair()
+		st.cause, st.remedy = "the value does not suit "+plan.NameSome(rejecting), s.rollBackOrRepair()
 	case len(having) == 0 && s.needsNoVoucher(i) && len(lacking) == 0:
 		return nil
 	case w.isEmpty():
 		st.cause, st.remedy = "it has none of the source's targets", "correct keyferry.io/rollout-order or the source's namespaces"
 	case len(having) == 0:
-		st.cause, st.remedy = "none of its targets has the value", "remove what blocks "+nameSome(refsOf(w.targets))+", as their Warnings say"
+		st.cause, st.remedy = "none of its targets has the value", "remove what blocks "+plan.NameSome(refsOf(w.targets))+", as their Warnings say"
 		if len(lacking)+len(e.refused) > 0 {
 			st.warnAt = overdue
 		}
 	case len(lacking) > 0:
-		st.cause, st.remedy, st.warnAt = "the value has not reached "+nameSome(lacking), "see their Warnings", overdue
+		st.cause, st.remedy, st.warnAt = "the value has not reached "+plan.NameSome(lacking), "see their Warnings", overdue
 	default:
 		return nil
 	}
@@ -150,7 +150,7 @@ func (e *evidence) weighWorkloads(s *survey, i int, isLeftOut sets.Set[object.Re
 	var stops []stop
 	add := func(refs []object.Ref, cause, remedy string, warnAt time.Time) {
 		if len(refs) > 0 {
-			stops = append(stops, stop{wave: i, cause: fmt.Sprintf(cause, nameSome(refs)), remedy: remedy, warnAt: warnAt})
+			stops = append(stops, stop{wave: i, cause: fmt.Sprintf(cause, plan.NameSome(refs)), remedy: remedy, warnAt: warnAt})
 		}
 	}
 	const seeWarnings = "do what their Warnings say"

@@ -1,4 +1,4 @@
-package waves
+package rotation
 
 import (
 	"cmp"
@@ -8,14 +8,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/workloads"
+	"github.com/keyferry/keyferry/internal/certs"
 	"github.com/keyferry/keyferry/internal/history"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/sources"
+	"github.com/keyferry/keyferry/internal/trustbundle"
 )
 
-// This file says what the history is to hold next. It is pure.
+// This file says which of the source's values the history is to hold next, and how far the present one has come. It is pure.
 
 const (
 	// surveyPeriod finds what no event tells while a rollout lasts. writePeriod finds that the write to a target was refused.
@@ -23,7 +26,7 @@ const (
 	writePeriod  = time.Second
 	// recoveryTime is how long a workload that is down may still owe that to a value which was given up.
 	recoveryTime = 10 * time.Minute
-	// keptUnneeded lets verify and rollback use the history after the waves were removed for a leak.
+	// keptUnneeded lets verify and rollback use the history after the waves were removed for a leak, and a generated value come back after a slip in generate.
 	keptUnneeded = 24 * time.Hour
 	// maxLeftOut bounds the size of the history. Whatever fails beyond it stops the value.
 	maxLeftOut = 500
@@ -31,25 +34,23 @@ const (
 
 // decision is the next state of a history, and what to report.
 type decision struct {
-	// next is nil if the history is to go.
-	next     *history.History
+	// next is empty if the history is to go.
+	next     history.History
 	why      plan.Why
 	findings []plan.Finding
 	// waiting counts the targets that wait for their wave.
 	waiting int
-	recheck time.Duration
+	// rotated and due are zero unless the source has generated values, and a schedule for them.
+	rotated, due time.Time
+	recheck      time.Duration
 }
 
-func decide(s *survey) decision {
-	d := decision{next: &history.History{}}
-	if s.History != nil {
-		*d.next = *s.History
-	}
-	d.next.UnneededSince, d.why = time.Time{}, plan.Because(plan.RolloutStep, "the source has waves again")
+func (d *decision) decideWaves(s *survey) {
+	d.next.KeepsValues, d.next.UnneededSince, d.why = true, time.Time{}, plan.Because(plan.RolloutStep, "the source has waves again")
 
 	var found evidence
 	switch {
-	case s.History == nil:
+	case !s.KeepsValues():
 		d.next.Stable, d.why = s.firstStable(), plan.Because(plan.RolloutStep, "the source has waves, and no history yet")
 	case s.IsStable:
 		d.abandon(s.now)
@@ -61,18 +62,26 @@ func decide(s *survey) decision {
 		d.advance(s, found)
 	}
 	d.report(s, found)
-	return d
 }
 
-// decideWithoutWaves keeps recording the values of a source that has had waves, until the history goes.
-func decideWithoutWaves(stage *sources.Stage, now time.Time) decision {
-	d := decision{next: new(*stage.History)}
-	d.next.UnneededSince = cmp.Or(d.next.UnneededSince, now.UTC())
-	if d.recheck = d.next.UnneededSince.Add(keptUnneeded).Sub(now); d.recheck <= 0 {
-		return decision{why: plan.Because(plan.HistoryUnneeded, "the source has had no waves for a day")}
+// decideWithoutWaves records the values of a source that has generated ones, or that had those or waves within the last day.
+func (d *decision) decideWithoutWaves(stage *sources.Stage, generates bool, now time.Time) {
+	d.next.KeepsValues, d.next.UnneededSince = true, cmp.Or(d.next.UnneededSince, now)
+	d.settle(stage.Present, "the source has no waves, so its present value is the stable one")
+	if generates {
+		d.next.UnneededSince = time.Time{}
+	} else if d.recheck = d.next.UnneededSince.Add(keptUnneeded).Sub(now); d.recheck <= 0 {
+		d.next, d.recheck = history.History{Source: d.next.Source, Generated: d.next.Generated, Generation: d.next.Generation, Roots: d.next.Roots}, 0
 	}
-	d.settle(stage.Present, "the source has no waves any more, so each value goes everywhere")
-	return d
+}
+
+func (d *decision) recordRoots(source *informers.Loaded, overlaps []trustbundle.Overlap, now time.Time) {
+	if roots := trustbundle.NextRoots(source, d.next.Roots, overlaps, now); !maps.Equal(roots, d.next.Roots) {
+		d.next.Roots, d.why = roots, plan.Because(plan.NotRecorded, "the history has other certificates than the source's targets with overlap")
+	}
+	for _, roots := range d.next.Roots {
+		d.recheck = plan.Sooner(d.recheck, max(0, certs.Salvage(roots.Reveal()).Expiry().Sub(now)))
+	}
 }
 
 // settle makes the present value the stable one.

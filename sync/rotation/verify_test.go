@@ -1,4 +1,4 @@
-package waves_test
+package rotation_test
 
 import (
 	"fmt"
@@ -77,7 +77,7 @@ func TestVerifyStartsFromWhatAsksForTheValue(t *testing.T) {
 				c.pass(3 * tick)
 				c.Annotate(c.source, template, "url: $(self.missing)")
 			},
-			want: []string{"Secret src/s: stale HalfBuilt"},
+			want: []string{"Secret src/s: stale HalfBuilt", "Secret team-a/s: unknown Blocked", "Secret team-b/s: unknown Blocked", "Secret team-c/s: unknown Blocked"},
 		},
 		"the source is invalid and has no copies": {
 			act: func(c *cluster) {

@@ -1,4 +1,4 @@
-package waves
+package rotation
 
 import (
 	"context"
@@ -23,7 +23,7 @@ type survey struct {
 	*sources.Stage
 	order *annotations.Waves
 	waves []wave
-	// copies is set while there is no history. It has the data that each copy has from the source, also one that is blocked or unwanted.
+	// copies is set until the history keeps values. It has the data that each copy has from the source, also one that is blocked or unwanted.
 	copies map[object.Ref]object.Data
 	// patience is how long something that usually passes by itself may last without a Warning.
 	patience time.Duration
@@ -91,7 +91,7 @@ func (s *stager) survey(ctx context.Context, cached *informers.Object, source *i
 
 	var err error
 	switch {
-	case stage.History == nil:
+	case !stage.KeepsValues():
 		found.copies, err = s.dataOfCopies(ctx, source.Ref())
 	case !stage.IsStable && s.judge != nil:
 		err = s.judgeWorkloads(ctx, found)

@@ -1,4 +1,4 @@
-package waves
+package rotation
 
 import (
 	"github.com/keyferry/keyferry/informers"
@@ -13,6 +13,9 @@ func (s *stager) Triggers() []plan.Trigger {
 	triggers := []plan.Trigger{plan.OnChange(s.graph.Namespaces, s.namespaceChanged), plan.OnChange(s.graph.Objects.Cache, s.objectChanged)}
 	for _, deliverer := range s.deliverers() {
 		triggers = append(triggers, plan.Reading(deliverer))
+	}
+	for _, overlapper := range s.overlappers {
+		triggers = append(triggers, overlapper.OverlapTrigger(func(source object.Ref, work plan.Work) { addSource(work, source) }))
 	}
 	if s.judge != nil {
 		triggers = append(triggers, s.judge.Trigger(func(used object.Ref, work plan.Work) {
@@ -35,17 +38,24 @@ func (s *stager) namespaceChanged(change factory.Change[*informers.Namespace], w
 
 func (s *stager) objectChanged(change factory.Change[*informers.Object], work plan.Work) {
 	for _, o := range change.Versions() {
-		if o.Rules.HasWaves() || o.Rules.HistoryOf != nil {
+		if s.needsValues(o) || o.Rules.HistoryOf != nil {
 			addSource(work, sources.SourceOrSelf(o))
 		}
 		if !change.Initial {
 			s.addSourcesOf(o, work)
 		}
 	}
-	// A history outlasts the waves of its source, and records its values meanwhile.
-	if ref := change.Latest().Ref(); !change.Initial && s.graph.Objects.Get(annotations.HistoryRef(ref)) != nil {
+	// A history outlasts the waves of its source, and records its values meanwhile. A source may also come after a target with overlap.
+	if ref := change.Latest().Ref(); !change.Initial && (s.graph.Objects.Get(annotations.HistoryRef(ref)) != nil || s.mayHaveOverlaps(change)) {
 		addSource(work, ref)
 	}
+}
+
+// mayHaveOverlaps reports whether the object is one that a bundle can be made from.
+func (s *stager) mayHaveOverlaps(change factory.Change[*informers.Object]) bool {
+	o := change.Latest()
+	namespace := s.graph.Namespaces.Get(object.NamespaceRef(o.Namespace))
+	return len(s.overlappers) > 0 && !o.Rules.IsCopy() && (o.Ref() == s.config.ServiceCA || len(sources.PermitsOf(o, namespace)) > 0)
 }
 
 // addSourcesOf adds the sources with waves that the object is filled from. A change further down a chain is found by the next survey, which a rollout has every few seconds.

@@ -1,9 +1,10 @@
-package waves
+package rotation
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,21 +21,30 @@ import (
 func (s *stager) planOf(source *informers.Object, stage *sources.Stage, d decision) plan.Plan {
 	ref := annotations.HistoryRef(source.Ref())
 	p := plan.Plan{EventSubject: plan.About(source), Findings: d.findings, WaitingCopies: d.waiting, Recheck: d.recheck, TargetVersion: new("")}
+	if !d.rotated.IsZero() {
+		p.Rotations = plan.Expiries{source.Ref(): d.rotated}
+	}
+	if !d.due.IsZero() {
+		p.RotationsDue = plan.Expiries{source.Ref(): d.due}
+	}
 	if stage.Secret != nil {
 		p.TargetVersion = &stage.Secret.ResourceVersion
 	}
 	step := plan.Step{Action: plan.Update, Source: source.Ref(), Target: ref, Why: d.why}
 	switch {
+	case d.next.IsEmpty() && stage.History == nil:
+		return p
 	case stage.Obstacle != nil:
 		p.Findings = append(p.Findings, unwritable(source, fmt.Errorf("%w; delete %s", stage.Obstacle, ref)))
 		// The other Secret is nothing that keyferry watches for this source.
 		p.Recheck = surveyPeriod
 		return p
-	case d.next == nil:
+	case d.next.IsEmpty():
+		step.Why = plan.Because(plan.HistoryUnneeded, "the source has had no waves and no generated values for a day, and no target with overlap needs its roots")
 		step.Action, step.Write = plan.Delete, func(ctx context.Context) error { return s.writer.Delete(ctx, stage.Secret) }
 		p.Steps = []plan.Step{step}
 		return p
-	case reflect.DeepEqual(d.next, stage.History):
+	case reflect.DeepEqual(&d.next, stage.History):
 		return p
 	case stage.Secret == nil:
 		step.Action = plan.Create
@@ -42,6 +52,14 @@ func (s *stager) planOf(source *informers.Object, stage *sources.Stage, d decisi
 
 	d.next.Source = source.UID
 	encoded, err := d.next.Encode(source.Ref())
+	// Without waves, only rollback and verify miss the stable value.
+	if err != nil && !source.Rules.HasWaves() {
+		d.next.Stable = nil
+		encoded, err = d.next.Encode(source.Ref())
+	}
+	if err == nil && stage.History != nil && maps.Equal(encoded.Data, stage.Secret.Data) {
+		return p
+	}
 	if err != nil {
 		sources.NoteRefusal(source, ref)
 		p.Findings = append(p.Findings, unwritable(source, fmt.Errorf("it %w; split the source", err)))
@@ -58,7 +76,7 @@ func (s *stager) planOf(source *informers.Object, stage *sources.Stage, d decisi
 		err := s.writer.Put(ctx, ref, meta, encoded, false)
 		if err != nil && !errors.Is(err, object.ErrOutdated) {
 			sources.NoteRefusal(source, ref)
-			return fmt.Errorf("the history is not written, so no further wave opens: %w", err)
+			return fmt.Errorf("the history is not written, so no further wave opens and no value is generated: %w", err)
 		}
 		return err
 	}
@@ -67,5 +85,8 @@ func (s *stager) planOf(source *informers.Object, stage *sources.Stage, d decisi
 }
 
 func unwritable(source *informers.Object, cause error) plan.Finding {
-	return plan.About(source).Warning(plan.RolloutHeld, "no wave after the first opens, since the history cannot be written: %v, or %s", cause, sendEverywhere)
+	if !source.Rules.HasWaves() {
+		return plan.About(source).Warning(plan.HistoryUnusable, "no value is generated and no root is recorded, since the history cannot be written: %v", cause)
+	}
+	return plan.About(source).Warning(plan.RolloutHeld, "no wave after the first opens and no value is generated, since the history cannot be written: %v, or %s", cause, sendEverywhere)
 }

@@ -1,4 +1,4 @@
-package waves
+package rotation
 
 import (
 	"maps"

@@ -1,4 +1,4 @@
-package waves_test
+package rotation_test
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 	kfsync "github.com/keyferry/keyferry/sync"
-	"github.com/keyferry/keyferry/sync/waves"
+	"github.com/keyferry/keyferry/sync/rotation"
 )
 
 func TestHistoryIsOwnedByItsSourceAndReadByNothing(t *testing.T) {
@@ -200,7 +200,7 @@ func TestSurveyDoesNotCountIfTheSourceChangesMeanwhile(t *testing.T) {
 				c.SetData(c.source, one)
 				c.Pass(time.Second)
 			})
-			_, err := waves.New(w.Caches, w.Writer(waves.Queue), &c.Config, w.Functions, putBack)().Plan(ctx, plan.Key{Ref: harness.RefOf(c.source)})
+			_, err := rotation.New(w.Caches, w.Writer(rotation.Queue), &c.Config, w.Functions, putBack)().Plan(ctx, plan.Key{Ref: harness.RefOf(c.source)})
 			Equal(t, fmt.Sprint("whether this says that the survey is outdated: ", err), errors.Is(err, object.ErrOutdated), true)
 		})
 	})
@@ -214,5 +214,24 @@ func TestFirstValueOfAnEmptySourceGoesEverywhere(t *testing.T) {
 		c.expectValues("one one one")
 		c.SetData(c.source, two)
 		c.expectValues("two one one")
+	})
+}
+
+func TestScheduleWaitsForAnUnfinishedRollout(t *testing.T) {
+	harness.Run(t, "replication,propagation", func(h *harness.Harness) {
+		h.Namespaces("src", "first", "last")
+		source := Secret("src/s", nil, "keyferry.io/generate", "k", "keyferry.io/rotate-every", "1h",
+			"keyferry.io/replicate-to", "first, last", "keyferry.io/rollout-order", "first", "keyferry.io/rollout-soak", "2h")
+		h.Create(source)
+		h.Start()
+		first := h.ExpectNew(source.In("last"), "k")
+		h.Pass(time.Hour)
+		second := h.ExpectNew(first.In("first").Holding(first.Data), "k")
+		h.Pass(3 * time.Hour)
+		h.ExpectData(source, second.Data)
+		Contains(t, h.Status(), "new values are due, and wait until the present ones have passed every wave")
+		h.Pass(time.Hour + time.Minute)
+		h.ExpectNew(second, "k")
+		h.ExpectData(first, second.Data)
 	})
 }

@@ -1,21 +1,16 @@
-package waves
+package rotation
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/keyferry/keyferry/internal/annotations"
-	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 )
 
 // This file words what there is to say about a source's waves. It is pure.
-
-// namedPerWave is how many targets, workloads or namespaces a message names.
-const namedPerWave = 5
 
 const sendEverywhere = "remove keyferry.io/rollout-order to send the value everywhere"
 
@@ -90,15 +85,4 @@ func targets(count int) string {
 		return "1 target"
 	}
 	return fmt.Sprintf("%d targets", count)
-}
-
-func nameSome(refs []object.Ref) string {
-	var names []string
-	for _, ref := range inOrder(refs, namedPerWave) {
-		names = append(names, ref.String())
-	}
-	if more := len(refs) - len(names); more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
-	}
-	return strings.Join(names, ", ")
 }

@@ -1,4 +1,4 @@
-package waves_test
+package rotation_test
 
 import (
 	"slices"
