@@ -100,7 +100,7 @@ test-helm: build-race ## Test the chart and the example chart
 test-release: build-race ## Build a release for Linux, push its image to loopback and run it; needs docker-registry
 	export HELM='$(HELM)'; $(E2E) -tags=e2e,helm,release -run='^TestRelease' -timeout=30m $(ARGS)
 
-test-programs: build-race ## Test certificates and stores with HAProxy, OpenSSL and Java; needs haproxy, openssl and a JDK
+test-programs: build-race ## Test certificates and stores with HAProxy, OpenSSL and Java; needs haproxy, openssl, python3 and a JDK
 	$(E2E) -tags=e2e,programs -run='^TestPrograms' $(ARGS)
 
 test-monitoring: build-race ## Test the alerts and the dashboard; needs prometheus and promtool

@@ -234,10 +234,12 @@ func TestHelmRecipeForASessionKey(t *testing.T) {
 		e.ExpectNoWarning(secret)
 	}
 
-	t.Log("--force replaces the Secret, and no value is made in silence.")
+	t.Log("--force replaces the Secret, and the value comes back.")
+	secret := e.Get(Named("Secret", "helm3/shop-session"))
 	_, err := e.Helm3(t.Context(), "upgrade", "shop", folder, "--force", "--namespace=helm3")
 	e.Must(err)
-	e.ExpectWarning(Named("Secret", "helm3/shop-session"), "GeneratedValueLost")
+	e.ExpectEvent(secret, "GeneratedValueRestored")
+	e.ExpectData(secret, secret.Data)
 }
 
 func TestHelmDoesWhatThePreviewSays(t *testing.T) {

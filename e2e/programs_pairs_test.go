@@ -14,12 +14,14 @@ import (
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
-// opensslLoads reports whether a server of OpenSSL's starts with the files.
+// opensslLoads has Python make the calls to OpenSSL by which servers such as nginx load the files. The openssl command reads them in another way.
 func (w workshop) opensslLoads(pair Map) bool {
 	w.T.Helper()
-	// With no connection to accept, it exits once it has loaded them.
-	chain, key := w.write("judged.crt", pair["tls.crt"]), w.write("judged.key", pair["tls.key"])
-	_, err := w.try("openssl", "s_server", "-accept", "127.0.0.1:0", "-naccept", "0", "-cert", chain, "-cert_chain", chain, "-key", key, "-pass", "pass:")
+	const load = "import ssl, sys; ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(sys.argv[1], sys.argv[2], '')"
+	_, err := w.try("python3", "-c", load, w.write("judged.crt", pair["tls.crt"]), w.write("judged.key", pair["tls.key"]))
+	if err != nil {
+		Contains(w.T, err.Error(), "ssl.SSLError")
+	}
 	return err == nil
 }
 

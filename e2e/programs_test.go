@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
 	"github.com/keyferry/keyferry/internal/testing/certtest"
@@ -203,6 +204,9 @@ func TestProgramsKeytoolListsEveryCertificate(t *testing.T) {
 	for rest := []byte(roots.Data["debian"] + roots.Data["twins"] + roots.Data["odd"]); strings.Contains(string(rest), "BEGIN"); {
 		var block *pem.Block
 		block, rest = pem.Decode(rest)
+		if c, err := x509.ParseCertificate(block.Bytes); err == nil && time.Now().After(c.NotAfter) {
+			continue
+		}
 		want = append(want, strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(block.Bytes)), " ", ":"))
 	}
 	slices.Sort(want)

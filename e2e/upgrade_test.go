@@ -38,6 +38,38 @@ func TestUpgradeAndRollback(t *testing.T) {
 	}
 }
 
+func TestUpgradeRecordsGeneratedValuesAndRewritesNothing(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	released := e.Keyferry.WithBinary(releasedBinaries(t)[2])
+	e.Namespaces("src", "team-a")
+	source := Secret("src/s", certtest.NewCA().TLSData(), generate, "k", generation, "1", templateKey, "url: x$(self.k)",
+		keystoreKey, "store.p12", "keyferry.io/keystore-password-key", "k", to, "team-a", allowPull, "team-a")
+	pulling := Secret("team-a/pulling", nil, pullFrom, source.Path())
+	e.daemon = e.startAs(released)
+	e.Create(source, pulling)
+	first := e.ExpectNew(pulling, "store.p12")
+	e.settle()
+	e.stop()
+
+	before := len(e.writes())
+	e.start()
+	e.settle()
+	Equal(t, "writes at the upgrade", e.writes()[before:], []string{"create secrets src/keyferry-history.secret.s"})
+	e.Edit(source, func(o *Object) { delete(o.Data, "k") })
+	e.ExpectData(source, first.Data)
+
+	t.Log("The keystore that the release wrote is keyferry's to replace.")
+	e.Annotate(source, generation, "2")
+	second := e.ExpectNew(first, "store.p12")
+	e.ExpectData(source.In("team-a"), second.Data)
+	e.stop()
+
+	before = len(e.writes())
+	e.daemon = e.startAs(released)
+	e.settle()
+	Equal(t, "writes after a rollback", e.writes()[before:], nil)
+}
+
 // releasedBinaries returns the build of each release, oldest first.
 func releasedBinaries(t *testing.T) []string {
 	t.Helper()
@@ -85,7 +117,7 @@ func testUpgradeAndRollback(t *testing.T, releasedBinary string) {
 	runAll(func(c upgradeCase) func() { return c.beforeUpgrade })
 
 	t.Log("Without --source-namespaces, this tree leaves everything as it is, and says which value allows the present sources.")
-	Equal(t, "writes at an upgrade without the flag", switchTo(e.Keyferry.WithFlags()), nil)
+	Equal(t, "writes at an upgrade without the flag", switchTo(e.Keyferry.WithFlags()), []string{"create secrets cert-manager/keyferry-history.secret.service-ca-root"})
 	Contains(t, e.status(e.Keyferry.WithFlags(), 1, args...), "--source-namespaces='app,src'")
 
 	t.Log("With it, this tree finds nothing to write, and carries on.")

@@ -82,12 +82,11 @@ func load(chain, key string) (leaf *x509.Certificate, err error) {
 	if len(keys) == 0 {
 		return nil, errors.New("put the key into tls.key, and " + advice)
 	}
-	found, _, err := findKey(leaf, keys[:1])
-	if err != nil {
+	if _, _, err := findKey(leaf, keys[:1]); err != nil {
 		return nil, errors.New("the first key in tls.key must be that of the first certificate in tls.crt")
 	}
 	if !slices.Contains([]string{"PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"}, keys[0].Type) {
-		return nil, fmt.Errorf("the label of the key must be %s", found.Type)
+		return nil, errors.New("OpenSSL does not know the label of the key; have openssl pkey write it")
 	}
 	return leaf, nil
 }
