@@ -123,7 +123,7 @@ else
 endif
 
 soak: build-race ## Run the model tests long, from a new seed
-	go test ./sync ./sync/rotation -run='^TestModel' -timeout=0 -model.seed=$$(date +%s) -model.runs=100 -model.decks=7 $(ARGS)
+	go test ./sync ./sync/rotation ./sync/hub -run='^TestModel' -timeout=0 -model.seed=$$(date +%s) -model.runs=100 -model.decks=7 $(ARGS)
 	$(E2E) -tags=e2e -run='^TestModel' -timeout=0 -v -model.seed=$$(date +%s) -model.runs=24 -model.rounds=40 $(ARGS)
 
 fuzz: ## Fuzz the annotation parsers, templates, the reading of files and the PEM handling, for FUZZ_TIME each

@@ -74,7 +74,7 @@ func slimListed(raw *corev1.Namespace) *Namespace {
 func slimNamespace(raw *corev1.Namespace) *Namespace {
 	namespace := &Namespace{identity: factory.Identify(corev1.SchemeGroupVersion, object.Namespace, raw)}
 	namespace.Admission, namespace.Grants = annotations.ParseNamespace(&raw.ObjectMeta)
-	namespace.Labels = raw.Labels
+	namespace.Labels = annotations.LabelsOf(raw.Labels, namespace.Admission)
 	namespace.Terminating = namespace.Deleting() || raw.Status.Phase == corev1.NamespaceTerminating
 	namespace.version = content.DigestOf(fmt.Sprintf("%q %q %q %q %t", raw.UID, raw.ResourceVersion, raw.Labels, raw.Annotations, namespace.Terminating))
 	return namespace

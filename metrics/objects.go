@@ -34,6 +34,7 @@ var (
 	Renewal          = &ObjectGauge{"keyferry_certificate_renewal_timestamp_seconds", "When an issued certificate, or the service CA, is due to be renewed.", nil, 1000, true}
 	LastRotation     = &ObjectGauge{"keyferry_last_rotation_timestamp_seconds", "When a Secret got its generated values.", nil, 1000, true}
 	NextRotation     = &ObjectGauge{"keyferry_next_rotation_timestamp_seconds", "When a Secret with a schedule is due to get new values.", nil, 1000, true}
+	Report           = &ObjectGauge{"keyferry_cluster_report_timestamp_seconds", "When a cluster last reported to its hub.", nil, 1, true}
 )
 
 // Sample is the value of one object. Only Blocked has a Queue and a Reason.

@@ -11,7 +11,9 @@ import (
 	"github.com/keyferry/keyferry/internal/writer"
 	"github.com/keyferry/keyferry/metrics"
 	"github.com/keyferry/keyferry/sync/cabundle"
+	"github.com/keyferry/keyferry/sync/clusters"
 	"github.com/keyferry/keyferry/sync/dataplane"
+	"github.com/keyferry/keyferry/sync/hub"
 	"github.com/keyferry/keyferry/sync/injection"
 	"github.com/keyferry/keyferry/sync/namespaces"
 	"github.com/keyferry/keyferry/sync/propagation"
@@ -34,7 +36,9 @@ var functions = []function{
 	{queue: cabundle.Queue, build: cabundle.New, verbs: []metrics.Verb{metrics.Patch}},
 	{queue: restart.Queue, build: restart.New, verbs: []metrics.Verb{metrics.Create, metrics.Patch, metrics.Restart}},
 	{queue: servingcert.Queue, build: servingcert.New, verbs: []metrics.Verb{metrics.Create, metrics.Update}},
-	{queue: rotation.Queue, isImplied: true, hasFlags: fillsTargets, buildOn: newRotation, verbs: []metrics.Verb{metrics.Create, metrics.Update, metrics.Delete}},
+	{queue: clusters.Queue, build: clusters.New},
+	{queue: hub.Queue, isImplied: true, hasFlags: hasHub, buildOn: judged(hub.New), verbs: []metrics.Verb{metrics.Create, metrics.Update, metrics.Delete}},
+	{queue: rotation.Queue, isImplied: true, hasFlags: fillsTargets, buildOn: judged(rotation.New), verbs: []metrics.Verb{metrics.Create, metrics.Update, metrics.Delete}},
 	{queue: namespaces.Queue, isImplied: true, hasFlags: hasNamespaces, build: namespaces.New},
 }
 
@@ -50,11 +54,12 @@ type function struct {
 	// build asks the caches for the informers that the function reads, so a function that is off needs none of its rights.
 	build func(*informers.Caches, writer.Writer, *config.Config) plan.NewController
 	// buildOn takes the place of build for a function that asks those above it for their plans.
-	buildOn func(*informers.Caches, writer.Writer, *config.Config, []plan.Function) plan.NewController
+	buildOn builderOnOthers
 	// verbs are the series of keyferry_writes_total that exist before the first write.
 	verbs []metrics.Verb
 }
 
+func hasHub(c *config.Config) bool         { return c.Hub != nil }
 func hasKong(c *config.Config) bool        { return c.Kong != nil }
 func hasPullSecrets(c *config.Config) bool { return len(c.PullSecrets) > 0 }
 func hasNamespaces(c *config.Config) bool  { return len(c.Namespaces) > 0 }
@@ -66,12 +71,17 @@ func fillsTargets(c *config.Config) bool {
 	})
 }
 
-// newRotation lets the waves of a source go by the plans of the other functions, and wait for the restarts in them.
-func newRotation(caches *informers.Caches, w writer.Writer, c *config.Config, others []plan.Function) plan.NewController {
-	if !slices.Contains(c.Controllers, restart.Queue) {
-		return rotation.New(caches, w, c, others, nil)
+// builderOnOthers is given the functions above its own.
+type builderOnOthers func(*informers.Caches, writer.Writer, *config.Config, []plan.Function) plan.NewController
+
+// judged lets a function wait for the restarts that a value causes. Its judge is nil while the queue restart is off.
+func judged(build func(*informers.Caches, writer.Writer, *config.Config, []plan.Function, rotation.Judge) plan.NewController) builderOnOthers {
+	return func(caches *informers.Caches, w writer.Writer, c *config.Config, others []plan.Function) plan.NewController {
+		if !slices.Contains(c.Controllers, restart.Queue) {
+			return build(caches, w, c, others, nil)
+		}
+		return build(caches, w, c, others, restart.NewJudge(caches, w, c))
 	}
-	return rotation.New(caches, w, c, others, restart.NewJudge(caches, w, c))
 }
 
 func (f function) runs(c *config.Config) bool {
@@ -99,6 +109,7 @@ func Queues() []string {
 func Parser(c *config.Config) annotations.Parser {
 	// The restart key stays keyferry's own while its queue is off, because the marks that it signed outlast that time.
 	parser := annotations.Parser{Dialects: c.Dialects, LacksNamespaceLabels: hasNamespaces(c), ServiceCA: c.ServiceCA, Owned: []object.Ref{c.RestartKey()}}
+	parser.RefusesClusters = !Runs(c, clusters.Queue)
 	if Runs(c, servingcert.Queue) {
 		parser.Issues, parser.Owned = true, append(parser.Owned, c.ServiceCA)
 	}

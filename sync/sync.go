@@ -31,6 +31,7 @@ type Wiring struct {
 
 // Wire builds the functions, on caches that are not started yet. Events can be sent until ctx ends.
 func Wire(ctx context.Context, client kubernetes.Interface, dynamicClient dynamic.Interface, registry *metrics.Registry, c *config.Config) *Wiring {
+	c.AdmitMirrors()
 	w := &Wiring{
 		Client: client, Dynamic: dynamicClient, Metrics: registry,
 		Caches:   informers.New(client, dynamicClient, Parser(c), c.Namespaces),

@@ -19,7 +19,8 @@ type Audience struct {
 	where  []selection
 	except []NamespaceList
 	// namesObjects says that an item can be namespace/name. If not, the lists are matched against the namespace alone.
-	namesObjects bool
+	namesObjects  bool
+	isForClusters bool
 }
 
 // listedIn returns the audience of a list whose items are namespace or namespace/name.
@@ -38,7 +39,7 @@ func (a Audience) namesOf(target object.Ref) []string {
 // Has reports whether the audience includes the target, whose namespace has these labels.
 func (a Audience) Has(target object.Ref, namespaceLabels labels.Set) bool {
 	names := a.namesOf(target)
-	return !a.excludes(names) && !slices.ContainsFunc(a.where, func(s selection) bool { return !s.has(namespaceLabels, names...) })
+	return a.fitsKindOf(namespaceLabels) && !a.excludes(names) && !slices.ContainsFunc(a.where, func(s selection) bool { return !s.has(namespaceLabels, names...) })
 }
 
 func (a Audience) excludes(names []string) bool {
@@ -85,7 +86,11 @@ func (a Audience) String() string {
 		exclusions = append(exclusions, l.names.Exclusions()...)
 	}
 	slices.Sort(exclusions)
-	return strings.Join(append([]string{strings.Join(slices.Compact(parts), " and ")}, slices.Compact(exclusions)...), ",")
+	text := strings.Join(append([]string{strings.Join(slices.Compact(parts), " and ")}, slices.Compact(exclusions)...), ",")
+	if a.isForClusters {
+		return "clusters " + text
+	}
+	return text
 }
 
 func (a Audience) lists() []NamespaceList {
@@ -127,6 +132,11 @@ func (a Audience) Examples() Examples {
 		}
 		if s.selector != nil {
 			e.Labels = append(e.Labels, maps.Clone(matching))
+		}
+	}
+	if a.isForClusters {
+		for _, set := range append(e.Labels, nil) {
+			e.Labels = append(e.Labels, LabelsOf(set, Admission{IsCluster: true}))
 		}
 	}
 	return e

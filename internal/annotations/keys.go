@@ -12,6 +12,7 @@ const (
 
 	replicateToKey         = nativePrefix + "replicate-to"
 	replicateToSelectorKey = nativePrefix + "replicate-to-selector"
+	replicateToClustersKey = nativePrefix + "replicate-to-clusters"
 	replicateAsKey         = nativePrefix + "replicate-as"
 	replicateTypeKey       = nativePrefix + "replicate-type"
 	keysKey                = nativePrefix + "keys"
@@ -24,6 +25,7 @@ const (
 	rolloutOrderKey        = nativePrefix + "rollout-order"
 	rolloutSoakKey         = nativePrefix + "rollout-soak"
 	maxRestartsKey         = nativePrefix + "max-restarts"
+	clusterKey             = nativePrefix + "cluster"
 	acceptFromKey          = nativePrefix + "accept-from"
 	pullFromKey            = nativePrefix + "pull-from"
 	pullKeysKey            = nativePrefix + "pull-keys"
@@ -74,6 +76,7 @@ var (
 	nativeKeys = map[string]usage{
 		replicateToKey:         {Pushing, onSources},
 		replicateToSelectorKey: {Pushing, onSources},
+		replicateToClustersKey: {Pushing, onSources},
 		replicateAsKey:         {Pushing, onSources},
 		replicateTypeKey:       {Pushing, onSecrets},
 		keysKey:                {Exporting, onSources},
@@ -86,6 +89,7 @@ var (
 		rolloutOrderKey:        {Rotating, onSources},
 		rolloutSoakKey:         {Rotating, onSources},
 		maxRestartsKey:         {Rotating, onSources},
+		clusterKey:             {Pushing, onNamespaces},
 		acceptFromKey:          {Pushing, onNamespaces},
 		pullFromKey:            {Pulling, onSources},
 		pullKeysKey:            {Pulling, onSources},

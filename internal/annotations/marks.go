@@ -35,10 +35,17 @@ const (
 	issuedForMark     = markPrefix + "issued-for"
 	caMark            = markPrefix + "ca"
 	historyOfMark     = markPrefix + "history-of"
+	forwardMark       = markPrefix + "forward"
+	mirrorMark        = markPrefix + "mirror"
+	leftOutMark       = markPrefix + "left-out"
 	filledMark        = markPrefix + "filled"
 	pullSecretsMark   = markPrefix + "pull-secrets"
 	usedDataMark      = markPrefix + "used-data"
 	rolloutMark       = markPrefix + "rollout"
+	// ReportMark and RivalMark go on a cluster's Lease.
+	ReportMark = markPrefix + "report"
+	RivalMark  = markPrefix + "rival"
+
 	// RestartedAtMark goes on a pod template, and so starts a rollout.
 	RestartedAtMark = markPrefix + "restarted-at"
 )
@@ -163,7 +170,7 @@ func EraseMarks(content object.Content) {
 	if content.Labels[managedByLabel] == manager {
 		delete(content.Labels, managedByLabel)
 	}
-	for _, key := range []string{sourceMark, placeMark, dialectMark, policyMark, delayMark, missingDelayMark, labelsMark, annotationsMark, mergedKeysMark, generatedInMark, removalsMark} {
+	for _, key := range []string{sourceMark, placeMark, dialectMark, policyMark, delayMark, missingDelayMark, labelsMark, annotationsMark, mergedKeysMark, generatedInMark, forwardMark, removalsMark} {
 		delete(content.Annotations, key)
 	}
 }

@@ -16,6 +16,8 @@ type Admission struct {
 	Stated bool
 	// Err is an invalid annotation. It freezes everything that is pushed to the namespace.
 	Err error
+	// IsCluster says that the namespace stands for a cluster, which reads all that is in it.
+	IsCluster bool
 	// Unread says that keyferry may not read the Namespace, so that its annotations have no effect.
 	Unread bool
 
@@ -37,8 +39,11 @@ func readNamespace(r *reader) (Admission, Grants) {
 
 func readAdmission(r *reader) Admission {
 	from, stated := read(r, Pushing, acceptFromKey, match.Namespaces.Selection)
+	isCluster, _ := read(r, Pushing, clusterKey, parseBool)
 	diagnostics := Diagnostics{messages: r.messages}
 	admission := Admission{Stated: stated, Err: diagnostics.Err(Pushing), from: from}
+	// A cluster must not turn into an ordinary namespace, which a consent to "*" covers, by a slip.
+	admission.IsCluster = isCluster || admission.Err != nil && r.has(clusterKey)
 	if text := r.meta.Annotations[acceptFromKey]; len(text) <= maxHintedList {
 		admission.text = text
 	}

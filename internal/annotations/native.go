@@ -48,6 +48,7 @@ func readNativePush(r *reader) {
 		list := NamespaceList{Annotation: replicateToKey, names: r.options.replicateTo}
 		r.addPush(Push{Name: name, HasDot: hasDot, Audience: Audience{where: []selection{{list: list, selector: selector, selectorKey: replicateToSelectorKey}}}})
 	}
+	readClusterPush(r, name)
 }
 
 func parseLabelGlobs(text string) (match.List, error) {

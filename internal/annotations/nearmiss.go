@@ -32,7 +32,7 @@ func (n *NearMiss) String() string {
 func (a Audience) NearMiss(target object.Ref, namespaceLabels labels.Set, census Census) *NearMiss {
 	names := a.namesOf(target)
 	switch {
-	case target.Namespace == "", a.excludes(names):
+	case target.Namespace == "", a.excludes(names), !a.fitsKindOf(namespaceLabels):
 		return nil
 	case a.Has(target, namespaceLabels):
 		return a.slipThatLetsIn(target, namespaceLabels, census)

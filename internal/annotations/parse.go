@@ -26,6 +26,8 @@ type Parser struct {
 	Owned []object.Ref
 	// Issues says that the queue servingcert is on. Without it, an issued Secret is one like any other.
 	Issues bool
+	// RefusesClusters says that the queue clusters is off, which makes replicate-to-clusters invalid.
+	RefusesClusters bool
 }
 
 // Parse reads what a Secret or ConfigMap says in every dialect, valid or not.
@@ -46,6 +48,7 @@ func (p Parser) Parse(kind object.Kind, meta *metav1.ObjectMeta) *Rules {
 	readMarks(r)
 	readIssuedMark(r)
 	readOrigins(r)
+	readMirrorMark(r)
 	r.addOptionsToPushes()
 	r.addKeystoreToFilters()
 
@@ -77,7 +80,9 @@ type pushOptions struct {
 func (r *reader) addOptionsToPushes() {
 	for i := range r.declared.pushes {
 		push := &r.declared.pushes[i]
-		push.except = []NamespaceList{{Annotation: replicateToKey, names: r.options.replicateTo}}
+		if !push.isForClusters {
+			push.except = []NamespaceList{{Annotation: replicateToKey, names: r.options.replicateTo}}
+		}
 		push.labels, push.annotations = r.options.copyLabels, r.options.copyAnnotations
 		// An annotation that embeds the whole object would carry filtered keys past the filter.
 		push.copiesAllAnnotations = push.copiesAllAnnotations && len(r.declared.Filters) == 0

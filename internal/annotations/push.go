@@ -36,6 +36,13 @@ func (p Push) Selects(namespace string, namespaceLabels labels.Set) bool {
 
 // Explain gives the reasons for what Selects returns.
 func (p Push) Explain(namespace string, namespaceLabels labels.Set) []string {
+	switch {
+	case p.fitsKindOf(namespaceLabels):
+	case p.isForClusters:
+		return []string{replicateToClustersKey + " does not select the namespace, which lacks " + clusterKey + `="true"`}
+	default:
+		return []string{"the namespace stands for a cluster, so only " + replicateToClustersKey + " can select it"}
+	}
 	for _, l := range p.except {
 		if _, exclusion := l.names.ItemsFor(namespace); exclusion != "" {
 			return []string{fmt.Sprintf("the item %q of %s excludes the namespace", "!"+exclusion, l.Annotation)}

@@ -62,6 +62,7 @@ func (p Parser) Review(kind object.Kind, meta, podTemplate *metav1.ObjectMeta) *
 // The annotations that a finding of a sync function can be about.
 const (
 	AcceptFromAnnotation      = acceptFromKey
+	ClusterAnnotation         = clusterKey
 	GrantPullAnnotation       = grantPullKey
 	TemplateAnnotation        = templateKey
 	GenerateAnnotation        = generateKey

@@ -18,7 +18,8 @@ type declarations struct {
 	pushes    []Push
 	Retention Retention
 	// Waves is nil unless the source orders its targets.
-	Waves *Waves
+	Waves   *Waves
+	Forward Forward
 	// MaxRestarts is nil unless the source has a limit of its own. Zero is no limit.
 	MaxRestarts *int
 	// CopyType is empty unless the source states the type of its copies.
@@ -54,6 +55,7 @@ type declarations struct {
 	// GeneratedIn has the Secrets whose generated values the object may hold, as its mark says.
 	GeneratedIn  Origins
 	hasGenerated bool
+	mirrorToken  string
 	leftMarks    Activity
 	predecessors []Predecessor
 	// finalizers are replikator's.
@@ -213,7 +215,7 @@ func (r *Rules) OnlyConsents() bool {
 
 // NeedsData reports whether plans are likely to read the object's data, so that the cache should keep it.
 func (r *Rules) NeedsData() bool {
-	return r.Copy != nil || r.IsAdoptable() || r.HasRules() && !r.IsCopy() || r.issued != nil || r.KongCA || len(r.Finalizers()) > 0 || r.HistoryOf != nil || r.HasWaves()
+	return r.Copy != nil || r.IsAdoptable() || r.HasRules() && !r.IsCopy() || r.issued != nil || r.KongCA || len(r.Finalizers()) > 0 || r.HistoryOf != nil || r.HasWaves() || r.mirrorToken != ""
 }
 
 // Diagnostics returns what there is to say about the object's annotations.
@@ -241,7 +243,7 @@ func (r *Rules) activities() Activity {
 // contradictions returns the problems that lie between annotations, and that depend on which dialects are enabled.
 func (r *Rules) contradictions(hasReplicateTo bool) []problem {
 	var problems []problem
-	if hasReplicateTo && len(r.pushes) == 0 && !r.diagnostics.HasOwnError(Pushing) {
+	if hasReplicateTo && !slices.ContainsFunc(r.pushes, func(p Push) bool { return !p.isForClusters }) && !r.diagnostics.HasOwnError(Pushing) {
 		problems = append(problems, problem{Problem: invalidValue(replicateToKey, match.ErrOnlyExclusions), dialect: native, activity: Pushing})
 	}
 	pulls := onlyEnabled(r.diagnostics.enabled, r.pulls)

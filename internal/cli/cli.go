@@ -115,6 +115,6 @@ Without a command it runs the daemon, except as a kubectl plugin, or at a termin
 		o.tolerateDaemonFlags(cmd.Flags())
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(newRunCommand(o))
+	root.AddCommand(newClusterCommand(o), newRunCommand(o))
 	return root
 }

@@ -31,6 +31,13 @@ func (o *options) connection() (*rest.Config, string, error) {
 	} else if err != nil {
 		return nil, "", fmt.Errorf("kubeconfig: %w", err)
 	}
+	o.complete(config)
+	namespace, _, err := loader.Namespace()
+	return config, namespace, err
+}
+
+// complete sets what holds for every API server that keyferry talks to.
+func (o *options) complete(config *rest.Config) {
 	config.Wrap(leader.Guard)
 	config.Wrap(writer.ShortenReplies)
 	config.UserAgent = "keyferry/" + o.Version
@@ -41,8 +48,6 @@ func (o *options) connection() (*rest.Config, string, error) {
 	if o.qps > 0 {
 		config.QPS, config.Burst = float32(o.qps), int(math.Ceil(o.qps))
 	}
-	namespace, _, err := loader.Namespace()
-	return config, namespace, err
 }
 
 func newClients(config *rest.Config) (kubernetes.Interface, dynamic.Interface, error) {

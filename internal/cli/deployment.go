@@ -64,6 +64,9 @@ func (o *options) choosePolicy(ctx context.Context, client kubernetes.Interface,
 	if o.leavesKongOut {
 		note += " Kong is left out; to include it, pass --kong-admin-url and --kong-tag."
 	}
+	if o.config.HubKubeconfig != "" {
+		note += " For the link to the hub, see the Events of the mirror namespace, or run keyferry cluster list on the hub."
+	}
 	return note, o.validate()
 }
 

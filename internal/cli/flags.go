@@ -18,7 +18,9 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 	kfsync "github.com/keyferry/keyferry/sync"
 	"github.com/keyferry/keyferry/sync/cabundle"
+	"github.com/keyferry/keyferry/sync/clusters"
 	"github.com/keyferry/keyferry/sync/dataplane"
+	"github.com/keyferry/keyferry/sync/replication"
 	"github.com/keyferry/keyferry/sync/serviceaccount"
 	"github.com/keyferry/keyferry/sync/servingcert"
 )
@@ -60,7 +62,7 @@ type options struct {
 func newPolicyFlags(c *config.Config) *pflag.FlagSet {
 	c.ServiceCA.Kind = object.Secret
 	f := pflag.NewFlagSet("policy", pflag.ContinueOnError)
-	parsed(f, &c.Controllers, "controllers", "", "`queues` to run, of "+strings.Join(kfsync.Queues(), ",")+"; * is all but the last three (default: *)", parseQueues)
+	parsed(f, &c.Controllers, "controllers", "", "`queues` to run, of "+strings.Join(kfsync.Queues(), ",")+"; * is all but the last four (default: *)", parseQueues)
 	parsed(f, &c.Namespaces, "namespaces", "", "`names` of the only namespaces to watch, so that a Role in each is enough (default: the whole cluster)", parseNamespaces)
 	parsed(f, &c.Dialects, "dialects", annotations.DefaultDialects().String(), "other `tools` whose annotations are honoured; default and all stand for several", parseDialects)
 	parsed(f, &c.SourceNamespaces, "source-namespaces", "",
@@ -81,6 +83,8 @@ func newPolicyFlags(c *config.Config) *pflag.FlagSet {
 	parsed(f, &c.IngressClass, "ingress-class", "kong", "the `class` of Kong's Ingresses and Gateways", parseName(match.Objects))
 	parsed(f, &c.PullSecrets, "attach-pull-secrets", "", "registry `Secrets`, as namespace/name, to add to ServiceAccounts; turns the serviceaccount queue on", parseSecrets)
 	parsed(f, &c.AttachTo, "attach-to", "default", "`globs` of the ServiceAccounts that get those Secrets", optional(match.Objects.Selection))
+	f.StringVar(&c.HubKubeconfig, "hub-kubeconfig", "", "kubeconfig `file` whose context has this cluster's namespace on a hub; turns the hub queue on")
+	parsed(f, &c.MirrorNamespace, "mirror-namespace", "keyferry-hub", "`namespace` for the mirrors of what the hub sends, which may push", parseName(match.Namespaces))
 	f.DurationVar(&c.RestartDelay, "restart-delay", 10*time.Second, "how long a restart waits for further changes")
 	f.IntVar(&c.MaxRestarts, "max-restarts", 5, "`number` of namespaces that may roll for one source at a time; 0 is no limit")
 	return f
@@ -163,6 +167,12 @@ func (o *options) validate() error {
 		return errors.New("the serviceaccount queue needs --attach-pull-secrets")
 	case len(o.config.Namespaces) > 0 && kfsync.Runs(&o.config, cabundle.Queue):
 		return errors.New("the cabundle queue fills objects that are in no namespace, so it cannot run with --namespaces")
+	case len(o.config.Namespaces) > 0 && kfsync.Runs(&o.config, clusters.Queue):
+		return errors.New("the clusters queue finds clusters by their Namespaces, so it cannot run with --namespaces")
+	case !kfsync.Runs(&o.config, replication.Queue) && (o.config.HubKubeconfig != "" || kfsync.Runs(&o.config, clusters.Queue)):
+		return errors.New("a hub and a spoke need the replication queue; add it to --controllers")
+	case o.config.HubKubeconfig != "" && len(o.config.Namespaces) > 0 && !slices.Contains(o.config.Namespaces, o.config.MirrorNamespace):
+		return fmt.Errorf("the mirror namespace, %s, must be in --namespaces; add it, or set --mirror-namespace", o.config.MirrorNamespace)
 	case o.config.CreateCA && !kfsync.Runs(&o.config, servingcert.Queue):
 		return errors.New("--create-ca needs the servingcert queue; add --controllers=*,servingcert")
 	case len(o.config.Namespaces) > 0 && kfsync.Runs(&o.config, servingcert.Queue) && !slices.Contains(o.config.Namespaces, o.config.ServiceCA.Namespace):

@@ -9,6 +9,7 @@ import (
 	"github.com/keyferry/keyferry/internal/cli/lint"
 	"github.com/keyferry/keyferry/internal/cli/manifest"
 	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/sync/clusters"
 )
 
 // fileOptions name the files to read.
@@ -53,6 +54,10 @@ func (o *options) runLint(input fileOptions) error {
 	files, err := manifest.Read(input.files, input.recursive, o.Stdin)
 	if err != nil {
 		return err
+	}
+	if !o.policyFlags.Changed("controllers") {
+		// The files do not say which queues the daemon runs.
+		o.config.Controllers = append(o.config.Controllers, clusters.Queue)
 	}
 	result := lint.Check(files, lint.Config{Config: &o.config, KnowsSourceNamespaces: o.policyFlags.Changed("source-namespaces"), DefaultNamespace: o.namespace})
 	if o.output == githubFormat {

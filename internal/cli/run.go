@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
+	"github.com/keyferry/keyferry/internal/cli/verify"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
@@ -46,9 +48,15 @@ func (o *options) runDaemon(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if o.config.Hub, err = o.newHub(cmp.Or(o.leaseNamespace, podNamespace)); err != nil {
+		return err
+	}
 	wiring, err := o.wire(ctx, config, podNamespace)
 	if err != nil {
 		return err
+	}
+	if o.config.Hub != nil {
+		o.config.Hub.CheckPods = verify.ForMirrors(wiring.Caches, wiring.Functions)
 	}
 	daemon := Daemon{
 		Wiring: wiring, Workers: o.workers,

@@ -2,11 +2,15 @@
 package config
 
 import (
+	"context"
 	"net/http"
 	"net/url"
 	"time"
 
+	"k8s.io/client-go/kubernetes"
+
 	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/fleet"
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 )
@@ -47,6 +51,11 @@ type Config struct {
 	PullSecrets []object.Ref
 	AttachTo    match.List
 
+	// HubKubeconfig is empty unless the daemon is a spoke. Hub is set only in the daemon itself, since the file is in its pod.
+	HubKubeconfig   string
+	Hub             *Hub
+	MirrorNamespace string
+
 	RestartDelay time.Duration
 	// MaxRestarts is how many namespaces may roll for one source at a time. Zero is no limit.
 	MaxRestarts int
@@ -57,6 +66,29 @@ type Kong struct {
 	AdminURL       *url.URL
 	Tag, TokenFile string
 	Transport      http.RoundTripper
+}
+
+// Hub is what the queue hub needs from outside.
+type Hub struct {
+	// Version is the daemon's own.
+	Version string
+	// Connect returns the same connection for as long as the kubeconfig stays the same.
+	Connect func() (*HubConnection, error)
+	// CheckPods is keyferry verify for a mirror.
+	CheckPods func(ctx context.Context, mirror object.Ref) (fleet.Pods, error)
+}
+
+// HubConnection leads to the cluster's namespace on the hub.
+type HubConnection struct {
+	Client    kubernetes.Interface
+	Namespace string
+}
+
+// AdmitMirrors adds the mirror namespace of a spoke to those that may push, since the operator has named it. An exclusion in the flag still wins.
+func (c *Config) AdmitMirrors() {
+	if c.HubKubeconfig != "" && !c.SourceNamespaces.Includes(c.MirrorNamespace) {
+		c.SourceNamespaces, _ = match.Namespaces.Globs(c.SourceNamespaces.String() + "," + c.MirrorNamespace) // Both are valid.
+	}
 }
 
 // RestartKey names the Secret with the key that signs the marks on workloads.

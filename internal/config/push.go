@@ -26,6 +26,8 @@ func (c *Config) RefusalOfPush(from, to string, admission annotations.Admission)
 			Message:   fmt.Sprintf("the namespace does not accept copies from %s; to allow them, %s", from, admission.Remedy(to, from)),
 			Withdraws: len(c.Namespaces) == 0,
 		}
+	case !admission.Stated && admission.IsCluster:
+		return &Refusal{Message: "the namespace stands for a cluster, which takes only what it accepts; to allow copies, " + admission.Remedy(to, from)}
 	case !admission.Stated && c.ProtectedNamespaces.Matches(to):
 		return &Refusal{Message: "the namespace is protected by --protected-namespaces; to allow copies, " + admission.Remedy(to, from)}
 	}

@@ -22,8 +22,8 @@ type Reporter struct {
 	*WarningTracker
 	*ExpiryTracker
 	*DeletionTracker
-	PendingDeletions, WaitingCopies   Counts
-	Renewals, Rotations, RotationsDue *ExpiryTracker
+	PendingDeletions, WaitingCopies            Counts
+	Renewals, Rotations, RotationsDue, Reports *ExpiryTracker
 
 	recorder Recorder
 	outbox   *outbox
@@ -33,7 +33,7 @@ type Reporter struct {
 func NewReporter(recorder Recorder) *Reporter {
 	return &Reporter{
 		WarningTracker: NewWarningTracker(),
-		ExpiryTracker:  NewExpiryTracker(), Renewals: NewExpiryTracker(), Rotations: NewExpiryTracker(), RotationsDue: NewExpiryTracker(),
+		ExpiryTracker:  NewExpiryTracker(), Renewals: NewExpiryTracker(), Rotations: NewExpiryTracker(), RotationsDue: NewExpiryTracker(), Reports: NewExpiryTracker(),
 		DeletionTracker: NewDeletionTracker(),
 		recorder:        recorder,
 		outbox:          newOutbox(recorder.client),
@@ -50,6 +50,7 @@ func (r *Reporter) Gauges() map[*metrics.ObjectGauge]func() []metrics.Sample {
 		metrics.WaitingCopies:    samplesOf(r.WaitingCopies.ByObject, count),
 		metrics.Expiry:           samplesOf(r.Expiries, seconds),
 		metrics.Renewal:          samplesOf(r.Renewals.Expiries, seconds),
+		metrics.Report:           samplesOf(r.Reports.Expiries, seconds),
 		metrics.LastRotation:     samplesOf(r.Rotations.Expiries, seconds),
 		metrics.NextRotation:     samplesOf(r.RotationsDue.Expiries, seconds),
 	}
@@ -91,6 +92,7 @@ func (r *Reporter) Planned(key plan.QueueKey, p plan.Plan) {
 	r.SetWarnings(key, p.Findings)
 	r.SetExpiries(key, p.Expiries)
 	r.Renewals.SetExpiries(key, p.Renewals)
+	r.Reports.SetExpiries(key, p.Reports)
 	r.Rotations.SetExpiries(key, p.Rotations)
 	r.RotationsDue.SetExpiries(key, p.RotationsDue)
 	r.PendingDeletions.Set(key, p.PendingDeletions)
@@ -99,7 +101,11 @@ func (r *Reporter) Planned(key plan.QueueKey, p plan.Plan) {
 
 // Wrote logs a step that was carried out, and sends its Events.
 func (r *Reporter) Wrote(ctx context.Context, subject plan.Subject, step plan.Step) {
-	klog.FromContext(ctx).Info("Wrote", "action", string(step.Action), "target", step.Target.String(), "source", step.Source.String(),
+	logger := klog.FromContext(ctx)
+	if step.IsRoutine {
+		logger = logger.V(2)
+	}
+	logger.Info("Wrote", "action", string(step.Action), "target", step.Target.String(), "source", step.Source.String(),
 		"reason", string(step.Why.Reason), "message", step.Why.Message)
 	if step.Action == plan.Delete {
 		r.Deleted(subject, step)

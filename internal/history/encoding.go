@@ -101,7 +101,7 @@ func (v *Value) converted(convert func(Slot) Slot) *Value {
 	if v == nil {
 		return nil
 	}
-	result := &Value{Filter: v.Filter, IsFromCopies: v.IsFromCopies}
+	result := &Value{Filter: v.Filter, Forward: v.Forward, IsFromCopies: v.IsFromCopies}
 	if v.Data != nil {
 		result.Entries = map[string]entry{}
 		for _, key := range v.Data.Keys() {

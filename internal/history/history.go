@@ -74,6 +74,8 @@ type Value struct {
 	Data object.Data `json:"-"`
 	// Filter is a digest of what the key filters made of each key's name then.
 	Filter string `json:"filter"`
+	// Forward is what the clusters were to do with it. It is empty if it went to none.
+	Forward annotations.Forward `json:"forward,omitempty"`
 	// IsFromCopies says that keyferry never saw the value in the source, and took it from the copies.
 	IsFromCopies bool `json:"fromCopies,omitempty"`
 	// Entries says where the Secret has the data of each key. It is set only while the history is encoded or decoded.
@@ -114,7 +116,7 @@ func ValueOf(data object.Data, filters []annotations.Filter) *Value {
 
 // Digest identifies the value. It has no key, so it must stay within the history's data.
 func (v *Value) Digest() string {
-	parts := []string{v.Filter}
+	parts := []string{v.Filter + string(v.Forward)}
 	for _, key := range v.Data.Keys() {
 		parts = append(parts, key, strconv.FormatBool(v.Data[key].Binary), v.Data[key].Reveal())
 	}

@@ -15,6 +15,7 @@ const (
 	Secret    Kind = "Secret"
 	ConfigMap Kind = "ConfigMap"
 	Namespace Kind = "Namespace"
+	Lease     Kind = "Lease"
 	Route     Kind = "Route"
 	Ingress   Kind = "Ingress"
 	Gateway   Kind = "Gateway"

@@ -72,12 +72,17 @@ func Reading(other Controller) Trigger {
 	return Trigger{CachesOf(other), func(context.Context, Enqueue) error { return nil }}
 }
 
-// AtStart is work that no event causes.
-func AtStart(work Work) Trigger {
-	return Trigger{watch: func(_ context.Context, enqueue Enqueue) error {
-		enqueue(work)
+// Starting is for a cause of work outside the shared caches. start must return at once, and what it starts must end with ctx.
+func Starting(start func(ctx context.Context, enqueue Enqueue)) Trigger {
+	return Trigger{watch: func(ctx context.Context, enqueue Enqueue) error {
+		start(ctx, enqueue)
 		return nil
 	}}
+}
+
+// AtStart is work that no event causes.
+func AtStart(work Work) Trigger {
+	return Starting(func(_ context.Context, enqueue Enqueue) { enqueue(work) })
 }
 
 // Watch adds the controller's handlers, which enqueue work until ctx ends. It returns once all that is cached has been through them.

@@ -53,6 +53,8 @@ type Plan struct {
 	Renewals Expiries
 	// Rotations has the time at which a Secret got the oldest of its generated values, and RotationsDue that at which it is to get new ones.
 	Rotations, RotationsDue Expiries
+	// Reports has the time of a cluster's last report, under its Namespace on the hub, or its mirror namespace on the spoke.
+	Reports Expiries
 }
 
 // Holding is what a target has of its sources' data.

@@ -49,6 +49,7 @@ const (
 	MoreKeys          Reason = "MoreKeys"
 	RenewalDue        Reason = "RenewalDue"
 	RolloutStep       Reason = "RolloutStep"
+	Reporting         Reason = "Reporting"
 	NewValues         Reason = "NewValues"
 	HistoryUnneeded   Reason = "HistoryUnneeded"
 )
@@ -80,6 +81,8 @@ type Step struct {
 	Content *object.Content
 	// Immediate exempts the step from its plan's Delay.
 	Immediate bool
+	// IsRoutine keeps a write that is made every minute out of the log.
+	IsRoutine bool
 	// Events are sent once Write has succeeded.
 	Events []Event
 }

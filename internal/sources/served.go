@@ -20,6 +20,16 @@ func Copies(objects informers.Cache[*informers.Object]) factory.Index[object.Ref
 	})
 }
 
+// CopiesByNamespace returns the index of keyferry's and its predecessors' copies by their Namespace. The first call adds it.
+func CopiesByNamespace(objects informers.Cache[*informers.Object]) factory.Index[object.Ref, *informers.Object] {
+	return factory.NewIndex(objects, "copiesByNamespace", func(o *informers.Object) []object.Ref {
+		if !o.Rules.IsCopy() {
+			return nil
+		}
+		return []object.Ref{object.NamespaceRef(o.Namespace)}
+	})
+}
+
 // Serves reports whether the link's source selects the target, or consents to it.
 func (g Graph) Serves(target object.Ref, link annotations.Link) bool {
 	return g.follow(target, link).From != nil

@@ -42,7 +42,9 @@ var errNameTaken = errors.New("another Secret has its name")
 var lastStage = informers.MemoizeLoaded(func(*informers.Loaded) (*atomic.Pointer[Stage], error) { return &atomic.Pointer[Stage]{}, nil })
 
 var presentValue = informers.MemoizeLoaded(func(o *informers.Loaded) (*history.Value, error) {
-	return history.ValueOf(o.Data, o.Rules.Filters), nil
+	value := history.ValueOf(o.Data, o.Rules.Filters)
+	value.Forward = o.Rules.Forward
+	return value, nil
 })
 
 // StageOf reads the source's history.
@@ -81,7 +83,8 @@ func newStage(source, secret *informers.Loaded, present *history.Value) *Stage {
 		stable := source.WithEarlierData(h.Stable.Data)
 		if exported, err := Export(stable); err == nil {
 			offered, err := Export(source)
-			s.Stable, s.IsStable = stable, err == nil && (maps.Equal(exported, offered) || exported.IsBlank())
+			isForwardedAlike := h.Stable.Forward == present.Forward || h.Stable.Forward == "" || present.Forward == ""
+			s.Stable, s.IsStable = stable, err == nil && (maps.Equal(exported, offered) && isForwardedAlike || exported.IsBlank())
 		}
 	}
 	if r, order := h.Rollout, source.Rules.Waves; r != nil && order != nil && r.Open < order.Count() && r.Value == present.Digest() && r.Order == history.DigestOf(order.Order()) {

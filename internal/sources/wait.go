@@ -1,6 +1,7 @@
 package sources
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -21,6 +22,8 @@ const historyPeriod = time.Second
 type Wait struct {
 	// Stable is what it gets instead. It is nil if there is nothing to give.
 	Stable *informers.Loaded
+	// Forward goes with Stable to a cluster.
+	Forward annotations.Forward
 	// KeepsData says that Stable must not overwrite data.
 	KeepsData bool
 	Note      plan.Finding
@@ -47,6 +50,9 @@ func WaitFor(ctx context.Context, objects informers.Objects, cached *informers.O
 
 	order := source.Rules.Waves
 	wave, wait := WaveOf(order, namespace), &Wait{Stable: stage.Stable, KeepsData: true}
+	if stage.Stable != nil {
+		wait.Forward = cmp.Or(stage.History.Stable.Forward, source.Rules.Forward)
+	}
 	switch {
 	case stage.Rollout != nil && wave <= stage.Rollout.Open:
 		return nil, nil

@@ -4,6 +4,7 @@ package writer
 
 import (
 	"context"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,6 +50,12 @@ func (w Writer) RemoveFinalizers(ctx context.Context, current *informers.Loaded,
 	meta := current.ObjectMeta
 	meta.Finalizers = slices.DeleteFunc(slices.Clone(meta.Finalizers), func(name string) bool { return slices.Contains(names, name) })
 	return w.done(metrics.Update, w.draft(current.Ref(), meta, current.Content(), current.Immutable).update(ctx))
+}
+
+// UpdateLease writes that version of a cluster's Lease. The manager says whose time in managedFields it renews.
+func (w Writer) UpdateLease(ctx context.Context, lease *coordinationv1.Lease, manager string) error {
+	_, err := w.Client.CoordinationV1().Leases(lease.Namespace).Update(ctx, lease, metav1.UpdateOptions{FieldManager: manager})
+	return w.done(metrics.Update, err)
 }
 
 // Delete removes this very version of the object.

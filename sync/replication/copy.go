@@ -102,10 +102,10 @@ func (s *situation) previousMarks() *annotations.Marks {
 // copyFrom decides how the target becomes a copy of from. The predecessor is given if the copy is being adopted.
 func copyFrom(s *situation, from *informers.Loaded, push annotations.Push, predecessor *annotations.Predecessor) decision {
 	c := s.claimWith(from)
-	d := copyData(s, from, push, predecessor)
+	d := copyData(s, from, from.Rules.Forward, push, predecessor)
 	if wait := c.wait; wait != nil && d.holding != plan.HoldsOffered {
 		if wait.Stable != nil {
-			d = copyData(s, wait.Stable, push, predecessor)
+			d = copyData(s, wait.Stable, wait.Forward, push, predecessor)
 		}
 		d = d.whileWaiting(wait)
 	}
@@ -128,7 +128,7 @@ func (d decision) whileWaiting(wait *sources.Wait) decision {
 }
 
 // copyData is copyFrom without regard to waves.
-func copyData(s *situation, from *informers.Loaded, push annotations.Push, predecessor *annotations.Predecessor) decision {
+func copyData(s *situation, from *informers.Loaded, forward annotations.Forward, push annotations.Push, predecessor *annotations.Predecessor) decision {
 	p := contentsFor(s, from, push, predecessor)
 	content := s.presentContent().Editable()
 	content.Type, content.Data = p.secretType, p.data()
@@ -144,6 +144,9 @@ func copyData(s *situation, from *informers.Loaded, push annotations.Push, prede
 	lists.Annotations = copySelected(content.Annotations, from.Annotations, push.CopiesAnnotation)
 	lists.Write(content)
 	marks.Write(content, s.target)
+	if push.IsForClusters() {
+		forward.Write(content)
+	}
 	origins := sources.OriginsOf(from.Cached())
 	origins.Write(content)
 	annotations.CountKeyRemoval(content, s.presentContent())
@@ -151,7 +154,9 @@ func copyData(s *situation, from *informers.Loaded, push annotations.Push, prede
 
 	d := chooseAction(s, plan.About(from), content, len(p.own) > 0)
 	if d.action != "" {
-		d.holding = plan.HoldingOf(s.marked != nil && maps.Equal(content.Data, s.marked.Data), s.marked == nil)
+		// To a cluster, the namespaces that it is to pass the data on to are part of the value.
+		isEqual := s.marked != nil && maps.Equal(content.Data, s.marked.Data) && annotations.ForwardOf(content) == annotations.ForwardOf(s.presentContent())
+		d.holding = plan.HoldingOf(isEqual, s.marked == nil)
 	}
 	if d.holding == plan.HoldsOther {
 		if warning, holdsFor := sources.KeepGoodPair(from, s.target, s.marked.Data, content.Data, s.now); warning != nil {

@@ -53,7 +53,10 @@ func (r *replicator) findEmptyList(source *informers.Object, witnesses listWitne
 func listsOf(source *informers.Object) []annotations.NamespaceList {
 	var lists []annotations.NamespaceList
 	for _, push := range source.Rules.Pushes() {
-		lists = append(lists, push.Lists()...)
+		// A list that is forwarded may be meant only for the namespaces of the clusters.
+		if source.Rules.Forward == "" || push.IsForClusters() {
+			lists = append(lists, push.Lists()...)
+		}
 	}
 	return lists
 }

@@ -131,12 +131,7 @@ func newIndexes(objects informers.Cache[*informers.Object], namespaces informers
 			}
 			return origins
 		}),
-		copiesByNamespace: factory.NewIndex(objects, "copiesByNamespace", func(o *informers.Object) []object.Ref {
-			if !o.Rules.IsCopy() {
-				return nil
-			}
-			return []object.Ref{object.NamespaceRef(o.Namespace)}
-		}),
+		copiesByNamespace: sources.CopiesByNamespace(objects),
 	}
 }
 

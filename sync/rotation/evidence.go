@@ -22,7 +22,9 @@ type evidence struct {
 	statusChanged time.Time
 	// leftOut has what is still failing of the history's LeftOut, and refused the targets that cannot be written.
 	leftOut, refused []object.Ref
-	recheck          time.Duration
+	// isUnproven says that the last wave to be weighed has workloads, and none that vouches for the value.
+	isUnproven bool
+	recheck    time.Duration
 }
 
 // stop is one reason why the value goes no further.
@@ -39,7 +41,7 @@ func (s *survey) weigh() evidence {
 	for i := range s.Rollout.Open + 1 {
 		ofWave := found.weighTargets(s, i, isLeftOut)
 		if len(ofWave) == 0 {
-			ofWave = found.weighWorkloads(s, i, isLeftOut)
+			ofWave = append(weighClusters(s, i), found.weighWorkloads(s, i, isLeftOut)...)
 		}
 		stops = append(stops, ofWave...)
 	}
@@ -161,7 +163,8 @@ func (e *evidence) weighWorkloads(s *survey, i int, isLeftOut sets.Set[object.Re
 	add(byState[workloads.Rolling], "the restart has not finished for %s", s.rollBackOrRepair(), firstStuck)
 	// In a large wave, a restart can wait long for a slot while all goes well.
 	add(byState[workloads.Pending], "the restart has not begun for %s", seeWarnings+", or that of the restart key", lastActivity.Add(max(s.patience, surveyPeriod)))
-	if len(stops)+len(vouching) == 0 && !s.needsNoVoucher(i) {
+	e.isUnproven = len(vouching) == 0 && len(passedOver) > 0
+	if len(stops)+len(vouching)+len(s.waves[i].clusters) == 0 && !s.needsNoVoucher(i) {
 		add(passedOver, "nothing vouches for the value: %s had no pods or was down before it came, and no other workload there restarts for it", "get one of them running", time.Time{})
 	}
 	return stops

@@ -11,6 +11,7 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/informers/leases"
 	"github.com/keyferry/keyferry/informers/workloads"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/config"
@@ -42,14 +43,12 @@ type Judge interface {
 }
 
 type stager struct {
-	config  *config.Config
-	graph   sources.Graph
+	Surveyor
 	copies  factory.Index[object.Ref, *informers.Object]
 	ordered factory.Subset[*informers.Object]
 	writer  writer.Writer
-	// others are the other sync functions, of which the Deliverers are asked for their plans.
-	others []plan.Function
-	judge  Judge
+	// leases has no cache while the queue clusters is off.
+	leases leases.Cache
 	// finder is nil while the queue propagation is off, and nothing is generated.
 	finder      *generated.Finder
 	overlappers []trustbundle.Overlapper
@@ -66,7 +65,12 @@ type pause struct {
 
 // New returns the sync function. The judge is nil while the queue restart is off, and waves then go by the targets and the soak alone.
 func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, others []plan.Function, judge Judge) plan.NewController {
-	graph := sources.GraphOf(caches)
+	surveyor := NewSurveyor(caches, cfg, others, judge)
+	graph := surveyor.graph
+	var reports leases.Cache
+	if !caches.Parser().RefusesClusters {
+		reports = leases.Watch(caches.Factory())
+	}
 	copies := sources.Copies(graph.Objects.Cache)
 	ordered := factory.NewSubset(graph.Objects.Cache, "ordered", func(o *informers.Object) bool { return o.Rules.HasWaves() })
 	var finder *generated.Finder
@@ -87,21 +91,10 @@ func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, others [
 	}
 	return func() plan.Controller {
 		return &stager{
-			config: cfg, graph: graph, copies: copies, ordered: ordered, writer: w, others: others, judge: judge,
+			Surveyor: surveyor, copies: copies, ordered: ordered, writer: w, leases: reports,
 			finder: finder, overlappers: overlappers, paused: map[object.Ref]pause{},
 		}
 	}
-}
-
-// deliverers returns new controllers, so that what they note while they plan lasts for one survey only.
-func (s *stager) deliverers() []plan.Deliverer {
-	var all []plan.Deliverer
-	for _, function := range s.others {
-		if deliverer, delivers := function.NewController().(plan.Deliverer); delivers {
-			all = append(all, deliverer)
-		}
-	}
-	return all
 }
 
 func (s *stager) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {

@@ -6,9 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/workloads"
 	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/sources"
@@ -16,6 +19,31 @@ import (
 )
 
 // This file gathers what the cluster shows of a source's waves. It asks the queues that write the targets for their plans, so it has no rules of its own for them.
+
+// Surveyor finds how the targets of a source and their workloads fare.
+type Surveyor struct {
+	config *config.Config
+	graph  sources.Graph
+	// others are the other sync functions, of which the Deliverers are asked for their plans.
+	others []plan.Function
+	judge  Judge
+}
+
+// NewSurveyor takes a nil judge while the queue restart is off.
+func NewSurveyor(caches *informers.Caches, cfg *config.Config, others []plan.Function, judge Judge) Surveyor {
+	return Surveyor{config: cfg, graph: sources.GraphOf(caches), others: others, judge: judge}
+}
+
+// deliverers returns new controllers, so that what they note while they plan lasts for one survey only.
+func (s Surveyor) deliverers() []plan.Deliverer {
+	var all []plan.Deliverer
+	for _, function := range s.others {
+		if deliverer, delivers := function.NewController().(plan.Deliverer); delivers {
+			all = append(all, deliverer)
+		}
+	}
+	return all
+}
 
 // survey is all that bears on a source with waves.
 type survey struct {
@@ -36,11 +64,16 @@ type wave struct {
 	// unknown has the namespaces that keyferry cannot read.
 	unknown   []object.Ref
 	workloads []workloads.Standing
+	// clusters has those of an open wave that are not done. One that is done counts as a workload.
+	clusters []cluster
 }
 
 type target struct {
 	object.Ref
 	holding plan.Holding
+	// uid and version are those of the object that was compared. They are empty if that is not known.
+	uid     types.UID
+	version string
 	// isIndirect says that it is filled from another target in its namespace. It must follow that target, and shows nothing by itself.
 	isIndirect bool
 	// isWaiting says that it would change if its wave were open.
@@ -66,29 +99,9 @@ func (s *stager) survey(ctx context.Context, cached *informers.Object, source *i
 	}
 	order, kept := source.Rules.Waves, s.graph.Objects.Get(annotations.HistoryRef(source.Ref()))
 	found := &survey{source: source, Stage: stage, order: order, waves: make([]wave, order.Count()), patience: s.config.RestartPatience()}
-	deliverers := s.deliverers()
-	for _, deliverer := range deliverers {
-		for _, ref := range deliverer.TargetsOf(cached) {
-			namespace := s.graph.Namespaces.Get(object.NamespaceRef(ref.Namespace))
-			if namespace != nil && namespace.Terminating {
-				continue
-			}
-			targets := []target{{Ref: ref}}
-			if !stage.IsStable {
-				var err error
-				if targets, err = s.follow(ctx, deliverers, deliverer, cached, ref); err != nil {
-					return nil, err
-				}
-			}
-			w := &found.waves[sources.WaveOf(order, namespace)]
-			w.targets = append(w.targets, targets...)
-		}
+	if err := s.findTargets(ctx, cached, found); err != nil {
+		return nil, err
 	}
-	for _, name := range sources.UnknownFor(cached, s.graph.Objects.Coverage()) {
-		w := &found.waves[order.Of(name, nil)]
-		w.unknown = append(w.unknown, object.NamespaceRef(name))
-	}
-
 	var err error
 	switch {
 	case !stage.KeepsValues():
@@ -103,12 +116,48 @@ func (s *stager) survey(ctx context.Context, cached *informers.Object, source *i
 		err = fmt.Errorf("%w: %s or its history has changed", object.ErrOutdated, source.Ref())
 	}
 	found.now = time.Now().UTC()
+	s.findClusters(found)
 	return found, err
 }
 
+// findTargets sorts the targets into the waves. It compares them only during a rollout.
+func (s Surveyor) findTargets(ctx context.Context, cached *informers.Object, found *survey) error {
+	deliverers := s.deliverers()
+	for _, deliverer := range deliverers {
+		for _, ref := range deliverer.TargetsOf(cached) {
+			namespace := s.graph.Namespaces.Get(object.NamespaceRef(ref.Namespace))
+			if namespace != nil && namespace.Terminating {
+				continue
+			}
+			targets := []target{{Ref: ref}}
+			if !found.IsStable {
+				var err error
+				if targets, err = s.follow(ctx, deliverers, deliverer, cached, ref); err != nil {
+					return err
+				}
+			}
+			w := &found.waves[sources.WaveOf(found.order, namespace)]
+			w.targets = append(w.targets, targets...)
+		}
+	}
+	for _, name := range sources.UnknownFor(cached, s.graph.Objects.Coverage()) {
+		w := &found.waves[found.order.Of(name, nil)]
+		w.unknown = append(w.unknown, object.NamespaceRef(name))
+	}
+
+	return nil
+}
+
 // follow returns a target, and those in its namespace that are filled from it.
-func (s *stager) follow(ctx context.Context, all []plan.Deliverer, deliverer plan.Deliverer, source *informers.Object, ref object.Ref) ([]target, error) {
+func (s Surveyor) follow(ctx context.Context, all []plan.Deliverer, deliverer plan.Deliverer, source *informers.Object, ref object.Ref) ([]target, error) {
+	var before *informers.Object
+	if ref.HoldsData() {
+		before = s.graph.Objects.Get(ref)
+	}
 	direct, err := observe(ctx, deliverer, source, ref)
+	if before != nil && s.graph.Objects.Get(ref) == before {
+		direct.uid, direct.version = before.UID, before.ResourceVersion
+	}
 	targets := []target{direct}
 	for i := 0; err == nil && ref.HoldsData() && i < min(len(targets), maxIndirect); i++ {
 		from := s.graph.Objects.Get(targets[i].Ref)
@@ -149,7 +198,7 @@ func observe(ctx context.Context, deliverer plan.Deliverer, source *informers.Ob
 }
 
 // judgeWorkloads covers the open waves, and the one that opens next.
-func (s *stager) judgeWorkloads(ctx context.Context, found *survey) (err error) {
+func (s Surveyor) judgeWorkloads(ctx context.Context, found *survey) (err error) {
 	next := 0
 	if found.Rollout != nil {
 		next = found.Rollout.Open + 1

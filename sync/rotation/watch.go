@@ -10,17 +10,23 @@ import (
 )
 
 func (s *stager) Triggers() []plan.Trigger {
-	triggers := []plan.Trigger{plan.OnChange(s.graph.Namespaces, s.namespaceChanged), plan.OnChange(s.graph.Objects.Cache, s.objectChanged)}
-	for _, deliverer := range s.deliverers() {
-		triggers = append(triggers, plan.Reading(deliverer))
-	}
+	triggers := []plan.Trigger{plan.OnChange(s.graph.Namespaces, s.namespaceChanged), plan.OnChange(s.graph.Objects.Cache, s.objectChanged), plan.OnChange(s.leases.Cache, s.leaseChanged)}
 	for _, overlapper := range s.overlappers {
 		triggers = append(triggers, overlapper.OverlapTrigger(func(source object.Ref, work plan.Work) { addSource(work, source) }))
+	}
+	return append(triggers, s.Reads(s.addSourcesOf)...)
+}
+
+// Reads lists the caches that a survey reads besides those of the graph. For each workload that changes, it calls affected with the objects that the workload may follow.
+func (s Surveyor) Reads(affected func(used *informers.Object, work plan.Work)) []plan.Trigger {
+	var triggers []plan.Trigger
+	for _, deliverer := range s.deliverers() {
+		triggers = append(triggers, plan.Reading(deliverer))
 	}
 	if s.judge != nil {
 		triggers = append(triggers, s.judge.Trigger(func(used object.Ref, work plan.Work) {
 			if o := s.graph.Objects.Get(used); o != nil {
-				s.addSourcesOf(o, work)
+				affected(o, work)
 			}
 		}))
 	}

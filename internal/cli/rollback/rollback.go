@@ -46,6 +46,9 @@ func Plan(source *informers.Loaded, h *history.History) (*Rollback, error) {
 		return nil, fmt.Errorf("%s is immutable; delete it, and create it again with the earlier value", ref)
 	}
 	r, value := &Rollback{Source: ref, To: "stable"}, h.Stable
+	if value != nil && h.Rollout != nil && maps.Equal(value.Data, source.Data) && value.Forward != source.Rules.Forward {
+		return nil, fmt.Errorf("%s has the stable data, and its rollout is that of the annotations which its clusters get; put these back: %s", ref, plan.Printable(string(value.Forward)))
+	}
 	if value != nil && maps.Equal(value.Data, source.Data) {
 		r.To, value = "previous", h.Previous
 	}

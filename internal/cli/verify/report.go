@@ -54,6 +54,10 @@ const (
 	CopyDeleted   Reason = "CopyDeleted"
 	Starting      Reason = "Starting"
 	Ignored       Reason = "Ignored"
+
+	ClusterBehind  Reason = "ClusterBehind"
+	ClusterSilent  Reason = "ClusterSilent"
+	PodsNotChecked Reason = "PodsNotChecked"
 )
 
 // Verdict is an outcome with its cause.
@@ -75,8 +79,11 @@ func (v Verdict) compare(other Verdict) int {
 // Item is the verdict on a target, or on those Pods of one workload that share it.
 type Item struct {
 	Verdict
-	Object object.Ref `json:"object"`
-	Pods   []string   `json:"pods,omitempty"`
+	// Cluster is empty for an object of the cluster that the command talks to.
+	Cluster string `json:"cluster,omitempty"`
+	hubCopy object.Ref
+	Object  object.Ref `json:"object"`
+	Pods    []string   `json:"pods,omitempty"`
 	// Command replaces the Pods, or the first of them. Advice says what to do besides, or instead.
 	Command string `json:"command,omitempty"`
 	Advice  string `json:"advice,omitempty"`
@@ -91,7 +98,9 @@ type Report struct {
 }
 
 func newReport(items []Item, listsCurrent bool) *Report {
-	slices.SortFunc(items, func(a, b Item) int { return cmp.Or(a.compare(b.Verdict), a.Object.Compare(b.Object)) })
+	slices.SortFunc(items, func(a, b Item) int {
+		return cmp.Or(a.compare(b.Verdict), cmp.Compare(a.Cluster, b.Cluster), a.Object.Compare(b.Object))
+	})
 	r := &Report{Items: items, Totals: map[Outcome]int{}, listsCurrent: listsCurrent}
 	for _, outcome := range outcomes {
 		r.Totals[outcome] = 0
@@ -132,6 +141,9 @@ func (r *Report) WriteText(w io.Writer) error {
 			fmt.Fprintf(table, "%s (%s): %s\n", item.Outcome, item.Reason, item.Message)
 		}
 		cells := []string{plan.Printable(item.Object.String())}
+		if item.Cluster != "" {
+			cells[0] += " in cluster " + item.Cluster
+		}
 		switch count := len(item.Pods); {
 		case count == 1:
 			cells = append(cells, "1 Pod")

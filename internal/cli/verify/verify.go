@@ -9,15 +9,18 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/factory"
 	"github.com/keyferry/keyferry/informers/health"
+	"github.com/keyferry/keyferry/informers/leases"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/cli/explain"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/sources"
+	"github.com/keyferry/keyferry/sync/clusters"
 	"github.com/keyferry/keyferry/sync/rotation"
 )
 
@@ -29,6 +32,9 @@ type Verifier struct {
 	functions []plan.Function
 	source    object.Ref
 	search    *search
+	// leases has no cache unless the queue clusters is on.
+	leases     leases.Cache
+	namespaces informers.Cache[*informers.Namespace]
 }
 
 // Options are the command's flags.
@@ -50,9 +56,11 @@ var ErrIsCopy = errors.New("is a copy, and may not have its source's value")
 
 // New reads the source and its history. The caches must not have started, since every object that enters them is searched for those values.
 func New(ctx context.Context, caches *informers.Caches, functions []plan.Function, source object.Ref, options Options) (*Verifier, error) {
-	v := &Verifier{Options: options, caches: caches, objects: caches.Objects(), source: source}
-	// The targets show how far the waves have come.
-	v.functions = slices.DeleteFunc(slices.Clone(functions), func(f plan.Function) bool { return f.Queue == rotation.Queue })
+	// The targets show how far the waves have come, and the reports are read here.
+	v := &Verifier{Options: options, caches: caches, objects: caches.Objects(), source: source, functions: without(functions, rotation.Queue, clusters.Queue)}
+	if !caches.Parser().RefusesClusters {
+		v.leases, v.namespaces = leases.Watch(caches.Factory()), caches.Namespaces()
+	}
 	present, h, err := sources.ReadHistory(ctx, v.objects, source)
 	if err != nil {
 		return nil, err
@@ -60,6 +68,10 @@ func New(ctx context.Context, caches *informers.Caches, functions []plan.Functio
 	v.search = newSearch(present, h)
 	caches.Inspect(v.search.inspect)
 	return v, nil
+}
+
+func without(functions []plan.Function, queues ...string) []plan.Function {
+	return slices.DeleteFunc(slices.Clone(functions), func(f plan.Function) bool { return slices.Contains(queues, f.Queue) })
 }
 
 // Verify fails with object.ErrOutdated if the value changes meanwhile, or if a cache is not current.
@@ -95,11 +107,11 @@ func (v *Verifier) Verify(ctx context.Context) (*Report, error) {
 	if err := informers.Confirm(ctx, v.objects, v.source, source.Cached()); err != nil {
 		return nil, err
 	}
-	if stale := health.Stale(factory.Health(v.objects.Cache)); stale != "" {
+	if stale := health.Stale(append(factory.Health(v.objects.Cache), factory.Health(v.leases.Cache)...)); stale != "" {
 		return nil, fmt.Errorf("%w: the watch of %s is interrupted", object.ErrOutdated, stale)
 	}
 	c.add(v.source, judgeSource(source, planned))
-	return newReport(v.passOverIgnored(slices.Concat(c.items(), pods, v.unchecked(source))), v.ListsCurrent), nil
+	return newReport(v.passOverIgnored(slices.Concat(c.items(), pods, v.unchecked(source), v.inClusters(c, time.Now()))), v.ListsCurrent), nil
 }
 
 // CheckIgnored says why a pattern cannot be one of Options.Ignored.
@@ -124,8 +136,13 @@ func (v *Verifier) isIgnored(ref object.Ref) bool {
 // passOverIgnored keeps those items in the report, so that a pattern which is too wide can be seen.
 func (v *Verifier) passOverIgnored(items []Item) []Item {
 	for i, item := range items {
-		if item.Outcome != Current && v.isIgnored(item.Object) {
-			items[i] = Item{Object: item.Object, Pods: item.Pods, Verdict: verdict(Unrelated, Ignored, "--ignore passes over it; it would be %s (%s)", item.Outcome, item.Reason)}
+		// A report names only some workloads, so passing over those would hide the rest. A whole cluster can be passed over, by the name of its copy.
+		ref := item.Object
+		if item.Cluster != "" {
+			ref = item.hubCopy
+		}
+		if item.Outcome != Current && v.isIgnored(ref) {
+			items[i] = Item{Cluster: item.Cluster, Object: item.Object, Pods: item.Pods, Verdict: verdict(Unrelated, Ignored, "--ignore passes over it; it would be %s (%s)", item.Outcome, item.Reason)}
 		}
 	}
 	return items

@@ -20,8 +20,8 @@ const settleTime = 2 * time.Second
 
 var (
 	blockedSeries = regexp.MustCompile(`(?m)^keyferry_blocked\{.*\}`)
-	// writeReasons are the Warnings that only a write reveals, so that a preview cannot have them.
-	writeReasons = regexp.MustCompile(`reason="(WriteFailed|ReadFailed|Contested)"`)
+	// writeReasons are the Warnings that only a write or the hub reveals, so that a preview cannot have them.
+	writeReasons = regexp.MustCompile(`reason="(WriteFailed|ReadFailed|Contested)"|queue="hub"`)
 )
 
 // ExpectConverged compares the running keyferry with a fresh preview, which plans every

@@ -27,6 +27,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/cli/status"
+	"github.com/keyferry/keyferry/internal/cli/verify"
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/plan"
@@ -144,6 +145,9 @@ func (h *Harness) wire() *process {
 	p := &process{}
 	p.ctx, p.exit = context.WithCancel(klog.NewContext(h.T.Context(), logr.FromSlogHandler(h.log)))
 	p.Wiring = kfsync.Wire(p.ctx, h.Fake, h.FakeDynamic, metrics.New("test", true), new(h.Config))
+	if h.Config.Hub != nil {
+		h.Config.Hub.CheckPods = verify.ForMirrors(p.Caches, p.Functions)
+	}
 	if h.Prepare != nil {
 		h.Prepare(p.Wiring)
 	}
@@ -224,7 +228,11 @@ func (h *Harness) Pass(d time.Duration) {
 // Command calls use with functions on fresh caches, as a command line beside the daemon would.
 func (h *Harness) Command(use func(context.Context, *kfsync.Wiring)) {
 	h.T.Helper()
+	// A command has no way to the hub.
+	hub := h.Config.Hub
+	h.Config.Hub = nil
 	p := h.wire()
+	h.Config.Hub = hub
 	defer synctest.Wait()
 	defer p.exit()
 	p.Caches.Objects()

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -24,6 +25,8 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/keyferry/keyferry/informers/factory"
+	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/fleet"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
@@ -82,6 +85,7 @@ func (s *server) react(action clienttesting.Action) (bool, runtime.Object, error
 		object.SetResourceVersion(s.nextVersion(action))
 		s.countGeneration(action, write.Object)
 		noteTime(s.current(action, object.GetName()), write.Object)
+		noteLeaseTime(write)
 	case clienttesting.PatchActionImpl:
 		patch, version, err := s.withNextVersion(write)
 		if err == nil {
@@ -126,6 +130,20 @@ func noteTime(before metav1.Object, after runtime.Object) {
 	object := after.(metav1.Object)
 	others := slices.DeleteFunc(slices.Clone(object.GetManagedFields()), func(other metav1.ManagedFieldsEntry) bool { return other.Manager == entry.Manager })
 	object.SetManagedFields(append(others, entry))
+}
+
+// noteLeaseTime records which of its managers has written a cluster's Lease. An update without a manager keeps its managedFields, as a restore does.
+func noteLeaseTime(write clienttesting.UpdateActionImpl) {
+	lease, isLease := write.Object.(*coordinationv1.Lease)
+	manager := write.UpdateOptions.FieldManager
+	field := map[string]string{fleet.SpokeManager: "renewTime", fleet.RivalManager: annotations.RivalMark}[manager]
+	if !isLease || field == "" {
+		return
+	}
+	lease.ManagedFields = slices.DeleteFunc(lease.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == manager || entry.Manager == fleet.RivalManager && lease.Annotations[annotations.RivalMark] == ""
+	})
+	lease.ManagedFields = append(lease.ManagedFields, metav1.ManagedFieldsEntry{Manager: manager, Time: new(metav1.Now().Rfc3339Copy()), FieldsV1: metav1.NewFieldsV1(`{"f:` + field + `":{}}`)})
 }
 
 // countGeneration does so for a Deployment, whose annotations count as its spec does.
