@@ -95,6 +95,8 @@ func TestHelmRendersTheManifests(t *testing.T) {
 		"cabundle":       "queues: {cabundle: true}",
 		"restart":        "queues: {restart: true}",
 		"servingcert":    "queues: {servingcert: true}",
+		"clusters":       "queues: {clusters: true}",
+		"hub":            "hub: {kubeconfigSecret: hub}",
 		"serviceaccount": "attachPullSecrets: [platform/registry]",
 		"monitoring":     "{serviceMonitor: {enabled: true}, prometheusRule: {enabled: true}, dashboard: {enabled: true}}",
 	}) {

@@ -68,7 +68,7 @@ func TestInstallExamplesAndUninstall(t *testing.T) {
 	Lacks(t, metrics, wildcard.Name, "service-ca")
 	// These are there only in states that other tests bring about.
 	families := []string{"keyferry_omitted_series", "keyferry_waiting_copies", "keyferry_certificate_renewal_timestamp_seconds",
-		"keyferry_last_rotation_timestamp_seconds", "keyferry_next_rotation_timestamp_seconds"}
+		"keyferry_cluster_report_timestamp_seconds", "keyferry_last_rotation_timestamp_seconds", "keyferry_next_rotation_timestamp_seconds"}
 	for _, family := range regexp.MustCompile(`# TYPE ((?:keyferry|workqueue|rest)_\w+)`).FindAllStringSubmatch(metrics, -1) {
 		families = append(families, family[1])
 	}

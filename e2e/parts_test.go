@@ -231,7 +231,9 @@ func TestGeneratedValueOutlastsItsSecret(t *testing.T) {
 // The pods are those of the stand-in kubelet. Each request is the password that one client pod has read, sent to a server on loopback that has what one server pod has read.
 func TestRecipeForAPasswordThatRotatesItself(t *testing.T) {
 	const heading = "A password that rotates itself"
-	e, k := newWorkloadEnv(t)
+	e := newLongEnv(t, cluster.Options{Workloads: true})
+	e.kubectl("apply", "-f", "manifests/restart/")
+	k := e.startKubelet()
 	e.start(restartArgs...)
 	clients := []string{"team-canary", "team-prod"}
 	e.Namespaces(append(clients, "platform", "shop-api")...)

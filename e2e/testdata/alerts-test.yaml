@@ -39,6 +39,7 @@ tests:
       - {series: 'keyferry_certificate_expiry_timestamp_seconds{namespace="keyferry-system",object_namespace="n",name="s"}', values: 86400x70}
       - {series: 'keyferry_certificate_renewal_timestamp_seconds{namespace="keyferry-system",object_namespace="n",name="s"}', values: 600x70}
       - {series: 'keyferry_next_rotation_timestamp_seconds{namespace="keyferry-system",object_namespace="n",name="s"}', values: 60x70}
+      - {series: 'keyferry_cluster_report_timestamp_seconds{namespace="keyferry-system",object_namespace="n",name="s"}', values: 60x70}
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 65m
@@ -50,6 +51,7 @@ tests:
           - {labels: 'ALERTS{alertname="KeyferryCertificateExpiring",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s"}', value: 1}
           - {labels: 'ALERTS{alertname="KeyferryRenewalOverdue",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s"}', value: 1}
           - {labels: 'ALERTS{alertname="KeyferryRotationOverdue",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s"}', value: 1}
+          - {labels: 'ALERTS{alertname="KeyferryClusterSilent",alertstate="firing",severity="warning",namespace="keyferry-system",object_namespace="n",name="s"}', value: 1}
     alert_rule_test:
       - alertname: KeyferryObjectBlocked
         eval_time: 65m

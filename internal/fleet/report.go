@@ -160,6 +160,9 @@ func HasRoom(objects, nameBytes int) bool {
 // Encode leaves the names of workloads out if the report would otherwise be too large.
 func (r Report) Encode() string {
 	r.Format = format
+	if !word.MatchString(r.Keyferry) {
+		r.Keyferry = "unknown"
+	}
 	text, _ := json.Marshal(r) // Strings and numbers always encode.
 	if len(text) > maxSize {
 		r.Entries = maps.Clone(r.Entries)

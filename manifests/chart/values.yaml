@@ -23,6 +23,8 @@ queues:
   routecert: true
   # Issues the certificates of Services. serviceCA.create turns it on too.
   servingcert: false
+  # Makes this cluster a hub, whose sources can go to other clusters.
+  clusters: false
   # The rights of each of these two amount to control of the cluster; see docs/security.md.
   cabundle: false
   restart: false
@@ -61,6 +63,13 @@ attachTo: null
 restartDelay: null
 # How many namespaces may roll for one source at a time. 0 is no limit.
 maxRestarts: null
+
+# Makes this cluster a spoke of a hub.
+hub:
+  # The Secret in the release's namespace whose key kubeconfig leads to this cluster's namespace on the hub.
+  kubeconfigSecret: null
+  # The namespace for the mirrors, which must exist. The default is keyferry-hub.
+  mirrorNamespace: null
 
 kong:
   adminURL: null

@@ -90,3 +90,12 @@ spec:
             summary: The generated values of {{ or $labels.name $labels.kind }} in namespace {{ $labels.object_namespace }} are older than its rotate-every allows.
             description: "To find it, run: keyferry status{{ with $labels.object_namespace }} -n {{ . }}{{ end }}"
             runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryrotationoverdue
+        - alert: KeyferryClusterSilent
+          expr: time() - max by (namespace, object_namespace, kind, name) (keyferry_cluster_report_timestamp_seconds) > 300
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The cluster {{ or $labels.name $labels.object_namespace }} has not reported to its hub for ten minutes.
+            description: "To see it, run on the hub: keyferry cluster list"
+            runbook_url: https://github.com/keyferry/keyferry/blob/main/docs/troubleshooting.md#keyferryclustersilent

@@ -87,7 +87,7 @@ func decide(cluster *informers.Namespace, status fleet.Status, copies []*informe
 			continue
 		}
 		source, entry := plan.AboutName(o.Rules.Copy.Source), status.Of(o.Ref(), o.UID, o.ResourceVersion)
-		finding := source.Note(plan.ClusterCurrent, "the cluster has the value, in its mirror and in every target that it can write")
+		finding := source.Note(plan.ClusterCurrent, "the cluster has the data of this copy, in its mirror and in every target that it can write")
 		switch {
 		case silence != nil:
 			finding = source.Note(plan.ClusterBehind, "nothing shows what the cluster has, since it %v", silence).As(plan.Rolling)

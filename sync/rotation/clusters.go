@@ -71,7 +71,7 @@ func weighClusters(s *survey, i int) []stop {
 		st := stop{wave: i, cause: "%s is " + string(c.State) + ": " + c.Describe(), remedy: "run keyferry status in that cluster, or move it to a later wave"}
 		switch {
 		case c.silence != nil:
-			st.cause, st.remedy = "nothing shows what %s has, which is silent", "see keyferry cluster list, or move that cluster to a later wave"
+			st.cause, st.remedy = "%s is silent", "see keyferry cluster list, or move that cluster to a later wave"
 		case c.Reason == fleet.WorkloadsStuck:
 			st.remedy = s.rollBackOrRepair() + " in that cluster"
 		case c.State == fleet.Delivering, c.State == fleet.Rolling:

@@ -25,6 +25,8 @@ var workloads = []struct {
 	{"waves", threeWaves},
 	{"histories", sourcesWithWaves},
 	{"verify", verifyManyPods},
+	{"fleet", acrossClusters},
+	{"spokes", manySpokes},
 	{"wide", wideSource},
 	{"namespace", newNamespace},
 	{"unrelated", unrelatedSecrets},

@@ -91,7 +91,8 @@ func (t *tour) run(ctx context.Context) error {
 	t.keyferry(ctx, 0, "in-sync", "status")
 	t.metrics(ctx)
 	t.step(t.daemon.Stop)
-	t.say("All of that was checked. The cluster is stopped and removed.")
+	t.showFleet(ctx)
+	t.say("All of that was checked. The clusters are stopped and removed.")
 	return t.err
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/sync/clusters"
 	"github.com/keyferry/keyferry/sync/rotation"
 )
 
@@ -75,8 +76,8 @@ func (r record) links(key plan.QueueKey) []LinkState {
 	// Such an item says how the key's object fares with all its sources.
 	var general []status.Item
 	for _, item := range r.items {
-		// A history is no target.
-		if item.Queue == rotation.Queue {
+		// A history is no target, and a cluster is not a second link to its copy.
+		if item.Queue == rotation.Queue || item.Queue == clusters.Queue {
 			continue
 		}
 		// A workload's items name the source at the far end of its chain.

@@ -80,6 +80,9 @@
       {{- fail (printf "%s needs a unit, such as %vs" $name $duration) -}}
     {{- end -}}
   {{- end -}}
+  {{- if and .Values.namespaces .Values.queues.clusters -}}
+    {{- fail "queues.clusters finds clusters by their Namespaces, so it cannot be combined with namespaces" -}}
+  {{- end -}}
   {{- if and .Values.namespaces .Values.queues.cabundle -}}
     {{- fail "queues.cabundle fills objects that are in no namespace, so it cannot be combined with namespaces" -}}
   {{- end -}}
@@ -111,6 +114,7 @@
   "kong-tag" $v.kong.tag
   "kong-namespaces" $v.kong.namespaces
   "ingress-class" $v.kong.ingressClass
+  "mirror-namespace" $v.hub.mirrorNamespace
   "attach-to" $v.attachTo
   "restart-delay" $v.restartDelay
   "max-restarts" $v.maxRestarts
@@ -125,6 +129,9 @@
 {{- end -}}
 {{- if $v.attachPullSecrets -}}
   {{- $_ := set $flags "attach-pull-secrets" $v.attachPullSecrets -}}
+{{- end -}}
+{{- if $v.hub.kubeconfigSecret -}}
+  {{- $_ := set $flags "hub-kubeconfig" "/etc/keyferry/hub/kubeconfig" -}}
 {{- end -}}
 {{- if $v.kong.tokenSecret -}}
   {{- $_ := set $flags "kong-admin-token-file" "/etc/keyferry/kong-token/token" -}}

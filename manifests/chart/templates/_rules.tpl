@@ -145,3 +145,19 @@ subjects:
     namespace: {{ include "keyferry.namespace" $root | quote }}
 {{- end }}
 {{- end -}}
+
+{{- define "keyferry.rules.clusters" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [keyferry-cluster]
+  verbs: [list, watch]
+{{- end -}}
+
+{{- define "keyferry.rules.hub" -}}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+- apiGroups: [apps]
+  resources: [deployments, replicasets, statefulsets, daemonsets]
+  verbs: [list]
+{{- end -}}

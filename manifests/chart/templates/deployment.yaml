@@ -6,6 +6,10 @@
   {{- $volumes = append $volumes (dict "name" "kong-token" "secret" (dict "secretName" .)) -}}
   {{- $mounts = append $mounts (dict "name" "kong-token" "mountPath" "/etc/keyferry/kong-token" "readOnly" true) -}}
 {{- end -}}
+{{- with .Values.hub.kubeconfigSecret -}}
+  {{- $volumes = append $volumes (dict "name" "hub" "secret" (dict "secretName" .)) -}}
+  {{- $mounts = append $mounts (dict "name" "hub" "mountPath" "/etc/keyferry/hub" "readOnly" true) -}}
+{{- end -}}
 {{- with .Values.kong.caConfigMap -}}
   {{- $volumes = append $volumes (dict "name" "kong-ca" "configMap" (dict "name" .)) -}}
   {{- $mounts = append $mounts (dict "name" "kong-ca" "mountPath" "/etc/keyferry/kong-ca" "readOnly" true) -}}

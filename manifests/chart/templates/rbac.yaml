@@ -16,6 +16,12 @@
 {{- if include "keyferry.issues" . }}
 {{- include "keyferry.grant" (dict "root" . "role" "servingcert" "namespaces" $watched) }}
 {{- end }}
+{{- if .Values.queues.clusters }}
+{{- include "keyferry.grant" (dict "root" . "role" "clusters" "namespaces" $watched) }}
+{{- end }}
+{{- if .Values.hub.kubeconfigSecret }}
+{{- include "keyferry.grant" (dict "root" . "role" "hub" "namespaces" $watched) }}
+{{- end }}
 {{- if .Values.queues.cabundle }}
 {{- include "keyferry.grant" (dict "root" . "role" "cabundle" "namespaces" $watched) }}
 {{- end }}
