@@ -90,7 +90,7 @@ func TestFleetFromTwoClustersToAVerifiedRotation(t *testing.T) {
 
 	t.Log("The canary has never reported, so the value goes no further.")
 	hub.SetData(f.source, Map{"password": two["k"]})
-	hub.ExpectWarning(f.source, "RolloutHeld", "cluster-canary", "silent")
+	hub.ExpectWarning(f.source, "RolloutHeld", "no fresh report has come from Namespace cluster-canary")
 	Contains(t, f.onHub(1, "cluster", "list"), "cluster-canary", "has never reported", "1 done")
 	Contains(t, f.onHub(1, "verify", "secret/shop-db", "-n", "platform"), "unknown (ClusterSilent)", "stale (LacksValue)")
 	Contains(t, f.onHub(0, "explain", "secret/shop-db", "-n", "platform"), "ClusterBehind", "ClusterCurrent", "held (LaterWave)")
@@ -198,6 +198,8 @@ func TestFleetThroughFailures(t *testing.T) {
 	spoke.stop()
 	hub.kubectl("annotate", "--overwrite", "lease/keyferry-cluster", "--namespace="+euCluster.Name, "state.keyferry.io/report="+strings.Repeat("{", 100_000))
 	hub.ExpectWarning(euCluster, "InvalidReport")
+	t.Log("That also works for a Lease without managedFields, from which the hub takes the report's age.")
+	hub.kubectl("patch", "lease/keyferry-cluster", "--namespace="+euCluster.Name, "--type=merge", `--patch={"metadata":{"managedFields":[{}]}}`)
 	f.startSpoke()
 	f.onHub(0, "verify", "secret/shop-db", "-n", "platform", "--wait=1m")
 

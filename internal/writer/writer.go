@@ -54,6 +54,13 @@ func (w Writer) RemoveFinalizers(ctx context.Context, current *informers.Loaded,
 
 // UpdateLease writes that version of a cluster's Lease. The manager says whose time in managedFields it renews.
 func (w Writer) UpdateLease(ctx context.Context, lease *coordinationv1.Lease, manager string) error {
+	// The API server keeps no managedFields for an object that has none yet, as is true of an empty Lease from kubectl create.
+	if len(lease.ManagedFields) == 0 {
+		lease.ManagedFields = []metav1.ManagedFieldsEntry{{
+			Manager: manager, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: coordinationv1.SchemeGroupVersion.String(),
+			FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(`{"f:spec":{}}`),
+		}}
+	}
 	_, err := w.Client.CoordinationV1().Leases(lease.Namespace).Update(ctx, lease, metav1.UpdateOptions{FieldManager: manager})
 	return w.done(metrics.Update, err)
 }

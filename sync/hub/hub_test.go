@@ -256,7 +256,7 @@ func TestWavesGoFromClusterToClusterOnEvidence(t *testing.T) {
 		f.a.Stop()
 		f.SetData(source, two)
 		f.Pass(time.Hour)
-		f.ExpectWarning(source, "RolloutHeld", "Namespace cluster-a", "silent")
+		f.ExpectWarning(source, "RolloutHeld", "no fresh report has come from Namespace cluster-a")
 		f.expectValues(one, one)
 		c := f.addCluster("cluster-c")
 		c.Start()
@@ -330,7 +330,7 @@ func TestWorkloadThatFailsInOneClusterStopsTheValue(t *testing.T) {
 			settle(0)
 			f.Pass(time.Minute)
 			f.expectValues(bad, two)
-			f.ExpectWarning(source, "RolloutHeld", "cluster-a is blocked", "keyferry rollback")
+			f.ExpectWarning(source, "RolloutHeld", "cluster-a says blocked", "keyferry rollback")
 		}
 	})
 }

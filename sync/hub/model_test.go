@@ -46,7 +46,7 @@ type model struct {
 	stopPods []func()
 }
 
-var deck = []string{"rotate", "rotate", "rotate", "withdraw", "select", "back up", "back up", "restore", "restore", "resume", "outage", "outage", "crash", "crash", "recover", "recover", "start a pod", "stop the pods"}
+var deck = []string{"rotate", "rotate", "rotate", "rotate while the first wave is down", "withdraw", "select", "back up", "back up", "restore", "restore", "resume", "outage", "outage", "crash", "crash", "recover", "recover", "start a pod", "stop the pods"}
 
 func TestModelOfAFleet(t *testing.T) {
 	for i := range uint64(*modelRuns) {
@@ -82,6 +82,12 @@ func (m *model) step(step string) {
 	case "rotate":
 		m.values++
 		m.SetData(source, Map{"k": fmt.Sprint(m.values)})
+	case "rotate while the first wave is down":
+		m.step("recover")
+		m.Pass(time.Minute)
+		m.a.Stop()
+		m.isUp[m.a] = false
+		m.step("rotate")
 	case "withdraw":
 		m.Annotate(source, toClusters, "cluster-a, cluster-closed")
 		delete(m.newest, m.b)

@@ -68,10 +68,10 @@ func weighClusters(s *survey, i int) []stop {
 	var stops []stop
 	var clusters [][]object.Ref
 	for _, c := range s.waves[i].clusters {
-		st := stop{wave: i, cause: "%s is " + string(c.State) + ": " + c.Describe(), remedy: "run keyferry status in that cluster, or move it to a later wave"}
+		st := stop{wave: i, cause: "the report of %s says " + string(c.State) + ": " + c.Describe(), remedy: "run keyferry status in that cluster, or move it to a later wave"}
 		switch {
 		case c.silence != nil:
-			st.cause, st.remedy = "%s is silent", "see keyferry cluster list, or move that cluster to a later wave"
+			st.cause, st.remedy = "no fresh report has come from %s", "see keyferry cluster list, or move that cluster to a later wave"
 		case c.Reason == fleet.WorkloadsStuck:
 			st.remedy = s.rollBackOrRepair() + " in that cluster"
 		case c.State == fleet.Delivering, c.State == fleet.Rolling:
@@ -85,7 +85,7 @@ func weighClusters(s *survey, i int) []stop {
 		clusters[j] = append(clusters[j], c.namespace)
 	}
 	for j := range stops {
-		stops[j].cause = fmt.Sprintf(stops[j].cause, "the cluster of "+plan.NameSome(clusters[j]))
+		stops[j].cause = fmt.Sprintf(stops[j].cause, plan.NameSome(clusters[j]))
 	}
 	slices.SortFunc(stops, func(a, b stop) int { return cmp.Compare(a.cause, b.cause) })
 	return stops

@@ -77,7 +77,9 @@ func manySpokes(b *bench) {
 		namespace := fixture.Named("Namespace", name(i)).Annotated("keyferry.io/cluster", "true", "keyferry.io/accept-from", "source")
 		err := namespace.Create(b.ctx, b.cluster.Admin.Client)
 		if err == nil {
-			_, err = b.cluster.Admin.Client.CoordinationV1().Leases(name(i)).Create(b.ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: fleet.LeaseName}}, metav1.CreateOptions{})
+			// The label gives it managedFields, which a real spoke would see to.
+			lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: fleet.LeaseName, Labels: fixture.Map{"simulated": "true"}}}
+			_, err = b.cluster.Admin.Client.CoordinationV1().Leases(name(i)).Create(b.ctx, lease, metav1.CreateOptions{})
 		}
 		return err
 	})
