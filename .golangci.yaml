@@ -47,8 +47,15 @@ linters:
           deny:
             - {pkg: github.com/keyferry/keyferry/internal/cli, desc: &direction "imports run one way; see docs/architecture.md"}
         # No queue imports another, or the runner.
+        # A spoke judges its mirrors by the rules of waves.
+        hub:
+          files: ["!$test", "**/sync/hub/*.go"]
+          list-mode: lax
+          allow: [github.com/keyferry/keyferry/sync/rotation]
+          deny:
+            - {pkg: github.com/keyferry/keyferry/sync, desc: *direction}
         below-the-table:
-          files: ["!$test", "**/sync/*/*.go", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,generated,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,fleet,heap,history,match,object,template}/**"]
+          files: ["!$test", "**/sync/*/*.go", "!**/sync/hub/*.go", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,generated,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,fleet,heap,history,match,object,template}/**"]
           deny:
             - {pkg: github.com/keyferry/keyferry/sync, desc: *direction}
         # Plans, writes and Events know nothing of where data comes from.

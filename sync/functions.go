@@ -37,8 +37,8 @@ var functions = []function{
 	{queue: restart.Queue, build: restart.New, verbs: []metrics.Verb{metrics.Create, metrics.Patch, metrics.Restart}},
 	{queue: servingcert.Queue, build: servingcert.New, verbs: []metrics.Verb{metrics.Create, metrics.Update}},
 	{queue: clusters.Queue, build: clusters.New},
-	{queue: hub.Queue, isImplied: true, hasFlags: hasHub, buildOn: judged(hub.New), verbs: []metrics.Verb{metrics.Create, metrics.Update, metrics.Delete}},
-	{queue: rotation.Queue, isImplied: true, hasFlags: fillsTargets, buildOn: judged(rotation.New), verbs: []metrics.Verb{metrics.Create, metrics.Update, metrics.Delete}},
+	{queue: hub.Queue, isImplied: true, hasFlags: hasHub, buildOn: newHub, verbs: []metrics.Verb{metrics.Create, metrics.Update, metrics.Delete}},
+	{queue: rotation.Queue, isImplied: true, hasFlags: fillsTargets, buildOn: newRotation, verbs: []metrics.Verb{metrics.Create, metrics.Update, metrics.Delete}},
 	{queue: namespaces.Queue, isImplied: true, hasFlags: hasNamespaces, build: namespaces.New},
 }
 
@@ -54,7 +54,7 @@ type function struct {
 	// build asks the caches for the informers that the function reads, so a function that is off needs none of its rights.
 	build func(*informers.Caches, writer.Writer, *config.Config) plan.NewController
 	// buildOn takes the place of build for a function that asks those above it for their plans.
-	buildOn builderOnOthers
+	buildOn func(*informers.Caches, writer.Writer, *config.Config, []plan.Function) plan.NewController
 	// verbs are the series of keyferry_writes_total that exist before the first write.
 	verbs []metrics.Verb
 }
@@ -71,17 +71,25 @@ func fillsTargets(c *config.Config) bool {
 	})
 }
 
-// builderOnOthers is given the functions above its own.
-type builderOnOthers func(*informers.Caches, writer.Writer, *config.Config, []plan.Function) plan.NewController
-
-// judged lets a function wait for the restarts that a value causes. Its judge is nil while the queue restart is off.
-func judged(build func(*informers.Caches, writer.Writer, *config.Config, []plan.Function, rotation.Judge) plan.NewController) builderOnOthers {
-	return func(caches *informers.Caches, w writer.Writer, c *config.Config, others []plan.Function) plan.NewController {
-		if !slices.Contains(c.Controllers, restart.Queue) {
-			return build(caches, w, c, others, nil)
-		}
-		return build(caches, w, c, others, restart.NewJudge(caches, w, c))
+// judgeFor lets a function wait for the restarts that a value causes. It returns nil while the queue restart is off.
+func judgeFor(caches *informers.Caches, w writer.Writer, c *config.Config) rotation.Judge {
+	if !slices.Contains(c.Controllers, restart.Queue) {
+		return nil
 	}
+	return restart.NewJudge(caches, w, c)
+}
+
+func newHub(caches *informers.Caches, w writer.Writer, c *config.Config, others []plan.Function) plan.NewController {
+	return hub.New(caches, w, c, others, judgeFor(caches, w, c))
+}
+
+func newRotation(caches *informers.Caches, w writer.Writer, c *config.Config, others []plan.Function) plan.NewController {
+	runs := func(queue string) bool {
+		return slices.ContainsFunc(others, func(f plan.Function) bool { return f.Queue == queue })
+	}
+	// A daemon that only injects has no right to create Secrets, and must not need one for an overlap.
+	may := rotation.Permissions{Generate: runs(propagation.Queue), RecordRoots: runs(propagation.Queue) || runs(replication.Queue)}
+	return rotation.New(caches, w, c, others, judgeFor(caches, w, c), may)
 }
 
 func (f function) runs(c *config.Config) bool {

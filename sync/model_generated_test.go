@@ -2,7 +2,6 @@ package sync_test
 
 import (
 	"fmt"
-	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 )
 

@@ -4,9 +4,9 @@ package writer
 
 import (
 	"context"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	"slices"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"

@@ -3,7 +3,6 @@ package hub_test
 import (
 	"context"
 	"fmt"
-	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -21,6 +20,7 @@ import (
 	"github.com/keyferry/keyferry/internal/cli/cluster"
 	"github.com/keyferry/keyferry/internal/cli/verify"
 	"github.com/keyferry/keyferry/internal/fleet"
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 	kfsync "github.com/keyferry/keyferry/sync"
 )

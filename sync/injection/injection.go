@@ -55,7 +55,7 @@ func (i *injector) saw(target *informers.Loaded) {
 
 func (i *injector) recall(ctx context.Context, target *informers.Loaded, inputs []sources.Input) (recalled fill.Recalled, err error) {
 	// The handler sees no data of a target that is too large for the cache.
-	if cached := i.graph.Objects.Get(target.Ref()); cached != nil && cached.Body == nil {
+	if cached := i.graph.Objects.Get(target.Ref()); cached != target.Cached() && cached != nil && cached.ResourceVersion == target.ResourceVersion {
 		i.saw(target)
 	}
 	injection := target.Rules.Injection()

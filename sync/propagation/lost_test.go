@@ -3,7 +3,6 @@ package propagation_test
 import (
 	"context"
 	"fmt"
-	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/keyferry/keyferry/internal/cli/rollback"
 	"github.com/keyferry/keyferry/internal/generated"
 	"github.com/keyferry/keyferry/internal/sources"
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
@@ -139,13 +139,13 @@ func TestNoValueIsMadeWhileAnyTargetMayHaveTheOldOne(t *testing.T) {
 					h.ExpectWarning(source, "GeneratedValueLost")
 					h.ExpectUnchanged(held)
 
-					if _, err := rollBack(h, source, ""); test.rollback == "" {
+					_, err := rollBack(h, source, "")
+					if test.rollback == "" {
 						h.Must(err)
 						h.ExpectData(source, Map{"k": value})
 						return
-					} else {
-						Contains(t, fmt.Sprint(err), test.rollback, holder.String())
 					}
+					Contains(t, fmt.Sprint(err), test.rollback, holder.String())
 					h.Annotate(source, generation, "2")
 					h.ExpectNew(held, "url")
 				})

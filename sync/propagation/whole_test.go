@@ -2,13 +2,13 @@ package propagation_test
 
 import (
 	"fmt"
-	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"maps"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/keyferry/keyferry/internal/testing/certtest"
+	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
 )
 

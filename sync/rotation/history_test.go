@@ -200,7 +200,7 @@ func TestSurveyDoesNotCountIfTheSourceChangesMeanwhile(t *testing.T) {
 				c.SetData(c.source, one)
 				c.Pass(time.Second)
 			})
-			_, err := rotation.New(w.Caches, w.Writer(rotation.Queue), &c.Config, w.Functions, putBack)().Plan(ctx, plan.Key{Ref: harness.RefOf(c.source)})
+			_, err := rotation.New(w.Caches, w.Writer(rotation.Queue), &c.Config, w.Functions, putBack, rotation.Permissions{})().Plan(ctx, plan.Key{Ref: harness.RefOf(c.source)})
 			Equal(t, fmt.Sprint("whether this says that the survey is outdated: ", err), errors.Is(err, object.ErrOutdated), true)
 		})
 	})

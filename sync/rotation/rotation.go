@@ -22,8 +22,6 @@ import (
 	"github.com/keyferry/keyferry/internal/sources"
 	"github.com/keyferry/keyferry/internal/trustbundle"
 	"github.com/keyferry/keyferry/internal/writer"
-	"github.com/keyferry/keyferry/sync/propagation"
-	"github.com/keyferry/keyferry/sync/replication"
 )
 
 // Queue is the function's name.
@@ -63,8 +61,13 @@ type pause struct {
 	until  time.Time
 }
 
+// Permissions says what the histories are for besides waves, which depends on the other queues.
+type Permissions struct {
+	Generate, RecordRoots bool
+}
+
 // New returns the sync function. The judge is nil while the queue restart is off, and waves then go by the targets and the soak alone.
-func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, others []plan.Function, judge Judge) plan.NewController {
+func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, others []plan.Function, judge Judge, may Permissions) plan.NewController {
 	surveyor := NewSurveyor(caches, cfg, others, judge)
 	graph := surveyor.graph
 	var reports leases.Cache
@@ -75,19 +78,13 @@ func New(caches *informers.Caches, w writer.Writer, cfg *config.Config, others [
 	ordered := factory.NewSubset(graph.Objects.Cache, "ordered", func(o *informers.Object) bool { return o.Rules.HasWaves() })
 	var finder *generated.Finder
 	var overlappers []trustbundle.Overlapper
-	mayCreate := false
+	if may.Generate {
+		finder = new(generated.FinderOf(caches))
+	}
 	for _, function := range others {
-		if function.Queue == propagation.Queue {
-			finder = new(generated.FinderOf(caches))
-		}
-		if overlapper, overlaps := function.NewController().(trustbundle.Overlapper); overlaps {
+		if overlapper, overlaps := function.NewController().(trustbundle.Overlapper); overlaps && may.RecordRoots {
 			overlappers = append(overlappers, overlapper)
 		}
-		mayCreate = mayCreate || function.Queue == propagation.Queue || function.Queue == replication.Queue
-	}
-	// A daemon that only injects has no right to create Secrets, and must not need one for an overlap.
-	if !mayCreate {
-		overlappers = nil
 	}
 	return func() plan.Controller {
 		return &stager{

@@ -51,7 +51,7 @@ func acrossClusters(b *bench) {
 
 	rotate := func(on *bench, name string, annotations ...string) float64 {
 		source := fixture.Secret("source/"+name, payload(4*kib), replicateTo, "target-*").Annotated(annotations...)
-		seconds := b.timeWrites(secretsNamed(name), rotated, func() error { return on.put(source) })
+		seconds := b.timeWrites(secretsNamed(name), func() error { return on.put(source) })
 		// The spoke surveys the copies and checks its Pods afterwards, which must not slow the next turn.
 		time.Sleep(3 * time.Second)
 		b.must(b.daemon.Idle(b.ctx))

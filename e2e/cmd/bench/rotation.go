@@ -37,7 +37,7 @@ func threeWaves(b *bench) {
 		source := fixture.Secret("source/"+wideName, payload(4*kib), replicateTo, "target-*").Annotated(annotations...)
 		before := b.historyWrites()
 		requests := b.requestsDuring(func() {
-			*into = append(*into, b.timeWrites(secretsNamed(wideName), rotated, func() error { return b.put(source) }))
+			*into = append(*into, b.timeWrites(secretsNamed(wideName), func() error { return b.put(source) }))
 		})
 		history = append(history, b.historyWrites()-before)
 		return (requests - history[len(history)-1]) / rotated

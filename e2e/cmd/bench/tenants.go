@@ -118,9 +118,9 @@ func hangingWebhook(b *bench) {
 	var usual, disturbed samples
 	for range b.runs {
 		b.must(b.daemon.Idle(b.ctx))
-		usual = append(usual, b.timeWrites(secretsNamed(wideName), copies, b.changeWideSource))
+		usual = append(usual, b.timeWrites(secretsNamed(wideName), b.changeWideSource))
 		b.must(b.put(stuck))
-		disturbed = append(disturbed, b.timeWrites(secretsNamed(wideName), copies, b.changeWideSource))
+		disturbed = append(disturbed, b.timeWrites(secretsNamed(wideName), b.changeWideSource))
 		b.must(b.daemon.Stop())
 		b.must(b.cluster.Admin.Client.CoreV1().Secrets(stuck.Namespace).Delete(b.ctx, stuck.Name, metav1.DeleteOptions{}))
 		b.startDaemon()

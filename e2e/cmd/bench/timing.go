@@ -79,8 +79,8 @@ func (b *bench) reportRatio(workload string, limit float64, c comparison, remark
 }
 
 // timeWrites returns the seconds from the start of a change until n writes have arrived.
-func (b *bench) timeWrites(t targets, n int, change func() error) float64 {
-	timed, start := b.writing(t, n, change), time.Now()
+func (b *bench) timeWrites(t targets, change func() error) float64 {
+	timed, start := b.writing(t, rotated, change), time.Now()
 	timed.work()
 	return time.Since(start).Seconds()
 }
