@@ -43,7 +43,7 @@ linters:
             - software.sslmate.com/src/go-pkcs12
         # Only the commands know of the commands.
         functions:
-          files: ["!$test", "**/sync/**", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,generated,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,fleet,heap,history,match,object,template}/**"]
+          files: ["!$test", "**/sync/**", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,generated,sources,trustbundle,ownsecret,plan,writer,events,annotations,brake,certs,config,fleet,heap,history,match,object,template}/**"]
           deny:
             - {pkg: github.com/keyferry/keyferry/internal/cli, desc: &direction "imports run one way; see docs/architecture.md"}
         # No queue imports another, or the runner.
@@ -55,12 +55,12 @@ linters:
           deny:
             - {pkg: github.com/keyferry/keyferry/sync, desc: *direction}
         below-the-table:
-          files: ["!$test", "**/sync/*/*.go", "!**/sync/hub/*.go", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,generated,sources,trustbundle,ownsecret,plan,writer,events,annotations,certs,config,fleet,heap,history,match,object,template}/**"]
+          files: ["!$test", "**/sync/*/*.go", "!**/sync/hub/*.go", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{fill,generated,sources,trustbundle,ownsecret,plan,writer,events,annotations,brake,certs,config,fleet,heap,history,match,object,template}/**"]
           deny:
             - {pkg: github.com/keyferry/keyferry/sync, desc: *direction}
         # Plans, writes and Events know nothing of where data comes from.
         below-the-data:
-          files: ["!$test", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{plan,writer,events,annotations,certs,config,fleet,heap,history,match,object,template}/**"]
+          files: ["!$test", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{plan,writer,events,annotations,brake,certs,config,fleet,heap,history,match,object,template}/**"]
           deny:
             - {pkg: github.com/keyferry/keyferry/internal/fill, desc: *direction}
             - {pkg: github.com/keyferry/keyferry/internal/sources, desc: *direction}
@@ -68,14 +68,14 @@ linters:
             - {pkg: github.com/keyferry/keyferry/internal/ownsecret, desc: *direction}
         # Caches, queues and metrics know nothing of plans.
         below-the-plans:
-          files: ["!$test", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{annotations,certs,config,fleet,heap,history,match,object,template}/**"]
+          files: ["!$test", "**/informers/**", "**/workqueue/**", "**/metrics/**", "**/internal/{annotations,brake,certs,config,fleet,heap,history,match,object,template}/**"]
           deny:
             - {pkg: github.com/keyferry/keyferry/internal/plan, desc: *direction}
             - {pkg: github.com/keyferry/keyferry/internal/writer, desc: *direction}
             - {pkg: github.com/keyferry/keyferry/internal/events, desc: *direction}
         # What objects say does not depend on a cluster.
         below-the-cluster:
-          files: ["!$test", "**/internal/{annotations,certs,config,fleet,heap,match,object,template}/**"]
+          files: ["!$test", "**/internal/{annotations,brake,certs,config,fleet,heap,match,object,template}/**"]
           deny:
             - {pkg: github.com/keyferry/keyferry/informers, desc: *direction}
             - {pkg: github.com/keyferry/keyferry/workqueue, desc: *direction}

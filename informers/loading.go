@@ -18,7 +18,7 @@ func (s Objects) WithBody(ctx context.Context, cached *Object) (*Object, error) 
 	if cached == nil {
 		return nil, nil
 	}
-	if err := awaitTurn(ctx, cached); err != nil {
+	if err := checkUsable(ctx, cached); err != nil {
 		return nil, err
 	}
 	if cached.Body != nil {
@@ -45,13 +45,13 @@ func (s Objects) WithBody(ctx context.Context, cached *Object) (*Object, error) 
 	return o, nil
 }
 
-// awaitTurn returns when the object's data may be used.
-func awaitTurn(ctx context.Context, cached *Object) error {
+// checkUsable fails if the object's data may not be used, or not without a permit.
+func checkUsable(ctx context.Context, cached *Object) error {
 	switch {
 	case cached.hasTooManyFields:
 		return &content.ReadError{Ref: cached.Ref(), UID: cached.UID, Err: content.ErrTooManyFields}
 	case cached.size > workqueue.HeavySize:
-		return workqueue.Throttle(ctx)
+		return workqueue.CheckHeavy(ctx)
 	}
 	return nil
 }
@@ -59,7 +59,7 @@ func awaitTurn(ctx context.Context, cached *Object) error {
 // Peek returns the data of this very version of an object, and keeps none that the cache does not have already.
 // It returns false if the API server has another version.
 func (s Objects) Peek(ctx context.Context, cached *Object) (data object.Data, isCurrent bool, err error) {
-	if err := awaitTurn(ctx, cached); err != nil {
+	if err := checkUsable(ctx, cached); err != nil {
 		return nil, false, err
 	}
 	if cached.Body != nil {

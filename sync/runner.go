@@ -12,7 +12,6 @@ import (
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/content"
 	"github.com/keyferry/keyferry/internal/events"
-	"github.com/keyferry/keyferry/internal/heap"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/metrics"
@@ -83,7 +82,7 @@ func (r *runner) handle(ctx context.Context, key plan.CompactKey) error {
 	}
 	err := r.sync(ctx, key)
 	switch logger := klog.FromContext(ctx); {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, errors.Is(err, workqueue.ErrHeavy):
 	case err == nil:
 		r.metrics.Synced(metrics.Success)
 	case errors.Is(err, object.ErrRefused):
@@ -104,6 +103,9 @@ func (r *runner) handle(ctx context.Context, key plan.CompactKey) error {
 func (r *runner) sync(ctx context.Context, key plan.CompactKey) error {
 	began, queueKey := time.Now(), plan.QueueKey{Queue: r.name, Key: key}
 	p, err := r.plan(ctx, key.Key())
+	if errors.Is(err, workqueue.ErrHeavy) {
+		return err
+	}
 	if err != nil && len(p.Findings) == 0 {
 		// Otherwise the Warnings of the last plan stay until there is a new one.
 		if unread, isRead := errors.AsType[*content.ReadError](err); isRead && r.failures.deservesWarning(key, began, err) {
@@ -120,7 +122,7 @@ func (r *runner) sync(ctx context.Context, key plan.CompactKey) error {
 	}
 	if err == nil {
 		r.failures.forget(key)
-		p.PendingDeletions = max(0, p.PendingDeletions-countDeletes(due))
+		discountDeletes(p.Gauges, key.Key().Ref, due)
 	}
 	contested := r.contention.ContestedFor(key)
 	if contested > 0 {
@@ -174,14 +176,18 @@ func (r *runner) pace(key plan.CompactKey, p plan.Plan) (due []plan.Step, wait t
 	return due, wait
 }
 
-func countDeletes(steps []plan.Step) int {
-	count := 0
-	for _, step := range steps {
-		if step.Action == plan.Delete {
-			count++
+// discountDeletes takes the deletions that were just made off those that the plan counts as pending.
+func discountDeletes(gauges metrics.Gauges, source object.Ref, made []plan.Step) {
+	pending := metrics.Series{Gauge: metrics.PendingDeletions, Object: source}
+	for _, step := range made {
+		switch {
+		case step.Action != plan.Delete:
+		case gauges[pending] > 1:
+			gauges[pending]--
+		default:
+			delete(gauges, pending)
 		}
 	}
-	return count
 }
 
 // carryOut takes the steps. It returns a Warning for each that keeps failing, and the first error.
@@ -199,7 +205,6 @@ func (r *runner) carryOut(ctx context.Context, key plan.CompactKey, p plan.Plan,
 			}
 			continue
 		}
-		heap.NoteWrite()
 		r.recentWrites.Wrote(key, p.TargetVersion, step.Action)
 		r.contention.Reached(key, p.DesiredState, true)
 		r.reporter.Wrote(ctx, p.EventSubject, step)

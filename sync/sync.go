@@ -25,17 +25,14 @@ type Wiring struct {
 	Caches    *informers.Caches
 	Metrics   *metrics.Registry
 	Functions []plan.Function
-
-	recorder events.Recorder
 }
 
-// Wire builds the functions, on caches that are not started yet. Events can be sent until ctx ends.
-func Wire(ctx context.Context, client kubernetes.Interface, dynamicClient dynamic.Interface, registry *metrics.Registry, c *config.Config) *Wiring {
+// Wire builds the functions, on caches that are not started yet.
+func Wire(client kubernetes.Interface, dynamicClient dynamic.Interface, registry *metrics.Registry, c *config.Config) *Wiring {
 	c.AdmitMirrors()
 	w := &Wiring{
 		Client: client, Dynamic: dynamicClient, Metrics: registry,
-		Caches:   informers.New(client, dynamicClient, Parser(c), c.Namespaces),
-		recorder: events.NewRecorder(ctx, client),
+		Caches: informers.New(client, dynamicClient, Parser(c), c.Namespaces),
 	}
 	for _, f := range functions {
 		if !f.runs(c) {
@@ -60,8 +57,8 @@ func (w *Wiring) Writer(queue string, verbs ...metrics.Verb) writer.Writer {
 // Run has workers carry out the functions' plans, each from a queue of its own,
 // until ctx ends. It keeps nothing, so each term as leader starts from the caches.
 func (w *Wiring) Run(ctx context.Context, workers int) {
-	reporter := events.NewReporter(w.recorder)
-	withdraw := w.Metrics.Expose(reporter.Gauges())
+	reporter := events.NewReporter(w.Client)
+	withdraw := w.Metrics.Expose(reporter.Gauges)
 	defer withdraw()
 	resign := w.Metrics.Lead()
 	defer resign()

@@ -113,7 +113,7 @@ func TestTenantDoesLittleHeavyWorkAtOnce(t *testing.T) {
 		most = max(most, running)
 	}
 	timeBeside(t, jobs(100, func(i int) string { return fmt.Sprint("tenant/", i) }), time.Minute, func(ctx context.Context) error {
-		if err := Throttle(ctx); err != nil {
+		if err := CheckHeavy(ctx); err != nil {
 			return err
 		}
 		count(1)

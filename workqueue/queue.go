@@ -25,9 +25,9 @@ type Lane interface {
 
 // Queue serves its keys round-robin: the tenants take turns, and within each tenant its lanes do.
 type Queue[Key comparable, L Lane] struct {
-	queue     kubeworkqueue.TypedRateLimitingInterface[Key]
-	lanes     *lanes[Key, L]
-	heavyWork *throttle
+	queue   kubeworkqueue.TypedRateLimitingInterface[Key]
+	lanes   *lanes[Key, L]
+	permits *permits
 }
 
 // New returns a queue that reports its metrics under name. It must be Run.
@@ -37,9 +37,9 @@ func New[Key comparable, L Lane](name string, metrics kubeworkqueue.MetricsProvi
 	delaying := kubeworkqueue.NewTypedDelayingQueueWithConfig(kubeworkqueue.TypedDelayingQueueConfig[Key]{Name: name, MetricsProvider: metrics, Queue: ordered})
 	backoff := kubeworkqueue.NewTypedItemExponentialFailureRateLimiter[Key](firstRetry, lastRetry)
 	return &Queue[Key, L]{
-		queue:     kubeworkqueue.NewTypedRateLimitingQueueWithConfig(backoff, kubeworkqueue.TypedRateLimitingQueueConfig[Key]{DelayingQueue: delaying}),
-		lanes:     order,
-		heavyWork: &throttle{},
+		queue:   kubeworkqueue.NewTypedRateLimitingQueueWithConfig(backoff, kubeworkqueue.TypedRateLimitingQueueConfig[Key]{DelayingQueue: delaying}),
+		lanes:   order,
+		permits: &permits{byTenant: map[string]*tenantPermits{}},
 	}
 }
 
@@ -92,9 +92,7 @@ func (q *Queue[Key, L]) Run(ctx context.Context, workers int, handle func(contex
 
 func (q *Queue[Key, L]) work(ctx context.Context, key Key, handle func(context.Context, Key) error) {
 	defer q.queue.Done(key)
-	ctx, end := q.heavyWork.Begin(ctx, q.lanes.Tenant(key))
-	err := handle(ctx, key)
-	end()
+	err := q.permits.try(ctx, q.lanes.Tenant(key), func(ctx context.Context) error { return handle(ctx, key) })
 	if err == nil {
 		q.lanes.End(key, false)
 		q.queue.Forget(key)

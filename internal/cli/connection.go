@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -65,7 +64,7 @@ func newClients(config *rest.Config) (kubernetes.Interface, dynamic.Interface, e
 }
 
 // wire returns the sync functions that the flags ask for, on caches that are not started yet. It completes o.config.
-func (o *options) wire(ctx context.Context, connection *rest.Config, ownNamespace string) (*kfsync.Wiring, error) {
+func (o *options) wire(connection *rest.Config, ownNamespace string) (*kfsync.Wiring, error) {
 	client, dynamicClient, err := newClients(connection)
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
@@ -78,5 +77,5 @@ func (o *options) wire(ctx context.Context, connection *rest.Config, ownNamespac
 	if o.leftOutQueue != "" {
 		o.config.Controllers = slices.DeleteFunc(kfsync.Queues(), func(queue string) bool { return queue == o.leftOutQueue || !kfsync.Runs(&o.config, queue) })
 	}
-	return kfsync.Wire(ctx, client, dynamicClient, metrics.New(o.Version, o.metricsObjectNames), &o.config), nil
+	return kfsync.Wire(client, dynamicClient, metrics.New(o.Version, o.metricsObjectNames), &o.config), nil
 }

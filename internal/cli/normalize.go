@@ -52,8 +52,9 @@ func respell(arg string, flags *pflag.FlagSet) (spelling string, awaitsValue boo
 func allFlagsOf(root *cobra.Command) *pflag.FlagSet {
 	root.InitDefaultHelpFlag()
 	flags := pflag.NewFlagSet("all", pflag.ContinueOnError)
-	for _, cmd := range append(root.Commands(), root) {
-		flags.AddFlagSet(cmd.LocalFlags())
+	flags.AddFlagSet(root.LocalFlags())
+	for _, cmd := range root.Commands() {
+		flags.AddFlagSet(allFlagsOf(cmd))
 	}
 	return flags
 }

@@ -68,7 +68,7 @@ func (o *options) newPlanner(ctx context.Context) (p *planner, note string, err 
 	if err != nil {
 		return nil, "", err
 	}
-	wiring, err := o.wire(ctx, config, ownNamespace)
+	wiring, err := o.wire(config, ownNamespace)
 	return &planner{Wiring: wiring, namespace: cmp.Or(o.namespace, ownNamespace)}, note, err
 }
 

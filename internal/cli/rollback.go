@@ -52,7 +52,7 @@ func (o *options) rollBack(ctx context.Context, args []string, from string) erro
 	if err != nil {
 		return err
 	}
-	wiring, err := o.wire(ctx, config, ownNamespace)
+	wiring, err := o.wire(config, ownNamespace)
 	if err != nil {
 		return err
 	}

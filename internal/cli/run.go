@@ -51,7 +51,7 @@ func (o *options) runDaemon(ctx context.Context) error {
 	if o.config.Hub, err = o.newHub(cmp.Or(o.leaseNamespace, podNamespace)); err != nil {
 		return err
 	}
-	wiring, err := o.wire(ctx, config, podNamespace)
+	wiring, err := o.wire(config, podNamespace)
 	if err != nil {
 		return err
 	}

@@ -1,13 +1,12 @@
 package events
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 )
@@ -48,7 +47,7 @@ func (e examples) String() string {
 	for _, target := range e.first {
 		paths = append(paths, target.Path())
 	}
-	return withRest(paths, ", ", e.count)
+	return match.AndMore(paths, ", ", e.count-len(paths))
 }
 
 // Summarize says in one message what the findings say, whatever their order.
@@ -72,17 +71,5 @@ func summarize(byMessage map[string]examples) string {
 		}
 		sentences = append(sentences, message)
 	}
-	return Abridge(sentences, " | ")
-}
-
-// Abridge joins the first few items, and counts the rest.
-func Abridge(items []string, separator string) string {
-	return withRest(items[:min(shown, len(items))], separator, len(items))
-}
-
-func withRest(first []string, separator string, total int) string {
-	if total == len(first) {
-		return strings.Join(first, separator)
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(first, separator), total-len(first))
+	return match.Abridge(sentences, " | ", shown)
 }

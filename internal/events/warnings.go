@@ -2,9 +2,11 @@ package events
 
 import (
 	"hash/maphash"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 	"unique"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -56,6 +58,8 @@ type WarningTracker struct {
 
 	changed  sets.Set[*cohort]
 	lastSent map[topic]string
+	// repeatAt is when the Events for the failures that still last are next sent again.
+	repeatAt time.Time
 }
 
 // NewWarningTracker returns an empty tracker, so every Warning is sent once more.
@@ -66,6 +70,7 @@ func NewWarningTracker() *WarningTracker {
 		madeBy:   map[topic]map[unique.Handle[statement]]sets.Set[*cohort]{},
 		changed:  sets.New[*cohort](),
 		lastSent: map[topic]string{},
+		repeatAt: time.Now().Add(failureRepeat),
 	}
 }
 
@@ -149,7 +154,7 @@ func (w *WarningTracker) leave(c *cohort, key plan.QueueKey) {
 }
 
 // takeChanges returns the Events for the topics whose text has changed, and the topics that have ended.
-func (w *WarningTracker) takeChanges() (events []plan.Event, ended []topic) {
+func (w *WarningTracker) takeChanges() (events []letter, ended []topic) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	topics := sets.New[topic]()
@@ -159,6 +164,15 @@ func (w *WarningTracker) takeChanges() (events []plan.Event, ended []topic) {
 		}
 	}
 	w.changed = sets.New[*cohort]()
+	if time.Now().After(w.repeatAt) {
+		w.repeatAt = time.Now().Add(failureRepeat)
+		for t := range w.madeBy {
+			if slices.Contains(FailureReasons, t.reason) {
+				delete(w.lastSent, t)
+				topics.Insert(t)
+			}
+		}
+	}
 
 	keysOf := map[*cohort]examples{}
 	for t := range topics {
@@ -167,7 +181,11 @@ func (w *WarningTracker) takeChanges() (events []plan.Event, ended []topic) {
 			ended = append(ended, t)
 		} else if message := w.summaryOf(t, keysOf); message != w.lastSent[t] {
 			w.lastSent[t] = message
-			events = append(events, plan.Event{Subject: t.subject, Type: plan.WarningEvent, Reason: t.reason, Message: message})
+			l := letter{Event: plan.Event{Subject: t.subject, Type: plan.WarningEvent, Reason: t.reason, Message: message}, count: 1}
+			if slices.Contains(FailureReasons, t.reason) {
+				l.failures = w.failuresOf(t)
+			}
+			events = append(events, l)
 		}
 	}
 	return events, ended
@@ -201,16 +219,38 @@ func (c *cohort) examples() examples {
 	return e
 }
 
-// Blocked returns the samples of keyferry_blocked. A Warning that several queues have counts under the first.
-func (w *WarningTracker) Blocked() []metrics.Sample {
+// blocked returns the series of keyferry_blocked. A Warning that several queues have about the same target counts under the first.
+func (w *WarningTracker) blocked() metrics.Gauges {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	blocked := sets.New[metrics.Sample]()
+	blocked := metrics.Gauges{}
 	for t, statements := range w.madeBy {
-		for _, cohorts := range statements {
-			first := slices.MinFunc(cohorts.UnsortedList(), func(a, b *cohort) int { return strings.Compare(a.id.queue, b.id.queue) })
-			blocked.Insert(metrics.Sample{Object: t.subject.Ref, Queue: first.id.queue, Reason: string(t.reason), Value: 1})
+		for handle, set := range statements {
+			cohorts := slices.SortedFunc(maps.Keys(set), func(a, b *cohort) int { return strings.Compare(a.id.queue, b.id.queue) })
+			if !handle.Value().isForKey {
+				cohorts = cohorts[:1]
+			}
+			for _, c := range cohorts {
+				blocked[metrics.Series{Gauge: metrics.Blocked, Object: t.subject.Ref, Queue: c.id.queue, Reason: string(t.reason)}] = 1
+			}
 		}
 	}
-	return blocked.UnsortedList()
+	return blocked
+}
+
+// failuresOf lists the targets of a topic.
+func (w *WarningTracker) failuresOf(t topic) Failures {
+	failures := Failures{}
+	for handle, cohorts := range w.madeBy[t] {
+		s := handle.Value()
+		failures.add(s.message, s.target)
+		for c := range cohorts {
+			for key := range c.keys {
+				if s.isForKey {
+					failures.add(s.message, key.Key().Ref)
+				}
+			}
+		}
+	}
+	return failures
 }

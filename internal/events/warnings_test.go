@@ -29,5 +29,5 @@ func TestWarningsAreGroupedAndSentWhenTheyChange(t *testing.T) {
 	}
 	fixture.Equal(t, "first Events", set(), []string{"n0002/s, n0007/s, n0012/s and 997 more: taken [2J"})
 	fixture.Equal(t, "Events for the same findings", set(), nil)
-	fixture.Equal(t, "series", len(tracker.Blocked()), 1)
+	fixture.Equal(t, "series", len(tracker.blocked()), 1)
 }

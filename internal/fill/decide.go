@@ -12,6 +12,7 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/sources"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 // situation is all that bears on a target whose sources are usable.
@@ -55,7 +56,7 @@ type decision struct {
 	why       string
 	events    []plan.Event
 	findings  []plan.Finding
-	expiries  plan.Expiries
+	expiries  metrics.Gauges
 	changesIn time.Duration
 }
 
@@ -63,7 +64,7 @@ const marksDiffer = "the marks that say what keyferry has written are not curren
 
 // decide is pure.
 func decide(s situation) (*decision, error) {
-	d := &decision{content: s.target.Content().Editable(), expiries: plan.Expiries{}, why: marksDiffer}
+	d := &decision{content: s.target.Content().Editable(), expiries: metrics.Gauges{}, why: marksDiffer}
 	for _, r := range s.requests {
 		if r.producer.Drops != nil {
 			d.content.Data = d.content.Data.Without(r.producer.Drops(s.target)...)

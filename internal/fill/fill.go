@@ -12,6 +12,7 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/sources"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 // Producer makes the data of one annotations.Method. Its functions are pure.
@@ -58,7 +59,7 @@ type Result struct {
 	Events   []plan.Event
 	Findings []plan.Finding
 	// Expiries take the place of what the usual keys of the same sources tell.
-	Expiries plan.Expiries
+	Expiries metrics.Gauges
 	// ChangesIn is how long until the Data would differ by itself. It is zero if it never would.
 	ChangesIn time.Duration
 }

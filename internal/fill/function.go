@@ -13,6 +13,7 @@ import (
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/sources"
 	"github.com/keyferry/keyferry/internal/writer"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 // checkGrants is the job that reports on a Namespace. The others are those of sources.Graph.
@@ -172,7 +173,7 @@ func (f *filler) isFrozen(target *informers.Object, fills annotations.Fills) boo
 func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills annotations.Fills, choice sources.Choice, p plan.Plan) (plan.Plan, []*sources.Wait, error) {
 	s := situation{governed: f.governed, now: time.Now()}
 	var waits []*sources.Wait
-	p.Expiries, p.Findings = plan.Expiries{}, slices.Clone(p.Findings)
+	p.Gauges, p.Findings = metrics.Gauges{}, slices.Clone(p.Findings)
 	for _, fill := range fills {
 		producer := f.Producers[slices.IndexFunc(f.Producers, func(p Producer) bool { return p.Method == fill.Method })]
 		inputs, err := f.readInputs(ctx, cached, fill, producer.Check, choice)
@@ -180,7 +181,7 @@ func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills 
 			return p, nil, err
 		}
 		waits = append(waits, inputs.Waits...)
-		p.Expiries.AddAll(inputs.Expiries)
+		p.Gauges.AddAll(inputs.Expiries)
 		p.Findings, p.Recheck = append(p.Findings, inputs.Refusals...), plan.Sooner(p.Recheck, inputs.Recheck)
 		if len(inputs.Refusals) == 0 {
 			s.requests = append(s.requests, request{fill, producer, inputs.Usable})
@@ -211,7 +212,7 @@ func (f *filler) planWrite(ctx context.Context, cached *informers.Object, s situ
 		return err
 	}
 	p.Findings, p.Recheck = append(p.Findings, d.findings...), d.changesIn
-	maps.Copy(p.Expiries, d.expiries)
+	maps.Copy(p.Gauges, d.expiries)
 	from := f.fillsOf(cached).FirstSource(cached.Ref())
 	if !d.isBlocked {
 		isFilled := slices.ContainsFunc(s.requests, func(r request) bool { return len(r.inputs) > 0 && r.hasWritten(s.target.Content()) })

@@ -9,6 +9,7 @@ import (
 
 	"github.com/keyferry/keyferry/informers/content"
 	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/template"
 )
@@ -294,14 +295,9 @@ func (f Finding) AsNote(condition bool) Finding {
 
 // NameSome names the first five of the objects for a message, and counts the others.
 func NameSome(refs []object.Ref) string {
-	const named = 5
-	refs = slices.Compact(slices.SortedFunc(slices.Values(refs), object.Ref.Compare))
 	var names []string
-	for _, ref := range refs[:min(len(refs), named)] {
+	for _, ref := range slices.Compact(slices.SortedFunc(slices.Values(refs), object.Ref.Compare)) {
 		names = append(names, ref.String())
 	}
-	if more := len(refs) - len(names); more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
-	}
-	return strings.Join(names, ", ")
+	return match.Abridge(names, ", ", 5)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keyferry/keyferry/internal/object"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 // Plan is the outcome for one key. The zero Plan has nothing to do or say.
@@ -20,11 +21,6 @@ type Plan struct {
 	Sources []object.Ref
 	// Prunable is what the daemon leaves in place, and keyferry prune would remove.
 	Prunable []Prunable
-	// PendingDeletions counts the targets of the key's object that wait for a delay or are held.
-	PendingDeletions int
-
-	// WaitingCopies counts the targets of the key's object that wait for their wave.
-	WaitingCopies int
 	// Holding is what the key's target has now, before the steps.
 	Holding Holding
 	// KeepsDroppedRoots says that the target's bundle has certificates which its sources no longer have.
@@ -48,13 +44,8 @@ type Plan struct {
 	// Next is the keys to plan again because of what this plan has found.
 	Next Work
 
-	Expiries Expiries
-	// Renewals has the time at which an issued certificate, or the CA, is due to be renewed.
-	Renewals Expiries
-	// Rotations has the time at which a Secret got the oldest of its generated values, and RotationsDue that at which it is to get new ones.
-	Rotations, RotationsDue Expiries
-	// Reports has the time of a cluster's last report, under its Namespace on the hub, or its mirror namespace on the spoke.
-	Reports Expiries
+	// Gauges has the key's part in the metrics about objects, such as when the certificates of its sources expire.
+	Gauges metrics.Gauges
 }
 
 // Holding is what a target has of its sources' data.
@@ -81,23 +72,6 @@ func HoldingOf(isEqual, isEmpty bool) Holding {
 		return HoldsNothing
 	}
 	return HoldsOther
-}
-
-// Expiries has the sources in use that hold certificates, each with the time at which the first of those expires.
-type Expiries map[object.Ref]time.Time
-
-// Add keeps the earlier time.
-func (e Expiries) Add(source object.Ref, expiry time.Time) {
-	if known, isKnown := e[source]; !isKnown || expiry.Before(known) {
-		e[source] = expiry
-	}
-}
-
-// AddAll is Add for each of the others.
-func (e Expiries) AddAll(others Expiries) {
-	for source, expiry := range others {
-		e.Add(source, expiry)
-	}
 }
 
 // Only returns a plan that has nothing but the findings.

@@ -15,6 +15,7 @@ import (
 	"github.com/keyferry/keyferry/internal/certs/ca"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 // ErrBlank is a TLS Secret without its certificate, as while one is being reissued.
@@ -123,14 +124,14 @@ var expiry = informers.MemoizeLoaded(func(o *informers.Loaded) (time.Time, error
 })
 
 // Expiries returns when the certificates in these sources expire. A copy is left out, because its source has the series.
-func Expiries(sources ...*informers.Loaded) plan.Expiries {
-	expiries := plan.Expiries{}
+func Expiries(sources ...*informers.Loaded) metrics.Gauges {
+	expiries := metrics.Gauges{}
 	for _, o := range sources {
 		if o == nil || o.Rules.Copy != nil {
 			continue
 		}
 		if when, err := expiry(o); err == nil {
-			expiries[o.Ref()] = when
+			expiries.AddTime(metrics.Expiry, o.Ref(), when)
 		}
 	}
 	return expiries

@@ -13,6 +13,7 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/writer"
+	"github.com/keyferry/keyferry/metrics"
 	"github.com/keyferry/keyferry/workqueue"
 )
 
@@ -46,7 +47,7 @@ type Inputs struct {
 	// Usable has one for each link, unless there are Refusals. The target then stays as it is.
 	Usable   []Input
 	Refusals []plan.Finding
-	Expiries plan.Expiries
+	Expiries metrics.Gauges
 	// Waits has one for each source whose present value the target may not have yet.
 	Waits []*Wait
 	// Recheck is set if a refusal can end without an event for the target or its sources.
@@ -60,7 +61,7 @@ func (g Graph) Load(ctx context.Context, target plan.Subject, edges []Edge, chec
 		return Inputs{Refusals: []plan.Finding{target.PastLimit(errLargeInputs)}}, nil
 	}
 	if size > workqueue.HeavySize {
-		if err := workqueue.Throttle(ctx); err != nil {
+		if err := workqueue.CheckHeavy(ctx); err != nil {
 			return Inputs{}, err
 		}
 	}

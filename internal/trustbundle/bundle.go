@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -14,16 +13,18 @@ import (
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/certs"
 	"github.com/keyferry/keyferry/internal/certs/ca"
+	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/sources"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 // Bundle is what a target's sources offer now.
 type Bundle struct {
 	Notes []plan.Finding
 	// Expiries is for the certificates that the bundle takes from each source.
-	Expiries plan.Expiries
+	Expiries metrics.Gauges
 
 	trust certs.Trust
 	// original is the text of the first source. If it is the whole bundle, it is kept byte for byte.
@@ -60,7 +61,7 @@ func (b Bundle) Replacing(present object.Value, now time.Time) Result {
 func Build(target object.Ref, inputs []sources.Input, overlap bool, now time.Time) Bundle {
 	var all []exportedKey
 	var expired []plan.Finding
-	expiries := plan.Expiries{}
+	expiries := metrics.Gauges{}
 	takenByPull := map[*informers.Loaded]sets.Set[string]{}
 	for _, input := range inputs {
 		keys, _ := selectKeys(input)
@@ -78,7 +79,7 @@ func Build(target object.Ref, inputs []sources.Input, overlap bool, now time.Tim
 		if len(valid) == 0 {
 			valid = offered
 		}
-		expiries.Add(input.Source, ca.ExpiryOf(valid))
+		expiries.AddTime(metrics.Expiry, input.Source, ca.ExpiryOf(valid))
 		if input.ReliesOnPull && input.Source.Kind == object.Secret {
 			for _, key := range keys {
 				takenByPull[input.Object] = insert(takenByPull[input.Object], key.name)
@@ -114,10 +115,7 @@ func noteExpired(input sources.Input, expired certs.Bundle) plan.Finding {
 	for _, c := range expired[:min(len(expired), namedExpired)] {
 		names = append(names, fmt.Sprintf("%.80q (%s)", certs.NameOf(c), c.NotAfter.UTC().Format(time.DateOnly)))
 	}
-	if more := len(expired) - len(names); more > 0 {
-		names = append(names, fmt.Sprintf("and %d more", more))
-	}
-	return plan.About(input.Object).Note(plan.Expired, "bundles leave out its expired certificates: %s", strings.Join(names, ", "))
+	return plan.About(input.Object).Note(plan.Expired, "bundles leave out its expired certificates: %s", match.AndMore(names, ", ", len(expired)-len(names)))
 }
 
 func insert[T comparable](set sets.Set[T], item T) sets.Set[T] {

@@ -126,7 +126,7 @@ func (i *injector) TargetsOf(source *informers.Object) []object.Ref {
 // planInjection completes the plan p.
 func (i *injector) planInjection(ctx context.Context, target *cabundles.Target, inputs sources.Inputs, p plan.Plan) (plan.Plan, error) {
 	rules := target.Rules
-	p.Findings, p.Expiries = slices.Concat(p.Findings, inputs.Refusals), inputs.Expiries
+	p.Findings, p.Gauges = slices.Concat(p.Findings, inputs.Refusals), inputs.Expiries
 	isComplete := len(inputs.Refusals) == 0
 	if refusal := refusalOf(target); refusal != nil {
 		p.Findings = append(p.Findings, refusal.AsNote(rules.Injection.Optional && !isComplete))
@@ -137,7 +137,7 @@ func (i *injector) planInjection(ctx context.Context, target *cabundles.Target, 
 	}
 	offered := trustbundle.Build(target.Ref(), inputs.Usable, rules.Injection.Overlap, time.Now())
 	p.Findings = append(p.Findings, offered.Notes...)
-	maps.Copy(p.Expiries, offered.Expiries)
+	maps.Copy(p.Gauges, offered.Expiries)
 	err := i.planFields(ctx, target, inputs.Usable, offered, &p)
 	return p, err
 }

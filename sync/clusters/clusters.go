@@ -16,6 +16,7 @@ import (
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/sources"
 	"github.com/keyferry/keyferry/internal/writer"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 // Queue is the function's name.
@@ -68,7 +69,8 @@ func (w *watcher) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
 func decide(cluster *informers.Namespace, status fleet.Status, copies []*informers.Object, now time.Time) plan.Plan {
 	subject, silence := plan.About(cluster), status.Silence(now)
 	lastHeard := cmp.Or(status.Renewed, cluster.Created())
-	p := plan.Plan{Reports: plan.Expiries{cluster.Ref(): lastHeard}}
+	var p plan.Plan
+	p.Gauges.AddTime(metrics.Report, cluster.Ref(), lastHeard)
 	for _, at := range []time.Time{lastHeard.Add(fleet.Freshness), lastHeard.Add(silentAfter), status.Contested.Add(fleet.Freshness)} {
 		p.Recheck = plan.Sooner(p.Recheck, max(0, at.Sub(now)))
 	}

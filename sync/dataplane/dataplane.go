@@ -41,7 +41,7 @@ type feeder struct {
 	shared sharedClaimants
 
 	deletionDelay time.Duration
-	brake         brake
+	brake         gatewayBrake
 }
 
 // New returns the sync function.
@@ -60,7 +60,7 @@ func New(caches *informers.Caches, w writer.Writer, cfg *config.Config) plan.New
 			mirror:        &mirror{gateway: gateway, metrics: w.Metrics},
 			shared:        sharedClaimants{byHostOrID: map[object.Ref]*claimants{}},
 			deletionDelay: cfg.DeletionDelay,
-			brake:         brake{maxDeletes: cfg.MaxDeletes},
+			brake:         gatewayBrake{maxDeletes: cfg.MaxDeletes},
 		}
 	}
 }
@@ -85,7 +85,7 @@ func (f *feeder) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	}
 
 	d := decide(s)
-	p := plan.Plan{EventSubject: s.subject, Findings: d.findings, Expiries: sources.Expiries(s.secret), Next: plan.Work{}}
+	p := plan.Plan{EventSubject: s.subject, Findings: d.findings, Gauges: sources.Expiries(s.secret), Next: plan.Work{}}
 	if err := f.consultBrake(ctx, key.Ref, d, &p); err != nil {
 		return plan.Plan{}, err
 	}
@@ -142,7 +142,7 @@ func (f *feeder) planListing(ctx context.Context) (plan.Plan, error) {
 	// A Secret whose entities someone else has deleted may have Warnings to clear.
 	before := f.mirror.secrets()
 	err := f.mirror.refresh(ctx, f.secretsByID())
-	f.brake.everythingChanged()
+	f.brake.ChangedAll()
 	if err != nil {
 		p.Findings = []plan.Finding{plan.Subject{Ref: theGateway}.Warning(plan.GatewayUnavailable, "cannot list the gateway: %v", err)}
 	}

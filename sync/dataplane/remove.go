@@ -8,6 +8,7 @@ import (
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 // consultBrake brings the brake up to date if it bears on the decision, or the decision on it.
@@ -15,7 +16,7 @@ func (f *feeder) consultBrake(ctx context.Context, secret object.Ref, d *decisio
 	if f.brake.maxDeletes == 0 || len(d.unwanted)+len(d.hostsInUse) == 0 && !f.brake.isOn.Load() {
 		return nil
 	}
-	f.brake.secretChanged(secret)
+	f.brake.Changed(secret)
 	affected, err := f.countUnwanted(ctx)
 	for _, other := range affected {
 		p.Next.Add(other, sharedLane)
@@ -28,7 +29,7 @@ func (f *feeder) planUnwanted(ctx context.Context, s situation, unwanted []*enti
 	if len(unwanted) == 0 {
 		return nil
 	}
-	p.PendingDeletions = len(unwanted)
+	p.Gauges.AddCount(metrics.PendingDeletions, s.subject.Ref, len(unwanted))
 	if f.brake.holds(s.subject.Ref) {
 		f.planHeld(s, unwanted, p)
 		return nil
@@ -87,7 +88,7 @@ func (f *feeder) deleteStep(s situation, e *entity) plan.Step {
 	return plan.Step{
 		Action: plan.Delete, Source: s.subject.Ref, Target: e.ref, Why: s.whyUnwanted(e),
 		Write: func(ctx context.Context) error {
-			defer f.brake.secretChanged(s.subject.Ref)
+			defer f.brake.Changed(s.subject.Ref)
 			return f.mirror.delete(ctx, e)
 		},
 	}

@@ -27,7 +27,7 @@ func (f *feeder) Triggers() []plan.Trigger {
 // listedChanged has everything counted and planned again when keyferry gains or loses the right to read a namespace.
 func (f *feeder) listedChanged(change factory.Change[*informers.Namespace], work plan.Work) {
 	if !change.Initial {
-		f.brake.everythingChanged()
+		f.brake.ChangedAll()
 		work[listing] = sharedLane
 	}
 }
@@ -53,7 +53,7 @@ func (f *feeder) referrerChanged(change factory.Change[*ingresses.Referrer], wor
 			work[listing] = lane
 		}
 		for secret := range r.Hosts {
-			f.brake.secretChanged(secret)
+			f.brake.Changed(secret)
 			work.Add(secret, lane)
 		}
 		f.addSecretsAskingFor(work, hostsNamedBy(r), nil, lane)
@@ -72,7 +72,7 @@ func (f *feeder) secretChanged(secret *informers.Object, work plan.Work) {
 		ids = append(ids, e.ref)
 	}
 	lane := plan.LaneOf(secret.Ref())
-	f.brake.secretChanged(secret.Ref())
+	f.brake.Changed(secret.Ref())
 	work.Add(secret.Ref(), lane)
 	f.addSecretsAskingFor(work, hosts, ids, lane)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/writer"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 // This file plans the job exchange: the write of the report, and then the writes to the mirrors that depend on it.
@@ -185,10 +186,12 @@ func (s *spoke) planReport(lease *coordinationv1.Lease, status fleet.Status, rep
 	last := cmp.Or(lease.Spec.RenewTime, &metav1.MicroTime{}).Time
 	// A Lease that was restored from a backup has no times of the hub's.
 	if left := pause - now.Sub(last).Abs(); left > 0 && len(p.Steps) == 0 && !status.Renewed.IsZero() {
-		p.Recheck, p.Reports = plan.Sooner(p.Recheck, wait.Jitter(left, jitter)), plan.Expiries{p.EventSubject.Ref: last}
+		p.Recheck = plan.Sooner(p.Recheck, wait.Jitter(left, jitter))
+		p.Gauges.AddTime(metrics.Report, p.EventSubject.Ref, last)
 		return
 	}
-	p.Recheck, p.Reports = plan.Sooner(p.Recheck, wait.Jitter(fleet.RenewalPeriod, jitter)), plan.Expiries{p.EventSubject.Ref: now}
+	p.Recheck = plan.Sooner(p.Recheck, wait.Jitter(fleet.RenewalPeriod, jitter))
+	p.Gauges.AddTime(metrics.Report, p.EventSubject.Ref, now)
 	if status.Report != nil && status.Report.Cluster != report.Cluster {
 		delete(lease.Annotations, annotations.RivalMark)
 	}

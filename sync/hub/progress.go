@@ -15,6 +15,7 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/sync/rotation"
+	"github.com/keyferry/keyferry/workqueue"
 )
 
 // This file finds how far the value of each mirror has come: to its targets and their workloads, and down to the Pods.
@@ -131,6 +132,9 @@ func (s *spoke) planPods(ctx context.Context, ref object.Ref) (plan.Plan, error)
 	}
 	if left := time.Until(k.podsAt); left > 0 {
 		return plan.Plan{Recheck: left}, nil
+	}
+	if err := workqueue.CheckHeavy(ctx); err != nil {
+		return plan.Plan{}, err
 	}
 	// Waiting for the turn would take up the workers, which the exchange needs.
 	if !s.progress.checking.TryLock() {

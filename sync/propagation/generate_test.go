@@ -21,6 +21,7 @@ import (
 	"github.com/keyferry/keyferry/internal/plan"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/testing/harness"
+	"github.com/keyferry/keyferry/metrics"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
@@ -254,7 +255,7 @@ func TestSecretsWithOneScheduleSpreadOut(t *testing.T) {
 		inMinute, created := map[time.Time]int{}, time.Now().Truncate(time.Second)
 		h.Command(func(ctx context.Context, w *kfsync.Wiring) {
 			h.Must(status.PlanAll(ctx, w.Functions, func(_ plan.QueueKey, p plan.Plan) {
-				for _, due := range p.RotationsDue {
+				for _, due := range p.Gauges.Times(metrics.NextRotation) {
 					inMinute[due.Truncate(time.Minute)]++
 				}
 			}))

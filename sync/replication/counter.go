@@ -6,15 +6,16 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/namespaced"
+	"github.com/keyferry/keyferry/internal/brake"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
-	"github.com/keyferry/keyferry/workqueue"
 )
 
 // A counter counts the unwanted copies of one source. It looks at all the copies once
@@ -32,11 +33,12 @@ type counter struct {
 	// mustWake says that the leaving copies were planned on a count that now gives other decisions.
 	mustWake bool
 
-	unwantedCopies, leavingCopies sets.Set[object.Ref]
-	successors                    map[object.Ref]successor
-	lists                         listWitnesses
-	// leavingIn counts the leaving copies of each namespace.
-	leavingIn map[string]int
+	leavingCopies  brake.Counter
+	unwantedCopies sets.Set[object.Ref]
+	successors     map[object.Ref]successor
+	lists          listWitnesses
+	// namespacesChanged says that a namespace has come or gone since the last count.
+	namespacesChanged atomic.Bool
 }
 
 // copyCount is the result of a counter.
@@ -68,63 +70,37 @@ type successor struct {
 	delay time.Duration
 }
 
-// changes is what has happened since a counter was last brought up to date.
-type changes struct {
-	copies sets.Set[object.Ref]
-	// namespaces says that a namespace has come or gone.
-	namespaces bool
-}
-
 // counters has a counter for each source with unwanted copies. Its lock is never
 // held during a count, so that the event handlers do not wait for one.
 type counters struct {
 	mu       sync.Mutex
 	bySource map[object.Ref]*counter
-	changes  map[object.Ref]changes
 }
 
-func (c *counters) has(source object.Ref) bool {
+// get returns nil for a source without a counter.
+func (c *counters) get(source object.Ref) *counter {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.bySource[source] != nil
+	return c.bySource[source]
 }
 
 // copyChanged reports whether the source has a counter.
 func (c *counters) copyChanged(source, replica object.Ref) bool {
-	return c.addChange(source, func(pending *changes) { pending.copies.Insert(replica) })
+	found := c.get(source)
+	if found != nil {
+		found.leavingCopies.Changed(replica)
+	}
+	return found != nil
 }
 
 // namespacesChanged returns the sources that have a counter.
 func (c *counters) namespacesChanged() []object.Ref {
 	c.mu.Lock()
-	sources := slices.Collect(maps.Keys(c.bySource))
-	c.mu.Unlock()
-	return slices.DeleteFunc(sources, func(source object.Ref) bool {
-		return !c.addChange(source, func(pending *changes) { pending.namespaces = true })
-	})
-}
-
-func (c *counters) addChange(source object.Ref, add func(*changes)) bool {
-	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.bySource[source] == nil {
-		return false
+	for _, found := range c.bySource {
+		found.namespacesChanged.Store(true)
 	}
-	pending, found := c.changes[source]
-	if !found {
-		pending.copies = sets.New[object.Ref]()
-	}
-	add(&pending)
-	c.changes[source] = pending
-	return true
-}
-
-func (c *counters) takeChanges(source object.Ref) changes {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	pending := c.changes[source]
-	delete(c.changes, source)
-	return pending
+	return slices.Collect(maps.Keys(c.bySource))
 }
 
 // lock returns the source's counter, locked. It starts one if there is none.
@@ -154,7 +130,6 @@ func (c *counters) close(source object.Ref, locked *counter) {
 	defer c.mu.Unlock()
 	locked.closed = true
 	delete(c.bySource, source)
-	delete(c.changes, source)
 }
 
 // countFor returns the current count of the source's copies.
@@ -167,36 +142,38 @@ func (r *replicator) countFor(ctx context.Context, source object.Ref) (copyCount
 
 // update brings a locked counter up to date.
 func (r *replicator) update(ctx context.Context, source object.Ref, c *counter) error {
-	pending, state, coverage := r.counters.takeChanges(source), r.stateOf(source), r.objects.Coverage()
+	state, coverage := r.stateOf(source), r.objects.Coverage()
 	previous, wasCounted := c.copyCount, c.counted
-	if !c.counted || state != c.source || coverage != c.coverage {
-		c.unwantedCopies, c.leavingCopies = sets.New[object.Ref](), sets.New[object.Ref]()
-		c.successors, c.lists, c.absence = map[object.Ref]successor{}, listWitnesses{}, &absence{}
-		c.leavingIn, c.sourceWait = map[string]int{}, longestDuration
-		pending = changes{copies: sets.New[object.Ref](), namespaces: true}
-		for _, replica := range r.copiesBySource.Get(source) {
-			pending.copies.Insert(replica.Ref())
-		}
+	if state != c.source || coverage != c.coverage {
+		c.leavingCopies.ChangedAll()
 	}
-
 	if !c.counted || state != c.source {
 		c.started = time.Now()
 	}
-	c.counted = false
-	for ref := range pending.copies {
-		s, err := r.observeCaches(workqueue.Unthrottled(ctx), ref)
-		if err != nil {
-			return err
+	err := c.leavingCopies.Recount(func() (copies []object.Ref) {
+		c.unwantedCopies, c.successors, c.lists = sets.New[object.Ref](), map[object.Ref]successor{}, listWitnesses{}
+		c.absence, c.sourceWait = &absence{}, longestDuration
+		c.namespacesChanged.Store(true)
+		for _, replica := range r.copiesBySource.Get(source) {
+			copies = append(copies, replica.Ref())
 		}
-		c.classify(source, s)
+		return copies
+	}, func(replica object.Ref) (brake.Share, error) {
+		s, err := r.observeCaches(ctx, replica)
+		if err != nil {
+			return brake.Share{}, err
+		}
+		return c.classify(source, s), nil
+	})
+	if err != nil {
+		return err
 	}
 	c.counted, c.coverage = true, coverage
-
-	c.source, c.unwanted, c.leaving = state, len(c.unwantedCopies), len(c.leavingCopies)
-	if pending.namespaces {
+	c.source, c.unwanted, c.leaving = state, len(c.unwantedCopies), len(c.leavingCopies.Leaving())
+	if c.namespacesChanged.Swap(false) {
 		c.emptyList = r.findEmptyList(state.current, c.lists)
 	}
-	c.namespaces, c.unseen = len(c.leavingIn), len(coverage.Unreadable())
+	c.namespaces, c.unseen = c.leavingCopies.Total(), len(coverage.Unreadable())
 	c.hold = holdFor(r.config, c.copyCount)
 	c.successor = c.firstSuccessor()
 	if wasCounted && (c.hold != previous.hold || c.successor != previous.successor) {
@@ -205,28 +182,22 @@ func (r *replicator) update(ctx context.Context, source object.Ref, c *counter) 
 	return nil
 }
 
-func (c *counter) classify(source object.Ref, s *situation) {
+// classify records what one copy is to the source, and returns its share in the brake's count.
+func (c *counter) classify(source object.Ref, s *situation) brake.Share {
 	c.unwantedCopies.Delete(s.target)
-	if namespace := s.target.Namespace; c.leavingCopies.Has(s.target) {
-		c.leavingCopies.Delete(s.target)
-		if c.leavingIn[namespace]--; c.leavingIn[namespace] == 0 {
-			delete(c.leavingIn, namespace)
-		}
-	}
 	delete(c.successors, s.target)
 	if !s.isUnwanted() || s.marks.Source != source {
-		return
+		return brake.Share{}
 	}
 	c.unwantedCopies.Insert(s.target)
 	if !s.isLeaving() {
-		return
+		return brake.Share{}
 	}
-	c.leavingCopies.Insert(s.target)
-	c.leavingIn[s.target.Namespace]++
 	c.sourceWait = min(c.sourceWait, s.retention().MissingSourceDelay.Duration)
 	if len(s.existing.Rules.PushesOnceReleased()) > 0 && !s.hasNearMiss() {
 		c.successors[s.target] = successor{copy: s.existing, delay: s.deletionDelay().Duration}
 	}
+	return brake.Share{Group: s.target.Namespace, Weight: 1}
 }
 
 func (c *counter) firstSuccessor() successor {

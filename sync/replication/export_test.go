@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/brake"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 )
@@ -74,12 +75,22 @@ func (r Inspected) WhileHandlerWaits(change func(informers.Objects, informers.Ca
 // DecideAround is Decide, with change run after the target and its source have been read, and before the source's copies are counted.
 func (r Inspected) DecideAround(ctx context.Context, source, target object.Ref, change func()) (decided string, err error) {
 	counter := r.counters.lock(source)
+	isReported := false
+	takeChanges := func() {
+		_ = counter.leavingCopies.Recount(func() []object.Ref { return nil }, func(ref object.Ref) (brake.Share, error) {
+			isReported = isReported || ref == target
+			return brake.Share{}, nil
+		})
+	}
+	takeChanges()
+	isReported = false
 	var deciding sync.WaitGroup
 	deciding.Go(func() { _, decided, err = r.Decide(ctx, target) })
 	// The plan reports its target as changed just before it waits for the counter.
-	for !r.counters.takeChanges(source).copies.Has(target) {
+	for ; !isReported; takeChanges() {
 		runtime.Gosched()
 	}
+	counter.leavingCopies.ChangedAll()
 	change()
 	counter.mu.Unlock()
 	deciding.Wait()

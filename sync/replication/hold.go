@@ -9,6 +9,7 @@ import (
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 // This file has the holds, which keep one mistake from deleting a source's copies.
@@ -65,7 +66,7 @@ func (c copyCount) waitsForSource(now time.Time) time.Duration {
 
 // planUnwantedCopies reports on the unwanted copies of a source, which may be gone, and wakes them when a hold begins or ends.
 func (r *replicator) planUnwantedCopies(ctx context.Context, source object.Ref) (plan.Plan, error) {
-	if !r.counters.has(source) && r.stateOf(source).last == nil {
+	if r.counters.get(source) == nil && r.stateOf(source).last == nil {
 		return plan.Plan{}, nil
 	}
 	c := r.counters.lock(source)
@@ -75,7 +76,8 @@ func (r *replicator) planUnwantedCopies(ctx context.Context, source object.Ref) 
 		return plan.Plan{}, err
 	}
 
-	p := plan.Plan{PendingDeletions: c.leaving, Next: plan.Work{}}
+	p := plan.Plan{Next: plan.Work{}}
+	p.Gauges.AddCount(metrics.PendingDeletions, source, c.leaving)
 	if c.hold != "" {
 		p.Findings = []plan.Finding{holdWarning(r.config, source, c.copyCount)}
 		p.Recheck = c.waitsForSource(time.Now())
@@ -85,7 +87,7 @@ func (r *replicator) planUnwantedCopies(ctx context.Context, source object.Ref) 
 	}
 	lane := plan.LaneOf(source)
 	if c.mustWake {
-		for replica := range c.leavingCopies {
+		for replica := range c.leavingCopies.Leaving() {
 			p.Next.Add(replica, lane)
 		}
 		c.mustWake = false

@@ -67,7 +67,7 @@ func New(caches *informers.Caches, w writer.Writer, cfg *config.Config) plan.New
 			indexes:    indexes,
 			writer:     w,
 			memory:     memory,
-			counters:   counters{bySource: map[object.Ref]*counter{}, changes: map[object.Ref]changes{}},
+			counters:   counters{bySource: map[object.Ref]*counter{}},
 			warned:     warnedTargets{byName: map[copyName]sets.Set[string]{}, byNamespace: map[string]sets.Set[copyName]{}},
 		}
 	}

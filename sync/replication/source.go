@@ -45,7 +45,7 @@ func (r *replicator) planSource(ctx context.Context, ref object.Ref) (plan.Plan,
 		return p, nil
 	}
 
-	if err := throttleCostly(ctx, cached); err != nil {
+	if err := checkCostly(ctx, cached); err != nil {
 		return plan.Plan{}, err
 	}
 	o, err := informers.Load(ctx, r.objects, cached)
@@ -56,7 +56,7 @@ func (r *replicator) planSource(ctx context.Context, ref object.Ref) (plan.Plan,
 		p.Findings = append(p.Findings, filterFindings(o)...)
 		return p, nil
 	}
-	p.Expiries = sources.Expiries(o)
+	p.Gauges = sources.Expiries(o)
 	p.Findings = append(p.Findings, r.pushFindings(o)...)
 	if findFault(o) == nil && slices.ContainsFunc(o.Rules.Pushes(), func(push annotations.Push) bool { return push.MayLeaveOutBySlip(r.census) }) {
 		// No event of the source's tells of a new namespace that resembles an item.

@@ -19,7 +19,7 @@ func (r *replicator) findTargets(ctx context.Context, ref object.Ref) (plan.Plan
 	work, lane := plan.Work{}, plan.LaneOf(ref)
 	source := r.objects.Get(ref)
 	if source != nil {
-		if err := throttleCostly(ctx, source); err != nil {
+		if err := checkCostly(ctx, source); err != nil {
 			return plan.Plan{}, err
 		}
 		for target := range r.selectedBy(source) {
@@ -51,7 +51,7 @@ func (r *replicator) selectedBy(source *informers.Object) sets.Set[object.Ref] {
 
 // findSources queues the copies that one tenant's costly or invited sources should have in a namespace.
 func (r *replicator) findSources(ctx context.Context, tenant, name string) (plan.Plan, error) {
-	if err := workqueue.Throttle(ctx); err != nil {
+	if err := workqueue.CheckHeavy(ctx); err != nil {
 		return plan.Plan{}, err
 	}
 	work := plan.Work{}
@@ -79,11 +79,11 @@ func addTargetsIn(namespace *informers.Namespace, sources []*informers.Object, w
 	}
 }
 
-func throttleCostly(ctx context.Context, source *informers.Object) error {
+func checkCostly(ctx context.Context, source *informers.Object) error {
 	if !source.Rules.IsCostly() {
 		return nil
 	}
-	return workqueue.Throttle(ctx)
+	return workqueue.CheckHeavy(ctx)
 }
 
 // namespacesOpenTo is namespacesWithin. But a source that --source-namespaces does not name has only its own,

@@ -100,7 +100,7 @@ func addCount(work plan.Work, source object.Ref) {
 func (r *replicator) objectChanged(change factory.Change[*informers.Object], work plan.Work) {
 	ref := change.Latest().Ref()
 	lane := plan.LaneOf(ref)
-	if r.counters.has(ref) || r.stateOf(ref).last != nil {
+	if r.counters.get(ref) != nil || r.stateOf(ref).last != nil {
 		addCount(work, ref)
 	}
 	for _, o := range change.Versions() {

@@ -10,7 +10,6 @@ import (
 	"github.com/keyferry/keyferry/informers/workloads"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
-	"github.com/keyferry/keyferry/workqueue"
 )
 
 // maxDigests bounds what is remembered of one version of an object, however many ways there are to pick its keys.
@@ -42,12 +41,6 @@ func (r *restarter) digestFor(ctx context.Context, key signingKey, w *workloads.
 
 // hashOf reads the data once for each version of the object and choice of keys.
 func (r *restarter) hashOf(ctx context.Context, key signingKey, o *informers.Object, keys []string) (string, error) {
-	// The permit comes before the lock. The other way round, workers that have all the tenant's permits could wait for this lock for ever.
-	if o.Size() > workqueue.HeavySize {
-		if err := workqueue.Throttle(ctx); err != nil {
-			return "", err
-		}
-	}
 	known, _ := digestsOf(o)
 	known.mu.Lock()
 	defer known.mu.Unlock()

@@ -123,7 +123,7 @@ func (s Surveyor) Stand(ctx context.Context, cached *informers.Object, mirror *i
 	if mirror.Rules.Err(annotations.Rotating) != nil {
 		return MirrorStanding{Progress: fleet.Progress{State: fleet.Blocked, Reason: fleet.InvalidAnnotation}}, nil //nolint:nilerr // The queue replication reports it.
 	}
-	if err := workqueue.Throttle(ctx); err != nil {
+	if err := workqueue.CheckHeavy(ctx); err != nil {
 		return MirrorStanding{}, err
 	}
 	leftOut := annotations.LeftOutOf(mirror.Content())

@@ -109,7 +109,7 @@ func (s *stager) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	defer s.mu.Unlock()
 	delete(s.paused, key.Ref)
 	if took := time.Since(began); err == nil && took > quickSurvey {
-		s.paused[key.Ref] = pause{plan.Plan{Findings: p.Findings, WaitingCopies: p.WaitingCopies, Rotations: p.Rotations, RotationsDue: p.RotationsDue}, time.Now().Add(surveyPause * took)}
+		s.paused[key.Ref] = pause{plan.Plan{Findings: p.Findings, Gauges: p.Gauges}, time.Now().Add(surveyPause * took)}
 	}
 	return p, err
 }

@@ -94,7 +94,7 @@ const maxIndirect = 100
 
 func (s *stager) survey(ctx context.Context, cached *informers.Object, source *informers.Loaded, stage *sources.Stage) (*survey, error) {
 	// A survey takes as long as all the source's targets do.
-	if err := workqueue.Throttle(ctx); err != nil {
+	if err := workqueue.CheckHeavy(ctx); err != nil {
 		return nil, err
 	}
 	order, kept := source.Rules.Waves, s.graph.Objects.Get(annotations.HistoryRef(source.Ref()))

@@ -15,18 +15,16 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/sources"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 // planOf turns a decision into the one write of the history that it takes, if any.
 func (s *stager) planOf(source *informers.Object, stage *sources.Stage, d decision) plan.Plan {
 	ref := annotations.HistoryRef(source.Ref())
-	p := plan.Plan{EventSubject: plan.About(source), Findings: d.findings, WaitingCopies: d.waiting, Recheck: d.recheck, TargetVersion: new("")}
-	if !d.rotated.IsZero() {
-		p.Rotations = plan.Expiries{source.Ref(): d.rotated}
-	}
-	if !d.due.IsZero() {
-		p.RotationsDue = plan.Expiries{source.Ref(): d.due}
-	}
+	p := plan.Plan{EventSubject: plan.About(source), Findings: d.findings, Recheck: d.recheck, TargetVersion: new("")}
+	p.Gauges.AddCount(metrics.WaitingCopies, source.Ref(), d.waiting)
+	p.Gauges.AddTime(metrics.LastRotation, source.Ref(), d.rotated)
+	p.Gauges.AddTime(metrics.NextRotation, source.Ref(), d.due)
 	if stage.Secret != nil {
 		p.TargetVersion = &stage.Secret.ResourceVersion
 	}

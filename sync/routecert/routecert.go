@@ -98,7 +98,7 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 		Findings:      d.findings,
 		Recheck:       d.recheck,
 		Sources:       secretsOf(target),
-		Expiries:      sources.Expiries(tlsSecret, destinationSecret),
+		Gauges:        sources.Expiries(tlsSecret, destinationSecret),
 	}
 	switch {
 	case len(d.changes()) > 0 || !maps.Equal(d.filled, target.Rules.Filled):

@@ -19,6 +19,7 @@ import (
 	"github.com/keyferry/keyferry/internal/ownsecret"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/writer"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 const (
@@ -130,7 +131,8 @@ func (i *issuer) planCA(ctx context.Context) (plan.Plan, error) {
 	now, subject := time.Now(), ca.version.Subject
 	p := plan.Plan{EventSubject: subject, TargetVersion: &ca.version.ResourceVersion}
 	if ca.authority != nil {
-		p.Expiries, p.Renewals = plan.Expiries{subject.Ref: ca.authority.Expiry()}, plan.Expiries{subject.Ref: ca.renewal()}
+		p.Gauges.AddTime(metrics.Expiry, subject.Ref, ca.authority.Expiry())
+		p.Gauges.AddTime(metrics.Renewal, subject.Ref, ca.renewal())
 		p.Recheck = untilNext(now, ca.authority.Start(), ca.renewal(), ca.authority.FirstExpiry(), ca.authority.Expiry())
 	}
 	step := plan.Step{Action: plan.Update, Source: subject.Ref, Target: subject.Ref}

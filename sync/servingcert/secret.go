@@ -13,6 +13,7 @@ import (
 	"github.com/keyferry/keyferry/internal/certs/ca"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 func (i *issuer) planSecret(ctx context.Context, target object.Ref) (plan.Plan, error) {
@@ -33,7 +34,8 @@ func (i *issuer) planSecret(ctx context.Context, target object.Ref) (plan.Plan, 
 		p.EventSubject, p.Sources = plan.About(d.owner), []object.Ref{i.ca.Ref}
 	}
 	if !d.renewal.IsZero() {
-		p.Expiries, p.Renewals = plan.Expiries{target: s.certificate.Expiry()}, plan.Expiries{target: d.renewal}
+		p.Gauges.AddTime(metrics.Expiry, target, s.certificate.Expiry())
+		p.Gauges.AddTime(metrics.Renewal, target, d.renewal)
 		p.Recheck = max(0, d.renewal.Sub(s.now))
 	}
 	switch d.action {

@@ -9,7 +9,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/keyferry/keyferry/internal/cli/status"
-	"github.com/keyferry/keyferry/internal/events"
+	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 )
@@ -90,7 +90,7 @@ func (r *Report) who(item Item) []string {
 	if r.listsAll {
 		return names
 	}
-	return []string{string(item.Targets[0].Kind) + " " + plan.Printable(events.Abridge(names, ", "))}
+	return []string{string(item.Targets[0].Kind) + " " + plan.Printable(match.Abridge(names, ", ", 3))}
 }
 
 func (i Item) source() string {

@@ -5,6 +5,7 @@ import (
 	"unique"
 
 	"github.com/keyferry/keyferry/internal/plan"
+	"github.com/keyferry/keyferry/metrics"
 )
 
 // Builder keeps of each key's latest plan what the Status needs.
@@ -63,9 +64,9 @@ func (b *Builder) Report() *Report {
 // datesOf returns the times behind the metrics about certificates, which as a rule name no object.
 func datesOf(queue string, p plan.Plan) []Item {
 	var items []Item
-	for source, expiry := range p.Expiries {
+	for source, expiry := range p.Gauges.Times(metrics.Expiry) {
 		message := "its first certificate expires at " + expiry.UTC().Format(time.RFC3339)
-		if renewal, isRenewed := p.Renewals[source]; isRenewed {
+		if renewal, isRenewed := p.Gauges.Times(metrics.Renewal)[source]; isRenewed {
 			message += ", and is due for renewal at " + renewal.UTC().Format(time.RFC3339)
 		}
 		if time.Now().Before(expiry) {
@@ -91,7 +92,7 @@ func ItemsOf(queue string, p plan.Plan) []Item {
 			Since: finding.Since.UTC(), Annotation: finding.Annotation, SuggestsPrune: finding.SuggestsPrune,
 		})
 	}
-	for source, expiry := range p.Expiries {
+	for source, expiry := range p.Gauges.Times(metrics.Expiry) {
 		if time.Now().After(expiry) {
 			message := "a certificate in it expired at " + expiry.UTC().Format(time.RFC3339) + ", and is still passed on; renew it, or take it out"
 			items = append(items, Item{Queue: queue, Outcome: plan.Note, Object: source, Reason: plan.Expired, Message: message})

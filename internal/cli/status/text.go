@@ -12,7 +12,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/keyferry/keyferry/internal/cli/manifest"
-	"github.com/keyferry/keyferry/internal/events"
+	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 )
@@ -118,7 +118,7 @@ func writeGroup(text *strings.Builder, group []Item, unabridged bool) {
 		if names = slices.Compact(names); unabridged {
 			return strings.Join(names, ",\n"+indent+"  ")
 		}
-		return events.Abridge(names, ", ")
+		return match.Abridge(names, ", ", 3)
 	}
 	if first.Object == (object.Ref{}) {
 		objects = []string{"a file"}

@@ -144,7 +144,7 @@ func (h *Harness) Globs(text string) match.List {
 func (h *Harness) wire() *process {
 	p := &process{}
 	p.ctx, p.exit = context.WithCancel(klog.NewContext(h.T.Context(), logr.FromSlogHandler(h.log)))
-	p.Wiring = kfsync.Wire(p.ctx, h.Fake, h.FakeDynamic, metrics.New("test", true), new(h.Config))
+	p.Wiring = kfsync.Wire(h.Fake, h.FakeDynamic, metrics.New("test", true), new(h.Config))
 	if h.Config.Hub != nil {
 		h.Config.Hub.CheckPods = verify.ForMirrors(p.Caches, p.Functions)
 	}
