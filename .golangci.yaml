@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [argo, e2e, faults, helm, monitoring, node, programs, release, upgrade]
+  build-tags: [argo, e2e, faults, helm, monitoring, neighbours, node, programs, release, upgrade]
 linters:
   default: standard
   enable:

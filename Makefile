@@ -46,7 +46,7 @@ ifneq ($(filter deploy,$(MAKECMDGOALS)),)
 $(if $(SOURCES),,$(error set SOURCES to the namespaces that may push to any other, such as SOURCES=platform; a single team writes SOURCES='*'. Before an upgrade, this version's "keyferry status" prints the value that covers your sources))
 endif
 
-.PHONY: FORCE check push release test-release lint-workflows help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring test-argo test-node soak fuzz bench lint manifest image deploy dist clean
+.PHONY: FORCE check push release test-release lint-neighbours lint-workflows help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring test-argo test-neighbours test-node soak fuzz bench lint manifest image deploy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -68,7 +68,7 @@ dev: build ## Keep a local control plane and the daemon running; ARGS go to the 
 
 check: lint test-unit ## Run what every commit should pass: the linters and the unit tests
 
-test: test-unit test-e2e ## Run the unit and end-to-end tests; with SUITES=all, also those of every test- target but argo and node
+test: test-unit test-e2e ## Run the unit and end-to-end tests; with SUITES=all, also those of every test- target but argo, neighbours and node
 
 test-unit: ## Run the unit tests with the race detector
 	$(RACE) GOGC=400 GORACE=atexit_sleep_ms=0 go test -race -vet=off $(ARGS) ./...
@@ -109,6 +109,17 @@ test-monitoring: build-race ## Test the alerts and the dashboard; needs promethe
 test-argo: build-race ## Test restarts, waves and verify with the real Argo Rollouts controller, which is built the first time
 	argo=$$(e2e/tools/argo/install.sh) && export ARGO_ROLLOUTS=$$argo && $(E2E) -tags=e2e,argo -run='^TestArgo' $(ARGS)
 
+NEIGHBOURS = flux argocd cert-manager openshift
+# The tests that write Routes run too, and each Route that keyferry writes there goes through OpenShift's validation.
+ROUTE_TESTS = TestRoutes|TestWavesBesideTheOtherFeatures|TestIssuedSecretWorksWithTheOtherFeatures|TestInstallExamplesAndUninstall|TestProgramsHAProxy
+
+test-neighbours: build-race ## Test with Flux's applier, Argo CD's engine, cert-manager and OpenShift's validation, which are built the first time; needs haproxy and a JDK
+	programs=$$(e2e/tools/neighbours.sh $(NEIGHBOURS)) && export NEIGHBOURS=$$programs && $(E2E) -tags=e2e,programs,neighbours -run='^(TestNeighbours|$(ROUTE_TESTS))' $(ARGS)
+
+lint-neighbours: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
+lint-neighbours: ## Run golangci-lint on those four programs, which takes as long as building them
+	set -e; for program in $(NEIGHBOURS); do (cd e2e/tools/$$program && $(GOLANGCI_LINT) run); done
+
 NODE_TEST = bin/node.test -test.run='^TestNode' -test.parallel=16 -test.timeout=15m $(ARGS)
 
 # The test is compiled first, since the node's network has no way out.
@@ -140,8 +151,9 @@ bench: build ## Measure speed and memory against a bare client (Linux, over an h
 # A cached finding keeps the path of the checkout that it was found in, and the exclusions go by path.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint: ## Check the format of all code, and run go vet and golangci-lint on it
-	go vet -tags=$(ALL_TAGS),argo,node ./...
+	go vet -tags=$(ALL_TAGS),argo,neighbours,node ./...
 	$(GOLANGCI_LINT) run
+	$(GOLANGCI_LINT) fmt --diff $(NEIGHBOURS:%=e2e/tools/%)
 	$(TOOLS) vet ./...
 	cd hack/tools && $(GOLANGCI_LINT) run
 

@@ -66,7 +66,7 @@ func runDaemon(ctx context.Context, d cli.Daemon) error {
 	if !awaitReady(ctx, caches) {
 		return nil
 	}
-	return leader.Lead(ctx, d.Leases, d.LeaseNamespace, work)
+	return leader.Lead(ctx, d.Leases, d.LeaseNamespace, version(), work)
 }
 
 func awaitReady(ctx context.Context, caches *informers.Caches) bool {

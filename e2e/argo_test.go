@@ -106,6 +106,7 @@ func TestArgoRolloutsVouchForAValueAndStopABadOne(t *testing.T) {
 	k.restartContainers()
 	k.expectPodsOn("team-canary", two)
 	e.Expect(func() error {
+		e.standInForLeader()
 		result, err := e.Admin.Run(t.Context(), "status", restartFlags...)
 		return cmp.Or(err, Differ("exit code after "+result.Stdout, result.ExitCode, 0))
 	})

@@ -221,6 +221,7 @@ func TestRecipeForRotatingARoot(t *testing.T) {
 
 	e.SetData(roots, Map{"2025.crt": oldRoot.PEM, "2026.crt": newRoot.PEM})
 	e.Expect(func() error {
+		e.standInForLeader()
 		result, err := e.Admin.Run(t.Context(), "status", withCABundle)
 		e.Must(err)
 		return Differ("exit code of status", result.ExitCode, 0)

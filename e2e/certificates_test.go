@@ -65,7 +65,7 @@ func testInjection(e *env) {
 func TestRoutes(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
 	e.start()
-	e.Must(e.InstallRoutes(t.Context())) // after the start
+	e.installRoutes() // after the start
 	e.play(map[string]func(*scene){
 		"renewals through every kind of key": func(s *scene) {
 			secret := Secret(s.a+"/tls", certtest.NewCA().TLSData()).Typed(corev1.SecretTypeTLS)

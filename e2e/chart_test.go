@@ -203,7 +203,7 @@ func TestHelmInstallsUpgradesRollsBackAndUninstalls(t *testing.T) {
 	e.SetData(source, two)
 	e.ExpectData(source.In("team-a"), two)
 	e.ExpectUnchanged(replica)
-	Equal(t, "status with the Deployment's flags", e.command(e.Admin, 0, "status").Stdout, "Total: 1 in-sync\n")
+	Equal(t, "status with the Deployment's flags", e.status(e.Admin, 0), "Total: 1 in-sync\n")
 
 	t.Log("A rollback brings it back.")
 	e.helm("rollback", "keyferry", inNamespace)
@@ -219,7 +219,7 @@ func TestHelmInstallsUpgradesRollsBackAndUninstalls(t *testing.T) {
 // Each queue does its job with only the rights that it gets alone, in the whole cluster and with Roles.
 func TestHelmGivesEachQueueItsRights(t *testing.T) {
 	e := newEnv(t, cluster.Options{NoManifests: true})
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	e.Must(e.InstallGateways(t.Context()))
 	kong := kongtest.New()
 	server := httptest.NewServer(kong)

@@ -17,7 +17,7 @@ import (
 
 func TestExplainAndAdoptAsAnOperatorUsesThem(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	reader := e.reader("secrets,configmaps,namespaces,routes.route.openshift.io")
 	e.Namespaces("platform", "team-a", "team-b", "team-c", "team-d", "team-e")
 	pair := certtest.NewCA().TLSData()
@@ -63,7 +63,7 @@ func TestExplainAndAdoptAsAnOperatorUsesThem(t *testing.T) {
 
 func TestExplainTakesEveryKindOfTarget(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	e.kubectl("apply", "-f", "manifests/restart/", "-f", "manifests/serviceaccount/", "-f", "manifests/cabundle/", "-f", "manifests/kong/")
 	gateway := httptest.NewServer(kongtest.New())
 	t.Cleanup(gateway.Close)

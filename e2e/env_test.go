@@ -14,6 +14,9 @@ import (
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 )
@@ -91,6 +94,15 @@ func takeEnv(t *testing.T, options cluster.Options) *env {
 	e := &env{Cluster: c, scenes: &atomic.Int32{}}
 	e.User = &User{T: t, Client: c.Admin.Client, Dynamic: c.Admin.Dynamic, Await: await, Scrape: e.scrape}
 	return e
+}
+
+// watchRoutes is set by make test-neighbours.
+var watchRoutes = func(*env) {}
+
+func (e *env) installRoutes() {
+	e.T.Helper()
+	e.Must(e.InstallRoutes(e.T.Context()))
+	watchRoutes(e)
 }
 
 func (e *env) scrape() string {
@@ -186,6 +198,29 @@ func (e *env) settle() {
 
 // command runs keyferry with a command, and expects that exit code.
 func (e *env) command(access cluster.Access, wantCode int, name string, args ...string) cluster.Result {
+	e.T.Helper()
+	if name == "status" {
+		e.standInForLeader()
+	}
+	return e.commandAsItIs(access, wantCode, name, args...)
+}
+
+// standInForLeader renews the Lease, unless a daemon has ever taken it. Most daemons here run without an election, so nothing else shows them to status.
+func (e *env) standInForLeader() {
+	e.T.Helper()
+	const holder = "stand-in"
+	leases := e.Admin.Client.CoordinationV1().Leases(cluster.Namespace)
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "keyferry"}, Spec: coordinationv1.LeaseSpec{HolderIdentity: new(holder), RenewTime: new(metav1.NowMicro())}}
+	present, err := leases.Get(e.T.Context(), lease.Name, metav1.GetOptions{})
+	// A write fails if the namespace is gone, or if another scene has just made it.
+	if err != nil {
+		_, _ = leases.Create(e.T.Context(), lease, metav1.CreateOptions{})
+	} else if lease.ResourceVersion = present.ResourceVersion; *present.Spec.HolderIdentity == holder {
+		_, _ = leases.Update(e.T.Context(), lease, metav1.UpdateOptions{})
+	}
+}
+
+func (e *env) commandAsItIs(access cluster.Access, wantCode int, name string, args ...string) cluster.Result {
 	e.T.Helper()
 	result, err := access.Run(e.T.Context(), name, args...)
 	e.Must(err)

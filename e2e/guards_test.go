@@ -43,7 +43,7 @@ func (p *proxy) race(method, pathEnd string, trigger, interfere func()) {
 // The fake clientset has no preconditions, so this is the proof that every write is guarded.
 func TestWritesPlannedOnAnOlderVersionFail(t *testing.T) {
 	s := newEnv(t, cluster.Options{}).scene(t)
-	s.Must(s.InstallRoutes(t.Context()))
+	s.installRoutes()
 	s.kubectl("apply", "-f", "manifests/cabundle/")
 	proxy := s.newProxy()
 	s.daemon = s.startAs(proxy.access, withCABundle)

@@ -173,7 +173,7 @@ func TestHelmThatReplacesAWorkloadLosesNoRestart(t *testing.T) {
 
 func TestHelmConflictIsForetoldAndHasAWayOut(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	e.kubectl("apply", "-f", "manifests/serviceaccount/", "-f", "manifests/cabundle/")
 	pair := certtest.NewCA().TLSData()
 	e.Create(RegistrySecret("default/registry"), Secret("default/tls", pair, allowPull, "default", allowInject, "/*"))

@@ -36,7 +36,7 @@ func TestInstallExamplesAndUninstall(t *testing.T) {
 	Equal(t, "whether a laxer pod is refused", admit() != nil, true)
 
 	t.Log("Its arguments and ServiceAccount run the examples.")
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	e.daemon = e.startExactly(e.Keyferry.WithFlags("--source-namespaces=platform"), pod.Spec.Containers[0].Args...)
 	e.Must(filepath.WalkDir("manifests/examples", func(path string, entry os.DirEntry, err error) error {
 		if err != nil || !entry.IsDir() {
@@ -89,7 +89,7 @@ func TestInstallExamplesAndUninstall(t *testing.T) {
 
 func TestQueueThatIsOffNeedsNoRights(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	e.pipe(`{"apiVersion":"rbac.authorization.k8s.io/v1","kind":"ClusterRole","metadata":{"name":"keyferry"},"rules":[
 		{"apiGroups":[""],"resources":["secrets"],"verbs":["get","list","watch"]},
 		{"apiGroups":["route.openshift.io"],"resources":["routes"],"verbs":["list","watch","patch"]}]}`, "replace", "-f", "-")

@@ -63,7 +63,7 @@ func (e *env) shell(wantCode int, script string, files Map) string {
 
 func TestExampleThatOpensEachFeaturePage(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	e.Namespaces("platform", "team-a", "team-b", "cert-manager")
 	kong := kongtest.New()
 	server := httptest.NewServer(kong)

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -34,7 +35,8 @@ func (e *env) status(access cluster.Access, wantCode int, args ...string) string
 	if wantCode == 2 {
 		return result.Stderr
 	}
-	return result.Stdout
+	// TestStatusSaysWhetherADaemonRuns is about that line.
+	return regexp.MustCompile(`^Daemon: .*\n`).ReplaceAllString(result.Stdout, "")
 }
 
 // The objects are as each tool leaves them.

@@ -128,7 +128,7 @@ func (m *model) anyManifest() string {
 
 func TestPreviewOfFiles(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	reader := e.reader("secrets,configmaps,namespaces,routes.route.openshift.io")
 	e.Namespaces("db", "platform", "team-a")
 	e.Create(Secret("db/unrelated", one, to, "taem-.*"))
@@ -223,31 +223,18 @@ func (e *env) takeThroughEdits(name string, deploy tool, removesPlainKeys bool) 
 	e.ExpectData(Named("Secret", b+"/selecting"), one)
 }
 
-// kubectl stands in for Flux, with its field manager, its labels and its way with stringData.
-func TestPreviewMatchesKubectlAndFlux(t *testing.T) {
+func TestPreviewMatchesKubectl(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
 	reader := e.reader("secrets,configmaps,namespaces")
 	e.start()
 	for name, args := range map[string][]string{"client": nil, "server": {"--server-side"}} {
 		e.takeThroughEdits(name, func(_, text string) []string { return e.applyAsPreviewed(reader, text, args) }, false)
 	}
-	e.Create(Secret("default/by-flux", one, "keyferry.io/replicate-to-selector", "kustomize.toolkit.fluxcd.io/name=apps"))
-	asFlux := strings.NewReplacer("metadata: {", "metadata: {labels: {kustomize.toolkit.fluxcd.io/name: apps}, ", "}, stringData: {plain: text}", ", plain: dGV4dA==}")
-	apply := func(text string) {
-		e.kubectl("apply", "--server-side", "--force-conflicts", "--field-manager=kustomize-controller", "-f", e.manifestFile(asFlux.Replace(text)))
-	}
-	// A preview cannot know who will apply an object for the first time.
-	for _, name := range []string{"flux-a", "flux-b"} {
-		apply("{apiVersion: v1, kind: Namespace, metadata: {name: " + name + "}}")
-		e.ExpectData(Named("Secret", name+"/by-flux"), one)
-	}
-	e.settle()
-	e.takeThroughEdits("flux", func(_, text string) []string { return e.deployAsPreviewed(reader, text, func(string) { apply(text) }) }, true)
 }
 
 func TestPreviewOfEveryKind(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	e.kubectl("apply", "-f", "manifests/serviceaccount/", "-f", "manifests/cabundle/", "-f", "manifests/restart/", "-f", "manifests/servingcert/")
 	e.Namespaces("app", "team-a")
 	e.Create(RegistrySecret("app/registry"), Secret("app/tls", certtest.NewCA().TLSData(), allowInject, "/*"))

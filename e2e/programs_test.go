@@ -115,7 +115,7 @@ func (w workshop) expectServed(route Map, root *issued, count int) {
 
 func TestProgramsHAProxyServesWhatIsWritten(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	e.start()
 	w := workshop{e, t.TempDir()}
 	root := w.issue("root", nil, "-newkey rsa:2048")

@@ -120,7 +120,7 @@ func TestTenantsPushOnlyByConsent(t *testing.T) {
 
 func TestNobodyBorrowsKeyferrysRights(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	e.Namespaces("victim")
 	e.Route("victim/web", edge)
 	e.Service("victim/web")

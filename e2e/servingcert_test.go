@@ -260,7 +260,7 @@ func (e *env) killAfterOneWrite(proxy *proxy, args ...string) {
 func TestIssuedSecretWorksWithTheOtherFeatures(t *testing.T) {
 	e := newIssuingEnv(t, cluster.Options{Workloads: true})
 	k := e.startKubelet()
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	e.Namespaces("team-a", "team-b")
 	e.start(issuingArgs...)
 	e.Service("team-a/web", servingCert, "s")

@@ -88,7 +88,7 @@ func testUpgradeAndRollback(t *testing.T, releasedBinary string) {
 	t.Cleanup(server.Close)
 	args := []string{"--dialects=all", "--kong-admin-url=" + server.URL, "--kong-tag=upgrade"}
 	e.kubectl("apply", "-f", "manifests/kong/")
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	e.Namespaces("src", "adopted", "created", "dropped", "app", "cert-manager")
 
 	cases := slices.Concat(dialectCases(e), pullCases(e), []upgradeCase{

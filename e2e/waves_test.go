@@ -136,7 +136,7 @@ func (s *scene) sendOn(source Object) {
 
 func TestWavesBesideTheOtherFeatures(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
-	e.Must(e.InstallRoutes(t.Context()))
+	e.installRoutes()
 	e.start("--max-deletes=1")
 	e.play(map[string]func(*scene){
 		"the brake": func(s *scene) {

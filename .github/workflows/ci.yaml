@@ -35,3 +35,16 @@ jobs:
           persist-credentials: false
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: make test-argo
+
+  # So do Flux, Argo CD and cert-manager.
+  neighbours:
+    runs-on: ubuntu-latest
+    container: golang:1.26-bookworm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: apt-get update -qq && apt-get install -qq --no-install-recommends haproxy default-jdk-headless
+      - run: make test-neighbours lint-neighbours

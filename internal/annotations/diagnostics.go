@@ -45,7 +45,9 @@ type Problem struct {
 	Key, Label string
 	// IsInValue says that another value would cure it. If not, the key itself is misspelt or misplaced.
 	IsInValue bool
-	Text      string
+	// NeedsLabels says that the annotation is invalid only because of --namespaces.
+	NeedsLabels bool
+	Text        string
 }
 
 func (p *Problem) Error() string { return p.Text }
@@ -60,7 +62,7 @@ func KeyOf(err error) string {
 
 // invalidValue returns the Problem for an error of an annotation's parser, which reads on from the key: "is empty; ...".
 func invalidValue(key string, err error) *Problem {
-	return &Problem{Key: key, IsInValue: true, Text: key + " " + err.Error()}
+	return &Problem{Key: key, IsInValue: true, NeedsLabels: errors.Is(err, errLabelsUnknown), Text: key + " " + err.Error()}
 }
 
 // problem is a Problem with what it freezes.
@@ -124,8 +126,9 @@ func (d *Diagnostics) Err(activity Activity) error {
 	for i, p := range problems {
 		texts[i] = p.Text
 	}
+	needsLabels := !slices.ContainsFunc(problems, func(p *Problem) bool { return !p.NeedsLabels })
 	// A suggestion ends in a question mark, which needs no semicolon after it.
-	return &Problem{Key: problems[0].Key, Text: strings.ReplaceAll(strings.Join(texts, "; "), "?; ", "? ")}
+	return &Problem{Key: problems[0].Key, NeedsLabels: needsLabels, Text: strings.ReplaceAll(strings.Join(texts, "; "), "?; ", "? ")}
 }
 
 // Freezes reports whether Err would return a problem.

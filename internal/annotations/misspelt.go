@@ -133,7 +133,7 @@ func misspeltKeyProblem(key string, dialect Dialect, kind object.Kind) problem {
 	var text string
 	switch {
 	case key == meant.key:
-		text = fmt.Sprintf("%s belongs on a %s, not on a %s; %s", key, describeKinds(meant.kinds), kind, remedyForMisplaced(key, kind))
+		text = fmt.Sprintf("%s belongs on a %s, not on %s; %s", key, describeKinds(meant.kinds), kind.WithArticle(), remedyForMisplaced(key, kind))
 	case isClose(strings.ToLower(key), strings.ToLower(meant.key)):
 		text = fmt.Sprintf("%q is not a known annotation; did you mean %s?", key, meant.key)
 	default:

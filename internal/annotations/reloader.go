@@ -2,6 +2,7 @@ package annotations
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -99,6 +100,10 @@ func readReloader(r *reader, template *metav1.ObjectMeta) map[object.Kind]reload
 		rules.auto = forAll || forKind
 		rules.search = readUnlessBlank(r, reloaderSearch, parseBool)
 		rules.named = readUnlessBlank(r, keys.named, func(text string) (match.List, error) { return match.Objects.Regexps(text, match.Lookahead) })
+		if _, err := parseBool(r.meta.Annotations[keys.named]); err == nil {
+			r.addRemark(keys.named, fmt.Sprintf("%s is a list of names, and so follows only a %s named %q; to follow all that the pods use, write %s",
+				keys.named, kind, strings.TrimSpace(r.meta.Annotations[keys.named]), keys.auto))
+		}
 		r.meta = own
 		if rules.isOn() {
 			r.addUse()

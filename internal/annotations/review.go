@@ -115,3 +115,30 @@ func (p Pull) CanBeGranted() bool {
 func ConsentsByLabels(annotations map[string]string) bool {
 	return annotations[reflectorAllowedNamespaces+selectorSuffix] != ""
 }
+
+// KindMeantBy returns a kind of object that takes the annotation, for a key that is in some dialect's domain or is a slip for one of its keys.
+func KindMeantBy(key string) (kind object.Kind, isMeant bool) {
+	if !strings.Contains(key, "/") || strings.HasPrefix(key, markPrefix) {
+		return "", false
+	}
+	if i := slices.IndexFunc(knownKeys, func(known knownKey) bool { return known.key == key }); i >= 0 {
+		if slices.Contains(knownKeys[i].kinds, object.Secret) {
+			return object.Secret, true
+		}
+		return knownKeys[i].kinds[0], true
+	}
+	for _, kind := range []object.Kind{object.Secret, object.Deployment, object.Service, object.Route, object.Namespace, object.ServiceAccount} {
+		if misspeltIn(key, kind) != "" {
+			return kind, true
+		}
+	}
+	return object.Secret, isUnknownToItsDialect(key)
+}
+
+// IsPush reports whether an annotation makes its object a source of copies.
+func IsPush(key string) bool {
+	return slices.Contains([]string{
+		replicateToKey, replicateToSelectorKey, replicateToClustersKey,
+		mittwaldTo, mittwaldToMatching, reflectorAuto, kubedSync, replikatorPrefix + replikatorEnabled,
+	}, key)
+}

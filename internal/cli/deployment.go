@@ -13,7 +13,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/keyferry/keyferry/internal/cli/status"
 )
 
 const (
@@ -26,39 +29,42 @@ const (
 type foundDaemon struct {
 	*options
 	namespace, name string
+	deployment      status.Deployment
 	// doubt says why anyone could have made that Deployment. It is nil if only the operator could.
 	doubt error
 }
 
 var errNoDeployment = errors.New("no Deployment has the label " + deploymentLabel)
 
-// choosePolicy takes the policy from the arguments of the daemon where it should, and returns a sentence that says so.
+// choosePolicy takes the policy from the arguments of the daemon where it should, and returns a sentence that says which flags are used.
+// It sets o.installed and o.view.
 func (o *options) choosePolicy(ctx context.Context, client kubernetes.Interface, ownNamespace string) (note string, err error) {
-	isGiven := o.hasPolicyFlag()
+	given := o.givenPolicyFlags()
 	daemon, err := o.findDaemon(ctx, client, ownNamespace)
+	o.installed = status.Installation{IsHidden: err != nil && (daemon.doubt != nil || !errors.Is(err, errNoDeployment)), LeaseNamespace: cmp.Or(o.leaseNamespace, usualNamespace)}
 	switch doubt := cmp.Or(err, daemon.doubt); {
-	case doubt != nil && isGiven && o.canWrite:
-		return "", nil
-	case doubt != nil && o.yes:
+	case doubt != nil && o.yes && given == "":
 		return "", fmt.Errorf("nothing was changed, since the daemon's flags are not certain: %w; "+
 			"name the daemon's namespace with --leader-election-namespace, or pass all its policy flags", doubt)
-	case errors.Is(err, errNoDeployment):
-		return "", nil
-	case err != nil:
-		return o.describeGuess(isGiven, err), nil
+	case err != nil, doubt != nil && given != "" && o.canWrite:
+		return o.guessPolicy(given, doubt), nil
 	}
-
+	daemonsNamespaces := sets.New(daemon.config.Namespaces...)
 	// A flag that was forgotten must not fall back to its default.
-	o.policyFlags.VisitAll(func(given *pflag.Flag) {
-		if given.Changed {
-			utilruntime.Must(daemon.policyFlags.Set(given.Name, given.Value.String())) // It has been parsed before.
+	o.policyFlags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			utilruntime.Must(daemon.policyFlags.Set(flag.Name, flag.Value.String())) // It has been parsed before.
 		}
 	})
 	o.config = daemon.config
 	o.leaseNamespace = cmp.Or(o.leaseNamespace, daemon.leaseNamespace, daemon.namespace)
+	o.installed.Deployment, o.installed.LeaseNamespace = &daemon.deployment, o.leaseNamespace
+	if own := sets.New(o.config.Namespaces...); len(own) > 0 && (len(daemonsNamespaces) == 0 || !own.IsSuperset(daemonsNamespaces)) {
+		o.view.Namespaces = own
+	}
 	note = fmt.Sprintf("Using the flags of Deployment %s/%s.", daemon.namespace, daemon.name)
-	if isGiven {
-		note += " Those that you gave override them."
+	if given != "" {
+		note += fmt.Sprintf(" Yours override it for %s.", given)
 	}
 	o.leavesKongOut = daemon.kong.adminURL != "" && o.kong.adminURL == ""
 	if o.leavesKongOut {
@@ -70,15 +76,18 @@ func (o *options) choosePolicy(ctx context.Context, client kubernetes.Interface,
 	return note, o.validate()
 }
 
-// describeGuess is for a command that cannot read the daemon's flags.
-func (o *options) describeGuess(isGiven bool, cause error) string {
-	switch {
-	case o.policyFlags.Changed("source-namespaces"):
-		return ""
-	case isGiven:
-		return fmt.Sprintf("Using the default for each flag that you did not give, because %v. Without --source-namespaces, pushes show as refused.", cause)
+// guessPolicy is for a command that does not have the daemon's flags. Before an installation there are none to have.
+func (o *options) guessPolicy(given string, cause error) (note string) {
+	if o.installed.IsHidden {
+		o.view = status.View{
+			Namespaces:     sets.New(o.config.Namespaces...),
+			GuessesPushers: !o.policyFlags.Changed("source-namespaces"), GuessesDialects: !o.policyFlags.Changed("dialects"),
+		}
 	}
-	return fmt.Sprintf("Using the default flags, because %v. Without --source-namespaces, pushes show as refused.", cause)
+	if given == "" {
+		return fmt.Sprintf("Using the default flags, because %v.", cause)
+	}
+	return fmt.Sprintf("Using your %s, and the default for each other flag, because %v.", given, cause)
 }
 
 func (o *options) findDaemon(ctx context.Context, client kubernetes.Interface, ownNamespace string) (daemon foundDaemon, err error) {
@@ -108,20 +117,21 @@ func (o *options) findDaemon(ctx context.Context, client kubernetes.Interface, o
 	if daemon.namespace != cmp.Or(o.leaseNamespace, usualNamespace) {
 		daemon.doubt = fmt.Errorf("any tenant can label a Deployment, and %s/%s is not in %s", daemon.namespace, daemon.name, usualNamespace)
 	}
-	daemon.options, err = parseDaemonArgs(daemonArgs(deployments[0].Spec.Template.Spec.Containers))
+	container := daemonContainer(deployments[0].Spec.Template.Spec.Containers)
+	daemon.options, err = parseDaemonArgs(slices.Concat(container.Command[min(1, len(container.Command)):], container.Args))
 	if err != nil {
 		return daemon, fmt.Errorf("the arguments of Deployment %s/%s cannot be read: %.200q", daemon.namespace, daemon.name, err.Error())
+	}
+	daemon.deployment = status.Deployment{Replicas: 1, ReadyReplicas: deployments[0].Status.ReadyReplicas, Image: container.Image, ElectsLeader: daemon.leaderElect}
+	if wanted := deployments[0].Spec.Replicas; wanted != nil {
+		daemon.deployment.Replicas = *wanted
 	}
 	return daemon, nil
 }
 
-// daemonArgs returns the arguments of the container named keyferry, or else of the first. The API server requires one.
-func daemonArgs(containers []corev1.Container) []string {
-	container := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "keyferry" }))]
-	if len(container.Command) == 0 {
-		return container.Args
-	}
-	return slices.Concat(container.Command[1:], container.Args)
+// daemonContainer returns the container named keyferry, or else the first. The API server requires one.
+func daemonContainer(containers []corev1.Container) corev1.Container {
+	return containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "keyferry" }))]
 }
 
 // parseDaemonArgs reads the flags, and runs nothing.

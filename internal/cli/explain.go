@@ -4,18 +4,21 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keyferry/keyferry/internal/cli/explain"
+	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 )
 
 func newExplainCommand(o *options) *cobra.Command {
 	var to string
+	var all bool
 	cmd := &cobra.Command{
 		Use:   "explain KIND/NAME",
 		Short: "Show where an object's data comes from and goes to, and why",
@@ -32,31 +35,45 @@ It also takes a workload, a Service, an Ingress, a ServiceAccount, a Route, and 
   # Why does team-x not have it?
   keyferry explain secret/registry -n platform --to team-x`,
 		ValidArgsFunction: complete(allKinds),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			p, ref, err := o.startPlannerToExplain(cmd.Context(), args)
-			if err != nil {
-				return err
-			}
-			explanation, err := explain.Explain(cmd.Context(), p.objects, ref, to, p.Functions)
-			if err != nil {
-				return err
-			}
-			if to != "" && ref.HoldsData() && to != ref.Namespace {
-				explanation.Answer.AddPulls(p.surveyor.MayPull(ref, to))
-			}
-			if explanation.IsEmpty() {
-				return cmp.Or(p.checkNamespace(ref.Namespace), o.notFound(ref, explanation.NextCommands()))
-			}
-			if err := o.print(explanation); err != nil {
-				return err
-			}
-			o.suggest(explanation.NextCommands())
-			return nil
-		},
+		RunE:              func(cmd *cobra.Command, args []string) error { return o.explain(cmd.Context(), args, to, all) },
 	}
 	o.addCommandFlags(cmd, "the object's `namespace` (default: that of the kubeconfig's context)")
 	parsed(cmd.Flags(), &to, "to", "", "say why this `namespace` does or does not get the object", optional(parseName(match.Namespaces)))
+	cmd.Flags().BoolVar(&all, "all", false, "list every target, and not only a few of those that fare alike")
 	return cmd
+}
+
+func (o *options) explain(ctx context.Context, args []string, to string, all bool) error {
+	p, ref, err := o.startPlannerToExplain(ctx, args)
+	if err != nil {
+		return err
+	}
+	if o.view.Hides(ref.Namespace) {
+		return fmt.Errorf("%s is outside the --namespaces that you gave, so nothing is known of it", ref)
+	}
+	seesFailures, err := o.readFailures(ctx, p)
+	if err != nil {
+		return err
+	}
+	explanation, err := explain.Explain(ctx, p.objects, ref, to, p.Functions, o.view)
+	if err != nil {
+		return err
+	}
+	if to != "" && ref.HoldsData() && to != ref.Namespace {
+		explanation.Answer.AddPulls(p.surveyor.MayPull(ref, to))
+	}
+	if explanation.IsEmpty() {
+		return cmp.Or(p.checkNamespace(ref.Namespace), o.notFound(ref, explanation.NextCommands()))
+	}
+	explanation.IsUnabridged = all
+	if err := o.print(explanation); err != nil {
+		return err
+	}
+	if !seesFailures && slices.ContainsFunc(explanation.Items, status.Item.IsPending) {
+		o.sayUnchecked(uncheckedFailures)
+	}
+	o.suggest(explanation.NextCommands())
+	return nil
 }
 
 // startPlannerToExplain fails for a missing object, unless it is a Secret or ConfigMap. Those have sources and targets even then.

@@ -13,6 +13,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/keyferry/keyferry/internal/annotations"
+	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/config"
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
@@ -56,6 +57,9 @@ type options struct {
 	leftOutQueue string
 	// leavesKongOut says that the daemon's Deployment has Kong's flags, and the command has not.
 	leavesKongOut bool
+	// installed and view are what the search for the daemon's flags has found, and what it leaves in doubt.
+	installed status.Installation
+	view      status.View
 }
 
 // newPolicyFlags returns the flags that decide what the daemon does.
@@ -144,9 +148,15 @@ func (o *options) addFormatFlag(cmd *cobra.Command, choices ...format) {
 	utilruntime.Must(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)))
 }
 
-func (o *options) hasPolicyFlag() (has bool) {
-	o.policyFlags.VisitAll(func(f *pflag.Flag) { has = has || f.Changed })
-	return has
+// givenPolicyFlags names those on the command line, for a message. It is empty if there are none.
+func (o *options) givenPolicyFlags() string {
+	var names []string
+	o.policyFlags.VisitAll(func(f *pflag.Flag) {
+		if f.Changed {
+			names = append(names, "--"+f.Name)
+		}
+	})
+	return strings.Join(names, ", ")
 }
 
 func (o *options) validate() error {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -16,11 +17,17 @@ import (
 type fileOptions struct {
 	files     []string
 	recursive bool
+	excluded  []string
+}
+
+func (o *fileOptions) read(stdin io.Reader) (*manifest.Files, error) {
+	return manifest.Read(o.files, o.recursive, stdin, o.excluded...)
 }
 
 func (o *fileOptions) addFileFlags(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVarP(&o.files, "filename", "f", nil, "a `file` or folder of manifests, or - for standard input; it may be repeated")
 	cmd.Flags().BoolVarP(&o.recursive, "recursive", "R", false, "also read the folders inside those of -f")
+	cmd.Flags().StringSliceVar(&o.excluded, "exclude", nil, "`globs` of the files and folders to skip, such as ansible,**/*.tpl.yaml")
 }
 
 func newLintCommand(o *options) *cobra.Command {
@@ -51,7 +58,7 @@ func (o *options) runLint(input fileOptions) error {
 	if len(input.files) == 0 {
 		return errors.New("name a file or folder with -f, or -f - for standard input")
 	}
-	files, err := manifest.Read(input.files, input.recursive, o.Stdin)
+	files, err := input.read(o.Stdin)
 	if err != nil {
 		return err
 	}

@@ -70,3 +70,10 @@ func (o *options) suggest(commands []string) {
 		fmt.Fprintf(o.Stderr, "Next: %s %s\n", o.program(), command)
 	}
 }
+
+// sayUnchecked tells what a command has not looked at.
+func (o *options) sayUnchecked(unchecked ...string) {
+	for _, what := range unchecked {
+		fmt.Fprintf(o.Stderr, "Not checked: %s.\n", what)
+	}
+}

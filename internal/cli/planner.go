@@ -14,6 +14,7 @@ import (
 
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/cli/access"
+	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/object"
 	kfsync "github.com/keyferry/keyferry/sync"
 )
@@ -137,4 +138,14 @@ func (o *options) checkNamespaceFlag(cmd *cobra.Command) error {
 		return errors.New("the namespace is empty; name one, or leave -n out")
 	}
 	return nil
+}
+
+const uncheckedFailures = "whether the daemon has tried the pending writes and failed, since you may not list Events"
+
+// readFailures adds the daemon's own reasons to o.view, and reports whether the caller may see them all.
+func (o *options) readFailures(ctx context.Context, p *planner) (isComplete bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, o.timeout)
+	defer cancel()
+	o.view.Failures, isComplete, err = status.ReadFailures(ctx, p.Caches.Factory())
+	return isComplete, err
 }

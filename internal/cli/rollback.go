@@ -33,6 +33,7 @@ Without --yes it only names the keys that would change. It prints no value.`,
 			if err := o.checkNamespaceFlag(cmd); err != nil {
 				return err
 			}
+			o.canWrite = true
 			return o.rollBack(cmd.Context(), args, from)
 		},
 	}

@@ -8,11 +8,13 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/keyferry/keyferry/internal/cli/lint"
 	"github.com/keyferry/keyferry/internal/cli/manifest"
 	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/match"
+	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 )
 
@@ -30,8 +32,8 @@ func newStatusCommand(shared *options) *cobra.Command {
 		Short: "Show what the daemon would do, now or after some files are applied",
 		Long: `Show what the daemon would do and why, and what is blocked. It writes nothing, and prints no value.
 
-It exits with 1 if anything is pending, rolling, held or blocked. With -f it checks the files as lint does, shows only
-what applying them would change, and exits with 1 on an error, or if that blocks or holds anything.`,
+It exits with 1 if no daemon runs, or anything is pending, rolling, held, blocked or unknown. With -f it checks the files
+as lint does, shows only what applying them would change, and exits with 1 on an error, or if that blocks or holds anything.`,
 		Example: `  # Everything that comes from or goes to one namespace, in sync or not
   keyferry status -n team-a --all
 
@@ -73,34 +75,58 @@ func (o *statusOptions) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	builder, pushers := status.NewBuilder(o.namespace, o.all), status.NewPushers(&o.config)
-	err = status.PlanAll(ctx, p.Functions, func(key plan.QueueKey, planned plan.Plan) {
-		builder.Planned(key, planned)
-		pushers.Planned(key, planned)
-	})
+	report, err := o.report(ctx, p)
 	if err != nil {
 		return err
 	}
-	if err := status.Advise(ctx, p.Caches, &o.config, builder); err != nil {
-		return err
-	}
-	report := builder.Report()
-	report.SourceNamespaces = pushers.Flag()
 	// A namespace that was deleted is still of interest while its sources have copies.
 	if o.namespace != "" && len(report.Items) == 0 {
 		if err := p.checkNamespace(o.namespace); err != nil {
 			return err
 		}
 	}
-	if err := o.print(report); err != nil || report.Settled() {
+	if err := o.print(report); err != nil {
 		return err
+	}
+	o.sayUnchecked(report.Unchecked...)
+	if report.Settled() {
+		return nil
 	}
 	o.suggest(report.NextCommands())
 	return errUnsettled
 }
 
+func (o *statusOptions) report(ctx context.Context, p *planner) (*status.Report, error) {
+	seesFailures, err := o.readFailures(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	builder, pushers := status.NewBuilder(o.namespace, o.all), status.NewPushers(&o.config)
+	err = status.PlanAll(ctx, p.Functions, func(key plan.QueueKey, planned plan.Plan) {
+		planned = o.view.Correct(planned)
+		builder.Planned(key, planned)
+		pushers.Planned(key, planned)
+	})
+	if err != nil {
+		return nil, err
+	}
+	seesRequests, err := status.Advise(ctx, p.Caches, &o.config, builder)
+	if err != nil {
+		return nil, err
+	}
+	report := builder.Report()
+	report.Daemon, report.SourceNamespaces = status.FindDaemon(ctx, p.Client, o.installed, o.Version), pushers.Flag()
+	if !seesFailures && slices.ContainsFunc(report.Items, status.Item.IsPending) {
+		report.Unchecked = append(report.Unchecked, uncheckedFailures)
+	}
+	if !seesRequests {
+		report.Unchecked = append(report.Unchecked, "whether a workload, Job or Service asks a queue that is off, since you may not list them all")
+	}
+	return report, nil
+}
+
 func (o *statusOptions) runOnFiles(ctx context.Context) error {
-	files, err := manifest.Read(o.files, o.recursive, o.Stdin)
+	files, err := o.read(o.Stdin)
 	if err != nil {
 		return err
 	}
@@ -108,6 +134,14 @@ func (o *statusOptions) runOnFiles(ctx context.Context) error {
 	if err := files.Err(); err != nil {
 		return err
 	}
+	// A preview stops its caches, so if an object changes under it, it must start again.
+	isOutdated := func(err error) bool { return errors.Is(err, object.ErrOutdated) }
+	return retry.OnError(retry.DefaultRetry, isOutdated, func() error { return o.preview(ctx, files) })
+}
+
+func (o *statusOptions) preview(ctx context.Context, files *manifest.Files) error {
+	ctx, stopCaches := context.WithCancel(ctx)
+	defer stopCaches()
 	p, err := o.startPlannerWithObjects(ctx)
 	if err != nil {
 		return err

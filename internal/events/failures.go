@@ -60,3 +60,8 @@ func FailuresOf(event *corev1.Event) map[string]string {
 	}
 	return byTarget
 }
+
+// IsOwn reports whether an Event claims to be keyferry's, with that reason.
+func IsOwn(event *corev1.Event, reason plan.Reason) bool {
+	return event.Source.Component == component && event.Reason == string(reason)
+}

@@ -3,6 +3,7 @@ package object
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -58,4 +59,12 @@ func WorkloadKinds() []Kind {
 		}
 	}
 	return kinds
+}
+
+// WithArticle is "a Secret" or "an Ingress".
+func (k Kind) WithArticle() string {
+	if strings.IndexAny(string(k), "AEIOU") == 0 {
+		return "an " + string(k)
+	}
+	return "a " + string(k)
 }

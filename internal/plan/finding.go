@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -96,6 +97,7 @@ const (
 	KeyMissing       Reason = "KeyMissing"
 	NoEffect         Reason = "NoEffect"
 	WideConsent      Reason = "WideConsent"
+	NotChecked       Reason = "NotChecked"
 	NotFollowed      Reason = "NotFollowed"
 	Orphaned         Reason = "Orphaned"
 	Waiting          Reason = "Waiting"
@@ -109,6 +111,7 @@ const (
 	UnknownData         Reason = "UnknownData"
 	UnknownMerge        Reason = "UnknownMerge"
 	LeftOutOfRelease    Reason = "LeftOutOfRelease"
+	HashedName          Reason = "HashedName"
 )
 
 // DataReasons are those of the Warnings that a value can cause.
@@ -131,6 +134,8 @@ const (
 	Note    Outcome = "note"
 	// Widen is for status -f alone: the files let more data out.
 	Widen Outcome = "widen"
+	// Unknown is for a command that sees less than the daemon does, and so cannot tell.
+	Unknown Outcome = "unknown"
 )
 
 // Finding is a state to report. What a command needs to know of it is in a field, and never only in the Message.
@@ -147,6 +152,8 @@ type Finding struct {
 	Since time.Time
 	// SuggestsPrune says that the Target is an unwanted copy, and that keyferry prune is the usual way out.
 	SuggestsPrune bool
+	// NeedsLabels is that of an annotations.Problem.
+	NeedsLabels bool
 }
 
 // Printable makes a message safe to show. Messages quote what users wrote, and end up in terminals.
@@ -180,7 +187,11 @@ func (s Subject) Held(reason Reason, target object.Ref, why Why) Finding {
 
 // Invalid returns the Warning for annotations that cannot be read.
 func (s Subject) Invalid(err error) Finding {
-	return s.Warning(InvalidAnnotation, "nothing changes until this is fixed: %v", err).At(annotations.KeyOf(err))
+	f := s.Warning(InvalidAnnotation, "nothing changes until this is fixed: %v", err)
+	if problem, isProblem := errors.AsType[*annotations.Problem](err); isProblem {
+		f.Annotation, f.NeedsLabels = problem.Key, problem.NeedsLabels
+	}
+	return f
 }
 
 // Remark returns the note for a remark of the parser.

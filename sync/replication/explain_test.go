@@ -11,6 +11,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/cli/adopt"
 	"github.com/keyferry/keyferry/internal/cli/explain"
+	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/object"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
 	kfsync "github.com/keyferry/keyferry/sync"
@@ -20,7 +21,7 @@ func (c *cluster) explain(o Object, to string) string {
 	c.T.Helper()
 	var text strings.Builder
 	c.Command(func(ctx context.Context, w *kfsync.Wiring) {
-		explanation, err := explain.Explain(ctx, w.Caches.Objects(), object.Ref{Kind: object.Kind(o.Kind), Namespace: o.Namespace, Name: o.Name}, to, w.Functions)
+		explanation, err := explain.Explain(ctx, w.Caches.Objects(), object.Ref{Kind: object.Kind(o.Kind), Namespace: o.Namespace, Name: o.Name}, to, w.Functions, status.View{})
 		c.Must(err)
 		c.Must(explanation.WriteText(&text))
 		for _, command := range explanation.NextCommands() {

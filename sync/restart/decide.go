@@ -47,6 +47,9 @@ func decide(s situation) *decision {
 	subject := plan.About(w)
 	d := &decision{findings: subject.Diagnostics(&w.Rules.Diagnostics), notes: notes{objects: s.objects, changedAt: s.changedAt, wasHealthy: s.wasHealthy}}
 	d.standing = workloads.Standing{Workload: w.Ref(), StatusChanged: w.Pods.StatusChanged}
+	for _, remark := range w.Rules.Ineffective() {
+		d.with(subject.Remark(plan.NoEffect, remark))
+	}
 	present := s.key.verified(w, s.marks.Rollout)
 	switch err := w.Rules.Err(annotations.Restarting); {
 	case err != nil:

@@ -92,7 +92,10 @@ func TestWhatAsksForRestartsInVainHasANote(t *testing.T) {
 		advice := func(queue string) string {
 			c.Config.Controllers = []string{queue}
 			builder := status.NewBuilder("", false)
-			c.Command(func(ctx context.Context, w *kfsync.Wiring) { c.Must(status.Advise(ctx, w.Caches, &c.Config, builder)) })
+			c.Command(func(ctx context.Context, w *kfsync.Wiring) {
+				_, err := status.Advise(ctx, w.Caches, &c.Config, builder)
+				c.Must(err)
+			})
 			var text strings.Builder
 			c.Must(builder.Report().WriteText(&text))
 			return text.String()

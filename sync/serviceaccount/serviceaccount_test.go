@@ -12,6 +12,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/cli/explain"
+	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	. "github.com/keyferry/keyferry/internal/testing/fixture"
@@ -163,7 +164,7 @@ func TestExplainSaysWhyAnAccountIsSkipped(t *testing.T) {
 		c.Start()
 		var text strings.Builder
 		c.Command(func(ctx context.Context, w *kfsync.Wiring) {
-			explanation, err := explain.Explain(ctx, w.Caches.Objects(), object.Ref{Kind: object.Secret, Namespace: "src", Name: "registry"}, "", w.Functions)
+			explanation, err := explain.Explain(ctx, w.Caches.Objects(), object.Ref{Kind: object.Secret, Namespace: "src", Name: "registry"}, "", w.Functions, status.View{})
 			c.Must(err)
 			c.Must(explanation.WriteText(&text))
 		})

@@ -31,7 +31,7 @@ const (
 // Lead calls work whenever this process holds the Lease, until ctx ends. The
 // context of work ends with the Lease; the process then stands by again, so an
 // outage costs no restart. The Lease is released only after work has returned.
-func Lead(ctx context.Context, leases coordinationv1.LeasesGetter, namespace string, work func(context.Context)) error {
+func Lead(ctx context.Context, leases coordinationv1.LeasesGetter, namespace, version string, work func(context.Context)) error {
 	host, err := os.Hostname()
 	if err != nil {
 		return err
@@ -39,7 +39,7 @@ func Lead(ctx context.Context, leases coordinationv1.LeasesGetter, namespace str
 	lock := &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: leaseName},
 		Client:     leases,
-		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()},
+		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text() + "_" + version},
 	}
 	for ctx.Err() == nil {
 		if err := serveTerm(ctx, lock, work); err != nil {

@@ -27,7 +27,7 @@ func campaign(t *testing.T, client *fake.Clientset) *candidate {
 	ctx, cancel := context.WithCancel(t.Context())
 	c, done := &candidate{}, make(chan error)
 	go func() {
-		done <- Lead(ctx, client.CoordinationV1(), "ns", func(ctx context.Context) {
+		done <- Lead(ctx, client.CoordinationV1(), "ns", "v1", func(ctx context.Context) {
 			c.working.Store(true)
 			<-ctx.Done()
 			time.Sleep(time.Second)

@@ -39,7 +39,7 @@ func run(ctx context.Context, keep bool) error {
 		return (&tour{cluster: c}).run(ctx)
 	}
 
-	daemon, err := c.Keyferry.WithFlags(cluster.SingleTeam).StartDaemon(ctx, flag.Args()...)
+	daemon, err := c.Keyferry.WithFlags(cluster.SingleTeam, "--leader-elect").StartDaemon(ctx, flag.Args()...)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // daemonFlags name the namespaces that may push, and turn the queue restart on, with a delay that suits a demo.
-var daemonFlags = []string{"--source-namespaces=platform,payments", "--controllers=*,restart", "--restart-delay=500ms"}
+var daemonFlags = []string{"--leader-elect", "--source-namespaces=platform,payments", "--controllers=*,restart", "--restart-delay=500ms"}
 
 // install gives the daemon the rights to restart, and puts its flags into the Deployment, where the commands look for them.
 func (t *tour) install(ctx context.Context) error {

@@ -13,9 +13,9 @@ import (
 
 // Explain tells where an object's data comes from and goes to.
 // An object that holds no data is taken to exist. With a namespace in to, it tells why that one does or does not get the object.
-func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to string, functions []plan.Function) (*Explanation, error) {
+func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to string, functions []plan.Function, view status.View) (*Explanation, error) {
 	r := &recorder{records: map[plan.QueueKey]record{}}
-	if err := status.PlanAll(ctx, functions, r.planned); err != nil {
+	if err := status.PlanAll(ctx, functions, func(key plan.QueueKey, p plan.Plan) { r.planned(key, view.Correct(p)) }); err != nil {
 		return nil, err
 	}
 	for _, function := range functions {
@@ -39,7 +39,10 @@ func Explain(ctx context.Context, objects informers.Objects, ref object.Ref, to 
 	if err != nil {
 		return r.explainTo(ref, exists, to, []string{err.Error()}), nil
 	}
-	return r.explainTo(ref, exists, to, pusher.ExplainSelection(ref, to)), nil
+	e := r.explainTo(ref, exists, to, pusher.ExplainSelection(ref, to))
+	isInDoubt := view.Hides(to) || slices.ContainsFunc(e.Items, func(item status.Item) bool { return item.Outcome == plan.Unknown })
+	e.Answer.IsUnknown = isInDoubt && !e.Answer.Gets
+	return e, nil
 }
 
 // Chain is what the plans say about the way of an object's data.

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keyferry/keyferry/internal/cli/status"
+	"github.com/keyferry/keyferry/internal/events"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 )
@@ -24,6 +25,8 @@ type Explanation struct {
 	// Items is what is pending, held, blocked or noted on the way.
 	Items []status.Item `json:"items"`
 
+	// IsUnabridged has the text list every link.
+	IsUnabridged bool `json:"-"`
 	// namesakes are the sources that have targets of the object's name elsewhere.
 	namesakes []object.Ref
 }
@@ -32,6 +35,8 @@ type Explanation struct {
 type Answer struct {
 	Namespace string `json:"namespace"`
 	Gets      bool   `json:"gets"`
+	// IsUnknown says that the daemon may give it the object although Gets is false, since the command sees less.
+	IsUnknown bool `json:"unknown,omitempty"`
 	// MayPull says that a target there would get the object, or its certificates, by asking for it.
 	MayPull bool     `json:"mayPull"`
 	Reasons []string `json:"reasons"`
@@ -40,7 +45,7 @@ type Answer struct {
 // AddPulls takes a sentence for each consent or grant that covers the namespace.
 func (a *Answer) AddPulls(reasons []string) {
 	a.MayPull, a.Reasons = len(reasons) > 0, append(a.Reasons, reasons...)
-	if !a.MayPull && !a.Gets {
+	if !a.MayPull && !a.Gets && !a.IsUnknown {
 		a.Reasons = append(a.Reasons, "it may not pull the object either")
 	}
 }
@@ -64,6 +69,11 @@ func (r *recorder) explainTo(ref object.Ref, exists bool, namespace string, reas
 	gets := slices.ContainsFunc(e.To, func(l LinkState) bool { return l.Target.Namespace == namespace && l.delivers() })
 	e.Answer = &Answer{Namespace: namespace, Gets: gets || exists && ref.Namespace == namespace, Reasons: reasons}
 	e.Items = g.itemsOn(e)
+	for _, item := range e.Items {
+		if item.Target.Namespace == namespace && slices.Contains(events.FailureReasons, item.Reason) {
+			e.Answer.Reasons = append(e.Answer.Reasons, "but the daemon fails there: "+item.Message)
+		}
+	}
 	return e
 }
 

@@ -119,7 +119,7 @@ func isStep(item status.Item) bool {
 func newLink(queue string, source, target object.Ref, items []status.Item, isConnected bool) LinkState {
 	link := LinkState{Source: source, Target: target, Queue: queue, Outcome: plan.Note, Reason: plan.Frozen, isConnected: isConnected, items: items}
 	rank := func(item status.Item) int {
-		return slices.Index([]plan.Outcome{plan.Held, plan.Blocked, plan.Rolling, plan.Note}, item.Outcome)
+		return slices.Index([]plan.Outcome{plan.Held, plan.Blocked, plan.Unknown, plan.Rolling, plan.Note}, item.Outcome)
 	}
 	if len(items) > 0 {
 		first := slices.MinFunc(items, func(a, b status.Item) int { return rank(a) - rank(b) })

@@ -29,14 +29,14 @@ func (e *Explanation) WriteText(w io.Writer) error {
 		sections = append(sections, fmt.Sprintf("%s has no source and no target.\n", e.Object))
 	}
 	if len(e.From) > 0 {
-		sections = append(sections, treeText("COMES FROM", e.From, sourceOf))
+		sections = append(sections, e.treeText("COMES FROM", e.From, sourceOf))
 	}
 	if len(e.To) > 0 {
-		sections = append(sections, treeText("GOES TO", e.To, targetOf))
+		sections = append(sections, e.treeText("GOES TO", e.To, targetOf))
 	}
 	if len(e.Items) > 0 {
 		var text strings.Builder
-		status.WriteItems(&text, e.Items, false)
+		status.WriteItems(&text, e.Items, e.IsUnabridged)
 		sections = append(sections, text.String())
 	}
 	_, err := io.WriteString(w, strings.Join(sections, "\n"))
@@ -46,11 +46,14 @@ func (e *Explanation) WriteText(w io.Writer) error {
 func (e *Explanation) answerText() string {
 	var text strings.Builder
 	verb := "does not get"
-	if e.Answer.Gets {
+	switch {
+	case e.Answer.Gets:
 		verb = "gets"
+	case e.Answer.IsUnknown:
+		verb = "may or may not get"
 	}
 	var but string
-	if e.Answer.MayPull && !e.Answer.Gets {
+	if e.Answer.MayPull && !e.Answer.Gets && !e.Answer.IsUnknown {
 		but = " now, but may pull it"
 	}
 	fmt.Fprintf(&text, "Namespace %s %s %s%s:\n", e.Answer.Namespace, verb, e.Object, but)
@@ -60,30 +63,45 @@ func (e *Explanation) answerText() string {
 	return text.String()
 }
 
-func treeText(heading string, links []LinkState, farEnd func(LinkState) object.Ref) string {
+func (l LinkState) state() string {
+	state := string(l.Outcome)
+	if l.Outcome == plan.Note && !l.isConnected {
+		state = "left out"
+	}
+	if l.Outcome != status.InSync {
+		state += " (" + string(l.Reason) + ")"
+	}
+	return state
+}
+
+func (e *Explanation) treeText(heading string, links []LinkState, farEnd func(LinkState) object.Ref) string {
+	var leftOut []likeLinks
+	if !e.IsUnabridged {
+		links, leftOut = abridge(links, farEnd)
+	}
 	var text strings.Builder
 	table := status.NewTable(&text)
-	heading += "\tQUEUE\tSTATE"
 	hasTimes := slices.ContainsFunc(links, func(l LinkState) bool { return !l.Changed.IsZero() })
-	if hasTimes {
-		heading += "\tTARGET CHANGED"
+	row := func(depth int, name, queue, state, changed string) {
+		if hasTimes {
+			state += "\t" + changed
+		}
+		fmt.Fprintf(table, "%s%s\t%s\t%s\n", strings.Repeat("  ", depth-1), name, queue, state)
 	}
-	fmt.Fprintln(table, heading)
+	row(1, heading, "QUEUE", "STATE", "TARGET CHANGED")
 	for _, link := range links {
-		state := string(link.Outcome)
-		if link.Outcome == plan.Note && !link.isConnected {
-			state = "left out"
-		}
-		if link.Outcome != status.InSync {
-			state += " (" + string(link.Reason) + ")"
-		}
+		changed := "-"
 		if !link.Changed.IsZero() {
-			state += "\t" + link.Changed.Format(time.RFC3339)
-		} else if hasTimes {
-			state += "\t-"
+			changed = link.Changed.Format(time.RFC3339)
 		}
-		fmt.Fprintf(table, "%s%s\t%s\t%s\n", strings.Repeat("  ", link.Depth-1), plan.Printable(farEnd(link).String()), link.Queue, state)
+		row(link.Depth, plan.Printable(farEnd(link).String()), link.Queue, link.state(), changed)
+	}
+	for _, like := range leftOut {
+		row(like.depth, fmt.Sprintf("%s: %d more", like.kind, like.count), like.queue, like.state, "-")
 	}
 	utilruntime.Must(table.Flush()) // A builder cannot fail.
+	if len(leftOut) > 0 {
+		text.WriteString("To list them all, add --all.\n")
+	}
 	return text.String()
 }

@@ -20,18 +20,23 @@ import (
 	kfsync "github.com/keyferry/keyferry/sync"
 )
 
+// maxKeys is the most that a source may have for its links to be checked, since each target is compared with all of them. docs/commands.md states it.
+const maxKeys = 256
+
 // links is the daemon's graph on caches that have only what the files are certain of.
 type links struct {
 	graph sources.Graph
 	known map[object.Ref]subject
 	// namespaces are those in known.
 	namespaces []*informers.Namespace
+	// checked counts the links that have been judged.
+	checked *int
 }
 
-func (c Config) checkLinks(subjects []subject) []*manifest.Finding {
+func (c Config) checkLinks(subjects []subject) (findings []*manifest.Finding, counts LinkCounts) {
 	// The caches are never started, so the client needs no connection.
 	caches := informers.New(kubernetes.New(nil), nil, kfsync.Parser(c.Config), nil)
-	l := links{graph: sources.GraphOf(caches), known: certain(subjects)}
+	l := links{graph: sources.GraphOf(caches), known: certain(subjects), checked: new(0)}
 	cached := factory.NewOverlay(caches.Factory())
 	for ref, s := range l.known {
 		if raw := s.withoutData(); raw != nil {
@@ -40,17 +45,20 @@ func (c Config) checkLinks(subjects []subject) []*manifest.Finding {
 	}
 	l.namespaces = l.graph.Namespaces.List()
 	slices.SortFunc(l.namespaces, func(a, b *informers.Namespace) int { return strings.Compare(a.Name, b.Name) })
-	var findings []*manifest.Finding
 	for _, s := range subjects {
 		if s.review == nil || len(s.review.Invalid) > 0 {
 			continue
 		}
 		findings = append(findings, s.checkFilters()...)
+		for _, fill := range s.review.Fills {
+			counts.Links += len(slices.DeleteFunc(slices.Clone(fill.Links), func(link annotations.Link) bool { return link.Consent != annotations.OfSource }))
+		}
 		if l.known[s.ref].Declared == s.Declared {
 			findings = append(append(findings, l.check(s)...), l.checkPushes(c, s)...)
 		}
 	}
-	return findings
+	counts.Unchecked = counts.Links - *l.checked
+	return findings, counts
 }
 
 // certain leaves out an object that is declared in two ways, as for two clusters or by a patch, which may name no namespace.
@@ -97,8 +105,11 @@ func (l links) check(target subject) []*manifest.Finding {
 		}
 		for _, edge := range edges {
 			source, isKnown := l.known[edge.Source]
+			if !isKnown || edge.Consent != annotations.OfSource || edge.IsOptional || l.isInvalid(source.ref) || len(source.Keys) > maxKeys {
+				continue
+			}
+			*l.checked++
 			switch {
-			case !isKnown || edge.Consent != annotations.OfSource || edge.IsOptional || l.isInvalid(source.ref):
 			case edge.NearMiss != nil:
 				findings = append(findings, target.saysOfLinks(manifest.Note, plan.NearMiss, ifFilesHaveAll+edge.NearMiss.Message))
 			case edge.From == nil && l.isInvalid(object.NamespaceRef(source.ref.Namespace)):

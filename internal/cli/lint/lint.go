@@ -5,7 +5,9 @@ package lint
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -44,20 +46,22 @@ type subject struct {
 
 // Check makes all the checks.
 func Check(files *manifest.Files, c Config) *Report {
+	files.Place()
 	subjects := c.review(files)
-	return newReport(files.Counts, slices.Concat(files.Findings, c.checkEach(subjects), c.checkLinks(subjects)))
+	ofLinks, links := c.checkLinks(subjects)
+	return newReport(Summary{Counts: files.Counts, LinkCounts: links}, slices.Concat(files.Findings, c.checkEach(subjects), c.checkLoose(files), ofLinks))
 }
 
 // CheckEach leaves out the links between objects, for a caller that has the cluster to judge them by.
 func CheckEach(files *manifest.Files, c Config) []*manifest.Finding {
-	return slices.Concat(files.Findings, c.checkEach(c.review(files)))
+	return slices.Concat(files.Findings, c.checkEach(c.review(files)), c.checkLoose(files))
 }
 
 func (c Config) review(files *manifest.Files) []subject {
 	parser := kfsync.Parser(c.Config)
 	var subjects []subject
 	for _, d := range files.Objects {
-		s := subject{Declared: d, ref: d.Ref, isKnown: d.HasName() && !d.HasPlaceholders()}
+		s := subject{Declared: d, ref: d.Ref, isKnown: d.HasName() && !d.HasPlaceholders() && !d.IsInDoubt}
 		if !d.HasName() {
 			s.ref.Namespace, s.ref.Name = unknownNamespace, unknownName
 		}
@@ -91,7 +95,17 @@ func (s subject) home() string {
 }
 
 func (s subject) meta() *metav1.ObjectMeta {
-	return &metav1.ObjectMeta{Namespace: s.ref.Namespace, Name: s.ref.Name, Labels: s.Metadata.Labels, Annotations: s.Metadata.Annotations}
+	meta := &metav1.ObjectMeta{Namespace: s.ref.Namespace, Name: s.ref.Name, Labels: s.Metadata.Labels, Annotations: s.Metadata.Annotations}
+	if s.losesDollars() {
+		meta.Annotations = maps.Clone(meta.Annotations)
+		meta.Annotations[annotations.TemplateAnnotation] = strings.ReplaceAll(meta.Annotations[annotations.TemplateAnnotation], "$$", "$")
+	}
+	return meta
+}
+
+// losesDollars reports whether Flux's postBuild, which makes one "$" of two, changes the object's template.
+func (s subject) losesDollars() bool {
+	return s.IsSubstituted && strings.Contains(s.Metadata.Annotations[annotations.TemplateAnnotation], "$$")
 }
 
 // says returns a finding at the line of an annotation, or without one at the object's.
@@ -132,6 +146,10 @@ func (c Config) checkRules(s subject) []*manifest.Finding {
 				"a value that is encrypted or has a placeholder such as ${NAME} is not checked; to check it, pipe the rendered file to -f -"))
 			continue
 		}
+		if problem.Key == annotations.TemplateAnnotation && s.losesDollars() {
+			findings = append(findings, s.says(problem.Key, manifest.Error, plan.InvalidAnnotation, problem.Text+"; Flux's postBuild makes one $ of two, so there write $$$$("))
+			continue
+		}
 		// checkMisplaced has the line of an annotation that is written as a label.
 		if _, isAnnotation := c.Dialects.UsageOf(problem.Label); !isAnnotation {
 			findings = append(findings, s.invalid(problem))
@@ -147,7 +165,20 @@ func (c Config) checkRules(s subject) []*manifest.Finding {
 	for _, remark := range remarks {
 		findings = append(findings, s.says(remark.Annotation, manifest.Note, remark.Reason, remark.Message))
 	}
-	return append(findings, s.checkWideConsents()...)
+	return slices.Concat(findings, s.checkWideConsents(), s.checkMaker())
+}
+
+// checkMaker finds what does not go with the tool that makes the object.
+func (s subject) checkMaker() []*manifest.Finding {
+	switch rules := s.review.Rules; {
+	case s.LosesOtherKeys && len(s.review.Fills) > 0:
+		message := fmt.Sprintf("the controller of %s removes the keys that keyferry adds to its Secret; give this one keyferry.io/allow-pull, "+
+			"and move the annotations that add keys to a Secret of your own, which has keyferry.io/pull-from", s.Kind.WithArticle())
+		return []*manifest.Finding{s.saysAt(s.At(s.Metadata.PathOf("annotations")...), manifest.Error, plan.UnsupportedTarget, message)}
+	case rules != nil && len(rules.Pushes()) > 0 && s.HasHashedName():
+		return []*manifest.Finding{s.saysAt(s.At("metadata", "name"), manifest.Note, plan.HashedName, manifest.HashedSource)}
+	}
+	return nil
 }
 
 // checkWideConsents passes over consents to inject, since certificates are as a rule public.

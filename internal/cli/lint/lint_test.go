@@ -33,8 +33,14 @@ func textOf(t *testing.T, config Config, path, stdin string) string {
 func expect(t *testing.T, config Config, documents []string, want ...string) {
 	t.Helper()
 	text := textOf(t, config, "-", strings.Join(documents, "\n---\n"))
-	lines := strings.Split(strings.TrimSpace(text), "\n")
-	Equal(t, "number of findings in\n"+text, len(lines)-1, len(want))
+	expectLines(t, text, want...)
+}
+
+func expectLines(t *testing.T, text string, want ...string) {
+	t.Helper()
+	findings, _, _ := strings.Cut(text, "Checked ")
+	lines := slices.Collect(strings.Lines(findings))
+	Equal(t, "number of findings in\n"+text, len(lines), len(want))
 	for i, part := range want {
 		Contains(t, lines[i], strings.Split(part, " ... ")...)
 	}
@@ -207,12 +213,13 @@ func TestRepositoryAsItIs(t *testing.T) {
 	lines := strings.Split(strings.TrimSpace(textOf(t, allDialects(), ".", "")), "\n")
 	want := [][]string{
 		{"a/kustomization.yaml:1: note: NotRendered", "kustomize build", "(and 1 other place)"},
-		{"ansible/s.yaml:1: note: NotRendered"},
+		{"ansible/s.yaml:1: error: InvalidManifest", "--exclude"},
 		{"chart/templates/inner/s.yml:1: note: NotRendered", "helm template"},
+		{"chart/values.yaml:2: error: InvalidAnnotation"},
 		{"mixed.yaml:3: error: InvalidManifest"},
 		{"mixed.yaml:10: error: InvalidAnnotation"},
 		{"typo.yaml:1: error: InvalidManifest"},
-		{"Checked 1 object in 2 files, and skipped 12 other files: 3 errors, 3 notes"},
+		{"Checked 1 object in 4 files, and skipped 10 other files: 5 errors, 2 notes"},
 	}
 	Equal(t, fmt.Sprint("number of lines in ", lines), len(lines), len(want))
 	for i, parts := range want {
@@ -244,7 +251,7 @@ func TestObjectThatIsFullOfMistakes(t *testing.T) {
 func TestWorkflowCommandsStayText(t *testing.T) {
 	at := manifest.Location{File: "a,b:c\n::stop-commands::%.yaml", Line: 3}
 	var text strings.Builder
-	report := newReport(manifest.Counts{}, []*manifest.Finding{at.Says(manifest.Error, "Reason", "100%% of\n::x")})
+	report := newReport(Summary{}, []*manifest.Finding{at.Says(manifest.Error, "Reason", "100%% of\n::x")})
 	Equal(t, "error", report.WriteGitHub(&text), nil)
 	Contains(t, text.String(), "::error file=a%2Cb%3Ac%0A%3A%3Astop-commands%3A%3A%25.yaml,line=3,title=Reason::100%25 of ::x\n")
 }

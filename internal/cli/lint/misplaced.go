@@ -46,7 +46,7 @@ func (c Config) checkMisplaced(s subject) []*manifest.Finding {
 		if s.review != nil && (usage.IsNative || s.ref.HoldsData() || s.takes(usage)) {
 			return ""
 		}
-		return "on a " + string(s.Kind)
+		return "on " + s.Kind.WithArticle()
 	})
 	for _, metadata := range s.Elsewhere {
 		check(metadata, "annotations", metadata.Annotations, func(key string, usage annotations.Usage) string {

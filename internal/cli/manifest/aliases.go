@@ -3,7 +3,7 @@ package manifest
 import "regexp"
 
 // maxGrowth bounds what aliases make of a document. The YAML parser counts them, but not the bytes that each repeats. docs/lint.md states it.
-const maxGrowth = 100
+const maxGrowth = 10
 
 var hasAnchor = regexp.MustCompile(`&[\w-]`).Match
 

@@ -32,6 +32,10 @@ type Declared struct {
 	Type corev1.SecretType
 	// Keys is nil unless the file tells all that the object has of its own.
 	Keys []string
+	// LosesOtherKeys says that the controller which makes the Secret removes every key that it has not written.
+	LosesOtherKeys bool
+	// IsInDoubt says that kustomize or Flux changes the object in a way that the files do not tell. IsSubstituted says that it passes through Flux's postBuild.
+	IsInDoubt, IsSubstituted bool
 	// maker is nil unless another controller makes the Secret.
 	maker *maker
 }
@@ -79,7 +83,12 @@ func (t *parsedText) add(d document, defaults header) {
 	switch itemKind, isList := strings.CutSuffix(string(h.Kind), "List"); {
 	case isEncrypted(h.APIVersion) || whole.has("$patch"):
 		// SOPS has encrypted every field, or it is an instruction to kustomize.
+	case whole.text("metadata", annotationsField, "config.kubernetes.io/local-config") == "true":
+		// kustomize reads it, and does not put it out.
+		t.hasManifest = true
+		t.All++
 	case h.APIVersion == "" || h.Kind == "":
+		t.addLoose(d, whole)
 		t.hasManifest = t.hasManifest || isNamed && h != header{}
 		t.Findings = append(t.Findings, d.at().invalid("this is not a Kubernetes object, which needs apiVersion and kind"))
 	case isList && whole.has("items"):
@@ -88,11 +97,20 @@ func (t *parsedText) add(d document, defaults header) {
 	default:
 		t.hasManifest = t.hasManifest || whole.has("metadata")
 		t.All++
+		if t.isPatch {
+			dropNulls(whole)
+		}
 		switch declared, broken := declare(d, h, whole); {
 		case broken != nil:
 			t.Findings = append(t.Findings, broken)
 		case declared != nil:
 			t.Objects = append(t.Objects, declared)
+			if h.Kind == object.ConfigMap {
+				t.addLoose(d, fields{"data": map[string]any{"values.yaml": whole.text("data", "values.yaml")}})
+			}
+		case !h.isBuiltIn():
+			t.addLoose(d, whole)
+			t.addFlux(d, h, whole)
 		}
 	}
 }
@@ -159,4 +177,14 @@ func checkKind(d document, h header) *Finding {
 		}
 	}
 	return nil
+}
+
+// dropNulls is for a patch, in which null removes a field.
+func dropNulls(f fields) {
+	for name, value := range f {
+		if value == nil {
+			delete(f, name)
+		}
+		dropNulls(f.under(name))
+	}
 }

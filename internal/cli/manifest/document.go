@@ -113,5 +113,5 @@ func describeYAMLError(err error, text []byte, start Location) *Finding {
 		lines := lineCounter{text: text, Location: start}
 		return lines.pass([]byte("*" + parts[1])).invalid("a value starts with *, which YAML takes for an alias; put it in quotes")
 	}
-	return start.invalid("the document that starts here is not YAML that kubectl can read; look for a template such as {{ }} that was not rendered, and for a value that needs quotes")
+	return start.invalid("the document that starts here is not YAML that kubectl can read; look for a value that needs quotes; if the file is a template, pipe in what it renders, or pass it to --exclude")
 }

@@ -65,7 +65,7 @@ func (r *releases) read(ctx context.Context, name release) (map[object.Ref]*Decl
 		return nil, nil
 	}
 	r.objects[name] = map[object.Ref]*Declared{}
-	for _, d := range parseText(list.Items[0].Name, manifestIn(&list.Items[0])).Objects {
+	for _, d := range parseText(list.Items[0].Name, manifestIn(&list.Items[0]), false).Objects {
 		if ref := d.refIn(name.namespace); d.maker == nil || r.objects[name][ref] == nil {
 			r.objects[name][ref] = d
 		}

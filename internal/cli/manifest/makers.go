@@ -20,7 +20,7 @@ type maker struct {
 	kind  object.Kind
 	// read sets the Secret's name, type and keys, and returns the path of its labels and annotations.
 	read func(d *Declared, spec fields) []string
-	// manager begins the name of the controller's field manager. It is empty for one that replaces all labels and annotations.
+	// manager begins the name of the controller's field manager. It is empty for a controller that replaces all labels and annotations, or removes none.
 	manager string
 	// rendersMetadata says that an annotation's value may be a Go template.
 	rendersMetadata bool
@@ -59,8 +59,8 @@ func readCertificate(d *Declared, spec fields) []string {
 func readExternalSecret(d *Declared, spec fields) []string {
 	target, template := spec.under("target"), spec.under("target", "template")
 	d.Ref.Name, d.Type = cmp.Or(target.text("name"), d.Ref.Name), corev1.SecretType(template.text("type"))
-	isOnlyWriter := target.text("creationPolicy") != "Merge" && target.text("creationPolicy") != "None"
-	if isOnlyWriter && !spec.has("dataFrom") && !template.has("templateFrom") {
+	d.LosesOtherKeys = slices.Contains([]string{"", "Owner", "Orphan"}, target.text("creationPolicy"))
+	if d.LosesOtherKeys && !spec.has("dataFrom") && !template.has("templateFrom") {
 		d.Keys = template.under("data").names()
 		entries, _ := spec["data"].([]any)
 		if len(d.Keys) > 0 && template.text("mergePolicy") != "Merge" {
@@ -80,7 +80,12 @@ func readExternalSecret(d *Declared, spec fields) []string {
 
 func readSealedSecret(d *Declared, spec fields) []string {
 	d.Type = corev1.SecretType(spec.text("template", "type"))
-	d.Keys = slices.Concat(spec.under("encryptedData").names(), spec.under("template", "data").names())
+	// With this annotation, the controller merges into the Secret that exists.
+	const patch = "sealedsecrets.bitnami.com/patch"
+	d.LosesOtherKeys = spec.text("template", "metadata", annotationsField, patch) != "true" && fieldsOf(d.json).text("metadata", annotationsField, patch) != "true"
+	if d.LosesOtherKeys {
+		d.Keys = slices.Concat(spec.under("encryptedData").names(), spec.under("template", "data").names())
+	}
 	return []string{"spec", "template", "metadata"}
 }
 
@@ -97,14 +102,17 @@ func (d *Declared) makeSecret(live Raw) Raw {
 		secret = live.DeepCopyObject().(*corev1.Secret)
 	}
 	for field, present := range map[string]map[string]string{labelsField: secret.Labels, annotationsField: secret.Annotations} {
-		maps.DeleteFunc(present, func(key, _ string) bool { return annotations.IsRule(key) && d.maker.hasWritten(secret, field, key) })
+		maps.DeleteFunc(present, func(key, _ string) bool { return annotations.IsRule(key) && d.makerHasWritten(secret, field, key) })
 	}
 	secret.Labels, secret.Annotations = kubelabels.Merge(secret.Labels, d.Metadata.Labels), kubelabels.Merge(secret.Annotations, d.Metadata.Annotations)
 	return secret
 }
 
-func (m *maker) hasWritten(secret *corev1.Secret, field, key string) bool {
-	return m.manager == "" || slices.ContainsFunc(secret.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return strings.HasPrefix(entry.Manager, m.manager) && ownedBy(entry).has("metadata", field, key)
+func (d *Declared) makerHasWritten(secret *corev1.Secret, field, key string) bool {
+	if d.maker.manager == "" {
+		return d.LosesOtherKeys
+	}
+	return slices.ContainsFunc(secret.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return strings.HasPrefix(entry.Manager, d.maker.manager) && ownedBy(entry).has("metadata", field, key)
 	})
 }

@@ -3,6 +3,7 @@ package manifest
 import (
 	"bytes"
 	"slices"
+	"strconv"
 	"sync"
 
 	yamlv3 "sigs.k8s.io/yaml/goyaml.v3"
@@ -18,6 +19,8 @@ type position struct {
 	root func() *node
 	// isFromHelm says that the document has the comment with which helm template heads each.
 	isFromHelm bool
+	// isEmbedded says that the document is text inside another.
+	isEmbedded bool
 }
 
 func positionOf(text []byte, start Location) position {
@@ -61,6 +64,9 @@ func (p position) item(i int) position {
 func fieldOf(mapping *node, name string) (key, value *node) {
 	if mapping.Alias != nil {
 		mapping = mapping.Alias
+	}
+	if i, err := strconv.Atoi(name); err == nil && mapping.Kind == yamlv3.SequenceNode && 0 <= i && i < len(mapping.Content) {
+		return mapping.Content[i], mapping.Content[i]
 	}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		if len(pair) == 2 && pair[0].Value == name {

@@ -13,8 +13,6 @@ import (
 
 	xunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/keyferry/keyferry/internal/plan"
 )
 
 // maxFileSize is far above the largest chart's output. Parsing takes many times a file's size in memory.
@@ -29,7 +27,13 @@ type Files struct {
 	Objects []*Declared
 	// Findings are about what could not be read.
 	Findings []*Finding
+	// Loose has the annotations outside any metadata that keyferry knows, as in a chart's values.
+	Loose []*LooseAnnotations
 	Counts
+
+	excluded       []*regexp.Regexp
+	kustomizations kustomizations
+	fluxes         []flux
 }
 
 // Counts says how much was read.
@@ -42,8 +46,8 @@ type Counts struct {
 }
 
 // Read reads files, folders and "-". It fails only if one cannot be opened, or if there is nothing to check.
-func Read(paths []string, recursive bool, stdin io.Reader) (*Files, error) {
-	files := &Files{}
+func Read(paths []string, recursive bool, stdin io.Reader, excluded ...string) (*Files, error) {
+	files := &Files{excluded: compileExclusions(excluded), kustomizations: kustomizations{}}
 	for _, path := range paths {
 		var err error
 		if path == "-" {
@@ -94,9 +98,14 @@ func isRegular(path string) bool {
 
 func (f *Files) open(path string) error {
 	f.Read++
+	if f.excludes(path) {
+		f.Skipped++
+		return nil
+	}
 	if note := renderingNote(path); note != nil {
 		f.Skipped++
 		f.Findings = append(f.Findings, note)
+		f.addKustomization(path)
 		return nil
 	}
 	file, err := os.Open(path)
@@ -116,7 +125,7 @@ func (f *Files) readPipe(stdin io.Reader) error {
 	if err != nil {
 		return err
 	}
-	piped := parseText("stdin", text)
+	piped := parseText("stdin", text, false)
 	// Otherwise a check would pass when the command before it has failed.
 	if piped.All+len(piped.Findings) == 0 {
 		return errors.New("standard input has no objects")
@@ -134,28 +143,27 @@ func readText(from io.Reader) ([]byte, error) {
 // startsObject finds the first field of an object in a file that does not parse.
 var startsObject = regexp.MustCompile(`(?m)(^|\r|^\{\s*"?|^\s*")apiVersion"?\s*:`)
 
-// addFile skips what a repository has beside its manifests, such as a chart's values or another tool's settings.
+// addFile skips what a repository has beside its manifests, such as another tool's settings. Of a chart's values it keeps the annotations.
 func (f *Files) addFile(name string, text []byte) {
-	if !bytes.Contains(text, []byte("apiVersion")) && !bytes.Contains(text, []byte("metadata")) {
+	if !bytes.Contains(text, []byte("apiVersion")) && !bytes.Contains(text, []byte("metadata")) && !mayHaveAnnotation(text) {
 		f.Skipped++
 		return
 	}
-	file := parseText(name, text)
-	if !file.hasManifest && (file.unparsed == nil || !startsObject.Match(text)) {
-		f.Skipped++
+	file := parseText(name, text, f.kustomizations.listAsPatch(name))
+	if file.hasManifest || file.isBroken && startsObject.Match(text) {
+		f.include(file.Files)
 		return
 	}
-	if file.unparsed != nil && hasTemplateSigns(text) {
+	f.Loose = append(f.Loose, file.Loose...)
+	if len(file.Loose) == 0 {
 		f.Skipped++
-		f.Findings = append(f.Findings, file.unparsed.Says(Note, plan.NotRendered, "the file seems to be a template, and is not checked; render it, and pipe the result to -f -"))
-		return
 	}
-	f.include(file.Files)
 }
 
 func (f *Files) include(other Files) {
 	f.Objects = append(f.Objects, other.Objects...)
 	f.Findings = append(f.Findings, other.Findings...)
+	f.Loose, f.fluxes = append(f.Loose, other.Loose...), append(f.fluxes, other.fluxes...)
 	f.All += other.All
 }
 
@@ -164,20 +172,19 @@ type parsedText struct {
 	Files
 	// hasManifest says that a document looks like an object, even if it is broken.
 	hasManifest bool
-	// unparsed is the first place that is not YAML, or nil.
-	unparsed *Location
+	// isBroken says that a document is not YAML.
+	isBroken bool
+	// isPatch says that kustomize merges the file into other objects.
+	isPatch bool
 }
 
-func parseText(name string, text []byte) *parsedText {
-	file := &parsedText{}
+func parseText(name string, text []byte, isPatch bool) *parsedText {
+	file := &parsedText{isPatch: isPatch}
 	for d, broken := range split(name, text) {
 		if broken == nil {
 			file.add(d, header{})
-			continue
-		}
-		file.Findings = append(file.Findings, broken)
-		if file.unparsed == nil {
-			file.unparsed = &broken.Location
+		} else {
+			file.Findings, file.isBroken = append(file.Findings, broken), true
 		}
 	}
 	return file

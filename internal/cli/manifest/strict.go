@@ -80,6 +80,10 @@ const standIn = "unknown"
 func (d *Declared) fillUnknownValues(whole fields, present object.Data) (hasUnknown bool) {
 	hasUnknown = whole.has("sops")
 	delete(whole, "sops")
+	if placeholder.MatchString(whole.text("immutable")) {
+		delete(whole, "immutable")
+		hasUnknown = true
+	}
 	for _, field := range d.dataFields() {
 		values := whole.under(field.path...)
 		for key := range values {

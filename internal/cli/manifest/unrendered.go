@@ -9,17 +9,13 @@ import (
 	"github.com/keyferry/keyferry/internal/plan"
 )
 
-var kustomizationNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
-
 // renderingNote says what to pipe in for a file that kustomize or Helm reads. It returns nil for any other.
 func renderingNote(path string) *Finding {
 	start := Location{File: path, Line: 1}
 	if slices.Contains(kustomizationNames, filepath.Base(path)) {
 		return start.Says(Note, plan.NotRendered, "what a kustomization adds or changes is not checked; to check it, pipe the output of kustomize build to -f -")
 	}
-	// A relative path may start inside the chart.
-	absolute, err := filepath.Abs(path)
-	for folder := absolute; err == nil && folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
+	for _, folder := range foldersAbove(path) {
 		if filepath.Base(folder) == "templates" && isRegular(filepath.Join(folder, "..", "Chart.yaml")) {
 			return start.Says(Note, plan.NotRendered, "a chart's templates are not checked; to check them, pipe the output of helm template to -f -")
 		}

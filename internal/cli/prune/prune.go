@@ -14,6 +14,7 @@ import (
 
 	"github.com/keyferry/keyferry/internal/cli/status"
 	"github.com/keyferry/keyferry/internal/events"
+	"github.com/keyferry/keyferry/internal/match"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/internal/writer"
@@ -64,6 +65,13 @@ func (l List) From(source object.Ref) List {
 // FromNamespace keeps the copies of the sources in a namespace.
 func (l List) FromNamespace(namespace string) List {
 	return slices.DeleteFunc(slices.Clone(l), func(p plan.Prunable) bool { return p.CopyOf.Namespace != namespace })
+}
+
+// To keeps the copies in the namespaces.
+func (l List) To(namespaces match.List) List {
+	return slices.DeleteFunc(slices.Clone(l), func(p plan.Prunable) bool {
+		return p.Step.Target.Namespace == "" || !namespaces.Matches(p.Step.Target.Namespace)
+	})
 }
 
 // item is a copy in the JSON. docs/deletion.md describes it.

@@ -28,8 +28,8 @@ const (
 )
 
 // Advise adds a note for each object that asks in vain for restarts or a certificate. The daemon has no
-// rights on these objects, and so can say nothing about them. What the caller may not list is passed over.
-func Advise(ctx context.Context, caches *informers.Caches, cfg *config.Config, builder *Builder) error {
+// rights on these objects, and so can say nothing about them. It reports whether the caller may list them all.
+func Advise(ctx context.Context, caches *informers.Caches, cfg *config.Config, builder *Builder) (isComplete bool, _ error) {
 	f := caches.Factory()
 	advise := func(queue string, note plan.Finding) {
 		if queue != "" {
@@ -38,22 +38,25 @@ func Advise(ctx context.Context, caches *informers.Caches, cfg *config.Config, b
 	}
 	visit := func(item runtime.Object) { advise(adviceOn(item, cfg.Dialects)) }
 	var errs []error
+	isComplete = true
+	listed := func(sawAll bool, err error) { isComplete, errs = isComplete && sawAll, append(errs, err) }
 	batch, restarts := f.Client.BatchV1(), kfsync.Runs(cfg, restart.Queue)
 	if restarts || cfg.Dialects.HasReloader() {
-		errs = append(errs, factory.ListOnce(ctx, f, batch.CronJobs, visit), factory.ListOnce(ctx, f, batch.Jobs, visit))
+		listed(factory.ListOnce(ctx, f, batch.CronJobs, "", visit))
+		listed(factory.ListOnce(ctx, f, batch.Jobs, "", visit))
 	}
 	if !restarts && cfg.Dialects.HasReloader() {
 		for _, kind := range workloads.Kinds {
-			errs = append(errs, factory.ListOnce(ctx, f, func(namespace string) workloads.Client { return kind.Client(f, namespace) }, func(item runtime.Object) {
+			listed(factory.ListOnce(ctx, f, func(namespace string) workloads.Client { return kind.Client(f, namespace) }, "", func(item runtime.Object) {
 				d := kind.Describe(item)
 				advise(ifRestarted(cfg.Dialects, kind.Kind, d.Meta, d.Template, restartIsOff))
 			}))
 		}
 	}
 	if !kfsync.Runs(cfg, servingcert.Queue) {
-		errs = append(errs, factory.ListOnce(ctx, f, f.Client.CoreV1().Services, visit))
+		listed(factory.ListOnce(ctx, f, f.Client.CoreV1().Services, "", visit))
 	}
-	return cmp.Or(errs...)
+	return isComplete, cmp.Or(errs...)
 }
 
 // adviceOn returns the note for an object that no queue serves, and the queue that it asks for. That is empty if it asks for nothing.

@@ -2,9 +2,15 @@ package status
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"sync"
+	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 )
 
@@ -19,7 +25,7 @@ func PlanAll(ctx context.Context, functions []plan.Function, planned func(plan.Q
 		for len(keys) > 0 {
 			next := keySet{}
 			for key := range keys {
-				p, err := plan.Make(ctx, controller, key.Key())
+				p, err := planOnCurrentCaches(ctx, controller, key.Key())
 				if err != nil {
 					return err
 				}
@@ -30,6 +36,18 @@ func PlanAll(ctx context.Context, functions []plan.Function, planned func(plan.Q
 		}
 	}
 	return nil
+}
+
+// catchingUp gives a cache about two and a half seconds to show a change that a read has met.
+var catchingUp = wait.Backoff{Duration: 20 * time.Millisecond, Factor: 2, Steps: 8}
+
+func planOnCurrentCaches(ctx context.Context, controller plan.Controller, key plan.Key) (p plan.Plan, err error) {
+	isOutdated := func(err error) bool { return errors.Is(err, object.ErrOutdated) && ctx.Err() == nil }
+	_ = retry.OnError(catchingUp, isOutdated, func() error { // It returns the last err.
+		p, err = plan.Make(ctx, controller, key)
+		return err
+	})
+	return p, err
 }
 
 type keySet map[plan.CompactKey]struct{}

@@ -19,7 +19,7 @@ const InSync = plan.Outcome(plan.InSync)
 
 // Outcomes is in the order of the report.
 var Outcomes = []plan.Outcome{
-	plan.Outcome(plan.Create), plan.Outcome(plan.Update), plan.Outcome(plan.Adopt), plan.Outcome(plan.Replace), plan.Outcome(plan.Delete), plan.Outcome(plan.Restart), plan.Widen, plan.Rolling, plan.Held, plan.Blocked, plan.Note, InSync,
+	plan.Outcome(plan.Create), plan.Outcome(plan.Update), plan.Outcome(plan.Adopt), plan.Outcome(plan.Replace), plan.Outcome(plan.Delete), plan.Outcome(plan.Restart), plan.Widen, plan.Rolling, plan.Held, plan.Blocked, plan.Unknown, plan.Note, InSync,
 }
 
 // Item is one step or finding. docs/status.md describes its JSON.
@@ -44,6 +44,8 @@ type Item struct {
 
 // Report is what keyferry would do and say now.
 type Report struct {
+	// Daemon is nil for status -f.
+	Daemon *Daemon              `json:"daemon,omitempty"`
 	Items  []Item               `json:"items"`
 	Totals map[plan.Outcome]int `json:"totals"`
 	// Applied and Resolved are for status -f. Resolved is what is pending or reported now, and would no longer be.
@@ -52,13 +54,15 @@ type Report struct {
 
 	// SourceNamespaces is the value of that flag which would also allow the pushes that lack consent. It is empty if there are none.
 	SourceNamespaces string `json:"sourceNamespaces,omitempty"`
+	// Unchecked says what the caller's rights have kept the command from looking at.
+	Unchecked []string `json:"unchecked,omitempty"`
 
 	unabridged bool
 }
 
 // IsPending reports whether the item is a write that is yet to be made.
 func (i Item) IsPending() bool {
-	return !slices.Contains([]plan.Outcome{InSync, plan.Widen, plan.Rolling, plan.Held, plan.Blocked, plan.Note}, i.Outcome)
+	return !slices.Contains([]plan.Outcome{InSync, plan.Widen, plan.Rolling, plan.Held, plan.Blocked, plan.Unknown, plan.Note}, i.Outcome)
 }
 
 func (i Item) touches(namespace string) bool {
@@ -79,9 +83,10 @@ func (i Item) compareGroup(other Item) int {
 	)
 }
 
-// Settled reports whether nothing is pending, rolling or held, and there is no Warning.
+// Settled reports whether nothing is pending, rolling, held or unknown, there is no Warning, and the daemon is not known to be stopped.
 func (s *Report) Settled() bool {
-	return !slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome != InSync && i.Outcome != plan.Note })
+	isStopped := s.Daemon != nil && s.Daemon.State == Stopped
+	return !isStopped && !slices.ContainsFunc(s.Items, func(i Item) bool { return i.Outcome != InSync && i.Outcome != plan.Note })
 }
 
 // HasProblems reports whether anything is blocked or held, other than a copy that waits for its wave.
@@ -120,7 +125,7 @@ func Distinct(items []Item) []Item {
 	sortItems(items)
 	seen := sets.New[Item]()
 	return slices.DeleteFunc(items, func(item Item) bool {
-		if item.Outcome != plan.Blocked && item.Outcome != plan.Note {
+		if !slices.Contains([]plan.Outcome{plan.Blocked, plan.Unknown, plan.Note}, item.Outcome) {
 			return false
 		}
 		item.Queue = ""

@@ -75,5 +75,5 @@ func TestJSON(t *testing.T) {
 	fixture.Equal(t, "error", err, nil)
 	fixture.Equal(t, "JSON", string(text), `{"items":[{"queue":"replication","outcome":"delete",`+
 		`"object":{"kind":"Secret","namespace":"src","name":"s"},"target":{"kind":"Secret","namespace":"n0001","name":"s"},"delaySeconds":3,"reason":"NotSelected","message":"old"}],`+
-		`"totals":{"adopt":0,"blocked":0,"create":0,"delete":1,"held":0,"in-sync":0,"note":0,"replace":0,"restart":0,"rolling":0,"update":0,"widen":0}}`)
+		`"totals":{"adopt":0,"blocked":0,"create":0,"delete":1,"held":0,"in-sync":0,"note":0,"replace":0,"restart":0,"rolling":0,"unknown":0,"update":0,"widen":0}}`)
 }

@@ -20,6 +20,9 @@ import (
 // WriteText prints a line for each group of like items, then the totals.
 func (s *Report) WriteText(w io.Writer) error {
 	var text strings.Builder
+	if s.Daemon != nil {
+		fmt.Fprintf(&text, "Daemon: %s\n", s.Daemon.Message)
+	}
 	if s.Applied != nil {
 		writeApplied(&text, s.Applied)
 	}
