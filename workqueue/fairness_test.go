@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -43,6 +44,7 @@ func timeBeside(t *testing.T, neighbours []job, headStart time.Duration, neighbo
 					return neighbour(ctx)
 				}
 				time.Sleep(writeTime)
+				queue.Wrote(key, writeTime)
 				left.Done()
 				return nil
 			})
@@ -101,6 +103,36 @@ func TestTenantGetsOneShareHoweverManySourcesItHas(t *testing.T) {
 	}
 	busy := jobs(10_000, func(i int) string { return fmt.Sprint("tenant/", i) })
 	fixture.AtMost(t, "time", timeBeside(t, busy, 0, write), 2*timeBeside(t, nil, 0, nil)+writeTime)
+}
+
+func TestSourceGetsAllTheWorkersOnlyIfItsWritesAreSlow(t *testing.T) {
+	for took, want := range map[time.Duration]int{2 * time.Millisecond: 12, 10 * time.Millisecond: 16, 20 * time.Millisecond: 32, time.Second: 32} {
+		synctest.Test(t, func(t *testing.T) {
+			queue := New[job, source]("", nil)
+			var underWay atomic.Int32
+			var running sync.WaitGroup
+			ctx, cancel := context.WithCancel(t.Context())
+			running.Go(func() {
+				queue.Run(ctx, 32, func(_ context.Context, key job) error {
+					underWay.Add(1)
+					defer underWay.Add(-1)
+					time.Sleep(took)
+					// A write that had to wait behind others tells nothing of the link.
+					queue.Wrote(key, took*time.Duration(1+key.index%2*10))
+					return nil
+				})
+			})
+			for _, key := range jobs(1000, func(int) string { return "platform/wide" }) {
+				queue.Add(key, key.source)
+			}
+			time.Sleep(3 * took / 2)
+			fixture.Equal(t, "keys under way at first", int(underWay.Load()), 12)
+			time.Sleep(3 * took)
+			fixture.Equal(t, fmt.Sprint("keys under way after writes of ", took), int(underWay.Load()), want)
+			cancel()
+			running.Wait()
+		})
+	}
 }
 
 func TestTenantDoesLittleHeavyWorkAtOnce(t *testing.T) {

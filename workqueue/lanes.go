@@ -3,6 +3,7 @@ package workqueue
 import (
 	"slices"
 	"sync"
+	"time"
 )
 
 // This file decides which key of a queue is handled next, and when. Keys wait in lanes, first in,
@@ -38,6 +39,9 @@ type node[Key, Cause comparable] struct {
 	turns []*node[Key, Cause]
 	// underWay counts the keys that are being handled, and working those of them that have not stalled.
 	underWay, working int
+	// writes counts those that a lane has made.
+	writes       int
+	fastestWrite time.Duration
 }
 
 type nodeID[Cause comparable] struct {

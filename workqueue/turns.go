@@ -1,6 +1,7 @@
 package workqueue
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -8,7 +9,7 @@ import (
 // stallAfter is how long a key counts as a worker.
 const stallAfter = 250 * time.Millisecond
 
-// How many keys may be under way, stalled ones included, in multiples of the workers. A lane may have as many as there are workers.
+// How many keys may be under way, stalled ones included, in multiples of the workers.
 const (
 	tenantLimit = 3
 	totalLimit  = 6
@@ -30,6 +31,32 @@ func (n *node[Key, Cause]) allowance() int {
 		return workingAllowance
 	}
 	return stalledAllowance
+}
+
+// More writes than it takes to keep the API server busy only wait there, ahead of everyone else's, and each needs a connection.
+// So a lane gets all the workers only if its writes are slow even when they do not wait, as over a long link.
+const (
+	minLaneWidth = 12
+	slowWrite    = 20 * time.Millisecond
+	// trialWrites are made before a lane widens. The first are slow on any link, since they open connections.
+	trialWrites = 3 * minLaneWidth
+)
+
+// width is how many keys a lane may have under way. Of 32 workers, it gets 12 if its fastest write took 2 ms, 16 at 10 ms, and all from 20 ms.
+func (n *node[Key, Cause]) width(workers int) int {
+	if n.writes < trialWrites {
+		return min(workers, minLaneWidth)
+	}
+	return min(workers, max(minLaneWidth, int(time.Duration(workers)*n.fastestWrite/slowWrite)))
+}
+
+// Wrote notes how long a write for a key that is under way has taken.
+func (l *lanes[Key, Cause]) Wrote(key Key, took time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	lane := l.underWay[key].lane
+	lane.writes++
+	lane.fastestWrite = min(took, cmp.Or(lane.fastestWrite, took))
 }
 
 // turn is a key that is under way.
@@ -68,7 +95,7 @@ func (l *lanes[Key, Cause]) choose(workers int) bool {
 			return nil
 		}
 		return leastWorking(tenant.turns, func(lane *node[Key, Cause]) *node[Key, Cause] {
-			if lane.underWay < workers && hasRoom(lane.allowance()) {
+			if lane.underWay < lane.width(workers) && hasRoom(lane.allowance()) {
 				return lane
 			}
 			return nil
