@@ -20,10 +20,16 @@ func (a applier) merge(file fields, live Raw) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.isServerSide {
-		return applyOnServer(file, fieldsOf(current), a.manager, live.GetObjectKind().GroupVersionKind())
+	if !a.isServerSide {
+		return mergeThreeWays(a.applied.json(), file.json(), current, live)
 	}
-	return mergeThreeWays(a.applied.json(), file.json(), current, live)
+	stored := &unstructured.Unstructured{Object: fieldsOf(current)}
+	if a.manager == fluxManager && !fluxOnlyMerges(file) && !fluxOnlyMerges(stored.Object) {
+		if err := takeOverAsFlux(stored); err != nil {
+			return nil, err
+		}
+	}
+	return applyOnServer(file, stored, a.manager)
 }
 
 // mergeThreeWays is what kubectl and Helm 3 do. What was applied last and has left the file is removed, and what others wrote stays.
@@ -55,7 +61,8 @@ func (noStrategies) Name() string { return "custom resource" }
 var builtInSchemas = sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })
 
 // applyOnServer runs the API server's own code for a server-side apply that takes over in a conflict.
-func applyOnServer(file, current fields, manager string, kind schema.GroupVersionKind) ([]byte, error) {
+func applyOnServer(file fields, stored *unstructured.Unstructured, manager string) ([]byte, error) {
+	kind := stored.GroupVersionKind()
 	schemas := managedfields.NewDeducedTypeConverter()
 	if scheme.Scheme.Recognizes(kind) {
 		schemas = builtInSchemas()
@@ -64,7 +71,7 @@ func applyOnServer(file, current fields, manager string, kind schema.GroupVersio
 	if err != nil {
 		return nil, err
 	}
-	merged, err := server.Apply(&unstructured.Unstructured{Object: current}, &unstructured.Unstructured{Object: file}, manager, true)
+	merged, err := server.Apply(stored, &unstructured.Unstructured{Object: file}, manager, true)
 	if err != nil {
 		return nil, err
 	}

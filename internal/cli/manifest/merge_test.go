@@ -42,6 +42,7 @@ func storedRelease(t *testing.T, manifest string) runtime.Object {
 // The real tools are compared in e2e. These are the cases that they cannot be made to show.
 func TestWhoAppliesDecidesWhatIsRemoved(t *testing.T) {
 	const apply, update = metav1.ManagedFieldsOperationApply, metav1.ManagedFieldsOperationUpdate
+	editedBesideFlux := pushed(managed(apply, "kustomize-controller", `{"f:data":{"f:k":{}}}`), managed(update, "kubectl-annotate", ownsTo))
 	released := pushed(managed(update, "helm", ownsTo)).Annotated("meta.helm.sh/release-name", "app", "meta.helm.sh/release-namespace", "a")
 	const (
 		certificate = "{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: c}, spec: {secretName: s}}"
@@ -59,6 +60,8 @@ func TestWhoAppliesDecidesWhatIsRemoved(t *testing.T) {
 		"nobody has applied it":          {withoutTo, pushed(managed(update, "kubectl-create", ownsTo)), "", "team-* []"},
 		"Argo CD on the server's side":   {withoutTo, pushed(managed(apply, "argocd-controller", ownsTo)), "", " []"},
 		"another manager owns it too":    {withoutTo, pushed(managed(apply, "argocd-controller", ownsTo), managed(update, "script", ownsTo)), "", "team-* []"},
+		"Flux after kubectl":             {withoutTo, editedBesideFlux, "", " []"},
+		"Flux that is told to merge":     {withoutTo, editedBesideFlux.Labelled("kustomize.toolkit.fluxcd.io/ssa", "merge"), "", "team-* []"},
 		"two who would differ":           {withoutTo, pushed(managed(apply, "one", ownsTo), managed(apply, "two", `{"f:data":{"f:k":{}}}`)), "", "team-* [UnknownMerge]"},
 		"one who has no field in common": {secretHeader, pushed(managed(apply, "one", ownsTo)), "", "team-* [UnknownMerge]"},
 		"Helm 3":                         {withoutTo, released, chart, " []"},
