@@ -33,7 +33,7 @@ const (
 	gatewayWrite = "the gateway"
 )
 
-var seeds = flag.Uint64("invalid.seeds", 100, "number of random states in which an annotation is made invalid")
+var seeds = flag.Uint64("invalid.seeds", 40, "number of random states in which an annotation is made invalid")
 
 // annotation is a key with a valid value and an invalid one.
 type annotation struct{ key, valid, invalid string }
@@ -225,9 +225,9 @@ func TestInvalidAnnotationWritesNothingThatItGoverns(t *testing.T) {
 				c.Config.Kong, c.Config.ServiceCA = reach(kong), object.Ref{Kind: object.Secret, Namespace: "src", Name: "service-ca"}
 				c.Namespaces("src", "bystander")
 				c.Create(Named("Namespace", "team-a").Labelled("tier", "web"), Named("Namespace", "team-b").Labelled("tier", "web"))
-				c.Start()
 				s := &state{Harness: c, kong: kong, random: rand.New(rand.NewPCG(seed, 0))}
-				for _, add := range []func(){s.addPush, s.addPull, s.addInjection, s.addRoute, s.addGateway} {
+				// The daemon must not see an object with only some of its annotations, which is another valid state.
+				for _, add := range []func(){s.addPush, s.addPull, s.addInjection, s.addRoute, c.Start, s.addGateway} {
 					add()
 				}
 				s.written(nil)

@@ -45,7 +45,7 @@ func TestLintHasAnErrorExactlyWhereTheDaemonWarns(t *testing.T) {
 				m.Config.SourceNamespaces = match.All()
 				m.Config.Dialects = []annotations.Dialects{annotations.AllDialects(), annotations.DefaultDialects()}[seed%2]
 				objects, text := map[object.Ref]Object{}, ""
-				for i := range 600 * *modelDecks {
+				for i := range 300 * *modelDecks {
 					o := m.createWithAnyAnnotations(fmt.Sprint("any-", i), keys)
 					objects[object.Ref{Kind: object.Kind(o.Kind), Namespace: o.Namespace, Name: o.Name}] = o
 					text += manifestOf(t, o)

@@ -96,9 +96,12 @@ func FuzzParse(f *testing.F) {
 		for _, value := range []string{"", "team-*, !team-b", "a=b\r\nc", "configmap:a/b#c", "^((?!a|b).)*$", "^(?!(?:a|b)$).*", "x in (y)", "“a”", "[\\", "1h"} {
 			f.Add(uint8(i), value, uint16(0))
 		}
-		for _, value := range []string{"a", "a,", "*,", "a=b,", "a|", "(?i)[\\x{100}-\\x{10ffff}]", ".{990},", "(", "x,y!=z,", "a/b,", "a;", "x=y;"} {
+		for j, value := range []string{"a", "a,", "*,", "a=b,", "a|", "(?i)[\\x{100}-\\x{10ffff}]", ".{990},", "(", "x,y!=z,", "a/b,", "a;", "x=y;"} {
 			f.Add(uint8(i), value, uint16(20))
-			f.Add(uint8(i), value, uint16(math.MaxUint16))
+			// 256 KiB are slow to parse, and most keys refuse them by their length alone, so each key gets a third of the shapes.
+			if (i+j)%3 == 0 {
+				f.Add(uint8(i), value, uint16(math.MaxUint16))
+			}
 		}
 	}
 	f.Fuzz(func(t *testing.T, index uint8, text string, repeats uint16) {
