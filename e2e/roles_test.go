@@ -96,7 +96,7 @@ func TestNamespacesComeAndGoWithRolesAlone(t *testing.T) {
 		e.Expect(func() error { return Differ("whether it has "+series, strings.Contains(e.scrape(), series), want) })
 	}
 	expectSeries(true)
-	Contains(t, e.status(e.Keyferry, 1, flags...), "blocked  Namespace team-late", "list and watch on secrets, configmaps")
+	Contains(t, e.status(e.Keyferry, 1, flags...), "unknown  Namespace team-late", "does not exist, or you may not list")
 
 	t.Log("It gets its copies once it has a Role.")
 	e.Namespaces("team-late")

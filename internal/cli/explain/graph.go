@@ -34,7 +34,7 @@ func (r *recorder) planned(key plan.QueueKey, p plan.Plan) {
 	}
 }
 
-// LinkState is one source and one target. docs/explain.md describes its JSON.
+// LinkState is one source and one target. docs/commands.md describes its JSON.
 type LinkState struct {
 	Source  object.Ref   `json:"source"`
 	Target  object.Ref   `json:"target"`
@@ -143,8 +143,12 @@ func (r *recorder) graph() graph {
 			g.byTarget[link.Target] = append(g.byTarget[link.Target], &link)
 		}
 		for _, item := range record.items {
-			if item.Target == (object.Ref{}) || item.Target == item.Object {
+			switch {
+			case item.Target == (object.Ref{}) || item.Target == item.Object:
 				g.about[item.Object] = append(g.about[item.Object], item)
+			// What a cluster reports is shown with its copy on the hub.
+			case item.Queue == clusters.Queue:
+				g.about[item.Target] = append(g.about[item.Target], item)
 			}
 		}
 		delete(r.records, key)

@@ -27,7 +27,7 @@ func (v View) Hides(namespace string) bool {
 // aboutAllTargets are the reasons that take all of a source's targets, or all namespaces, into account.
 var aboutAllTargets = []plan.Reason{
 	plan.NothingSelected, plan.DeletionHeld, plan.NearMiss, plan.EmptyWave, plan.RolloutHeld, plan.Wave, plan.RolloutStep,
-	plan.RestartsHeld, plan.Frozen, plan.NamespaceUnavailable,
+	plan.RestartsHeld, plan.Frozen,
 }
 
 const dependsOnOthers = "it depends on namespaces or labels outside the --namespaces that you gave"
@@ -43,6 +43,11 @@ func (v View) Correct(p plan.Plan) plan.Plan {
 			cause = "its source, " + p.Sources[hidden].String() + ", is outside the --namespaces that you gave"
 		case len(v.Namespaces) > 0 && (f.NeedsLabels || slices.Contains(aboutAllTargets, f.Reason)):
 			cause = dependsOnOthers
+		case len(v.Namespaces) > 0 && f.Reason == plan.NamespaceUnavailable:
+			cause = "the namespace does not exist, or you may not list and watch all that keyferry needs in it"
+		case len(v.Namespaces) > 0 && f.Reason == plan.NamespaceUnread:
+			p.Findings[i] = f.Subject.Note(f.Reason, "you may not get the Namespace, so the command goes as if it had no accept-from and no grants")
+			continue
 		case v.GuessesPushers && f.Reason == plan.PushRefused:
 			cause = "it depends on the daemon's --source-namespaces, which you can pass"
 		case v.GuessesDialects && f.Reason == plan.DialectOff && f.IsWarning():
