@@ -9,7 +9,6 @@ linters:
     - depguard
     - durationcheck
     - errorlint
-    - forbidigo
     - gocritic
     - importas
     - loggercheck
@@ -39,6 +38,8 @@ linters:
             - k8s.io/api
             - k8s.io/client-go
             - k8s.io/klog/v2
+            # client-go links it anyway. It reads managedFields.
+            - sigs.k8s.io/structured-merge-diff
             - sigs.k8s.io/yaml
             - software.sslmate.com/src/go-pkcs12
         # Only the commands know of the commands.
@@ -82,11 +83,6 @@ linters:
             - {pkg: github.com/keyferry/keyferry/metrics, desc: *direction}
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (io.Closer).Close, (net.Conn).Close]
-    forbidigo:
-      analyze-types: true
-      forbid:
-        - pattern: '^informers\.Object\.(Body|Content|Data|Immutable|Type)$'
-          msg: A cached object may have no data. informers.Load returns one that has.
     importas:
       no-unaliased: true
       alias:
@@ -104,9 +100,6 @@ linters:
             - allowed-packages: [github.com/keyferry/keyferry/internal/testing/fixture]
     staticcheck:
       dot-import-whitelist: [github.com/keyferry/keyferry/internal/testing/fixture]
-  exclusions:
-    rules:
-      - {linters: [forbidigo], path: '^informers/'}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

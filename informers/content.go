@@ -26,7 +26,7 @@ type shared struct {
 }
 
 func (o *Object) fill(content *content.Content) {
-	o.Body = (*Body)(&content.Body)
+	o.body = (*Body)(&content.Body)
 	meta := &content.Meta
 	o.GenerateName, o.Finalizers, o.OwnerReferences = meta.GenerateName, meta.Finalizers, meta.OwnerReferences
 	o.Labels, o.Annotations = meta.Labels, meta.Annotations

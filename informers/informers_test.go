@@ -25,7 +25,7 @@ func TestUnrelatedObjectKeepsOnlyItsIdentity(t *testing.T) {
 		secret.UID, secret.ManagedFields = "uid", []metav1.ManagedFieldsEntry{{Manager: "m"}}
 		slim := caches.slimSecret(secret)
 		fixture.Equal(t, "metadata", slim.ObjectMeta, metav1.ObjectMeta{Namespace: "a", Name: "s", UID: "uid"})
-		fixture.Equal(t, "whether it has a body", slim.Body != nil, false)
+		fixture.Equal(t, "whether it has a body", slim.body != nil, false)
 	}
 }
 
@@ -37,9 +37,9 @@ func TestEqualPayloadsAreHeldOnceAndNeverPrint(t *testing.T) {
 	}
 	first, second := slim(), slim()
 	shared := func(a, b string) bool { return unsafe.StringData(a) == unsafe.StringData(b) }
-	fixture.Equal(t, "whether data is shared", shared(first.Data["k"].Reveal(), second.Data["k"].Reveal()), true)
+	fixture.Equal(t, "whether data is shared", shared(first.body.Data["k"].Reveal(), second.body.Data["k"].Reveal()), true)
 	fixture.Equal(t, "whether annotations are shared", shared(first.Annotations["large"], second.Annotations["large"]), true)
-	fixture.Lacks(t, fmt.Sprintf("%v %+[1]v %#[1]v", first.Data), "hunter2")
+	fixture.Lacks(t, fmt.Sprintf("%v %+[1]v %#[1]v", first.body.Data), "hunter2")
 }
 
 func TestContentGoesSoonAfterItsObject(t *testing.T) {

@@ -1,71 +1,59 @@
 package informers
 
 import (
-	"context"
-	"fmt"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-// Loaded is a Secret or ConfigMap whose Body is never nil. The cache drops the data
-// of most objects, and a function that takes a Loaded cannot be handed one of those by mistake.
-type Loaded Object
+// Loaded is a Secret or ConfigMap with its data, which the cache drops for most objects.
+// It also has all its metadata but managedFields, so it can be written back.
+type Loaded struct {
+	*Object
+	*Body
+}
 
-// AsLoaded returns a cached object if the cache has kept its data.
+// Body is what an object has besides its metadata.
+type Body struct {
+	Type      corev1.SecretType
+	Data      object.Data
+	Immutable bool
+}
+
+// AsLoaded returns a cached object if the cache has kept its data. It is for handlers, which may not wait for a read.
 func AsLoaded(cached *Object) (o *Loaded, hasData bool) {
-	if cached.Body == nil {
+	if cached.body == nil {
 		return nil, false
 	}
-	return (*Loaded)(cached), true
+	return cached.loaded(), true
 }
 
-// Load returns this very version of a cached object with its data, or nil for nil.
-// If the cache dropped the data, it is read from the API server.
-func Load(ctx context.Context, objects Objects, cached *Object) (*Loaded, error) {
-	if cached == nil {
-		return nil, nil
-	}
-	live, err := objects.WithBody(ctx, cached)
-	if err != nil {
-		return nil, err
-	}
-	// What was decided on the cached version, such as consent, may not hold for another.
-	if live == nil || live.ResourceVersion != cached.ResourceVersion {
-		return nil, fmt.Errorf("%w: %s has changed", object.ErrOutdated, cached.Ref())
-	}
-	return (*Loaded)(live), nil
+// loaded needs the body.
+func (o *Object) loaded() *Loaded {
+	return &Loaded{o, o.body}
 }
 
-// Cached returns the same object as the type that the cache holds.
+// Cached returns the object without its data, or nil for nil.
 func (o *Loaded) Cached() *Object {
-	return (*Object)(o)
+	if o == nil {
+		return nil
+	}
+	return o.Object
 }
 
-// Content is what a plan compares and edits.
+// Content is what a plan compares and edits. Equal copies share their Annotations, which therefore lack the few marks that differ. Content has them all.
 func (o *Loaded) Content() object.Content {
-	return o.Cached().Content()
-}
-
-// Confirm asks the API server whether the object is still at the cached version. With nil, it must not exist.
-func Confirm(ctx context.Context, objects Objects, ref object.Ref, cached *Object) error {
-	live, err := objects.Read(ctx, ref)
-	if err != nil {
-		return err
-	}
-	if (live == nil) != (cached == nil) || live != nil && live.ResourceVersion != cached.ResourceVersion {
-		return fmt.Errorf("%w: %s has changed", object.ErrOutdated, ref)
-	}
-	return nil
+	return object.Content{Type: o.Type, Data: o.Data, Labels: o.Labels, Annotations: o.stamps().AddTo(o.Annotations, o.Ref())}
 }
 
 // WithEarlierData returns the source as it would be with data that it once had. It is to be read in the source's place, and never written.
 func (o *Loaded) WithEarlierData(data object.Data) *Loaded {
-	earlier := &Object{identity: o.identity, Rules: o.Rules, Body: &Body{Type: o.Type, Data: data}}
+	earlier := &Object{identity: o.identity, Rules: o.Rules, body: &Body{Type: o.Type, Data: data}}
 	earlier.needExtras().isEarlier = true
-	return (*Loaded)(earlier)
+	return earlier.loaded()
 }
 
 // HasEarlierData reports whether the object is the result of WithEarlierData.
 func (o *Loaded) HasEarlierData() bool {
-	return o.Cached().needExtras().isEarlier
+	return o.needExtras().isEarlier
 }

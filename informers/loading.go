@@ -2,6 +2,7 @@ package informers
 
 import (
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,18 +14,31 @@ import (
 	"github.com/keyferry/keyferry/workqueue"
 )
 
-// WithBody returns a cached object with its Body. If the cache has dropped the data, it is read from the API server, and the result may be a newer version.
-func (s Objects) WithBody(ctx context.Context, cached *Object) (*Object, error) {
+// Load returns this very version of a cached object with its data, or nil for nil.
+// If the cache has dropped the data, it is read from the API server.
+func (s Objects) Load(ctx context.Context, cached *Object) (*Loaded, error) {
 	if cached == nil {
 		return nil, nil
 	}
 	if err := checkUsable(ctx, cached); err != nil {
 		return nil, err
 	}
-	if cached.Body != nil {
-		return cached, nil
+	if cached.body != nil {
+		return cached.loaded(), nil
 	}
+	live, err := s.restore(ctx, cached)
+	if err != nil {
+		return nil, err
+	}
+	// What was decided on the cached version, such as consent, may not hold for another.
+	if live == nil || live.ResourceVersion != cached.ResourceVersion {
+		return nil, fmt.Errorf("%w: %s has changed", object.ErrOutdated, cached.Ref())
+	}
+	return live.loaded(), nil
+}
 
+// restore finds the body of an object that was cached without it. If that takes a read, the result may be a newer version, or nil.
+func (s Objects) restore(ctx context.Context, cached *Object) (*Object, error) {
 	extras := cached.needExtras()
 	extras.loading.Lock()
 	defer extras.loading.Unlock()
@@ -37,7 +51,7 @@ func (s Objects) WithBody(ctx context.Context, cached *Object) (*Object, error) 
 	}
 	o := &Object{
 		identity: cached.identity, Rules: cached.Rules, digest: cached.digest, size: cached.size,
-		hasControlledType: cached.hasControlledType, isImmutable: cached.isImmutable, hasPlaceStamp: cached.hasPlaceStamp,
+		class: cached.class, isImmutable: cached.isImmutable, hasPlaceStamp: cached.hasPlaceStamp,
 	}
 	o.needExtras().timeStamp, o.needExtras().applied = extras.timeStamp, extras.applied
 	o.fill(&entry.Content)
@@ -62,8 +76,8 @@ func (s Objects) Peek(ctx context.Context, cached *Object) (data object.Data, is
 	if err := checkUsable(ctx, cached); err != nil {
 		return nil, false, err
 	}
-	if cached.Body != nil {
-		return cached.Data, true, nil
+	if cached.body != nil {
+		return cached.body.Data, true, nil
 	}
 	a, err := s.caches.read(ctx, cached.Ref())
 	switch {
@@ -74,13 +88,28 @@ func (s Objects) Peek(ctx context.Context, cached *Object) (data object.Data, is
 	case !isSameVersion(a.Object, cached):
 		return nil, false, nil
 	}
-	return a.summary.Data(), true, nil
+	return a.summary.Raw().Data(), true, nil
 }
 
 // Read asks the API server for an object. It returns nil if the object is gone or being deleted.
-func (s Objects) Read(ctx context.Context, ref object.Ref) (*Object, error) {
+func (s Objects) Read(ctx context.Context, ref object.Ref) (*Loaded, error) {
 	o, err := s.fetch(ctx, ref, "")
-	return alive(o), err
+	if alive(o) == nil {
+		return nil, err
+	}
+	return o.loaded(), nil
+}
+
+// Confirm asks the API server whether the object is still at the cached version. With nil, it must not exist.
+func (s Objects) Confirm(ctx context.Context, ref object.Ref, cached *Object) error {
+	live, err := s.Read(ctx, ref)
+	if err != nil {
+		return err
+	}
+	if (live == nil) != (cached == nil) || live != nil && live.ResourceVersion != cached.ResourceVersion {
+		return fmt.Errorf("%w: %s has changed", object.ErrOutdated, ref)
+	}
+	return nil
 }
 
 // fetch returns nil for an object that does not exist. The UID is only for the error.

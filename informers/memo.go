@@ -10,7 +10,7 @@ import (
 // MemoizeLoaded makes derive run once per version of an object, however many targets ask.
 // The result goes when the object's data does, so it must not be much larger than that.
 func MemoizeLoaded[T any](derive func(*Loaded) (T, error)) func(*Loaded) (T, error) {
-	memoized := Memoize(func(o *Object) (T, error) { return derive((*Loaded)(o)) })
+	memoized := Memoize(func(o *Object) (T, error) { return derive(o.loaded()) })
 	return func(o *Loaded) (T, error) { return memoized(o.Cached()) }
 }
 
@@ -22,7 +22,7 @@ func Remember[T any](derive func(*Loaded) T) func(context.Context, Objects, *Obj
 		if known := slot.Load(); known != nil {
 			return *known, nil
 		}
-		o, err := Load(ctx, objects, cached)
+		o, err := objects.Load(ctx, cached)
 		if err != nil {
 			return result, err
 		}

@@ -6,8 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/keyferry/keyferry/informers/content"
 	"github.com/keyferry/keyferry/informers/factory"
 	"github.com/keyferry/keyferry/informers/namespaced"
@@ -22,19 +20,18 @@ const helmReleasePrefix = "sh.helm.release.v1."
 type Object struct {
 	identity
 	Rules *annotations.Rules
-	// Body is nil unless the rules need the data and it fits the cache, or the object was
-	// loaded. The sync functions never read it here: they call Load.
-	*Body
+	// body is nil unless the rules need the data and it fits the cache, or the object was loaded. Only a Loaded shows it.
+	body *Body
 
 	// There is an Object for every copy in the cluster, so whatever few of them need is in extras.
 	digest content.Digest
 	extras atomic.Pointer[extras]
 	size   int32
-	// hasControlledType is known without the Body, so that a grant can be refused without a read.
-	hasControlledType bool
-	hasTooManyFields  bool
-	isImmutable       bool
-	hasPlaceStamp     bool
+	// class is known without the body, so that a grant can be refused, or a pull secret attached, without a read.
+	class            object.TypeClass
+	hasTooManyFields bool
+	isImmutable      bool
+	hasPlaceStamp    bool
 }
 
 type extras struct {
@@ -58,20 +55,6 @@ func (o *Object) needExtras() *extras {
 	return o.extras.Load()
 }
 
-// Body is the entry of an object that slimming drops. An Object with a Body also has
-// all its metadata but managedFields, so it can be written back. Equal copies share
-// their Annotations, which therefore lack the few marks that differ. Content has them all.
-type Body struct {
-	Type      corev1.SecretType
-	Data      object.Data
-	Immutable bool
-}
-
-// Content is what a plan compares and edits. It needs the Body.
-func (o *Object) Content() object.Content {
-	return object.Content{Type: o.Type, Data: o.Data, Labels: o.Labels, Annotations: o.stamps().AddTo(o.Annotations, o.Ref())}
-}
-
 func (o *Object) stamps() annotations.Stamps {
 	stamps := annotations.Stamps{HasPlaceMark: o.hasPlaceStamp}
 	if extras := o.extras.Load(); extras != nil {
@@ -82,7 +65,12 @@ func (o *Object) stamps() annotations.Stamps {
 
 // IsControlled reports whether the object is a service account token, a bootstrap token, a Helm release or keyferry's own.
 func (o *Object) IsControlled() bool {
-	return o.hasControlledType || o.Rules.IsOwned || strings.HasPrefix(o.Name, helmReleasePrefix)
+	return o.class == object.ControlledType || o.Rules.IsOwned || strings.HasPrefix(o.Name, helmReleasePrefix)
+}
+
+// IsRegistrySecret reports whether the object can be a pull secret.
+func (o *Object) IsRegistrySecret() bool {
+	return o.class == object.RegistryType
 }
 
 // AppliedKeys returns the data keys that another tool applies, or nil. It is known only of an object that asks to be filled.
@@ -93,7 +81,7 @@ func (o *Object) AppliedKeys() *factory.AppliedFields {
 	return nil
 }
 
-// IsImmutable is known without the Body.
+// IsImmutable needs no Load.
 func (o *Object) IsImmutable() bool {
 	return o.isImmutable
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-// arrival is an object that the API server has just sent. Its Object has no Rules or Body yet, and is not shared.
+// arrival is an object that the API server has just sent. Its Object has no Rules or body yet, and is not shared.
 type arrival struct {
 	*Object
 	summary *content.Summary
@@ -46,7 +46,7 @@ func (c *Caches) configMapArrives(configMap *corev1.ConfigMap) arrival {
 }
 
 func newArrival(meta *metav1.ObjectMeta, raw content.Raw, parse func() *annotations.Rules) arrival {
-	o := &Object{identity: factory.Identify(corev1.SchemeGroupVersion, raw.Kind, meta), hasControlledType: object.IsControlledType(raw.Type), isImmutable: raw.Immutable}
+	o := &Object{identity: factory.Identify(corev1.SchemeGroupVersion, raw.Kind, meta), class: object.ClassOf(raw.Type), isImmutable: raw.Immutable}
 	stamps, pairs := annotations.SplitStamps(o.Ref(), meta.Annotations)
 	o.hasPlaceStamp = stamps.HasPlaceMark
 	if stamps.Time != nil {

@@ -19,7 +19,7 @@ type ObjectGauge struct {
 	isTime bool
 }
 
-// The gauges. docs/monitoring.md describes them.
+// The gauges. docs/operations.md describes them.
 var (
 	Blocked          = &ObjectGauge{"keyferry_blocked", "Objects with a standing Warning.", []string{"queue", "reason"}, 100, false}
 	PendingDeletions = &ObjectGauge{"keyferry_pending_deletions", "Unwanted copies of a source that wait for a delay or are held.", nil, 100, false}

@@ -101,15 +101,15 @@ func (s *Summary) Raw() Raw {
 	return s.raw
 }
 
-// Data copies the values out of the raw object.
-func (s *Summary) Data() object.Data {
-	data := make(object.Data, len(s.raw.Text)+len(s.raw.Bytes))
-	for key, text := range s.raw.Text {
+// Data returns a copy of the text and the bytes.
+func (r Raw) Data() object.Data {
+	data := make(object.Data, len(r.Text)+len(r.Bytes))
+	for key, text := range r.Text {
 		data[key] = object.NewValue(text)
 	}
-	for key, bytes := range s.raw.Bytes {
+	for key, bytes := range r.Bytes {
 		value := object.NewValue(string(bytes))
-		value.Binary = s.raw.Kind == object.ConfigMap
+		value.Binary = r.Kind == object.ConfigMap
 		data[key] = value
 	}
 	return data
@@ -117,7 +117,7 @@ func (s *Summary) Data() object.Data {
 
 // content shares large annotations as it does values.
 func (s *Summary) content() (Content, cost) {
-	content := Content{Meta: s.raw.Meta, Body: Body{Type: s.raw.Type, Immutable: s.raw.Immutable, Data: s.Data()}}
+	content := Content{Meta: s.raw.Meta, Body: Body{Type: s.raw.Type, Immutable: s.raw.Immutable, Data: s.raw.Data()}}
 	c := cost{own: s.Size}
 	count := func(value object.Value) {
 		if size := len(value.Reveal()); size >= largeValue {

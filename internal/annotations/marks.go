@@ -45,6 +45,8 @@ const (
 	// ReportMark and RivalMark go on a cluster's Lease.
 	ReportMark = markPrefix + "report"
 	RivalMark  = markPrefix + "rival"
+	// FailuresMark goes on an Event.
+	FailuresMark = markPrefix + "failures"
 
 	// RestartedAtMark goes on a pod template, and so starts a rollout.
 	RestartedAtMark = markPrefix + "restarted-at"

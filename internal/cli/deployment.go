@@ -47,7 +47,7 @@ func (o *options) choosePolicy(ctx context.Context, client kubernetes.Interface,
 		return "", fmt.Errorf("nothing was changed, since the daemon's flags are not certain: %w; "+
 			"name the daemon's namespace with --leader-election-namespace, or pass all its policy flags", doubt)
 	case err != nil, doubt != nil && given != "" && o.canWrite:
-		return o.guessPolicy(given, doubt), nil
+		return o.guessPolicy(given, doubt), nil //nolint:nilerr // The note tells of the error.
 	}
 	daemonsNamespaces := sets.New(daemon.config.Namespaces...)
 	// A flag that was forgotten must not fall back to its default.

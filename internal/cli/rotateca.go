@@ -16,7 +16,7 @@ func newRotateCACommand(o *options) *cobra.Command {
 		Short: "Show what replacing keyferry's service CA would do, and with --yes do it",
 		Long: `Replace the service CA that keyferry created, or make a new one in place of one that is lost. It uses your own
 rights, and the daemon then issues every certificate again. Without --yes it only says what would happen.`,
-		Example: `  # Rotate it, so that no connection fails
+		Example: `  # Rotate it, and keep the old root trusted until it expires
   keyferry rotate-ca --yes
 
   # Its key has leaked, so stop trusting it at once

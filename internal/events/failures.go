@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 )
@@ -17,8 +18,7 @@ var FailureReasons = []plan.Reason{plan.WriteFailed, plan.ReadFailed, plan.Conte
 
 const (
 	// failureRepeat keeps such an Event there for as long as the failure lasts. By default, the API server drops an Event after an hour.
-	failureRepeat      = 30 * time.Minute
-	failuresAnnotation = "state.keyferry.io/failures"
+	failureRepeat = 30 * time.Minute
 	// maxFailures and maxFailureMessages keep the annotation within the API server's 256 KiB, even with the longest names.
 	maxFailures        = 500
 	maxFailureMessages = 20
@@ -45,13 +45,13 @@ func (f Failures) annotations() map[string]string {
 		return nil
 	}
 	text, _ := json.Marshal(listed) // Strings always encode.
-	return map[string]string{failuresAnnotation: string(text)}
+	return map[string]string{annotations.FailuresMark: string(text)}
 }
 
 // FailuresOf returns the message for each target that an Event lists, by namespace/name. An Event of an earlier release lists none.
 func FailuresOf(event *corev1.Event) map[string]string {
 	var listed Failures
-	_ = json.Unmarshal([]byte(event.Annotations[failuresAnnotation]), &listed) // What is damaged lists none either.
+	_ = json.Unmarshal([]byte(event.Annotations[annotations.FailuresMark]), &listed) // What is damaged lists none either.
 	byTarget := map[string]string{}
 	for message, targets := range listed {
 		for _, target := range targets {

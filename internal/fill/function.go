@@ -128,7 +128,7 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 
 // planErasing has a mark go with its annotation, in a write of its own that waits for no source. A mark that stayed could later have a key removed that is the owner's by then.
 func (f *filler) planErasing(ctx context.Context, cached *informers.Object, p plan.Plan) (plan.Plan, error) {
-	target, err := informers.Load(ctx, f.graph.Objects, cached)
+	target, err := f.graph.Objects.Load(ctx, cached)
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -195,7 +195,7 @@ func (f *filler) planFills(ctx context.Context, cached *informers.Object, fills 
 }
 
 func (f *filler) planWrite(ctx context.Context, cached *informers.Object, s situation, p *plan.Plan) (err error) {
-	s.target, err = informers.Load(ctx, f.graph.Objects, cached)
+	s.target, err = f.graph.Objects.Load(ctx, cached)
 	if err != nil {
 		return err
 	}

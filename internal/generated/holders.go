@@ -94,7 +94,7 @@ func (f Finder) Holdings(ctx context.Context, source *informers.Loaded, keys []s
 			if seen.Has(cached.Ref()) || cached.HasTooManyFields() {
 				continue
 			}
-			target, err := informers.Load(ctx, f.graph.Objects, cached)
+			target, err := f.graph.Objects.Load(ctx, cached)
 			if err != nil {
 				return nil, err
 			}

@@ -1,5 +1,5 @@
 // Package history is the stored format of the Secret that keyferry keeps beside a source: its earlier values, and how far the present one has come.
-// Every later release must read it. docs/waves.md describes it for users.
+// Every later release must read it. docs/rotating.md describes it for users.
 package history
 
 import (

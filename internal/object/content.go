@@ -154,3 +154,23 @@ var controlledTypes = []corev1.SecretType{corev1.SecretTypeServiceAccountToken, 
 func IsControlledType(secretType corev1.SecretType) bool {
 	return slices.Contains(controlledTypes, secretType)
 }
+
+// TypeClass is what keyferry needs to know of a Secret's type without loading the Secret.
+type TypeClass uint8
+
+// The classes. The zero value is that of every other type, and of a ConfigMap.
+const (
+	ControlledType TypeClass = iota + 1
+	RegistryType
+)
+
+// ClassOf takes an empty type too.
+func ClassOf(secretType corev1.SecretType) TypeClass {
+	switch {
+	case IsControlledType(secretType):
+		return ControlledType
+	case secretType == corev1.SecretTypeDockerConfigJson || secretType == corev1.SecretTypeDockercfg:
+		return RegistryType
+	}
+	return 0
+}

@@ -59,10 +59,7 @@ func (s Secret) Read(ctx context.Context) (*Version, error) {
 		version.Err = ErrForeign
 		return version, nil
 	}
-	version.Data = object.Data{}
-	for key, value := range live.Data {
-		version.Data[key] = object.NewValue(string(value))
-	}
+	version.Data = content.Raw{Bytes: live.Data}.Data()
 	return version, nil
 }
 

@@ -21,7 +21,7 @@ const (
 	Restart Action = "restart"
 )
 
-// The reasons of steps. Each has a row in docs/status.md.
+// The reasons of steps. Each has a row in docs/troubleshooting.md.
 const (
 	UpToDate          Reason = "UpToDate"
 	OutOfDate         Reason = "OutOfDate"

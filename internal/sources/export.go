@@ -101,7 +101,7 @@ func SpareOwnKeys(target plan.Subject, source object.Ref, own, incoming object.D
 
 // FieldConflicts returns the Event for a write that changes keys which another tool applies.
 func FieldConflicts(target *informers.Loaded, data object.Data) []plan.Event {
-	applied := target.Cached().AppliedKeys()
+	applied := target.AppliedKeys()
 	changed := slices.DeleteFunc(target.Data.Keys(), func(key string) bool { return !applied.Has(key) || data[key] == target.Data[key] })
 	if len(changed) == 0 {
 		return nil

@@ -68,7 +68,7 @@ func (g Graph) Load(ctx context.Context, target plan.Subject, edges []Edge, chec
 	var inputs Inputs
 	var read []*informers.Loaded
 	for _, edge := range edges {
-		o, err := informers.Load(ctx, g.Objects, edge.From)
+		o, err := g.Objects.Load(ctx, edge.From)
 		if err != nil {
 			return Inputs{}, err
 		}

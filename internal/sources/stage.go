@@ -57,12 +57,12 @@ func StageOf(ctx context.Context, objects informers.Objects, source *informers.L
 	case cached.Rules.HistoryOf == nil || cached.HasTooManyFields():
 		return &Stage{Present: present, Obstacle: errNameTaken}, nil
 	}
-	secret, err := informers.Load(ctx, objects, cached)
+	secret, err := objects.Load(ctx, cached)
 	if err != nil {
 		return nil, err
 	}
 	last, _ := lastStage(secret)
-	if stage := last.Load(); stage != nil && stage.source == source {
+	if stage := last.Load(); stage != nil && stage.source.Object == source.Object {
 		return stage, nil
 	}
 	stage := newStage(source, secret, present)
@@ -99,17 +99,15 @@ func ReadHistory(ctx context.Context, objects informers.Objects, ref object.Ref)
 	if err != nil || source == nil {
 		return nil, nil, err
 	}
-	loaded, _ := informers.AsLoaded(source)
 	kept, err := objects.Read(ctx, annotations.HistoryRef(ref))
 	if err != nil || kept == nil || kept.Rules.HistoryOf == nil {
-		return loaded, nil, err
+		return source, nil, err
 	}
-	secret, _ := informers.AsLoaded(kept)
-	stage := newStage(loaded, secret, history.ValueOf(loaded.Data, loaded.Rules.Filters))
+	stage := newStage(source, kept, history.ValueOf(source.Data, source.Rules.Filters))
 	if stage.Obstacle != nil {
 		return nil, nil, fmt.Errorf("%s cannot be read, since %w", kept.Ref(), stage.Obstacle)
 	}
-	return loaded, stage.History, nil
+	return source, stage.History, nil
 }
 
 // KeepsValues reports whether there is a history that has begun to record the source's values.

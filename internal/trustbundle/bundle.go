@@ -62,7 +62,7 @@ func Build(target object.Ref, inputs []sources.Input, overlap bool, now time.Tim
 	var all []exportedKey
 	var expired []plan.Finding
 	expiries := metrics.Gauges{}
-	takenByPull := map[*informers.Loaded]sets.Set[string]{}
+	takenByPull := map[informers.Loaded]sets.Set[string]{}
 	for _, input := range inputs {
 		keys, _ := selectKeys(input)
 		all = append(all, keys...)
@@ -82,7 +82,7 @@ func Build(target object.Ref, inputs []sources.Input, overlap bool, now time.Tim
 		expiries.AddTime(metrics.Expiry, input.Source, ca.ExpiryOf(valid))
 		if input.ReliesOnPull && input.Source.Kind == object.Secret {
 			for _, key := range keys {
-				takenByPull[input.Object] = insert(takenByPull[input.Object], key.name)
+				takenByPull[*input.Object] = insert(takenByPull[*input.Object], key.name)
 			}
 		}
 	}
@@ -126,10 +126,10 @@ func insert[T comparable](set sets.Set[T], item T) sets.Set[T] {
 }
 
 // wideConsents returns a note for each Secret whose consent would let more leave than the bundle takes from it.
-func wideConsents(target object.Ref, takenByPull map[*informers.Loaded]sets.Set[string]) []plan.Finding {
+func wideConsents(target object.Ref, takenByPull map[informers.Loaded]sets.Set[string]) []plan.Finding {
 	var notes []plan.Finding
 	for secret, keys := range takenByPull {
-		if exported, _ := sources.Filtered(secret); len(exported) > len(keys) {
+		if exported, _ := sources.Filtered(&secret); len(exported) > len(keys) {
 			notes = append(notes, plan.About(secret).Note(plan.WideConsent,
 				"the injection relies on a consent to pull, so a Secret of the same name could pull all the keys; use keyferry.io/allow-inject or keyferry.io/grant-inject instead").For(target))
 		}

@@ -34,7 +34,7 @@ func TestReplaceFinishesAfterAShutdownAndAFailedCreate(t *testing.T) {
 	}))
 	defer server.Close()
 
-	current := &informers.Loaded{Body: &informers.Body{}}
+	current := &informers.Loaded{Object: &informers.Object{}, Body: &informers.Body{}}
 	current.Kind, current.Namespace, current.Name = "Secret", "a", "s"
 	w := Writer{Client: kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}), Metrics: metrics.New("test", false).Queue("test")}
 	fixture.Equal(t, "error", w.Replace(ctx, current, object.Content{}), nil)

@@ -70,7 +70,7 @@ func (f *feeder) isUsableAs(ctx context.Context, kind object.Kind, cached *infor
 	if kind == certificateKind {
 		return isUsableCertificate(ctx, f.secrets, cached)
 	}
-	secret, err := informers.Load(ctx, f.secrets, cached)
+	secret, err := f.secrets.Load(ctx, cached)
 	if err != nil {
 		return false, err
 	}

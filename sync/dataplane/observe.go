@@ -75,7 +75,7 @@ func (f *feeder) observe(ctx context.Context, ref object.Ref) (situation, error)
 	}
 
 	var err error
-	s.secret, err = informers.Load(ctx, f.secrets, cached)
+	s.secret, err = f.secrets.Load(ctx, cached)
 	if err != nil {
 		return s, err
 	}

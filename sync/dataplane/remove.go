@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 	"github.com/keyferry/keyferry/metrics"
@@ -99,7 +98,7 @@ func (f *feeder) pruneStep(s situation, e *entity) plan.Step {
 	step, secret := f.deleteStep(s, e), s.subject.Ref
 	remove := step.Write
 	step.Write = func(ctx context.Context) error {
-		if err := informers.Confirm(ctx, f.secrets, secret, f.secrets.Alive(secret)); err != nil {
+		if err := f.secrets.Confirm(ctx, secret, f.secrets.Alive(secret)); err != nil {
 			return err
 		}
 		now, err := f.observe(ctx, secret)

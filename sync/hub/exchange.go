@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/fleet"
 	"github.com/keyferry/keyferry/internal/object"
@@ -139,7 +138,7 @@ func (s *spoke) observe(ctx context.Context, target object.Ref, found *situation
 	}
 	// The last write may have been made, and not be in the cache yet. Its token must not leave the report then.
 	if tokens := found.stored.Tokens; len(tokens) > 0 && tokens[len(tokens)-1] != token {
-		if err := informers.Confirm(ctx, s.graph.Objects, target, s.graph.Objects.Alive(target)); err != nil {
+		if err := s.graph.Objects.Confirm(ctx, target, s.graph.Objects.Alive(target)); err != nil {
 			return err
 		}
 		if s.graph.Objects.Get(target) != found.existing {
@@ -148,7 +147,7 @@ func (s *spoke) observe(ctx context.Context, target object.Ref, found *situation
 	}
 	if token != "" {
 		found.known = s.progress.of(found.existing)
-		found.mirror, err = informers.Load(ctx, s.graph.Objects, found.existing)
+		found.mirror, err = s.graph.Objects.Load(ctx, found.existing)
 	}
 	return err
 }

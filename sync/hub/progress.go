@@ -99,7 +99,7 @@ func (s *spoke) planSurvey(ctx context.Context, ref object.Ref) (plan.Plan, erro
 	if began.Before(k.surveyAt) {
 		return plan.Plan{Recheck: k.surveyAt.Sub(began)}, nil
 	}
-	mirror, err := informers.Load(ctx, s.graph.Objects, cached)
+	mirror, err := s.graph.Objects.Load(ctx, cached)
 	if err != nil {
 		return plan.Plan{}, err
 	}

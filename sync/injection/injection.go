@@ -72,7 +72,7 @@ func (i *injector) Overlaps(ctx context.Context, source object.Ref) ([]trustbund
 			if link.Source != source || cached.HasTooManyFields() || !i.graph.Serves(cached.Ref(), link) {
 				continue
 			}
-			target, err := informers.Load(ctx, i.graph.Objects, cached)
+			target, err := i.graph.Objects.Load(ctx, cached)
 			if err != nil {
 				return nil, err
 			}

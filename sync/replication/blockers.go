@@ -69,12 +69,12 @@ func (r *replicator) planBlocker(ctx context.Context, s *situation, c claim) (bl
 	if blocker.Obstacle != "" {
 		return blocker, nil
 	}
-	s.marked, err = informers.Load(ctx, r.objects, s.existing)
+	s.marked, err = r.objects.Load(ctx, s.existing)
 	if err != nil {
 		return blocker, err
 	}
 	a := adoption{push: c.pushes[0]}
-	a.source, err = informers.Load(ctx, r.objects, c.source)
+	a.source, err = r.objects.Load(ctx, c.source)
 	if err != nil {
 		return blocker, err
 	}

@@ -29,7 +29,7 @@ func (r *replicator) planFinalizers(ctx context.Context, cached *informers.Objec
 			return plan.Plan{Findings: []plan.Finding{note}, Recheck: finalizerRecheck}, nil
 		}
 	}
-	o, err := informers.Load(ctx, r.objects, cached)
+	o, err := r.objects.Load(ctx, cached)
 	if err != nil {
 		return plan.Plan{}, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 )
@@ -56,7 +55,7 @@ func (r *replicator) prunable(s *situation, staysBecause plan.Reason) []plan.Pru
 
 // confirmUnchanged fails if the source or the namespace has changed since the copy was listed, which may be a correction.
 func (r *replicator) confirmUnchanged(ctx context.Context, s *situation) error {
-	if err := informers.Confirm(ctx, r.objects, s.marks.Source, r.objects.Alive(s.marks.Source)); err != nil {
+	if err := r.objects.Confirm(ctx, s.marks.Source, r.objects.Alive(s.marks.Source)); err != nil {
 		return err
 	}
 	if r.stateOf(s.marks.Source).current != s.source.current || r.namespaces.Get(s.namespace.Ref()) != s.namespace {

@@ -87,7 +87,7 @@ func (r *replicator) observe(ctx context.Context, target object.Ref) (*situation
 // loadData loads the target, and only those sources whose data could be written to it.
 func (r *replicator) loadData(ctx context.Context, s *situation) (err error) {
 	if s.isMarked() && !s.namespaceIsGone() {
-		s.marked, err = informers.Load(ctx, r.objects, s.existing)
+		s.marked, err = r.objects.Load(ctx, s.existing)
 		if err != nil {
 			return err
 		}
@@ -98,7 +98,7 @@ func (r *replicator) loadData(ctx context.Context, s *situation) (err error) {
 	}
 	for i, c := range s.claims {
 		if s.mayTakeDataFrom(c, i == 0) {
-			s.claims[i].data, err = informers.Load(ctx, r.objects, c.source)
+			s.claims[i].data, err = r.objects.Load(ctx, c.source)
 			if err != nil {
 				return err
 			}
@@ -109,7 +109,7 @@ func (r *replicator) loadData(ctx context.Context, s *situation) (err error) {
 		}
 	}
 	if successor := s.count.successor.copy; successor != nil && !successor.HasTooManyFields() {
-		s.successor, err = informers.Load(ctx, r.objects, successor)
+		s.successor, err = r.objects.Load(ctx, successor)
 	}
 	return err
 }
@@ -189,7 +189,7 @@ func (s *situation) isCurrentSource(source *informers.Object) bool {
 
 // claimWith returns the claim that the data was loaded for. Data that was loaded for no claim gets one that need not wait.
 func (s *situation) claimWith(data *informers.Loaded) claim {
-	if i := slices.IndexFunc(s.claims, func(c claim) bool { return c.data == data }); i >= 0 {
+	if i := slices.IndexFunc(s.claims, func(c claim) bool { return c.data.Cached() == data.Cached() }); i >= 0 {
 		return s.claims[i]
 	}
 	return claim{source: data.Cached(), data: data}

@@ -48,7 +48,7 @@ func (r *replicator) planSource(ctx context.Context, ref object.Ref) (plan.Plan,
 	if err := checkCostly(ctx, cached); err != nil {
 		return plan.Plan{}, err
 	}
-	o, err := informers.Load(ctx, r.objects, cached)
+	o, err := r.objects.Load(ctx, cached)
 	if err != nil {
 		return plan.Plan{}, err
 	}

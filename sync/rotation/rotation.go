@@ -124,7 +124,7 @@ func (s *stager) planSource(ctx context.Context, ref object.Ref) (plan.Plan, err
 	if err != nil || !s.needsValues(cached) && len(overlaps) == 0 && s.graph.Objects.Get(annotations.HistoryRef(ref)) == nil {
 		return plan.Plan{}, err
 	}
-	source, err := informers.Load(ctx, s.graph.Objects, cached)
+	source, err := s.graph.Objects.Load(ctx, cached)
 	if err != nil {
 		return plan.Plan{}, err
 	}

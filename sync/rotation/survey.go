@@ -229,7 +229,7 @@ func (s *stager) dataOfCopies(ctx context.Context, source object.Ref) (map[objec
 		if cached.HasTooManyFields() {
 			continue
 		}
-		o, err := informers.Load(ctx, s.graph.Objects, cached)
+		o, err := s.graph.Objects.Load(ctx, cached)
 		if err != nil {
 			return nil, err
 		}

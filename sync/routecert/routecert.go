@@ -81,11 +81,11 @@ func (f *filler) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
 	if target == nil || target.Rules == nil || target.Deleting() {
 		return plan.Plan{}, nil
 	}
-	tlsSecret, err := informers.Load(ctx, f.secrets, f.secrets.Alive(secretOf(target, target.Rules.TLSFrom())))
+	tlsSecret, err := f.secrets.Load(ctx, f.secrets.Alive(secretOf(target, target.Rules.TLSFrom())))
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	destinationSecret, err := informers.Load(ctx, f.secrets, f.secrets.Alive(secretOf(target, target.Rules.DestinationCAFrom())))
+	destinationSecret, err := f.secrets.Load(ctx, f.secrets.Alive(secretOf(target, target.Rules.DestinationCAFrom())))
 	if err != nil {
 		return plan.Plan{}, err
 	}

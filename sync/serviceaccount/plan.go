@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/informers/serviceaccounts"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
@@ -17,37 +16,19 @@ import (
 	"github.com/keyferry/keyferry/metrics"
 )
 
-var typeOf = informers.Remember(func(o *informers.Loaded) corev1.SecretType { return o.Type })
-
-func isRegistryType(secretType corev1.SecretType) bool {
-	return secretType == corev1.SecretTypeDockerConfigJson || secretType == corev1.SecretTypeDockercfg
-}
-
-// isRegistrySecret takes a cached Secret, or nil.
-func (a *attacher) isRegistrySecret(ctx context.Context, o *informers.Object) (bool, error) {
-	if o == nil || o.Deleting() || o.HasTooManyFields() {
-		return false, nil
-	}
-	secretType, err := typeOf(ctx, a.secrets, o)
-	return isRegistryType(secretType), err
-}
-
-func (a *attacher) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) {
+func (a *attacher) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
 	if key.Job == checkSource {
-		return a.planSource(ctx, key.Ref)
+		return a.planSource(key.Ref), nil
 	}
 	target, _ := a.accounts.Lookup(key.Ref) // An account that is unknown is left alone, as is one that is gone.
 	if target == nil || target.Rules == nil || target.Deleting() {
 		return plan.Plan{}, nil
 	}
-	s, err := a.observe(ctx, target)
-	if err != nil {
-		return plan.Plan{}, err
-	}
+	s := a.observe(target)
 	return a.planOf(s, decide(s)), nil
 }
 
-func (a *attacher) planSource(ctx context.Context, ref object.Ref) (plan.Plan, error) {
+func (a *attacher) planSource(ref object.Ref) plan.Plan {
 	source, unknown := a.secrets.LookupAlive(ref)
 	if source == nil {
 		subject := plan.AboutName(ref)
@@ -55,34 +36,31 @@ func (a *attacher) planSource(ctx context.Context, ref object.Ref) (plan.Plan, e
 			// keyferry may not send Events there either.
 			subject = plan.Subject{Ref: ref}
 		}
-		return plan.Only(subject.Warning(plan.SourceUnavailable, "--attach-pull-secrets names this Secret, and keyferry finds none; create it, or correct the flag")), nil
+		return plan.Only(subject.Warning(plan.SourceUnavailable, "--attach-pull-secrets names this Secret, and keyferry finds none; create it, or correct the flag"))
 	}
-	isRegistry, err := a.isRegistrySecret(ctx, source)
-	if err != nil || isRegistry || isRegistryType(source.Rules.CopyType) {
-		return plan.Plan{}, err
+	if source.IsRegistrySecret() || object.ClassOf(source.Rules.CopyType) == object.RegistryType {
+		return plan.Plan{}
 	}
 	return plan.Only(plan.About(source).Warning(plan.TypeMismatch,
-		"--attach-pull-secrets names this Secret, but it is attached nowhere, since neither it nor its copies have the type %s", corev1.SecretTypeDockerConfigJson)), nil
+		"--attach-pull-secrets names this Secret, but it is attached nowhere, since neither it nor its copies have the type %s", corev1.SecretTypeDockerConfigJson))
 }
 
-func (a *attacher) observe(ctx context.Context, target *serviceaccounts.Account) (situation, error) {
+func (a *attacher) observe(target *serviceaccounts.Account) situation {
 	s := situation{account: target, offered: sets.New[string](), usable: sets.New[string]()}
 	candidates := a.offeredByNamespace.Get(object.NamespaceRef(target.Namespace))
 	for _, ref := range attachedTo(target) {
 		candidates = append(candidates, a.secrets.Get(ref))
 	}
 	for _, o := range candidates {
-		switch isRegistry, err := a.isRegistrySecret(ctx, o); {
-		case err != nil:
-			return s, err
-		case isRegistry && a.isOffered(o):
+		if o == nil || o.Deleting() || !o.IsRegistrySecret() {
+			continue
+		}
+		s.usable.Insert(o.Name)
+		if a.isOffered(o) {
 			s.offered.Insert(o.Name)
-			s.usable.Insert(o.Name)
-		case isRegistry:
-			s.usable.Insert(o.Name)
 		}
 	}
-	return s, nil
+	return s
 }
 
 func (a *attacher) planOf(s situation, d decision) plan.Plan {

@@ -18,7 +18,7 @@ import (
 	"github.com/keyferry/keyferry/internal/writer"
 )
 
-// Rotation is what keyferry rotate-ca does. docs/serving-certificates.md describes its JSON.
+// Rotation is what keyferry rotate-ca does. docs/commands.md describes its JSON.
 type Rotation struct {
 	CA object.Ref `json:"ca"`
 	// Overlaps says that the old root stays trusted, and signs the new one.
@@ -66,7 +66,8 @@ func (r *Rotation) describe(ca serviceCA, profile ca.Profile) []string {
 	if old := ca.authority.Domains(); len(old) > 0 && !slices.Equal(old, profile.Domains) {
 		return append(effects, "The new certificates have names that the old root rules out, so a client refuses them until it has loaded the new bundle.")
 	}
-	return append(effects, "No connection fails, in whatever order servers and clients load their new files.")
+	return append(effects, "Servers and clients may load their new files in any order.",
+		"Let them do so before the next rotation: each that a client misses makes the chain longer, and nginx by default allows for only one.")
 }
 
 // WriteText prints one effect on each line.

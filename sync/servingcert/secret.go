@@ -60,7 +60,7 @@ func (i *issuer) observe(ctx context.Context, target object.Ref, existing *infor
 		s.marked = i.services.Get(s.mark().Service)
 	}
 	if s.mark() != nil || s.mayBeReleased() {
-		s.secret, err = informers.Load(ctx, i.secrets, s.existing)
+		s.secret, err = i.secrets.Load(ctx, s.existing)
 		if err != nil {
 			return s, err
 		}

@@ -101,7 +101,7 @@ func (w *walk) load(ctx context.Context, cached *informers.Object) (*informers.L
 	if cached == nil || cached.HasTooManyFields() {
 		return nil, nil
 	}
-	return informers.Load(ctx, w.graph.Objects, cached)
+	return w.graph.Objects.Load(ctx, cached)
 }
 
 // visit adds what leaves an object that has some of the source's keys. The object is nil if the source is gone.

@@ -23,7 +23,7 @@ const (
 	May Access = "may"
 )
 
-// Report is the answer to a Query. docs/access.md describes its JSON.
+// Report is the answer to a Query. docs/commands.md describes its JSON.
 type Report struct {
 	Items []Item `json:"items"`
 	// Unchecked says what the flags or the caller's rights hide.

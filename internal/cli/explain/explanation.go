@@ -14,7 +14,7 @@ import (
 // maxSuggestions bounds the sources of the same name that are suggested for an object that does not exist.
 const maxSuggestions = 3
 
-// Explanation is the answer about one object. docs/explain.md describes its JSON.
+// Explanation is the answer about one object. docs/commands.md describes its JSON.
 type Explanation struct {
 	Object object.Ref `json:"object"`
 	Exists bool       `json:"exists"`

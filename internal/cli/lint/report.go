@@ -11,7 +11,7 @@ import (
 	"github.com/keyferry/keyferry/internal/plan"
 )
 
-// Report is the result of a check. docs/lint.md describes its JSON.
+// Report is the result of a check. docs/commands.md describes its JSON.
 type Report struct {
 	Items   []*manifest.Finding `json:"items"`
 	Summary Summary             `json:"summary"`

@@ -2,7 +2,7 @@ package manifest
 
 import "regexp"
 
-// maxGrowth bounds what aliases make of a document. The YAML parser counts them, but not the bytes that each repeats. docs/lint.md states it.
+// maxGrowth bounds what aliases make of a document. The YAML parser counts them, but not the bytes that each repeats. docs/commands.md states it.
 const maxGrowth = 10
 
 var hasAnchor = regexp.MustCompile(`&[\w-]`).Match

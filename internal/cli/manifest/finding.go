@@ -33,7 +33,7 @@ const (
 	Note  Severity = "note"
 )
 
-// Finding is something to say about a line of a file. docs/lint.md describes its JSON.
+// Finding is something to say about a line of a file. docs/commands.md describes its JSON.
 type Finding struct {
 	Location
 	Severity Severity    `json:"severity"`

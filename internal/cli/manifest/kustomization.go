@@ -46,7 +46,7 @@ func readKustomization(path string) *kustomization {
 	if err != nil {
 		return nil
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	text, _ := readText(file) // What is cut short does not parse, or lacks some paths.
 	for d, broken := range split(path, text) {
 		k := &kustomization{document: d, whole: fieldsOf(d.json)}

@@ -60,22 +60,14 @@ func checkAsTheServerDoes(result, live Raw) error {
 	return next.Data.Fits(next.Type)
 }
 
-func contentOf(raw Raw) (content object.Content, isImmutable bool) {
-	var text map[string]string
-	var binary map[string][]byte
+func contentOf(raw Raw) (_ object.Content, isImmutable bool) {
+	var parts content.Raw
 	var immutable *bool
 	switch typed := raw.(type) {
 	case *corev1.Secret:
-		content.Type, binary, immutable = typed.Type, typed.Data, typed.Immutable
+		parts.Type, parts.Bytes, immutable = typed.Type, typed.Data, typed.Immutable
 	case *corev1.ConfigMap:
-		text, binary, immutable = typed.Data, typed.BinaryData, typed.Immutable
+		parts.Text, parts.Bytes, immutable = typed.Data, typed.BinaryData, typed.Immutable
 	}
-	content.Data = object.Data{}
-	for key, value := range text {
-		content.Data[key] = object.NewValue(value)
-	}
-	for key, value := range binary {
-		content.Data[key] = object.NewValue(string(value))
-	}
-	return content, immutable != nil && *immutable
+	return object.Content{Type: parts.Type, Data: parts.Data()}, immutable != nil && *immutable
 }

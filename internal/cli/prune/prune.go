@@ -74,7 +74,7 @@ func (l List) To(namespaces match.List) List {
 	})
 }
 
-// item is a copy in the JSON. docs/deletion.md describes it.
+// item is a copy in the JSON. docs/commands.md describes it.
 type item struct {
 	Copy         object.Ref   `json:"copy"`
 	Source       object.Ref   `json:"source"`

@@ -17,7 +17,7 @@ import (
 	"github.com/keyferry/keyferry/internal/plan"
 )
 
-// Rollback is what the command would write. docs/waves.md describes its JSON.
+// Rollback is what the command would write. docs/commands.md describes its JSON.
 type Rollback struct {
 	Source object.Ref `json:"source"`
 	// To is "lost" for generated values that the source has lost, "stable" during a rollout, and otherwise "previous".

@@ -22,7 +22,7 @@ var Outcomes = []plan.Outcome{
 	plan.Outcome(plan.Create), plan.Outcome(plan.Update), plan.Outcome(plan.Adopt), plan.Outcome(plan.Replace), plan.Outcome(plan.Delete), plan.Outcome(plan.Restart), plan.Widen, plan.Rolling, plan.Held, plan.Blocked, plan.Unknown, plan.Note, InSync,
 }
 
-// Item is one step or finding. docs/status.md describes its JSON.
+// Item is one step or finding. docs/commands.md describes its JSON.
 type Item struct {
 	Queue   string       `json:"queue"`
 	Outcome plan.Outcome `json:"outcome"`

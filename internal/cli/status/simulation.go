@@ -191,7 +191,7 @@ func (s simulation) write(ctx context.Context, w pending) error {
 		s.overlay.Delete(target)
 		return nil
 	}
-	current, err := informers.Load(ctx, s.objects, s.objects.Get(target))
+	current, err := s.objects.Load(ctx, s.objects.Get(target))
 	if err != nil {
 		return err
 	}

@@ -42,7 +42,7 @@ func (v *Verifier) addInvalid(ctx context.Context, source *informers.Loaded, inv
 		if cached == nil || cached.HasTooManyFields() {
 			continue
 		}
-		o, err := informers.Load(ctx, v.objects, cached)
+		o, err := v.objects.Load(ctx, cached)
 		if err != nil {
 			return err
 		}

@@ -29,7 +29,7 @@ const (
 // outcomes has the gravest first.
 var outcomes = []Outcome{Stale, Unknown, Mounted, Unrelated, Current}
 
-// Reason is one word for a Message. docs/verify.md describes each.
+// Reason is one word for a Message. docs/commands.md describes each.
 type Reason string
 
 // The reasons.
@@ -89,7 +89,7 @@ type Item struct {
 	Advice  string `json:"advice,omitempty"`
 }
 
-// Report is the answer. docs/verify.md describes its JSON.
+// Report is the answer. docs/commands.md describes its JSON.
 type Report struct {
 	Items  []Item          `json:"items"`
 	Totals map[Outcome]int `json:"totals"`

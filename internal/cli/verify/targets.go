@@ -127,11 +127,11 @@ func (v *Verifier) compare(ctx context.Context, link explain.LinkState) (target 
 	if !link.Target.HoldsData() || v.objects.Get(link.Target) != nil && v.objects.Get(link.Target).HasTooManyFields() {
 		return nil, false, nil
 	}
-	target, err = informers.Load(ctx, v.objects, v.objects.Get(link.Target))
+	target, err = v.objects.Load(ctx, v.objects.Get(link.Target))
 	if err != nil || target == nil {
 		return nil, false, err
 	}
-	source, err := informers.Load(ctx, v.objects, v.objects.Get(link.Source))
+	source, err := v.objects.Load(ctx, v.objects.Get(link.Source))
 	return target, source != nil && maps.Equal(target.Data, source.Data), err
 }
 

@@ -76,7 +76,7 @@ func without(functions []plan.Function, queues ...string) []plan.Function {
 
 // Verify fails with object.ErrOutdated if the value changes meanwhile, or if a cache is not current.
 func (v *Verifier) Verify(ctx context.Context) (*Report, error) {
-	source, err := informers.Load(ctx, v.objects, v.objects.Alive(v.source))
+	source, err := v.objects.Load(ctx, v.objects.Alive(v.source))
 	switch {
 	case err != nil:
 		return nil, err
@@ -104,7 +104,7 @@ func (v *Verifier) Verify(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := informers.Confirm(ctx, v.objects, v.source, source.Cached()); err != nil {
+	if err := v.objects.Confirm(ctx, v.source, source.Cached()); err != nil {
 		return nil, err
 	}
 	if stale := health.Stale(append(factory.Health(v.objects.Cache), factory.Health(v.leases.Cache)...)); stale != "" {
