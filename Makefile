@@ -46,7 +46,7 @@ ifneq ($(filter deploy,$(MAKECMDGOALS)),)
 $(if $(SOURCES),,$(error set SOURCES to the namespaces that may push to any other, such as SOURCES=platform; a single team writes SOURCES='*'. Before an upgrade, this version's "keyferry status" prints the value that covers your sources))
 endif
 
-.PHONY: FORCE check push release test-release lint-neighbours lint-workflows help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring test-argo test-neighbours test-node soak fuzz bench lint manifest image deploy dist clean
+.PHONY: FORCE check push release test-release lint-neighbours lint-workflows help build build-race demo dev test test-unit test-e2e test-faults test-upgrade test-helm test-programs test-monitoring test-argo test-neighbours test-node soak fuzz bench bench-quick lint manifest image deploy dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -135,6 +135,7 @@ endif
 
 soak: build-race ## Run the model tests long, from a new seed
 	go test ./sync ./sync/rotation ./sync/hub -run='^TestModel' -timeout=0 -model.seed=$$(date +%s) -model.runs=100 -model.decks=7 $(ARGS)
+	go test ./sync -run='^TestInvalid' -timeout=0 -invalid.seeds=1000
 	$(E2E) -tags=e2e -run='^TestModel' -timeout=0 -v -model.seed=$$(date +%s) -model.runs=24 -model.rounds=40 $(ARGS)
 
 fuzz: ## Fuzz the annotation parsers, templates, the reading of files and the PEM handling, for FUZZ_TIME each
@@ -147,6 +148,9 @@ fuzz: ## Fuzz the annotation parsers, templates, the reading of files and the PE
 bench: build ## Measure speed and memory against a bare client (Linux, over an hour)
 	@go build -o bin/bench ./e2e/cmd/bench
 	@$(WITH_CLUSTER) bin/bench $(ARGS)
+
+bench-quick: ## Check memory and counts of requests, in under five minutes (Linux)
+	@$(MAKE) --no-print-directory bench ARGS="-no-times -runs=2 -only='^(second|waves|stand-in)$$$$'"
 
 # A cached finding keeps the path of the checkout that it was found in, and the exclusions go by path.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache

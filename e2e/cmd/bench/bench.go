@@ -32,14 +32,17 @@ func (r row) String() string {
 	if r.missed() {
 		holds = "NO"
 	}
-	return fmt.Sprintf("| %s | %.3g%s | %g%[3]s | %[5]s | %s |", r.workload, r.result, r.unit, r.limit, holds, r.detail)
+	return fmt.Sprintf("| %s | %.4g%s | %g%[3]s | %[5]s | %s |", r.workload, r.result, r.unit, r.limit, holds, r.detail)
 }
 
 // bench holds the cluster and daemon of the workload that is running. Any error ends the program.
 type bench struct {
-	ctx     context.Context
-	runs    int
-	binary  string
+	ctx    context.Context
+	runs   int
+	binary string
+	// leavesTimesOut drops the rows that depend on how busy the machine is.
+	leavesTimesOut bool
+
 	rows    []row
 	cluster *cluster.Cluster
 	daemon  *cluster.Daemon
@@ -81,6 +84,9 @@ func (b *bench) must(err error) {
 }
 
 func (b *bench) report(workload string, result, limit float64, unit, detail string) {
+	if b.leavesTimesOut && unit != "" && unit != " MiB" {
+		return
+	}
 	b.rows = append(b.rows, row{workload, result, limit, unit, detail})
 	fmt.Fprintln(os.Stderr, b.rows[len(b.rows)-1])
 }
@@ -92,14 +98,16 @@ func (b *bench) newCluster(n int) {
 	b.cluster, err = cluster.Start(b.ctx, cluster.Options{AuditReadsOnly: true, Binary: b.binary})
 	b.must(err)
 	b.must(b.createNamespace("source"))
-	b.must(b.cluster.Seed(b.ctx, "namespaces", n, func(i int) cluster.Stored {
-		return &corev1.Namespace{
-			ObjectMeta: metav1.ObjectMeta{Name: target(i), Labels: fixture.Map{corev1.LabelMetadataName: target(i)}},
-			Spec:       corev1.NamespaceSpec{Finalizers: []corev1.FinalizerName{corev1.FinalizerKubernetes}},
-			Status:     corev1.NamespaceStatus{Phase: corev1.NamespaceActive},
-		}
-	}))
+	b.must(b.cluster.Seed(b.ctx, "namespaces", n, func(i int) cluster.Stored { return activeNamespace(target(i)) }))
 	b.awaitWatchCaches()
+}
+
+func activeNamespace(name string) *corev1.Namespace {
+	return &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: fixture.Map{corev1.LabelMetadataName: name}},
+		Spec:       corev1.NamespaceSpec{Finalizers: []corev1.FinalizerName{corev1.FinalizerKubernetes}},
+		Status:     corev1.NamespaceStatus{Phase: corev1.NamespaceActive},
+	}
 }
 
 func target(i int) string {

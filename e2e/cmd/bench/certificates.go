@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -39,7 +40,7 @@ func (b *bench) compareRenewal(workload string, r renewal) {
 		daemon.startDaemon()
 		renewed := r.source()
 		times.takeTurns(daemon.writing(r.targets, referrers, func() error { return daemon.put(renewed) }),
-			bare.writingBare(r.targets, referrers, daemonWorkers, r.bare(bare, r.source().Data)))
+			bare.writingBare(r.targets, referrers, mostWriters, r.bare(bare, r.source().Data)))
 		daemon.stopDaemon()
 	}
 	b.reportRatio(workload, 1.5, times)
@@ -59,14 +60,13 @@ func caRotation(b *bench) {
 			})
 		},
 		bare: func(b *bench, data fixture.Map) func(int) error {
-			core := b.cluster.Keyferry.Client.CoreV1()
+			core, client := b.cluster.Keyferry.Client.CoreV1(), b.bareClientOf(b.cluster.Keyferry)
 			list, err := core.ConfigMaps("").List(b.ctx, metav1.ListOptions{FieldSelector: "metadata.name=ca"})
 			b.must(err)
 			return func(i int) error {
 				configMap := &list.Items[i]
 				configMap.Data, configMap.ManagedFields = fixture.Map{"ca.crt": data["tls.crt"]}, nil
-				_, err := core.ConfigMaps(configMap.Namespace).Update(b.ctx, configMap, metav1.UpdateOptions{})
-				return err
+				return client.update("configmaps", configMap)
 			}
 		},
 	})
@@ -88,10 +88,9 @@ func routeRenewal(b *bench) {
 		bare: func(b *bench, data fixture.Map) func(int) error {
 			tls, err := json.Marshal(fixture.Map{"certificate": data["tls.crt"], "key": data["tls.key"], "caCertificate": data["ca.crt"]})
 			b.must(err)
-			patch, routes := fmt.Appendf(nil, `{"spec":{"tls":%s}}`, tls), b.cluster.Keyferry.Dynamic.Resource(fixture.Routes).Namespace("source")
+			patch, client := fmt.Appendf(nil, `{"spec":{"tls":%s}}`, tls), b.bareClientOf(b.cluster.Keyferry)
 			return func(i int) error {
-				_, err := routes.Patch(b.ctx, target(i), types.MergePatchType, patch, metav1.PatchOptions{})
-				return err
+				return client.send(http.MethodPatch, "/apis/route.openshift.io/v1/namespaces/source/routes/"+target(i), string(types.MergePatchType), patch)
 			}
 		},
 	})

@@ -35,8 +35,9 @@ func manyCopies(b *bench) {
 	}
 	b.reportPeak("100,000 copies, over a start and an API server restart", memoryLimit, largePeaks)
 	b.reportPeak("The same for status", memoryLimit, statusPeaks)
-	b.reportRatio("From 10,000 to 100,000 copies: processor time", 10, cpu,
-		fmt.Sprintf("a bare informer grows %.3g× (%s), from %.3g s", floor.ratios().mean(), floor.ratios().spread(), floor.second.median()))
+	against := samples(cpu.ratios()).over(samples(floor.ratios()))
+	b.report("From 10,000 to 100,000 copies: growth in processor time, against a bare informer's", against.mean(), 1.1, "×",
+		fmt.Sprintf("%s; the daemon grows %.3g× and the informer %.3g×", against.spread(), cpu.ratios().mean(), floor.ratios().mean()))
 	b.report("From 10,000 to 100,000 copies: peak RSS", growth(smallPeaks, largePeaks), 10, "×",
 		fmt.Sprintf("%.0f MiB to %.0f MiB", smallPeaks.median(), largePeaks.median()))
 }
@@ -81,9 +82,8 @@ func (b *bench) statusPeak(copies int) float64 {
 	return peak
 }
 
-// seedCopies has the API server make one copy of each source, so that all of them get real managedFields.
-func (b *bench) seedCopies(namespaces int) {
-	var models []*corev1.Secret
+// modelCopies creates the sources. It has the API server make one copy of each in a dry run, so that all copies get real managedFields.
+func (b *bench) modelCopies() (models []*corev1.Secret) {
 	for i := range sourceCount {
 		source := fixture.Secret(fmt.Sprint("source/shared-", i), payload(4*kib), replicateTo, "target-*")
 		b.must(b.put(source))
@@ -92,13 +92,21 @@ func (b *bench) seedCopies(namespaces int) {
 		b.must(err)
 		models = append(models, model)
 	}
+	return models
+}
+
+// nthCopy changes one of the models, which is therefore good only until the next call.
+func nthCopy(models []*corev1.Secret, i int) cluster.Stored {
+	replica := models[i%sourceCount]
+	replica.Namespace = target(i / sourceCount)
+	replica.Annotations["state.keyferry.io/place"] = replica.Namespace + "/" + replica.Name
+	return replica
+}
+
+func (b *bench) seedCopies(namespaces int) {
+	models := b.modelCopies()
 	b.cluster.StopAPIServer()
-	b.must(b.cluster.Seed(b.ctx, "secrets", sourceCount*namespaces, func(i int) cluster.Stored {
-		replica := models[i%sourceCount]
-		replica.Namespace = target(i / sourceCount)
-		replica.Annotations["state.keyferry.io/place"] = replica.Namespace + "/" + replica.Name
-		return replica
-	}))
+	b.must(b.cluster.Seed(b.ctx, "secrets", sourceCount*namespaces, func(i int) cluster.Stored { return nthCopy(models, i) }))
 	b.must(b.cluster.RestartAPIServer(b.ctx))
 }
 

@@ -5,15 +5,13 @@ import (
 	"math"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
+	"github.com/keyferry/keyferry/e2e/internal/cluster"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
 const (
-	// daemonWorkers is the default of --workers.
-	daemonWorkers = 32
+	// mostWriters is the most that the bare client has.
+	mostWriters = 32
 	// timedWrites is about how many writes one time of a fan-out spans. A garbage collection of the API server
 	// takes as long as hundreds of writes, so a shorter time would mostly show whether it had one.
 	timedWrites = 10_000
@@ -39,7 +37,11 @@ func (b *bench) inSeries(secrets int, of func(name string) fanOut) fanOut {
 
 func (b *bench) compareFanOut(n int) {
 	b.onBoth(func(b *bench) { b.newCluster(n) })
-	writers, secrets := b.fastestWriters(), timedWrites/n
+	b.timeFanOut(n, b.fastestWriters(), "")
+}
+
+func (b *bench) timeFanOut(n, writers int, circumstance string) {
+	secrets := timedWrites / n
 	var creations, rotations comparison
 	var requests samples
 	for run := range b.evenRuns() {
@@ -54,7 +56,7 @@ func (b *bench) compareFanOut(n int) {
 		daemon.stopDaemon()
 		b.onBoth((*bench).eraseSecrets)
 	}
-	workload := fmt.Sprintf("%d × 4 KiB to %d namespaces, against %d bare writers", secrets, n, writers)
+	workload := fmt.Sprintf("%d × 4 KiB to %d namespaces%s, against %d bare writers", secrets, n, circumstance, writers)
 	b.reportRatio(workload+": create", 1.15, creations)
 	b.reportRatio(workload+": rotate", 1.15, rotations)
 	b.reportRequests(n, requests)
@@ -112,23 +114,17 @@ func (b *bench) daemonFanOut(secrets, n int) fanOut {
 
 // bareFanOut writes the copies with the daemon's token, and watches nothing.
 func (b *bench) bareFanOut(secrets, n, writers int) fanOut {
+	client := b.bareClientOf(b.cluster.Keyferry)
 	return b.inSeries(secrets, func(name string) fanOut {
-		core, copies := b.cluster.Keyferry.Client.CoreV1(), make([]*corev1.Secret, n)
-		data, rotated := payload(4*kib), []byte(randomText(4*kib))
-		create := func(i int) (err error) {
-			replica := withMarks(fixture.Secret(target(i)+"/"+name, data))
-			copies[i], err = core.Secrets(target(i)).Create(b.ctx, replica.AsSecret(), metav1.CreateOptions{})
-			return err
+		by := func(write func(resource string, o cluster.Stored) error) func() side {
+			data := payload(4 * kib)
+			return func() side {
+				return b.writingBare(secretsNamed(name), n, writers, func(i int) error {
+					return write("secrets", withMarks(fixture.Secret(target(i)+"/"+name, data)).AsSecret())
+				})
+			}
 		}
-		rotate := func(i int) error {
-			copies[i].Data["value"], copies[i].ManagedFields = rotated, nil
-			_, err := core.Secrets(target(i)).Update(b.ctx, copies[i], metav1.UpdateOptions{})
-			return err
-		}
-		return fanOut{
-			create: func() side { return b.writingBare(secretsNamed(name), n, writers, create) },
-			rotate: func() side { return b.writingBare(secretsNamed(name), n, writers, rotate) },
-		}
+		return fanOut{create: by(client.create), rotate: by(client.update)}
 	})
 }
 

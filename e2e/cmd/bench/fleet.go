@@ -37,8 +37,7 @@ func (b *bench) apply(folder string) {
 // acrossClusters times a change on the hub up to the last copy in the spoke, and the same change to a source of the spoke's own.
 func acrossClusters(b *bench) {
 	b.newCluster(rotated)
-	hub := &bench{ctx: b.ctx, binary: b.binary}
-	b.twin = hub
+	hub := b.twin
 	hub.newCluster(0)
 	hub.apply("manifests/clusters/")
 	hub.addCluster("cluster-0")

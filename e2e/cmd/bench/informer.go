@@ -24,7 +24,7 @@ const bareInformerCommand = "bare-informer"
 func (b *bench) bareInformerCPU() float64 {
 	self, err := os.Executable()
 	b.must(err)
-	informer, err := b.cluster.Keyferry.WithBinary(self).SpawnCommand(bareInformerCommand)
+	informer, err := b.cluster.Keyferry.WithBinary(self).WithFlags().SpawnCommand(bareInformerCommand)
 	b.must(err)
 	if informer.Wait() != 0 {
 		b.fail("the bare informer has failed: " + informer.Output(0))

@@ -49,11 +49,11 @@ func issuing(b *bench) {
 	var rewrites samples
 	for run := range b.shortRuns() {
 		daemon, bare := b.swapped(run)
-		times.takeTurns(daemon.startIssuing(name), bare.writingBare(secretsNamed(name), referrers, daemonWorkers, func(i int) error {
+		client := bare.bareClientOf(bare.cluster.Keyferry)
+		times.takeTurns(daemon.startIssuing(name), bare.writingBare(secretsNamed(name), referrers, mostWriters, func(i int) error {
 			secret := issued.Items[i].DeepCopy()
 			secret.UID, secret.ResourceVersion, secret.ManagedFields = "", "", nil
-			_, err := bare.cluster.Keyferry.Client.CoreV1().Secrets(secret.Namespace).Create(b.ctx, secret, metav1.CreateOptions{})
-			return err
+			return client.create("secrets", secret)
 		}))
 		daemon.stopDaemon()
 		daemon.startDaemon(issuingArgs...)
@@ -78,7 +78,7 @@ func (b *bench) startIssuing(name string) side {
 
 // reportRenewals finds the busiest hour among the renewals of certificates that were issued together.
 func (b *bench) reportRenewals(name string) {
-	b.startDaemon(append(issuingArgs, "--create-ca")...)
+	b.startDaemon(append(issuingArgs, "--create-ca", "--metrics-object-names")...)
 	b.expectSum(`keyferry_writes_total\{queue="servingcert"`, referrers+1)
 	metrics, err := b.daemon.Metrics(b.ctx)
 	b.must(err)

@@ -1,5 +1,5 @@
 // The benchmark runs the built daemon on a local control plane, beside a bare
-// client that makes the same writes, and prints a table. docs/performance.md has the method.
+// client that makes the same writes, and prints a table. README.md beside it has the method.
 package main
 
 import (
@@ -22,6 +22,8 @@ var workloads = []struct {
 	{"calibration", calibration},
 	{"fanout-1000", func(b *bench) { b.compareFanOut(1000) }},
 	{"fanout-10k", func(b *bench) { b.compareFanOut(10_000) }},
+	{"delay", delayedFanOut},
+	{"second", secondSource},
 	{"waves", threeWaves},
 	{"histories", sourcesWithWaves},
 	{"verify", verifyManyPods},
@@ -40,6 +42,8 @@ var workloads = []struct {
 	{"crds", largeCRDs},
 	{"deployments", idleDeployments},
 	{"copies", manyCopies},
+	{"stand-in", func(b *bench) { b.copiesFromStandIn(2000, memoryLimit) }},
+	{"million", func(b *bench) { b.copiesFromStandIn(20_000, 1536) }},
 	{"access", accessOfManyCopies},
 	{"cut-off", cutOff},
 	{"everything", everyQueue},
@@ -61,11 +65,12 @@ func main() {
 		names = append(names, workload.name)
 	}
 	only := flag.String("only", "", "regular expression for the workloads to run: "+strings.Join(names, ", "))
+	noTimes := flag.Bool("no-times", false, "check only memory and counts of requests")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
-	b := &bench{ctx: ctx, runs: *runs, binary: *binary}
+	b := &bench{ctx: ctx, runs: *runs, binary: *binary, leavesTimesOut: *noTimes}
 	b.twin = &bench{ctx: ctx, runs: *runs, binary: *binary, twin: b}
 	selected := regexp.MustCompile(*only)
 	if !slices.ContainsFunc(names, selected.MatchString) {

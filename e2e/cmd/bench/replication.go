@@ -21,7 +21,7 @@ func payload(size int) fixture.Map {
 }
 
 type wideResult struct {
-	requests, peak, other, otherRotation, restartRequests samples
+	requests, peak, restartRequests samples
 }
 
 // wideSource compares one source in 500 namespaces with the same in 5000.
@@ -39,7 +39,6 @@ func wideSource(b *bench) {
 			rotations.takeTurns(b.changing(wide, 1), b.twin.changing(wide/10, 10))
 		})/(2*wide))
 		small.peak = append(small.peak, b.twin.stopDaemon())
-		b.serveOtherDuringRotation(&large)
 		large.peak = append(large.peak, b.stopDaemon())
 		readsBefore := b.reads()
 		b.startDaemon()
@@ -49,8 +48,6 @@ func wideSource(b *bench) {
 		b.onBoth((*bench).eraseSecrets)
 	}
 	b.reportRequests(wide, large.requests)
-	b.report("Another source during a rotation of 5000", large.other.over(large.otherRotation).mean(), 0.1, "×",
-		fmt.Sprintf("%.2g s; the rotation %.3g s", large.other.median(), large.otherRotation.median()))
 	b.report("Restart over 5000 copies: writes and reads", slices.Max(large.restartRequests), 0, "", "the worst run")
 	// With linear growth they take the same time. The quarter is for noise.
 	b.reportRatio("One rotation to 5000 namespaces, against ten to 500", 1.25, rotations)
@@ -68,17 +65,6 @@ func (b *bench) changing(n, times int) side {
 			arrivals.time(n, b.changeWideSource)
 		}
 	}}
-}
-
-func (b *bench) serveOtherDuringRotation(r *wideResult) {
-	rotation, other := b.watchFor(secretsNamed(wideName)), b.watchFor(secretsNamed(otherName))
-	defer rotation.stop()
-	defer other.stop()
-	start := time.Now()
-	rotation.time(wide/10, b.changeWideSource)
-	r.other = append(r.other, other.time(1, b.changeOtherSource))
-	rotation.await(wide - wide/10)
-	r.otherRotation = append(r.otherRotation, time.Since(start).Seconds())
 }
 
 func (b *bench) changeWideSource() error {

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
-	"time"
 )
 
 type samples []float64
@@ -73,16 +71,14 @@ func growth(small, large samples) float64 {
 }
 
 // reportRatio holds the first side's time against the second's.
-func (b *bench) reportRatio(workload string, limit float64, c comparison, remarks ...string) {
+func (b *bench) reportRatio(workload string, limit float64, c comparison) {
 	detail := fmt.Sprintf("%s; %.3g s against %.3g s", c.ratios().spread(), c.first.median(), c.second.median())
-	b.report(workload, c.ratios().mean(), limit, "×", strings.Join(append([]string{detail}, remarks...), "; "))
+	b.report(workload, c.ratios().mean(), limit, "×", detail)
 }
 
 // timeWrites returns the seconds from the start of a change until n writes have arrived.
 func (b *bench) timeWrites(t targets, change func() error) float64 {
-	timed, start := b.writing(t, rotated, change), time.Now()
-	timed.work()
-	return time.Since(start).Seconds()
+	return b.writing(t, rotated, change).time()
 }
 
 // alternate starts each run with another of the sides, which share a server, so that none always has the fresher one.

@@ -15,6 +15,13 @@ type side struct {
 	work func()
 }
 
+// time does the work without turns, and returns its seconds.
+func (s side) time() float64 {
+	start := time.Now()
+	s.work()
+	return time.Since(start).Seconds()
+}
+
 // writing returns the side that makes a change, and has ended when n writes have arrived.
 func (b *bench) writing(t targets, n int, change func() error) side {
 	arrivals := b.watchFor(t)
