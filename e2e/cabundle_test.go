@@ -197,7 +197,7 @@ func TestRecipeForRotatingARoot(t *testing.T) {
 	e := newCABundleEnv(t)
 	oldRoot, newRoot := certtest.NewCA(), certtest.NewCA()
 	w, roots, mounted := e.startWebhook(oldRoot), ConfigMap("platform/roots", nil), ConfigMap("team-a/trust", nil)
-	e.pipe(e.exampleUnder("recipes.md", "Rotating a root CA"), "apply", "-f", "-")
+	e.pipe(e.exampleUnder("tls.md", "Rotating a root CA"), "apply", "-f", "-")
 	e.SetData(roots, Map{"2025.crt": oldRoot.PEM})
 	target := e.CreateWith(Named(validating, "policy").Annotated(injectFrom, "configmap:platform/roots#*", "keyferry.io/ca-overlap", "false"), w.webhooksJSON())
 
@@ -257,9 +257,9 @@ func TestConversionWebhookAndAPIServiceGetTheirBundles(t *testing.T) {
 	})
 
 	t.Log("The example of the manual. It has no rules, so it is never called.")
-	e.pipe(e.exampleUnder("cabundle.md", "caBundle for webhooks, CRDs and APIServices"), "apply", "--server-side", "-f", "-")
+	e.pipe(e.exampleUnder("tls.md", "caBundle fields"), "apply", "--server-side", "-f", "-")
 	e.ExpectCABundles(Named(validating, "policy"), root.PEM)
-	e.pipe(e.exampleUnder("cabundle.md", "caBundle for webhooks, CRDs and APIServices"), "apply", "--server-side", "-f", "-")
+	e.pipe(e.exampleUnder("tls.md", "caBundle fields"), "apply", "--server-side", "-f", "-")
 	bundles, _ := e.CABundles(Named(validating, "policy"))
 	Equal(t, "bundles after another apply", bundles, []string{root.PEM})
 

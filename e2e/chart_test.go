@@ -237,7 +237,7 @@ func TestHelmGivesEachQueueItsRights(t *testing.T) {
 			s.Delete(source)
 			s.ExpectAbsent(source.In(s.a))
 		}},
-		{"--set=queues.propagation=true", "create secrets", func(s *scene, source Object) {
+		{"--set=queues.propagation=true", "create configmaps", func(s *scene, source Object) {
 			s.Create(Secret(s.a+"/target", nil, pullFrom, source.Path()))
 			s.ExpectData(Named("Secret", s.a+"/target"), source.Data)
 			s.ExpectEvent(source, "PropagatedDataTo")

@@ -211,7 +211,7 @@ func TestHelmRecipeForASessionKey(t *testing.T) {
 	folder := t.TempDir()
 	e.Must(os.CopyFS(folder, fstest.MapFS{
 		"Chart.yaml":            {Data: []byte("{apiVersion: v2, name: shop, version: 1.0.0}")},
-		"templates/secret.yaml": {Data: []byte(e.exampleUnder("recipes.md", "A session key that survives helm upgrade"))},
+		"templates/secret.yaml": {Data: []byte(e.exampleUnder("building.md", "A session key that survives helm upgrade"))},
 	}))
 	for name, program := range map[string]func(context.Context, ...string) (string, error){"helm3": e.Helm3, "helm4": e.Helm} {
 		e.Namespaces(name)

@@ -72,7 +72,7 @@ func TestInstallExamplesAndUninstall(t *testing.T) {
 	for _, family := range regexp.MustCompile(`# TYPE ((?:keyferry|workqueue|rest)_\w+)`).FindAllStringSubmatch(metrics, -1) {
 		families = append(families, family[1])
 	}
-	Equal(t, "metrics", Literals(t, "docs/monitoring.md", "(?m)^\\| `([a-z]+_[a-z_]+)`", ""), slices.Sorted(slices.Values(families)))
+	Equal(t, "metrics", Literals(t, "docs/operations.md", "(?m)^\\| `([a-z]+_[a-z_]+)`", ""), slices.Sorted(slices.Values(families)))
 
 	t.Log("Uninstalling leaves the copies, with nothing that would hold or collect them.")
 	e.stop()

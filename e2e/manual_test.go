@@ -61,7 +61,7 @@ func (e *env) shell(wantCode int, script string, files Map) string {
 	return string(output)
 }
 
-func TestExampleThatOpensEachFeaturePage(t *testing.T) {
+func TestExampleThatOpensEachFeature(t *testing.T) {
 	e := newEnv(t, cluster.Options{})
 	e.installRoutes()
 	e.Namespaces("platform", "team-a", "team-b", "cert-manager")
@@ -74,11 +74,14 @@ func TestExampleThatOpensEachFeaturePage(t *testing.T) {
 	ca := certtest.NewCA()
 	pair := ca.TLSData()
 	e.Create(Secret("cert-manager/service-ca-root", Map{"tls.crt": ca.PEM}), Secret("team-a/shop-tls", pair), Secret("team-b/store-tls", pair))
-	for page, heading := range (Map{
-		"replication.md": "Replication", "propagation.md": "Propagation", "injection.md": "CA injection", "routes.md": "Route certificates", "kong.md": "Kong",
-		"pull-secrets.md": "Pull secrets", "restarts.md": "Restarts", "waves.md": "Waves",
-	}) {
-		e.pipe(e.exampleUnder(page, heading), "apply", "-f", "-")
+	for page, headings := range map[string][]string{
+		"sharing.md":  {"Pushing", "Pulling", "Pull secrets"},
+		"tls.md":      {"CA bundles", "OpenShift Routes", "Kong"},
+		"rotating.md": {"Restarts", "Waves"},
+	} {
+		for _, heading := range headings {
+			e.pipe(e.exampleUnder(page, heading), "apply", "-f", "-")
+		}
 	}
 
 	e.ExpectData(Named("Secret", "team-b/api-token"), Map{"token": "example-token"})
@@ -93,6 +96,22 @@ func TestExampleThatOpensEachFeaturePage(t *testing.T) {
 	e.settle()
 	e.SetData(Named("Secret", "platform/api-token"), Map{"token": "rotated"})
 	e.ExpectEvent(Named("Deployment", "team-a/shop"), "Normal Restarted", "Secret api-token")
+}
+
+func TestQuickStart(t *testing.T) {
+	e := newEnv(t, cluster.Options{})
+	e.start(platformPushes, "--leader-elect")
+	steps := e.blocksUnder("quickstart.md", "Quick start", "sh")
+	share, rotate, ask, slip := steps[0], steps[1], steps[2], steps[3]
+	copied := Named("Secret", "team-b/api-token")
+
+	e.shell(0, share, nil)
+	e.shell(0, rotate, nil)
+	Equal(t, "the value when verify returns", e.Get(copied).Data, Map{"token": "second"})
+	Contains(t, e.shell(0, ask, nil), "Namespace default does not get", "team-b")
+	Contains(t, e.shell(1, slip, nil), `did you mean "team-*"`)
+	e.settle()
+	e.ExpectData(copied, Map{"token": "second"})
 }
 
 func TestRecipeForAnOperatorsSecret(t *testing.T) {
@@ -113,9 +132,9 @@ func TestRecipeForAnOperatorsSecret(t *testing.T) {
 	owned := credentials(canary + "1")
 	owned.OwnerReferences = references
 	e.Create(owned)
-	e.pipe(e.exampleUnder("recipes.md", "An operator's Secret for two apps"), "apply", "-f", "-")
+	e.pipe(e.exampleUnder("sharing.md", "An operator's Secret for two apps"), "apply", "-f", "-")
 	e.ExpectWarning(Named("Secret", "db/for-shop"), "PushRefused")
-	e.shell(0, e.blocksUnder("recipes.md", "An operator's Secret for two apps", "sh")[0], nil)
+	e.shell(0, e.blocksUnder("sharing.md", "An operator's Secret for two apps", "sh")[0], nil)
 	expectShared(canary + "1")
 
 	t.Log("An app cannot pull the other keys.")
@@ -183,7 +202,7 @@ func TestRecipeForRenewingInStages(t *testing.T) {
 		e.deploy(Named("Deployment", team+"/web").Annotated(restartOnChange, "true"), wildcard)
 	}
 	k.expectHistories(map[string]int{"": len(teams)})
-	steps := e.blocksUnder("recipes.md", "Renew a certificate in stages", "sh")
+	steps := e.blocksUnder("rotating.md", "Renew a certificate in stages", "sh")
 	e.shell(0, strings.Replace(steps[0], "=10m", "=1s", 1), nil)
 
 	t.Log("A key that does not match reaches no copy.")
@@ -208,7 +227,7 @@ func TestRecipeForALeakedCredential(t *testing.T) {
 	e.createPod("team-b/debug")
 	k.expectHistories(map[string]int{"one": 3})
 
-	steps := e.blocksUnder("recipes.md", "A credential has leaked", "sh")
+	steps := e.blocksUnder("rotating.md", "A credential has leaked", "sh")
 	e.shell(0, steps[0], Map{"new-password.yaml": "stringData: {k: " + two["k"] + "}"})
 	k.expectHistories(map[string]int{"one two": 1, "one": 2})
 	e.expectRolledOut()

@@ -24,7 +24,9 @@ const alerts = "manifests/monitoring/alerts.yaml"
 
 func TestMonitoring(t *testing.T) {
 	s := newEnv(t, cluster.Options{}).scene(t)
-	s.start("--metrics-object-names=false")
+	s.kubectl("apply", "-f", "manifests/clusters/")
+	s.shell(0, "keyferry cluster manifest cluster-eu-1 --accept-from=platform | kubectl apply -f -", nil)
+	s.start("--metrics-object-names=false", "--controllers=*,clusters")
 	dir := t.TempDir()
 	var rule struct{ Spec json.RawMessage }
 	s.Must(yaml.Unmarshal(s.read(alerts), &rule))

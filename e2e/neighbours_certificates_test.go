@@ -89,7 +89,7 @@ func TestNeighboursCertManagerIssuesRenewsAndReissues(t *testing.T) {
 	e.startCertManager()
 	teams := []string{"team-canary", "team-a"}
 	e.Namespaces(append(teams, "platform", "cert-manager")...)
-	flags := append(restartFlags, platformPushes)
+	flags := slices.Concat(restartFlags, []string{platformPushes})
 	e.start(flags...)
 	e.kubectl("apply", "-f", "manifests/examples/cert-manager/service-ca.yaml")
 	trust := ConfigMap("team-a/trust", nil, "keyferry.io/inject-ca", "true")
@@ -142,7 +142,7 @@ func TestNeighboursCertManagerKeepsAKeystoreOnItsSecret(t *testing.T) {
 	certificate := func(name string) string {
 		return `{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: self}, spec: {selfSigned: {}}}
 ---
-{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: java}, spec: {secretName: java, dnsNames: [` + name + `], issuerRef: {name: self},
+{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: java}, spec: {secretName: java, commonName: java, dnsNames: [` + name + `], issuerRef: {name: self},
   secretTemplate: {annotations: {keyferry.io/generate: password, keyferry.io/keystore-pkcs12: store.p12, keyferry.io/keystore-password-key: password}}}}`
 	}
 	e.pipe("---\n"+certificate("a.example.com"), "apply", "-f", "-")

@@ -90,7 +90,7 @@ func TestNamespacesAdminIsToldWhatIsUnknown(t *testing.T) {
 
 	for _, access := range []cluster.Access{admin.WithFlags(), e.Admin} {
 		status := e.status(access, 1, "--namespaces=mine")
-		Contains(t, status, "unknown  Secret mine/pulled, Secret mine/s", "its source, Secret default/s, is outside the --namespaces", "Secret mine/selecting")
+		Contains(t, status, "unknown  Secret mine/pulled", "unknown  Secret mine/s\n", "its source, Secret default/s, is outside the --namespaces", "Secret mine/selecting")
 		Lacks(t, status, "blocked", "frozen", "give the daemon")
 		Contains(t, e.command(access, 0, "explain", "secret/pushed", "-n", "mine", "--to=other", "--namespaces=mine").Stdout, "Namespace other may or may not get")
 		Contains(t, e.command(access, 2, "explain", "secret/s", "-n", "default", "--namespaces=mine").Stderr, "nothing is known of it")

@@ -181,15 +181,15 @@ func TestRecipeForADatabaseURL(t *testing.T) {
 	e.start()
 	const password = canary + `:/?#[]@ "%+`
 	e.Create(Secret("databases/shop", Map{"username": "app", "password": password}), ConfigMap("platform/pooler", Map{"host": "pooler.platform.svc"}))
-	e.pipe(e.exampleUnder("recipes.md", "One URL from a password and a host"), "apply", "-f", "-")
-	e.shell(0, e.blocksUnder("recipes.md", "One URL from a password and a host", "sh")[0], nil)
+	e.pipe(e.exampleUnder("building.md", "Templates"), "apply", "-f", "-")
+	e.shell(0, e.blocksUnder("building.md", "Templates", "sh")[0], nil)
 	built, err := url.Parse(e.ExpectNew(Named("Secret", "shop/database"), "DATABASE_URL").Data["DATABASE_URL"])
 	e.Must(err)
 	read, _ := built.User.Password()
 	Equal(t, "parts of the URL", []string{built.User.Username(), read, built.Host}, []string{"app", password, "pooler.platform.svc"})
 
 	t.Log("The example that opens the page uses the same sources.")
-	e.pipe(e.exampleUnder("building.md", "Building a Secret from parts"), "apply", "-f", "-")
+	e.pipe(e.exampleUnder("building.md", "Building a Secret"), "apply", "-f", "-")
 	data := e.ExpectNew(Named("Secret", "shop/shop"), "session-key").Data
 	Equal(t, "config.json", data["config.json"], `{"sessionKey": "`+data["session-key"]+`"}`)
 }
@@ -241,7 +241,7 @@ func TestRecipeForAPasswordThatRotatesItself(t *testing.T) {
 	for _, namespace := range append(clients, "shop-api") {
 		e.deploy(Named("Deployment", namespace+"/web").Annotated(restartOnChange, "true"), source)
 	}
-	e.pipe(strings.NewReplacer("720h", "1m", "10m", "1s").Replace(e.exampleUnder("recipes.md", heading)), "apply", "-f", "-")
+	e.pipe(strings.NewReplacer("720h", "1m", "10m", "1s").Replace(e.exampleUnder("rotating.md", heading)), "apply", "-f", "-")
 	e.expectRunningPods(3)
 
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -281,6 +281,6 @@ func TestRecipeForAPasswordThatRotatesItself(t *testing.T) {
 	}
 	t.Log("requests:", requests)
 	Equal(t, "whether the clients have had the same three passwords", slices.Equal(used["team-canary"], used["team-prod"]), true)
-	e.shell(0, e.blocksUnder("recipes.md", heading, "sh")[0], nil)
+	e.shell(0, e.blocksUnder("rotating.md", heading, "sh")[0], nil)
 	Contains(t, e.scrape(), "keyferry_last_rotation_timestamp_seconds{", "keyferry_next_rotation_timestamp_seconds{")
 }

@@ -206,7 +206,7 @@ func (e *env) takeThroughEdits(name string, deploy tool, removesPlainKeys bool) 
 	e.Create(Secret(name+"/selecting", one, "keyferry.io/replicate-to-selector", "for="+name))
 	labelled := fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {for: %s, a: a, b: b, c: c, d: d, e: e, f: f, g: g, h: h, i: i, j: j, k: k, l: l}}}", b, name)
 	e.kubectl("apply", "--server-side", "--field-manager=labeller", "-f", e.manifestFile(labelled))
-	e.kubectl("patch", "secret/s", "--namespace="+name, `--patch={"stringData":{"theirs":"text"}}`)
+	e.kubectl("patch", "secret/s", "--namespace="+name, "--field-manager=script", `--patch={"stringData":{"theirs":"text"}}`)
 	e.ExpectData(Named("Secret", b+"/selecting"), one)
 	e.ExpectData(Named("Secret", a+"/s"), Map{"k": "x", "other": "x", "plain": "text", "theirs": "text"})
 	e.settle()
@@ -272,7 +272,7 @@ func TestRecipeForPullRequests(t *testing.T) {
 	var workflow struct {
 		Jobs map[string]struct{ Steps []struct{ Run string } }
 	}
-	e.Must(yaml.Unmarshal([]byte(e.exampleUnder("recipes.md", "A check for pull requests")), &workflow))
+	e.Must(yaml.Unmarshal([]byte(e.exampleUnder("gitops.md", "A check for pull requests")), &workflow))
 	steps := workflow.Jobs["lint"].Steps
 	good := string(e.read("e2e/testdata/every-kind.yaml"))
 	bad := strings.Replace(good, "restart-on-change", "restart-on-chnage", 1)
@@ -281,7 +281,7 @@ func TestRecipeForPullRequests(t *testing.T) {
 
 	var hooks []struct{ ID, Entry string }
 	e.Must(yaml.Unmarshal(e.read(".pre-commit-hooks.yaml"), &hooks))
-	Contains(t, e.blocksUnder("recipes.md", "A check for pull requests", "yaml")[1], "id: "+hooks[0].ID+"\n")
+	Contains(t, e.blocksUnder("gitops.md", "A check for pull requests", "yaml")[1], "id: "+hooks[0].ID+"\n")
 	for _, hook := range hooks {
 		Contains(t, e.shell(1, "KUBECONFIG=absent "+hook.Entry+" values.yaml app.yaml", Map{"app.yaml": bad, "values.yaml": ""}), "app.yaml:6: error: InvalidAnnotation: ")
 	}

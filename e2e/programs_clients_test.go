@@ -103,7 +103,7 @@ func TestProgramsRecipeForAJavaKeystore(t *testing.T) {
 	w := workshop{newIssuingEnv(t, cluster.Options{}), t.TempDir()}
 	w.Namespaces("shop")
 	w.start(issuingArgs...)
-	w.pipe(w.exampleUnder("recipes.md", "A Java keystore"), "apply", "-f", "-")
+	w.pipe(w.exampleUnder("building.md", "Java keystores"), "apply", "-f", "-")
 	secret := w.ExpectNew(Named("Secret", "shop/shop-keystore"), "keystore.p12")
 	w.expectJavaToServe(secret.Data["keystore.p12"], secret.Data["password"], secret.Data["ca.crt"], "shop.shop.svc")
 	w.expectSilentRestart(issuingArgs...)
@@ -115,7 +115,7 @@ func TestProgramsRecipeForAJavaKeystore(t *testing.T) {
 
 	t.Log("It keeps its password when the Service and the issued Secret are created again.")
 	w.kubectl("delete", "service/shop", "secret/shop-tls", "--namespace=shop", "--ignore-not-found")
-	w.pipe(w.exampleUnder("recipes.md", "A Java keystore"), "apply", "-f", "-")
+	w.pipe(w.exampleUnder("building.md", "Java keystores"), "apply", "-f", "-")
 	Equal(t, "whether the password is the same", w.ExpectNew(renewed, "keystore.p12").Data["password"] == secret.Data["password"], true)
 }
 

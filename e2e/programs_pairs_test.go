@@ -107,7 +107,7 @@ func TestProgramsServeAKeystoreWhoseIntermediateIsOnlyInTheBundle(t *testing.T) 
 
 func TestProgramsAcceptTheManualsCAAndACertificateForAClient(t *testing.T) {
 	w := workshop{newIssuingEnv(t, cluster.Options{}), t.TempDir()}
-	request, _, _ := strings.Cut(w.blocksUnder("injection.md", "Creating the service CA", "sh")[0], "kubectl")
+	request, _, _ := strings.Cut(w.blocksUnder("tls.md", "Creating the service CA", "sh")[0], "kubectl")
 	w.run("sh", "-ec", request)
 	w.Create(Secret("default/ca", Map{"tls.crt": w.read("ca.crt"), "tls.key": w.read("ca.key")}))
 	w.start("--controllers=*,servingcert", "--ca-namespace=default", "--ca-secret=ca")
@@ -123,7 +123,7 @@ func TestProgramsRecipeForPublicRoots(t *testing.T) {
 	w.Namespaces("platform")
 	w.start()
 	for range 2 {
-		w.shell(0, w.blocksUnder("recipes.md", "Public roots beside your own", "sh")[0], nil)
+		w.shell(0, w.blocksUnder("tls.md", "Public roots beside your own", "sh")[0], nil)
 	}
 	target := ConfigMap("default/trust", nil, injectFrom, "configmap:platform/public-roots")
 	w.Create(target)

@@ -136,8 +136,8 @@ func TestReleaseToolsLogInWithTheRecipesPullSecret(t *testing.T) {
 		addresses = append(addresses, server.Listener.Addr().String())
 		e.kubectl("create", "secret", "docker-registry", name, "--namespace=platform", "--docker-server="+server.Listener.Addr().String(), "--docker-username=app", "--docker-password="+canary+name)
 	}
-	e.pipe(e.exampleUnder("recipes.md", "One pull secret for two registries"), "apply", "-f", "-")
-	e.shell(0, e.blocksUnder("recipes.md", "One pull secret for two registries", "sh")[0], nil)
+	e.pipe(e.exampleUnder("building.md", "One pull secret for two registries"), "apply", "-f", "-")
+	e.shell(0, e.blocksUnder("building.md", "One pull secret for two registries", "sh")[0], nil)
 	merged := e.ExpectNew(Named("Secret", "team-a/registries"), corev1.DockerConfigJsonKey)
 	Equal(t, "type", merged.Type, corev1.SecretTypeDockerConfigJson)
 

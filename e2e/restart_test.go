@@ -92,7 +92,7 @@ func TestRotationRollsEveryWorkloadOnceAndABadOneStops(t *testing.T) {
 	e.ExpectWarning(source, "RestartsHeld", "17 more of its namespaces")
 	k.expectHistories(map[string]int{"one two poison": maxRestarts, "one two": teamCount - maxRestarts})
 	Contains(t, e.status(e.Admin, 1, restartFlags...), "Total: 3 rolling, 17 held, 1 blocked")
-	Contains(t, e.command(e.Admin, 0, "explain", append(restartFlags, "secret/s")...).Stdout, "\n  Deployment team-7/web ", "held (Waiting)", "RestartsHeld")
+	Contains(t, e.command(e.Admin, 0, "explain", append(restartFlags, "secret/s", "--all")...).Stdout, "\n  Deployment team-7/web ", "held (Waiting)", "RestartsHeld")
 
 	t.Log("status -f shows what the correction would restart, and it recovers them all.")
 	correction := fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {k: %s}}", three["k"])

@@ -49,7 +49,7 @@ func TestWebhookIsSetUpByTwoAnnotations(t *testing.T) {
 	e := newIssuingEnv(t, cluster.Options{})
 	e.Namespaces("platform", "guarded")
 	e.start(issuingArgs...)
-	e.pipe(e.exampleUnder("serving-certificates.md", "Serving certificates"), "apply", "-f", "-")
+	e.pipe(e.exampleUnder("tls.md", "Serving certificates"), "apply", "-f", "-")
 	secret := e.ExpectNew(Named("Secret", "platform/policy-tls"), "tls.crt")
 
 	w := newWebhook()
@@ -72,7 +72,7 @@ func TestWebhookIsSetUpByTwoAnnotations(t *testing.T) {
 
 	t.Log("Without --yes, rotate-ca only says what would happen.")
 	ca := e.Get(serviceCA)
-	Contains(t, e.rotateCA(0), "No connection fails", "Nothing was changed")
+	Contains(t, e.rotateCA(0), "may load their new files in any order", "Nothing was changed")
 	Contains(t, e.rotateCA(0, "--compromised", "-o", "json"), `"overlaps": false`, "dropped at once")
 	e.ExpectUnchanged(ca)
 
@@ -108,7 +108,7 @@ func TestWebhookIsSetUpByTwoAnnotations(t *testing.T) {
 	Contains(t, e.command(e.Admin, 0, "explain", append(flags, "svc/policy", "-n", "platform")...).Stdout,
 		"\nSecret platform/policy-tls ", "\n  "+serviceCA.String(), "policy.platform.svc.cluster.local")
 	Contains(t, e.command(e.Admin, 0, "verify", append(flags, "secret/service-ca-root", "-n", cluster.Namespace)...).Stdout, "Total: 3 current")
-	Contains(t, e.status(e.Admin, 0), "the queue servingcert is off")
+	Contains(t, e.status(e.Admin, 1), "the queue servingcert is off")
 }
 
 func TestEveryServerAndClientThatCanMeetConnect(t *testing.T) {

@@ -118,7 +118,8 @@ func testUpgradeAndRollback(t *testing.T, releasedBinary string) {
 
 	t.Log("Without --source-namespaces, this tree leaves everything as it is, and says which value allows the present sources.")
 	Equal(t, "writes at an upgrade without the flag", switchTo(e.Keyferry.WithFlags()), []string{"create secrets cert-manager/keyferry-history.secret.service-ca-root"})
-	Contains(t, e.status(e.Keyferry.WithFlags(), 1, args...), "--source-namespaces='app,src'")
+	e.kubectl("apply", "-f", "manifests/20-deployment.yaml")
+	Contains(t, e.status(e.Admin.WithFlags(), 1, args...), "--source-namespaces='app,src'")
 
 	t.Log("With it, this tree finds nothing to write, and carries on.")
 	Equal(t, "writes at the upgrade", switchTo(e.Keyferry), nil)

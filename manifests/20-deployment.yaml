@@ -59,7 +59,7 @@ spec:
               path: /readyz
               port: probes
             periodSeconds: 5
-          # docs/performance.md says how large a cluster this is enough for.
+          # docs/operations.md says how large a cluster this is enough for.
           resources:
             requests:
               cpu: 20m

@@ -133,7 +133,7 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities:
     drop: [ALL]
-# docs/performance.md says how large a cluster this is enough for. The memory limit also sets GOMEMLIMIT.
+# docs/operations.md says how large a cluster this is enough for. The memory limit also sets GOMEMLIMIT.
 resources:
   requests:
     cpu: 20m

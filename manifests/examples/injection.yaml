@@ -1,4 +1,4 @@
-# The first ConfigMap gets the service CA (docs/injection.md shows how to make
+# The first ConfigMap gets the service CA (docs/tls.md shows how to make
 # one). The second takes the CA of platform/wildcard, without its key, to every team.
 apiVersion: v1
 kind: ConfigMap

@@ -131,7 +131,7 @@ func TestOwnersNameNeverBreaksOutOfTheCommand(t *testing.T) {
 }
 
 func TestEveryReasonIsDocumented(t *testing.T) {
-	Equal(t, "reasons", Literals(t, "../../../docs/verify.md", "(?m)^\\| `([A-Z]\\w+)` ", ""), Literals(t, "report.go", `Reason = "(\w+)"`, ""))
+	Equal(t, "reasons", Literals(t, "../../../docs/commands.md", "(?m)^\\| `([A-Z]\\w+)` ", ""), Literals(t, "report.go", `Reason = "(\w+)"`, ""))
 }
 
 func TestTargetThatMatchesAStaleSourceIsStale(t *testing.T) {

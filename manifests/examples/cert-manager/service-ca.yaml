@@ -20,7 +20,7 @@ spec:
   privateKey:
     algorithm: ECDSA
     # With a new key at a renewal, new certificates would be served before clients trust them.
-    # docs/recipes.md shows how to move to a new key.
+    # docs/tls.md shows how to move to a new key.
     rotationPolicy: Never
   issuerRef:
     name: service-ca-self-signed
