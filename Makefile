@@ -66,7 +66,8 @@ dev: build ## Keep a local control plane and the daemon running; ARGS go to the 
 	@go build -o bin/demo ./e2e/cmd/demo
 	@$(WITH_CLUSTER) exec bin/demo -keep -- $(ARGS)
 
-check: lint test-unit ## Run what every commit should pass: the linters and the unit tests
+check: lint ## Run what every commit should pass: the linters, and the unit tests without the race detector
+	GOGC=400 go test -vet=off $(ARGS) ./...
 
 test: test-unit test-e2e ## Run the unit and end-to-end tests; with SUITES=all, also those of every test- target but argo, neighbours and node
 
