@@ -22,15 +22,19 @@ const (
 	maxAppliedName   = 253
 )
 
-// AppliedUnder returns the fields directly under a path that the first such tool sets, or nil. An entry of a list is named by its keys, as JSON.
+// AppliedUnder returns the fields directly under a path that the first such tool sets, or nil.
 func AppliedUnder(meta metav1.Object, path ...string) *AppliedFields {
 	for _, entry := range meta.GetManagedFields() {
-		if entry.Operation != metav1.ManagedFieldsOperationApply || entry.FieldsV1 == nil {
+		if entry.Operation != metav1.ManagedFieldsOperationApply {
 			continue
 		}
+		owned := OwnedFields(entry)
+		for _, step := range path {
+			owned, _ = owned[step].(map[string]any)
+		}
 		applied := &AppliedFields{Manager: entry.Manager}
-		for name := range fieldsUnder(entry.FieldsV1.GetRawBytes(), path) {
-			if _, field, isField := strings.Cut(name, ":"); isField && len(field) <= maxAppliedName && len(applied.Fields) < maxAppliedFields {
+		for field := range owned {
+			if len(field) <= maxAppliedName && len(applied.Fields) < maxAppliedFields {
 				applied.Fields = append(applied.Fields, field)
 			}
 		}
@@ -45,13 +49,13 @@ func AppliedUnder(meta metav1.Object, path ...string) *AppliedFields {
 // set nothing else tells that, as Reloader or kubectl set image does for a pod template.
 func LastChangeUnder(meta metav1.Object, path ...string) (changed time.Time) {
 	for _, entry := range meta.GetManagedFields() {
-		if entry.FieldsV1 == nil || entry.Time == nil || !entry.Time.After(changed) {
+		if entry.Time == nil || !entry.Time.After(changed) {
 			continue
 		}
-		isOnlyThere := true
-		for i, step := range path {
-			fields := fieldsUnder(entry.FieldsV1.GetRawBytes(), path[:i])
-			isOnlyThere = isOnlyThere && len(fields) == 1 && fields["f:"+step] != nil
+		owned, isOnlyThere := OwnedFields(entry), true
+		for _, step := range path {
+			isOnlyThere = isOnlyThere && len(owned) == 1 && owned[step] != nil
+			owned, _ = owned[step].(map[string]any)
 		}
 		if isOnlyThere {
 			changed = entry.Time.Time
@@ -60,15 +64,26 @@ func LastChangeUnder(meta metav1.Object, path ...string) (changed time.Time) {
 	return changed
 }
 
-func fieldsUnder(set json.RawMessage, path []string) map[string]json.RawMessage {
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(set, &fields) != nil || len(path) == 0 {
-		return fields
+// OwnedFields returns the names of a manager's fields, nested as in the object, or nil if they cannot be read.
+// An entry of a list is named by its keys, such as {"name":"web"}.
+func OwnedFields(entry metav1.ManagedFieldsEntry) map[string]any {
+	var set map[string]any
+	if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &set) != nil {
+		return nil
 	}
-	if entry, isEntry := fields["k:"+path[0]]; isEntry {
-		return fieldsUnder(entry, path[1:])
+	return withoutPrefixes(set)
+}
+
+// withoutPrefixes turns {"f:data": {".": {}, "f:key": {}}} into {"data": {"key": {}}}.
+func withoutPrefixes(set map[string]any) map[string]any {
+	plain := make(map[string]any, len(set))
+	for name, value := range set {
+		if _, field, hasPrefix := strings.Cut(name, ":"); hasPrefix {
+			children, _ := value.(map[string]any)
+			plain[field] = withoutPrefixes(children)
+		}
 	}
-	return fieldsUnder(fields["f:"+path[0]], path[1:])
+	return plain
 }
 
 // Has takes a nil AppliedFields.

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/keyferry/keyferry/informers/factory"
 	"github.com/keyferry/keyferry/internal/object"
 )
 
@@ -71,7 +72,7 @@ func appliersOf(ctx context.Context, live Raw, ref object.Ref, releases *release
 		// kubectl keeps its own annotation under that name.
 		case entry.Subresource != "" || entry.Manager == "kubectl-last-applied":
 		case entry.Operation == metav1.ManagedFieldsOperationApply:
-			all = append(all, applier{manager: entry.Manager, isServerSide: true, applied: ownedBy(entry)})
+			all = append(all, applier{manager: entry.Manager, isServerSide: true, applied: factory.OwnedFields(entry)})
 		default:
 			updaters[entry.Manager] = true
 		}
@@ -94,24 +95,6 @@ func firstOf(updaters map[string]bool, special, usual string) string {
 		return special
 	}
 	return usual
-}
-
-// ownedBy returns the names of an entry's fields, nested as in the object.
-func ownedBy(entry metav1.ManagedFieldsEntry) fields {
-	if entry.FieldsV1 == nil {
-		return nil
-	}
-	return withoutPrefixes(fieldsOf(entry.FieldsV1.GetRawBytes()))
-}
-
-func withoutPrefixes(set fields) map[string]any {
-	plain := map[string]any{}
-	for name := range set {
-		if field, isField := strings.CutPrefix(name, "f:"); isField {
-			plain[field] = withoutPrefixes(set.under(name))
-		}
-	}
-	return plain
 }
 
 // likelyAppliers narrows them down to those that may be about to apply the file.

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubelabels "k8s.io/apimachinery/pkg/labels"
 
+	"github.com/keyferry/keyferry/informers/factory"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
 )
@@ -113,6 +114,6 @@ func (d *Declared) makerHasWritten(secret *corev1.Secret, field, key string) boo
 		return d.LosesOtherKeys
 	}
 	return slices.ContainsFunc(secret.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return strings.HasPrefix(entry.Manager, d.maker.manager) && ownedBy(entry).has("metadata", field, key)
+		return strings.HasPrefix(entry.Manager, d.maker.manager) && fields(factory.OwnedFields(entry)).has("metadata", field, key)
 	})
 }
