@@ -112,7 +112,8 @@ func TestMirrorsOutlastAHubThatFails(t *testing.T) {
 				f.SetData(source, three)
 				f.a.Requests()
 				f.a.failure.Store(nil)
-				f.Pass(time.Minute)
+				// client-go waits up to a minute before it lists again, and the exchange has its own pause after that.
+				f.Pass(2 * time.Minute)
 				f.expectValues(three, three)
 				Equal(t, "writes to the mirror", strings.Count(strings.Join(f.a.Requests(), " "), "update secrets mirror/s"), 1)
 				Lacks(t, f.a.Metrics()+f.Metrics(), "HubUnavailable", "ClusterSilent")

@@ -17,6 +17,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/informers/content"
 	"github.com/keyferry/keyferry/informers/factory"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/config"
@@ -57,24 +58,11 @@ func newLink(term context.Context, connection *config.HubConnection, changed fun
 }
 
 func slimSecret(raw *corev1.Secret) *hubCopy {
-	data := object.Data{}
-	for key, value := range raw.Data {
-		data[key] = object.NewValue(string(value))
-	}
-	return newHubCopy(object.Secret, raw, object.Content{Type: cmp.Or(raw.Type, corev1.SecretTypeOpaque), Data: data})
+	return newHubCopy(object.Secret, raw, object.Content{Type: cmp.Or(raw.Type, corev1.SecretTypeOpaque), Data: content.Raw{Bytes: raw.Data}.Data()})
 }
 
 func slimConfigMap(raw *corev1.ConfigMap) *hubCopy {
-	data := object.Data{}
-	for key, text := range raw.Data {
-		data[key] = object.NewValue(text)
-	}
-	for key, bytes := range raw.BinaryData {
-		value := object.NewValue(string(bytes))
-		value.Binary = true
-		data[key] = value
-	}
-	return newHubCopy(object.ConfigMap, raw, object.Content{Data: data})
+	return newHubCopy(object.ConfigMap, raw, object.Content{Data: content.Raw{Kind: object.ConfigMap, Text: raw.Data, Bytes: raw.BinaryData}.Data()})
 }
 
 func newHubCopy(kind object.Kind, raw metav1.Object, content object.Content) *hubCopy {
