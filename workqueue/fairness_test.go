@@ -44,7 +44,6 @@ func timeBeside(t *testing.T, neighbours []job, headStart time.Duration, neighbo
 					return neighbour(ctx)
 				}
 				time.Sleep(writeTime)
-				queue.Wrote(key, writeTime)
 				left.Done()
 				return nil
 			})
@@ -72,6 +71,44 @@ func jobs(n int, sourceOf func(i int) string) []job {
 		all[i] = job{source(sourceOf(i)), i}
 	}
 	return all
+}
+
+func TestWideSourceNarrowsOnlyWhileAnotherHasItsFirstKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		queue := New[job, source]("", nil)
+		var wideKeys atomic.Int32
+		var running sync.WaitGroup
+		ctx, cancel := context.WithCancel(t.Context())
+		running.Go(func() {
+			queue.Run(ctx, workers, func(_ context.Context, key job) error {
+				if key.source != "platform/wide" {
+					time.Sleep(time.Duration(key.index) * writeTime)
+					return nil
+				}
+				wideKeys.Add(1)
+				defer wideKeys.Add(-1)
+				time.Sleep(writeTime)
+				return nil
+			})
+		})
+		expectAfter := func(elapsed time.Duration, when string, want int) {
+			t.Helper()
+			time.Sleep(elapsed)
+			synctest.Wait()
+			fixture.Equal(t, "keys of the wide source "+when, int(wideKeys.Load()), want)
+		}
+		for _, key := range jobs(10_000, func(int) string { return "platform/wide" }) {
+			queue.Add(key, key.source)
+		}
+		expectAfter(5*writeTime+writeTime/2, "while it is alone", workers)
+		queue.Add(job{"platform/other", 3}, "platform/other")
+		expectAfter(2*writeTime, "beside another", workers/4)
+		expectAfter(3*writeTime, "once the other is done", workers)
+		queue.Add(job{"platform/hanging", 100}, "platform/hanging")
+		expectAfter(stallAfter+3*writeTime, "beside a write that hangs", workers)
+		cancel()
+		running.Wait()
+	})
 }
 
 func TestWritesThatHangHoldUpNoOtherSource(t *testing.T) {
@@ -103,36 +140,6 @@ func TestTenantGetsOneShareHoweverManySourcesItHas(t *testing.T) {
 	}
 	busy := jobs(10_000, func(i int) string { return fmt.Sprint("tenant/", i) })
 	fixture.AtMost(t, "time", timeBeside(t, busy, 0, write), 2*timeBeside(t, nil, 0, nil)+writeTime)
-}
-
-func TestSourceGetsAllTheWorkersOnlyIfItsWritesAreSlow(t *testing.T) {
-	for took, want := range map[time.Duration]int{2 * time.Millisecond: 12, 10 * time.Millisecond: 16, 20 * time.Millisecond: 32, time.Second: 32} {
-		synctest.Test(t, func(t *testing.T) {
-			queue := New[job, source]("", nil)
-			var underWay atomic.Int32
-			var running sync.WaitGroup
-			ctx, cancel := context.WithCancel(t.Context())
-			running.Go(func() {
-				queue.Run(ctx, 32, func(_ context.Context, key job) error {
-					underWay.Add(1)
-					defer underWay.Add(-1)
-					time.Sleep(took)
-					// A write that had to wait behind others tells nothing of the link.
-					queue.Wrote(key, took*time.Duration(1+key.index%2*10))
-					return nil
-				})
-			})
-			for _, key := range jobs(1000, func(int) string { return "platform/wide" }) {
-				queue.Add(key, key.source)
-			}
-			time.Sleep(3 * took / 2)
-			fixture.Equal(t, "keys under way at first", int(underWay.Load()), 12)
-			time.Sleep(3 * took)
-			fixture.Equal(t, fmt.Sprint("keys under way after writes of ", took), int(underWay.Load()), want)
-			cancel()
-			running.Wait()
-		})
-	}
 }
 
 func TestTenantDoesLittleHeavyWorkAtOnce(t *testing.T) {

@@ -3,7 +3,6 @@ package workqueue
 import (
 	"slices"
 	"sync"
-	"time"
 )
 
 // This file decides which key of a queue is handled next, and when. Keys wait in lanes, first in,
@@ -24,6 +23,8 @@ type lanes[Key, Cause comparable] struct {
 	root    node[Key, Cause]
 	nodes   map[nodeID[Cause]]*node[Key, Cause]
 	waiting int
+	// firstKeysWorking counts the working keys that are among the firstKeys of their lanes.
+	firstKeysWorking int
 	// chosen is the lane that the coming Pop takes from.
 	chosen *node[Key, Cause]
 	// changed wakes Await.
@@ -39,9 +40,8 @@ type node[Key, Cause comparable] struct {
 	turns []*node[Key, Cause]
 	// underWay counts the keys that are being handled, and working those of them that have not stalled.
 	underWay, working int
-	// writes counts those that a lane has made.
-	writes       int
-	fastestWrite time.Duration
+	// begun counts the keys that a lane has started. A lane ends when it has nothing left to do.
+	begun int
 }
 
 type nodeID[Cause comparable] struct {

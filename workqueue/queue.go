@@ -55,11 +55,6 @@ func (q *Queue[Key, L]) AddAfter(key Key, delay time.Duration) {
 	q.queue.AddAfter(key, delay)
 }
 
-// Wrote is called while a key is handled, after each write that succeeds. The times decide how many workers its lane gets.
-func (q *Queue[Key, L]) Wrote(key Key, took time.Duration) {
-	q.lanes.Wrote(key, took)
-}
-
 // Failures counts the key's failures since it last succeeded.
 func (q *Queue[Key, L]) Failures(key Key) int {
 	return q.queue.NumRequeues(key)

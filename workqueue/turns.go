@@ -1,7 +1,6 @@
 package workqueue
 
 import (
-	"cmp"
 	"context"
 	"time"
 )
@@ -33,36 +32,27 @@ func (n *node[Key, Cause]) allowance() int {
 	return stalledAllowance
 }
 
-// More writes than it takes to keep the API server busy only wait there, ahead of everyone else's, and each needs a connection.
-// So a lane gets all the workers only if its writes are slow even when they do not wait, as over a long link.
+// A source that has just changed usually has a few targets, and each request for them waits at the API server behind all the writes that are
+// under way. So while one of a lane's first keys is working, every lane is narrow. With 32 workers, a rotation to thousands of namespaces
+// has 32 writes under way, goes down to 8 while another source gets its one copy, and then widens again.
 const (
-	minLaneWidth = 12
-	slowWrite    = 20 * time.Millisecond
-	// trialWrites are made before a lane widens. The first are slow on any link, since they open connections.
-	trialWrites = 3 * minLaneWidth
+	firstKeys   = 8
+	narrowShare = 4
 )
 
-// width is how many keys a lane may have under way. Of 32 workers, it gets 12 if its fastest write took 2 ms, 16 at 10 ms, and all from 20 ms.
-func (n *node[Key, Cause]) width(workers int) int {
-	if n.writes < trialWrites {
-		return min(workers, minLaneWidth)
+// laneWidth is how many keys a lane may have under way. It is no less than the first keys have, so that a tenant gains nothing by having many sources.
+func (l *lanes[Key, Cause]) laneWidth(workers int) int {
+	if l.firstKeysWorking > 0 {
+		return max(l.firstKeysWorking, workers/narrowShare)
 	}
-	return min(workers, max(minLaneWidth, int(time.Duration(workers)*n.fastestWrite/slowWrite)))
-}
-
-// Wrote notes how long a write for a key that is under way has taken.
-func (l *lanes[Key, Cause]) Wrote(key Key, took time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	lane := l.underWay[key].lane
-	lane.writes++
-	lane.fastestWrite = min(took, cmp.Or(lane.fastestWrite, took))
+	return workers
 }
 
 // turn is a key that is under way.
 type turn[Key, Cause comparable] struct {
 	lane    *node[Key, Cause]
 	cause   Cause
+	isFirst bool
 	stalled bool
 	timer   *time.Timer
 }
@@ -95,7 +85,7 @@ func (l *lanes[Key, Cause]) choose(workers int) bool {
 			return nil
 		}
 		return leastWorking(tenant.turns, func(lane *node[Key, Cause]) *node[Key, Cause] {
-			if lane.underWay < lane.width(workers) && hasRoom(lane.allowance()) {
+			if lane.underWay < l.laneWidth(workers) && hasRoom(lane.allowance()) {
 				return lane
 			}
 			return nil
@@ -123,7 +113,11 @@ func leastWorking[Key, Cause comparable](nodes []*node[Key, Cause], laneOf func(
 }
 
 func (l *lanes[Key, Cause]) begin(key Key, lane *node[Key, Cause]) {
-	t := &turn[Key, Cause]{lane: lane, cause: lane.id.cause}
+	t := &turn[Key, Cause]{lane: lane, cause: lane.id.cause, isFirst: lane.begun < firstKeys}
+	lane.begun++
+	if t.isFirst {
+		l.firstKeysWorking++
+	}
 	l.underWay[key] = t
 	for n := lane; n != nil; n = n.parent {
 		n.underWay++
@@ -144,6 +138,9 @@ func (l *lanes[Key, Cause]) stopCounting(t *turn[Key, Cause]) {
 		return
 	}
 	t.stalled = true
+	if t.isFirst {
+		l.firstKeysWorking--
+	}
 	for n := t.lane; n != nil; n = n.parent {
 		n.working--
 	}

@@ -10,7 +10,7 @@ import (
 func secondSource(b *bench) {
 	const namespaces = 2000
 	b.newCluster(namespaces)
-	offsets := []time.Duration{0, 100 * time.Millisecond}
+	offsets := []time.Duration{0, 100 * time.Millisecond, time.Second}
 	others, rotations := make([]samples, len(offsets)), make([]samples, len(offsets))
 	var peaks, requests, restarts samples
 	b.startDaemon()
