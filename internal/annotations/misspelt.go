@@ -193,6 +193,10 @@ func nearestKey(key string, dialect Dialect) knownKey {
 		_, suffix, _ := strings.Cut(key, "/")
 		return knownKey{key: crossplaneToPrefix + suffix, usage: usage{Consenting, onSources}}
 	}
+	// lint asks about every annotation, and nearly all are spelt right.
+	if i := slices.IndexFunc(knownKeys, func(known knownKey) bool { return known.key == key && known.dialect == dialect }); i >= 0 {
+		return knownKeys[i]
+	}
 	lowerCase := strings.ToLower(key)
 	candidates := slices.DeleteFunc(slices.Clone(knownKeys), func(known knownKey) bool { return known.dialect != dialect })
 	return slices.MinFunc(candidates, func(a, b knownKey) int {
