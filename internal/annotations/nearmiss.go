@@ -49,6 +49,15 @@ func (a Audience) NearMiss(target object.Ref, namespaceLabels labels.Set, census
 	return found
 }
 
+// Indexed returns the audience for a caller that asks NearMiss about every namespace. It must not be kept.
+func (a Audience) Indexed(census Census) Audience {
+	a.where = slices.Clone(a.where)
+	for i := range a.where {
+		a.where[i].list.names = a.where[i].list.names.Indexed(census)
+	}
+	return a
+}
+
 func (a Audience) slipThatLetsIn(target object.Ref, namespaceLabels labels.Set, census Census) *NearMiss {
 	names, suffix := a.namesOf(target), ""
 	if a.namesObjects {

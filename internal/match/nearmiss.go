@@ -2,6 +2,8 @@ package match
 
 import (
 	"fmt"
+	"iter"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -99,12 +101,12 @@ func IsNearMiss(written, actual string) bool {
 	beforeEdit := actual[:len(actual)-len(fromEdit)]
 	const separators = "-._"
 	start, end := strings.LastIndexAny(beforeEdit, separators)+1, len(beforeEdit)+strings.IndexAny(fromEdit+"-", separators)
-	return len(strings.Join(wordsOf(actual[start:end]), "")) >= shortestPart
+	return len(strings.Join(slices.Collect(wordsOf(actual[start:end])), "")) >= shortestPart
 }
 
 // wordsOf returns the runs of letters in a name or a pattern.
-func wordsOf(text string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
+func wordsOf(text string) iter.Seq[string] {
+	return strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) })
 }
 
 // Census tells which namespaces exist.
@@ -136,7 +138,7 @@ func (l List) HasUnmatchedInclusion(census Census) bool {
 		}
 	}
 	for i := range l.include.patterns {
-		if p := &l.include.patterns[i]; len(wordsOf(p.text)) > 0 && !p.matchesAny("", census) {
+		if p := &l.include.patterns[i]; strings.ContainsFunc(p.text, unicode.IsLetter) && !p.matchesAny("", census) {
 			return true
 		}
 	}
@@ -144,7 +146,11 @@ func (l List) HasUnmatchedInclusion(census Census) bool {
 }
 
 func (s *itemSet) nearMiss(namespace, suffix string, census Census) string {
-	for item := range s.names.All() {
+	candidates := s.names.All()
+	if s.unmatched != nil {
+		candidates = s.unmatched.near(namespace)
+	}
+	for item := range candidates {
 		if written := strings.TrimSuffix(item, suffix); IsNearMiss(written, namespace) && !census.HasName(written) {
 			return item
 		}
@@ -159,8 +165,12 @@ func (s *itemSet) nearMiss(namespace, suffix string, census Census) string {
 
 // matchesButForASlip spells one word of the name as the pattern does. For "*-sandbx", it turns team-sandbox into team-sandbx, which matches.
 func (p *pattern) matchesButForASlip(namespace, suffix string) bool {
-	for _, written := range wordsOf(p.text) {
-		for _, actual := range wordsOf(namespace) {
+	for written := range wordsOf(p.text) {
+		// One edit does not make a shorter word as long as shortestPart.
+		if len(written) < shortestPart-1 {
+			continue
+		}
+		for actual := range wordsOf(namespace) {
 			if IsNearMiss(written, actual) && p.matchesIn(strings.Replace(namespace, actual, written, 1), suffix) {
 				return true
 			}

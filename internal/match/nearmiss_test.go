@@ -2,6 +2,7 @@ package match
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,5 +43,30 @@ func TestMissingKeys(t *testing.T) {
 		filter, err := Keys(list)
 		fixture.Equal(t, "error", err, nil)
 		fixture.Contains(t, fmt.Sprint(filter.Missing(data)), want)
+	}
+}
+
+// someNamespaces is a Census.
+type someNamespaces []string
+
+func (s someNamespaces) HasName(name string) bool { return slices.Contains(s, name) }
+
+func (s someNamespaces) HasMatch(_ any, test func(string) bool) bool {
+	return slices.ContainsFunc(s, test)
+}
+
+func TestIndexFindsEveryKindOfSlipAmongFewCandidates(t *testing.T) {
+	census := someNamespaces{"sandbox", "billing", "search", "staging", "shipping", "shopping", "team-1", "other"}
+	items := []string{"sandbx", "billling", "saerch", "stagink", "shipping", "team-2"}
+	for i := range 1000 {
+		items = append(items, fmt.Sprint("future-", i))
+	}
+	list, err := Namespaces.Globs(strings.Join(items, ","))
+	fixture.Equal(t, "error", err, nil)
+	indexed := list.Indexed(census)
+	for i, want := range []string{"sandbx", "billling", "saerch", "stagink", "", "", "", ""} {
+		namespace := census[i]
+		fixture.Equal(t, "the slip for "+namespace, []string{list.NearInclusion(namespace, census), indexed.NearInclusion(namespace, census)}, []string{want, want})
+		fixture.AtMost(t, "candidates for "+namespace, len(slices.Collect(indexed.include.unmatched.near(namespace))), 3)
 	}
 }

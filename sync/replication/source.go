@@ -161,12 +161,13 @@ func (r *replicator) leftOutBySlip(source *informers.Object) []plan.Finding {
 	}
 	var findings []plan.Finding
 	for _, push := range source.Rules.Pushes() {
+		audience := push.Indexed(r.census)
 		for _, namespace := range namespaces {
 			target := copyName{source.Ref().Kind, push.Name}.in(namespace.Name)
 			if namespace.Terminating || push.Selects(namespace.Name, namespace.Labels) {
 				continue
 			}
-			if slip := push.NearMiss(target, namespace.Labels, r.census); slip != nil && r.objects.Get(target) == nil {
+			if slip := audience.NearMiss(target, namespace.Labels, r.census); slip != nil && r.objects.Get(target) == nil {
 				findings = append(findings, plan.About(source).NearMiss(slip, target))
 			}
 		}
