@@ -18,7 +18,7 @@ func (g Graph) follow(target object.Ref, link annotations.Link) Edge {
 	if source == nil || source.Rules.IsCopy() {
 		return edge
 	}
-	if link.Consent == annotations.OfOperator || link.Consent == annotations.OfSelection && g.selects(source, target) {
+	if link.Consent == annotations.OfOperator || link.Consent == annotations.OfSelection && g.Selects(source, target) {
 		edge.From = source
 	}
 	for _, pull := range link.Pulls {
@@ -53,7 +53,8 @@ func (g Graph) refusal(target plan.Subject, link annotations.Link) plan.Finding 
 	return target.Unavailable(link.Source, pull.ConsentFor(target.Ref, home == nil || !home.Admission.Unread))
 }
 
-func (g Graph) selects(source *informers.Object, target object.Ref) bool {
+// Selects reports whether a push of the source names the target, which need not exist.
+func (g Graph) Selects(source *informers.Object, target object.Ref) bool {
 	return slices.ContainsFunc(source.Rules.Pushes(), func(push annotations.Push) bool {
 		return push.Name == target.Name && push.Selects(target.Namespace, labelsOf(g.namespace(target.Namespace)))
 	})

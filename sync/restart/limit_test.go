@@ -32,6 +32,30 @@ func (c *cluster) finishAll(finished, most int) (restarts int) {
 	}
 }
 
+func TestRollingNamespaceThatIsSelectedAgainCountsBeforeItHasItsCopy(t *testing.T) {
+	run(t, func(c *cluster) {
+		source := Secret("src/s", one, to, "team-*")
+		c.Create(source)
+		c.teams(8, source)
+		c.Start()
+		c.SetData(source, two)
+		c.Pass(pastDelay)
+		rolling := c.restarts()
+		c.Annotate(source, to, "team-*, !"+rolling[0].Namespace)
+		c.Delete(source.In(rolling[0].Namespace))
+
+		creation := c.PauseBeforeWrite("replication", source.In(rolling[0].Namespace))
+		c.Annotate(source, to, "team-*")
+		c.SetData(source, three)
+		c.Pass(pastDelay)
+		for _, w := range c.restarts() {
+			Equal(t, "whether "+w.Namespace+" had a slot already", slices.ContainsFunc(rolling, func(o Object) bool { return o.Namespace == w.Namespace }), true)
+		}
+		creation.Resume()
+		c.finishAll(0, 2*c.Config.MaxRestarts)
+	})
+}
+
 func TestTakingTheSourceBackWithinTheDelayLiftsNoLimit(t *testing.T) {
 	const grant = "keyferry.io/grant-pull"
 	setGrant := func(c *cluster, value string) {

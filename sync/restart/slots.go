@@ -108,6 +108,10 @@ func (r *restarter) serves(source object.Ref, w record) (isServed, isUnknown boo
 		if unknown != nil {
 			return false, true
 		}
+		// The source may have just selected the namespace again, and the copy is yet to be made.
+		if o := r.graph.Objects.Alive(source); used == nil && o != nil && ref.Kind == source.Kind && r.graph.Selects(o, ref.In(w.workload.Namespace)) {
+			return true, false
+		}
 		if ref.In(w.workload.Namespace) == source || used != nil && slices.Contains(r.graph.Ancestors(used, annotations.MaxSlots), sources.Ancestor{Ref: source, Serves: true}) {
 			return true, false
 		}
