@@ -345,19 +345,23 @@ func (m *model) checkStaleValue(at place, current Object) error {
 // checkHolds compares the Warnings and the metric with the holds that the model finds.
 func (m *model) checkHolds(copies map[place]Object) error {
 	var want []string
-	pending := map[place]int{}
+	// A Secret and a ConfigMap of one name add up in one series.
+	blocked, pending := map[string]int{}, map[place]int{}
 	for _, source := range m.places() {
 		if reason := m.holdOf(copies, source); reason != "" {
-			want = append(want, fmt.Sprintf(`keyferry_blocked{name=%q,namespace=%q,object_namespace=%[2]q,queue="replication",reason=%q} 1`, source.name, source.namespace, reason))
+			blocked[fmt.Sprintf(`keyferry_blocked{name=%q,namespace=%q,object_namespace=%[2]q,queue="replication",reason=%q}`, source.name, source.namespace, reason)]++
 			pending[place{namespace: source.namespace, name: source.name}] += m.countLeaving(copies, source)
 		}
+	}
+	for series, count := range blocked {
+		want = append(want, fmt.Sprint(series, " ", count))
 	}
 	maps.DeleteFunc(pending, func(_ place, count int) bool { return count == 0 })
 	for source, count := range pending {
 		want = append(want, fmt.Sprintf(`keyferry_pending_deletions{name=%q,namespace=%q,object_namespace=%[2]q} %d`, source.name, source.namespace, count))
 	}
 	slices.Sort(want)
-	return Differ("series", holdSeries.FindAllString(m.scrape(), -1), slices.Compact(want))
+	return Differ("series", holdSeries.FindAllString(m.scrape(), -1), want)
 }
 
 var holdSeries = regexp.MustCompile(`(?m)^(keyferry_blocked.*"(DeletionHeld|NothingSelected)".*|keyferry_pending_deletions.*)$`)
