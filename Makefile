@@ -150,8 +150,8 @@ bench: build ## Measure speed and memory against a bare client (Linux, over an h
 	@go build -o bin/bench ./e2e/cmd/bench
 	@$(WITH_CLUSTER) bin/bench $(ARGS)
 
-bench-quick: ## Check memory and counts of requests, in under five minutes (Linux)
-	@$(MAKE) --no-print-directory bench ARGS="-no-times -runs=2 -only='^(second|waves|stand-in)$$$$'"
+bench-quick: ARGS = -no-times -runs=2 -only='^(second|waves|stand-in)$$'
+bench-quick: bench ## Check memory and counts of requests, in under five minutes (Linux)
 
 # A cached finding keeps the path of the checkout that it was found in, and the exclusions go by path.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
