@@ -27,15 +27,20 @@ type realFleet struct {
 	hub, spoke *env
 	// kubeconfig has the identity that cluster manifest makes, and no other rights on the hub.
 	kubeconfig      string
+	spokeArgs       []string
 	source, replica Object
 }
 
 var euCluster, mirrorNamespace = Named("Namespace", "cluster-eu-1"), Named("Namespace", "keyferry-hub")
 
-func newFleet(t *testing.T) *realFleet {
+func newFleet(t *testing.T, spoke cluster.Options) *realFleet {
 	t.Helper()
 	f := &realFleet{hub: newLongEnv(t, cluster.Options{Controllers: true}), source: Named("Secret", "platform/shop-db")}
-	f.spoke, f.replica = takeEnv(t, cluster.Options{}), f.source.In("team-a")
+	f.spoke, f.replica = takeEnv(t, spoke), f.source.In("team-a")
+	if spoke.Workloads {
+		f.spoke.kubectl("apply", "-f", "manifests/restart/")
+		f.spokeArgs = restartFlags
+	}
 	f.hub.kubectl("apply", "-f", "manifests/clusters/")
 	f.spoke.kubectl("apply", "-f", "manifests/hub/")
 	f.hub.Namespaces("platform")
@@ -51,7 +56,7 @@ func newFleet(t *testing.T) *realFleet {
 
 // startSpoke names no namespace that may push.
 func (f *realFleet) startSpoke() {
-	f.spoke.daemon = f.spoke.startAs(f.spoke.Keyferry.WithFlags(), "--hub-kubeconfig="+f.kubeconfig)
+	f.spoke.daemon = f.spoke.startAs(f.spoke.Keyferry.WithFlags(), append(f.spokeArgs, "--hub-kubeconfig="+f.kubeconfig)...)
 }
 
 func (f *realFleet) onHub(wantCode int, command string, args ...string) string {
@@ -77,7 +82,7 @@ func (f *realFleet) slowly(expect func()) {
 }
 
 func TestFleetFromTwoClustersToAVerifiedRotation(t *testing.T) {
-	f := newFleet(t)
+	f := newFleet(t, cluster.Options{})
 	hub, spoke := f.hub, f.spoke
 	hub.shell(0, "keyferry cluster manifest cluster-canary --accept-from=platform | kubectl apply -f -", nil)
 	example := strings.Replace(hub.exampleUnder("fleet.md", "Many clusters"), "10m", "1s", 1)
@@ -143,7 +148,7 @@ func TestFleetFromTwoClustersToAVerifiedRotation(t *testing.T) {
 }
 
 func TestFleetThroughFailures(t *testing.T) {
-	f := newFleet(t)
+	f := newFleet(t, cluster.Options{})
 	hub, spoke, mirror := f.hub, f.spoke, f.source.In(mirrorNamespace.Name)
 	three := Map{"k": canary + "-three"}
 

@@ -52,13 +52,31 @@ func newNode(t *testing.T, name string) *node {
 	return n
 }
 
+// ownHub makes the cluster a spoke of itself, so that the one pod runs as a hub and as a spoke. The kubeconfig names its token by tokenFile.
+const ownHub = `
+for name in keyferry-system keyferry-hub; do kubectl create namespace $name --dry-run=client -o yaml | kubectl apply -f -; done
+bin/keyferry cluster manifest keyferry-test-cluster --accept-from=keyferry-test-spoke-src | kubectl apply -f -
+kubectl -n keyferry-system create secret generic hub --dry-run=client -o yaml \
+  --from-literal=token="$(kubectl -n keyferry-test-cluster create token keyferry-cluster)" --from-literal=kubeconfig="
+clusters: [{name: hub, cluster: {server: 'https://$(kubectl -n default get endpointslice kubernetes -o jsonpath='{.endpoints[0].addresses[0]}:{.ports[0].port}')',
+  certificate-authority: /var/run/secrets/kubernetes.io/serviceaccount/ca.crt}}]
+users: [{name: spoke, user: {tokenFile: token}}]
+contexts: [{name: hub, context: {cluster: hub, user: spoke, namespace: keyferry-test-cluster}}]
+current-context: hub" | kubectl apply -f -`
+
 var installChart = sync.OnceValue(func() error {
+	script := exec.CommandContext(context.Background(), "sh", "-ec", ownHub)
+	script.Env = append(os.Environ(), "KUBECONFIG="+os.Getenv("NODE_KUBECONFIG"))
+	if output, err := script.CombinedOutput(); err != nil {
+		return fmt.Errorf("make the cluster its own hub: %w: %s", err, output)
+	}
 	image := os.Getenv("NODE_IMAGE")
 	colon := strings.LastIndex(image, ":")
 	output, err := exec.CommandContext(context.Background(), os.Getenv("HELM"), "upgrade", "--install", "keyferry", "manifests/chart",
-		"--kubeconfig="+os.Getenv("NODE_KUBECONFIG"), "--namespace="+cluster.Namespace, "--create-namespace", "--wait", "--timeout=3m",
+		"--kubeconfig="+os.Getenv("NODE_KUBECONFIG"), "--namespace="+cluster.Namespace, "--wait", "--timeout=3m",
 		"--set-string=image.repository="+image[:max(colon, 0)], "--set-string=image.tag="+image[colon+1:],
-		"--set=sourceNamespaces={"+nodeNamespacePrefix+"*}", "--set=queues.restart=true", "--set=restartDelay=2s").CombinedOutput()
+		"--set=sourceNamespaces={"+nodeNamespacePrefix+"*}", "--set=queues.restart=true", "--set=restartDelay=2s",
+		"--set=queues.clusters=true", "--set=hub.kubeconfigSecret=hub").CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("helm: %w: %s", err, output)
 	}

@@ -147,3 +147,15 @@ func TestNodeValueThatCrashesTheCanaryLateGoesNoFurther(t *testing.T) {
 	Equal(t, "exit code after "+output, exitCode, 0)
 	Equal(t, "values in production", slices.Collect(maps.Values(n.seen(prod))), []string{n.value("two")["k"]})
 }
+
+func TestNodeChartRunsAsAHubAndAsASpoke(t *testing.T) {
+	n := newNode(t, "spoke")
+	source := Secret(n.src+"/"+n.team, n.value("one"), toClusters, nodeNamespacePrefix+"cluster")
+	n.Create(source)
+	n.ExpectData(source.In(mirrorNamespace.Name), source.Data)
+	n.SetData(source, n.value("two"))
+	output, exitCode := n.keyferry("verify", "--wait=2m")
+	Equal(t, "exit code after "+output, exitCode, 0)
+	Contains(t, output, nodeNamespacePrefix+"cluster")
+	n.ExpectData(source.In(mirrorNamespace.Name), n.value("two"))
+}

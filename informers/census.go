@@ -18,16 +18,20 @@ type Census struct {
 	namespaces Cache[*Namespace]
 	changes    atomic.Uint64
 
-	mu sync.Mutex
-	// answers are those since changes was answeredAt.
-	answers    map[any]bool
-	answeredAt uint64
+	mu      sync.Mutex
+	answers map[any]answer
+}
+
+// answer holds for as long as the Census has that count of changes.
+type answer struct {
+	isYes   bool
+	changes uint64
 }
 
 // Census returns the one Census. The first call must come before Start.
 func (c *Caches) Census() *Census {
 	if c.census == nil {
-		census := &Census{namespaces: c.NamespacesIfPermitted(), answers: map[any]bool{}}
+		census := &Census{namespaces: c.NamespacesIfPermitted(), answers: map[any]answer{}}
 		// An index function runs under the store's lock at each change. A handler would count the change only after a plan could have seen it.
 		factory.NewSubset(census.namespaces, "census", func(*Namespace) bool {
 			census.changes.Add(1)
@@ -53,15 +57,21 @@ func (c *Census) HasLabel(key, value string) bool {
 	return c.answer([2]string{key, value}, func(n *Namespace) bool { return n.Labels[key] == value })
 }
 
+// answer holds no lock during the pass over the namespaces, or one tenant's costly pattern would hold up the plans of all.
 func (c *Census) answer(question any, test func(*Namespace) bool) bool {
+	changes := c.changes.Load()
+	c.mu.Lock()
+	last, isKnown := c.answers[question]
+	c.mu.Unlock()
+	if isKnown && last.changes == changes {
+		return last.isYes
+	}
+	isYes := slices.ContainsFunc(c.namespaces.List(), test)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if changes := c.changes.Load(); changes != c.answeredAt || len(c.answers) == maxAnswers {
+	if len(c.answers) == maxAnswers {
 		clear(c.answers)
-		c.answeredAt = changes
 	}
-	if _, isKnown := c.answers[question]; !isKnown {
-		c.answers[question] = slices.ContainsFunc(c.namespaces.List(), test)
-	}
-	return c.answers[question]
+	c.answers[question] = answer{isYes, changes}
+	return isYes
 }

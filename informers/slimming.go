@@ -63,7 +63,8 @@ func newArrival(meta *metav1.ObjectMeta, raw content.Raw, parse func() *annotati
 		if !rules.AsksToBeFilled() {
 			return rules
 		}
-		if applied := cmp.Or(factory.AppliedUnder(meta, "data"), factory.AppliedUnder(meta, "stringData"), factory.AppliedUnder(meta, "binaryData")); applied != nil {
+		appliers := factory.AppliersOf(meta)
+		if applied := cmp.Or(appliers.Under("data"), appliers.Under("stringData"), appliers.Under("binaryData")); applied != nil {
 			o.needExtras().applied = applied
 		}
 		return rules

@@ -105,6 +105,27 @@ func TestSlipFreezesOneNamespaceAndDeletesNothing(t *testing.T) {
 	}
 }
 
+func TestNamespaceThatComesOrGoesMakesANearMiss(t *testing.T) {
+	runWithTeams(t, func(h *harness.Harness) {
+		source := Secret("platform/s", first, "keyferry.io/replicate-to", "team-a, team-biling")
+		inRegexp := Secret("platform/r", first, "replicator.v1.mittwald.de/replicate-to", "team-a, (eu|team)-biling.*")
+		h.Create(source, inRegexp)
+		h.ExpectNoWarning(source)
+		h.Namespaces("team-billing")
+		h.Pass(plan.NearMissPeriod)
+		h.ExpectWarning(source, "NearMiss", "team-billing/s")
+		h.ExpectWarning(inRegexp, "NearMiss", "team-billing/r")
+
+		h.Namespaces("team-biling")
+		h.Pass(plan.NearMissPeriod)
+		Lacks(t, h.Metrics(), "NearMiss")
+		h.Delete(source.In("team-biling"))
+		h.Delete(Named("Namespace", "team-biling"))
+		h.Pass(plan.NearMissPeriod)
+		h.ExpectWarning(source, "NearMiss", "team-billing/s")
+	})
+}
+
 func TestShortPartsAndDigitsAreNoSlip(t *testing.T) {
 	runWithTeams(t, func(h *harness.Harness) {
 		h.Namespaces("shard1")

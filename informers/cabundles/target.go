@@ -79,10 +79,11 @@ func Watch(f *factory.Factory, parser annotations.Parser) factory.Informers[*Tar
 func webhookFields(raw *unstructured.Unstructured) ([]Field, string) {
 	var fields []Field
 	webhooks, _, _ := unstructured.NestedSlice(raw.Object, "webhooks")
+	appliers := factory.AppliersOf(raw)
 	for i, item := range webhooks {
 		webhook, _ := item.(map[string]any) // The API's schema has checked the type.
 		field := readField(webhook, fmt.Sprint("/webhooks/", i), "clientConfig", "caBundle")
-		field.Applied = factory.AppliedUnder(raw, "webhooks", fmt.Sprintf(`{"name":%q}`, webhook["name"]), "clientConfig")
+		field.Applied = appliers.Under("webhooks", fmt.Sprintf(`{"name":%q}`, webhook["name"]), "clientConfig")
 		fields = append(fields, field)
 	}
 	return fields, ""
@@ -107,7 +108,7 @@ func apiServiceFields(raw *unstructured.Unstructured) ([]Field, string) {
 
 func onlyField(raw *unstructured.Unstructured, path ...string) []Field {
 	field := readField(raw.Object, "", path...)
-	field.Applied = factory.AppliedUnder(raw, path[:len(path)-1]...)
+	field.Applied = factory.AppliersOf(raw).Under(path[:len(path)-1]...)
 	return []Field{field}
 }
 

@@ -22,17 +22,33 @@ const (
 	maxAppliedName   = 253
 )
 
-// AppliedUnder returns the fields directly under a path that the first such tool sets, or nil.
-func AppliedUnder(meta metav1.Object, path ...string) *AppliedFields {
+// Appliers has all that such tools set on one object.
+type Appliers []applier
+
+type applier struct {
+	manager string
+	owned   map[string]any
+}
+
+// AppliersOf decodes the object's managedFields.
+func AppliersOf(meta metav1.Object) Appliers {
+	var all Appliers
 	for _, entry := range meta.GetManagedFields() {
-		if entry.Operation != metav1.ManagedFieldsOperationApply {
-			continue
+		if entry.Operation == metav1.ManagedFieldsOperationApply {
+			all = append(all, applier{entry.Manager, OwnedFields(entry)})
 		}
-		owned := OwnedFields(entry)
+	}
+	return all
+}
+
+// Under returns the fields directly under a path that the first such tool sets, or nil.
+func (all Appliers) Under(path ...string) *AppliedFields {
+	for _, a := range all {
+		owned := a.owned
 		for _, step := range path {
 			owned, _ = owned[step].(map[string]any)
 		}
-		applied := &AppliedFields{Manager: entry.Manager}
+		applied := &AppliedFields{Manager: a.manager}
 		for field := range owned {
 			if len(field) <= maxAppliedName && len(applied.Fields) < maxAppliedFields {
 				applied.Fields = append(applied.Fields, field)

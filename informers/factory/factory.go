@@ -49,6 +49,8 @@ type resourceCache struct {
 	health.Cache
 	slim    func(raw runtime.Object) runtime.Object
 	watches []*watched
+	// listener is a *listener[T] for the slim type.
+	listener any
 }
 
 // informer lets Health and CoverageOf find what lies behind an informer.
@@ -56,6 +58,10 @@ type informer[T Slim] struct {
 	cache.TypedSharedIndexInformer[T]
 	cache      *resourceCache
 	namespaced *namespaced.Watcher
+}
+
+func (i informer[T]) listener() *listener[T] {
+	return i.cache.listener.(*listener[T])
 }
 
 // Health returns the caches of informers that Inform has returned.
@@ -96,6 +102,7 @@ func sharedCache[T Slim](f *Factory, name string, fill func(*resourceCache)) inf
 	shared := sharedInformer[T](f, sharedKey{resource: name}, func() cache.SharedIndexInformer {
 		c := &resourceCache{Cache: health.Cache{Name: name, Ping: f.ping}}
 		fill(c)
+		c.listener = newListener(cache.NewTypedSharedIndexInformer[T](c.Informer))
 		f.caches = append(f.caches, c)
 		return c.Informer
 	})

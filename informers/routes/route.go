@@ -70,7 +70,7 @@ func slimRoute(raw *unstructured.Unstructured, dialects annotations.Dialects) *R
 		Termination:         Termination(strings.ToLower(text("termination"))),
 		ExternalCertificate: text("externalCertificate", "name") != "",
 		Fields:              map[annotations.RouteField]object.Value{},
-		Applied:             factory.AppliedUnder(raw, "spec", "tls"),
+		Applied:             factory.AppliersOf(raw).Under("spec", "tls"),
 	}
 	for _, field := range annotations.RouteFields {
 		route.TLS.Fields[field] = object.NewValue(text(string(field)))

@@ -43,7 +43,7 @@ func Watch(f *factory.Factory, named match.List) factory.Informers[*Account] {
 		}
 		a.Rules = cmp.Or(a.Rules, noRules)
 		a.PullSecrets, a.HasTooManyPullSecrets = namesOf(raw.ImagePullSecrets)
-		if applied := factory.AppliedUnder(raw); applied.Has("imagePullSecrets") {
+		if applied := factory.AppliersOf(raw).Under(); applied.Has("imagePullSecrets") {
 			a.Applied = applied
 		}
 		return a

@@ -49,13 +49,31 @@ func (a Audience) NearMiss(target object.Ref, namespaceLabels labels.Set, census
 	return found
 }
 
-// Indexed returns the audience for a caller that asks NearMiss about every namespace. It must not be kept.
-func (a Audience) Indexed(census Census) Audience {
-	a.where = slices.Clone(a.where)
-	for i := range a.where {
-		a.where[i].list.names = a.where[i].list.names.Indexed(census)
+// Omissions returns NearMiss for the targets outside the audience, in a form that is quick enough to ask about every namespace.
+// It returns nil if every inclusion and selector's value matches something. The result must not be kept.
+func (a Audience) Omissions(census Census) func(target object.Ref, namespaceLabels labels.Set) *NearMiss {
+	var suspects []func(namespace string, namespaceLabels labels.Set) bool
+	for _, s := range a.where {
+		if isLookalike := s.list.names.Lookalikes(census); isLookalike != nil {
+			suspects = append(suspects, func(namespace string, _ labels.Set) bool { return isLookalike(namespace) })
+		}
+		if s.hasUnmatchedValue(census) {
+			suspects = append(suspects, func(_ string, namespaceLabels labels.Set) bool {
+				return s.slipInSelector(namespaceLabels, census) != nil
+			})
+		}
 	}
-	return a
+	if len(suspects) == 0 {
+		return nil
+	}
+	return func(target object.Ref, namespaceLabels labels.Set) *NearMiss {
+		for _, isSuspect := range suspects {
+			if isSuspect(target.Namespace, namespaceLabels) && !a.Has(target, namespaceLabels) {
+				return a.NearMiss(target, namespaceLabels, census)
+			}
+		}
+		return nil
+	}
 }
 
 func (a Audience) slipThatLetsIn(target object.Ref, namespaceLabels labels.Set, census Census) *NearMiss {
@@ -107,11 +125,8 @@ func (s selection) slipInSelector(namespaceLabels labels.Set, census Census) *Ne
 	return nil
 }
 
-// MayLeaveOutBySlip reports whether an inclusion or a selector's value matches nothing. Only then is it worth asking NearMiss about the namespaces outside the audience.
-func (a Audience) MayLeaveOutBySlip(census Census) bool {
-	return slices.ContainsFunc(a.where, func(s selection) bool {
-		return s.list.names.HasUnmatchedInclusion(census) || slices.ContainsFunc(s.requirements(), func(r labels.Requirement) bool {
-			return slices.ContainsFunc(r.ValuesUnsorted(), func(value string) bool { return !census.HasLabel(r.Key(), value) })
-		})
+func (s selection) hasUnmatchedValue(census Census) bool {
+	return slices.ContainsFunc(s.requirements(), func(r labels.Requirement) bool {
+		return slices.ContainsFunc(r.ValuesUnsorted(), func(value string) bool { return !census.HasLabel(r.Key(), value) })
 	})
 }

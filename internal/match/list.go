@@ -16,8 +16,6 @@ type List struct {
 type itemSet struct {
 	names    *NameSet
 	patterns []pattern
-	// unmatched is nil unless the list is the result of Indexed.
-	unmatched editIndex
 }
 
 type pattern struct {

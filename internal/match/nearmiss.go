@@ -130,27 +130,8 @@ func (l List) NearExclusion(namespace, suffix string, census Census) string {
 	return ""
 }
 
-// HasUnmatchedInclusion reports whether NearInclusion could find anything for any namespace.
-func (l List) HasUnmatchedInclusion(census Census) bool {
-	for name := range l.include.names.All() {
-		if !census.HasName(name) {
-			return true
-		}
-	}
-	for i := range l.include.patterns {
-		if p := &l.include.patterns[i]; strings.ContainsFunc(p.text, unicode.IsLetter) && !p.matchesAny("", census) {
-			return true
-		}
-	}
-	return false
-}
-
 func (s *itemSet) nearMiss(namespace, suffix string, census Census) string {
-	candidates := s.names.All()
-	if s.unmatched != nil {
-		candidates = s.unmatched.near(namespace)
-	}
-	for item := range candidates {
+	for item := range s.names.All() {
 		if written := strings.TrimSuffix(item, suffix); IsNearMiss(written, namespace) && !census.HasName(written) {
 			return item
 		}

@@ -55,18 +55,23 @@ func (s someNamespaces) HasMatch(_ any, test func(string) bool) bool {
 	return slices.ContainsFunc(s, test)
 }
 
-func TestIndexFindsEveryKindOfSlipAmongFewCandidates(t *testing.T) {
-	census := someNamespaces{"sandbox", "billing", "search", "staging", "shipping", "shopping", "team-1", "other"}
-	items := []string{"sandbx", "billling", "saerch", "stagink", "shipping", "team-2"}
-	for i := range 1000 {
-		items = append(items, fmt.Sprint("future-", i))
+func TestLookalikesAreTheNamespacesWithASlip(t *testing.T) {
+	census := someNamespaces{"sandbox", "billing", "search", "staging", "eu-orders-1", "shipping", "shopping", "team-1", "other"}
+	slips := []string{"sandbx", "billling", "saerch", "stagink", "*-ordres-*", "", "", "", ""}
+	for _, others := range []int{0, 1000} {
+		items := append([]string{"shipping", "team-2"}, slips[:5]...)
+		for i := range others {
+			items = append(items, fmt.Sprint("future-", i))
+		}
+		list, err := Namespaces.Globs(strings.Join(items, ","))
+		fixture.Equal(t, "error", err, nil)
+		isLookalike := list.Lookalikes(census)
+		for i, namespace := range census {
+			fixture.Equal(t, "the slip for "+namespace, list.NearInclusion(namespace, census), slips[i])
+			fixture.Equal(t, fmt.Sprint("whether ", namespace, " is a lookalike among ", others, " other names"), isLookalike(namespace), slips[i] != "")
+		}
 	}
-	list, err := Namespaces.Globs(strings.Join(items, ","))
+	matching, err := Namespaces.Globs("shipping, sand*")
 	fixture.Equal(t, "error", err, nil)
-	indexed := list.Indexed(census)
-	for i, want := range []string{"sandbx", "billling", "saerch", "stagink", "", "", "", ""} {
-		namespace := census[i]
-		fixture.Equal(t, "the slip for "+namespace, []string{list.NearInclusion(namespace, census), indexed.NearInclusion(namespace, census)}, []string{want, want})
-		fixture.AtMost(t, "candidates for "+namespace, len(slices.Collect(indexed.include.unmatched.near(namespace))), 3)
-	}
+	fixture.Equal(t, "whether a list that matches needs a pass over the namespaces", matching.Lookalikes(census) != nil, false)
 }

@@ -60,6 +60,8 @@ type indexes struct {
 	// unnamedSources and unnamedByNamespace have the others. They matter only to a namespace that invites them, and to a predecessor's copy, which may be theirs.
 	unnamedSources     factory.Index[copyName, *informers.Object]
 	unnamedByNamespace factory.Index[namespaceName, *informers.Object]
+	// pushing has every source, named or not.
+	pushing factory.Subset[*informers.Object]
 	// inviting has the namespaces whose accept-from can let such a source in.
 	inviting factory.Subset[*informers.Namespace]
 	// copiesBySource has keyferry's copies.
@@ -98,6 +100,7 @@ func newIndexes(objects informers.Cache[*informers.Object], namespaces informers
 			}
 			return []namespaceName{namespaceName(o.Namespace)}
 		}),
+		pushing:  factory.NewSubset(objects, "pushing", func(o *informers.Object) bool { return len(o.Rules.Pushes()) > 0 }),
 		inviting: factory.NewSubset(namespaces, "inviting", func(n *informers.Namespace) bool { return n.Admission.HasInvitations() }),
 		unnamedByNamespace: factory.NewIndex(objects, "unnamedByNamespace", func(o *informers.Object) []namespaceName {
 			if len(o.Rules.Pushes()) == 0 || mayPush.Matches(o.Namespace) {

@@ -195,7 +195,7 @@ func TestStartPlansEachCopyOnce(t *testing.T) {
 		c.Start()
 		c.Stop()
 		c.Start()
-		// The source has two keys of its own, to check its rules and to find its targets.
-		Contains(t, c.Metrics(), fmt.Sprintf("workqueue_work_duration_seconds_count{name=\"replication\"} %d\n", copies+2))
+		// The source has three keys of its own, to check its rules, to check for slips and to find its targets.
+		Contains(t, c.Metrics(), fmt.Sprintf("workqueue_work_duration_seconds_count{name=\"replication\"} %d\n", copies+3))
 	})
 }

@@ -6,6 +6,7 @@ package replication
 import (
 	"context"
 	"errors"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -32,6 +33,8 @@ const (
 	checkSource    plan.Job = "check source"
 	countCopies    plan.Job = "count copies"
 	checkNamespace plan.Job = "check namespace"
+	checkSlips     plan.Job = "check slips"
+	checkAllSlips  plan.Job = "check all slips"
 )
 
 type replicator struct {
@@ -48,6 +51,8 @@ type replicator struct {
 	memory   *sourceMemory
 	counters counters
 	warned   warnedTargets
+	// allSlipsPlanned needs no lock, since only the one key of checkAllSlips uses it.
+	allSlipsPlanned time.Time
 }
 
 // New returns the sync function.
@@ -83,7 +88,10 @@ func (r *replicator) Plan(ctx context.Context, key plan.Key) (plan.Plan, error) 
 		return planNamespace(r.namespaces.Get(key.Ref)), nil
 	case checkSource:
 		return r.planSource(ctx, key.Ref)
-
+	case checkSlips:
+		return r.planSlips(ctx, key.Ref)
+	case checkAllSlips:
+		return r.planAllSlips(), nil
 	case countCopies:
 		return r.planUnwantedCopies(ctx, key.Ref)
 	default:

@@ -58,10 +58,6 @@ func (r *replicator) planSource(ctx context.Context, ref object.Ref) (plan.Plan,
 	}
 	p.Gauges = sources.Expiries(o)
 	p.Findings = append(p.Findings, r.pushFindings(o)...)
-	if findFault(o) == nil && slices.ContainsFunc(o.Rules.Pushes(), func(push annotations.Push) bool { return push.MayLeaveOutBySlip(r.census) }) {
-		// No event of the source's tells of a new namespace that resembles an item.
-		p.Findings, p.Recheck = append(p.Findings, r.leftOutBySlip(cached)...), plan.NearMissPeriod
-	}
 	return p, nil
 }
 
@@ -151,28 +147,6 @@ func (r *replicator) lackOfConsent(source *informers.Object) []plan.Finding {
 		return nil
 	}
 	return []plan.Finding{plan.About(source).Warning(plan.PushRefused, "%s", r.config.MayNotPush(source.Namespace)).AsNote(!isSurelyRefused)}
-}
-
-// leftOutBySlip returns a Warning for each namespace that the source seems to mean, and that has no copy. The plan for a copy has its own.
-func (r *replicator) leftOutBySlip(source *informers.Object) []plan.Finding {
-	namespaces := r.namespaces.List()
-	if !r.config.SourceNamespaces.Matches(source.Namespace) {
-		namespaces = r.namespacesThatInvite(source)
-	}
-	var findings []plan.Finding
-	for _, push := range source.Rules.Pushes() {
-		audience := push.Indexed(r.census)
-		for _, namespace := range namespaces {
-			target := copyName{source.Ref().Kind, push.Name}.in(namespace.Name)
-			if namespace.Terminating || push.Selects(namespace.Name, namespace.Labels) {
-				continue
-			}
-			if slip := audience.NearMiss(target, namespace.Labels, r.census); slip != nil && r.objects.Get(target) == nil {
-				findings = append(findings, plan.About(source).NearMiss(slip, target))
-			}
-		}
-	}
-	return findings
 }
 
 // unlistedNamespaces returns those that the source spells out, and that keyferry does not watch.

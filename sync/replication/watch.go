@@ -11,7 +11,6 @@ import (
 
 func (r *replicator) Triggers() []plan.Trigger {
 	return []plan.Trigger{plan.OnChange(r.namespaces, r.namespaceChanged), plan.OnChange(r.listed, r.listedChanged), plan.OnChange(r.objects.Cache, r.objectChanged)}
-
 }
 
 func (r *replicator) namespaceChanged(change factory.Change[*informers.Namespace], work plan.Work) {
@@ -22,6 +21,7 @@ func (r *replicator) namespaceChanged(change factory.Change[*informers.Namespace
 	if change.Initial {
 		return
 	}
+	work[plan.Key{Job: checkAllSlips}] = plan.Lane{}
 	if change.Before == nil || change.After == nil {
 		for _, source := range r.counters.namespacesChanged() {
 			addCount(work, source)
@@ -109,6 +109,9 @@ func (r *replicator) objectChanged(change factory.Change[*informers.Object], wor
 		}
 		if needsSourceCheck(o.Rules) {
 			work[plan.Key{Ref: ref, Job: checkSource}] = lane
+		}
+		if len(o.Rules.Pushes()) > 0 {
+			work[plan.Key{Ref: ref, Job: checkSlips}] = lane
 		}
 		if source := o.Rules.HistoryOf; source != nil && !change.Initial {
 			work[plan.Key{Ref: *source, Job: findTargets}] = plan.LaneOf(*source)

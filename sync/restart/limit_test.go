@@ -52,6 +52,7 @@ func TestRollingNamespaceThatIsSelectedAgainCountsBeforeItHasItsCopy(t *testing.
 			Equal(t, "whether "+w.Namespace+" had a slot already", slices.ContainsFunc(rolling, func(o Object) bool { return o.Namespace == w.Namespace }), true)
 		}
 		creation.Resume()
+		// Each namespace that has a slot has been restarted for both values by now.
 		c.finishAll(0, 2*c.Config.MaxRestarts)
 	})
 }

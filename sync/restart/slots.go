@@ -102,17 +102,17 @@ func (r *restarter) addRolling(rolling occupancy, s source, workloads []rollingW
 }
 
 // serves reports whether the source selects or consents to an object that the workload's pods use, or that keyferry cannot tell.
+// A copy counts before it exists, as when the source has just selected the namespace again.
 func (r *restarter) serves(source object.Ref, w record) (isServed, isUnknown bool) {
-	for ref := range w.marks.UsedData.Objects {
-		used, unknown := r.graph.Objects.Lookup(ref.In(w.workload.Namespace))
-		if unknown != nil {
+	cached := r.graph.Objects.Alive(source)
+	for local := range w.marks.UsedData.Objects {
+		ref := local.In(w.workload.Namespace)
+		switch used, unknown := r.graph.Objects.Lookup(ref); {
+		case unknown != nil:
 			return false, true
-		}
-		// The source may have just selected the namespace again, and the copy is yet to be made.
-		if o := r.graph.Objects.Alive(source); used == nil && o != nil && ref.Kind == source.Kind && r.graph.Selects(o, ref.In(w.workload.Namespace)) {
-			return true, false
-		}
-		if ref.In(w.workload.Namespace) == source || used != nil && slices.Contains(r.graph.Ancestors(used, annotations.MaxSlots), sources.Ancestor{Ref: source, Serves: true}) {
+		case ref == source,
+			used == nil && cached != nil && ref.Kind == source.Kind && r.graph.Selects(cached, ref),
+			used != nil && slices.Contains(r.graph.Ancestors(used, annotations.MaxSlots), sources.Ancestor{Ref: source, Serves: true}):
 			return true, false
 		}
 	}

@@ -22,10 +22,16 @@ func (l links) checkPushes(c Config, s subject) []*manifest.Finding {
 	}
 	var findings []*manifest.Finding
 	for _, push := range rules.Pushes() {
-		audience := push.Indexed(l.graph.Census)
+		omissions := push.Omissions(l.graph.Census)
 		for _, namespace := range l.namespaces[:min(len(l.namespaces), maxTried)] {
 			target := object.Ref{Kind: s.ref.Kind, Namespace: namespace.Name, Name: push.Name}
-			if slip := audience.NearMiss(target, namespace.Labels, l.graph.Census); slip != nil {
+			var slip *annotations.NearMiss
+			if push.Has(target, namespace.Labels) {
+				slip = push.NearMiss(target, namespace.Labels, l.graph.Census)
+			} else if omissions != nil {
+				slip = omissions(target, namespace.Labels)
+			}
+			if slip != nil {
 				findings = append(findings, s.says(slip.Annotation, manifest.Note, plan.NearMiss, ifFilesHaveAll+slip.String()))
 				break
 			}
