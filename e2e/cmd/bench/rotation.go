@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -77,7 +78,6 @@ func sourcesWithWaves(b *bench) {
 			}
 			return b.put(source)
 		})
-		b.must(b.daemon.Idle(b.ctx))
 	}
 	var first, second []fixture.Map
 	for range rotated {
@@ -91,7 +91,12 @@ func sourcesWithWaves(b *bench) {
 	})
 
 	putAll(second, true)
-	b.stopDaemon()
+	// The daemon is hardly ever idle now: each source is surveyed every ten seconds, and they began at different times.
+	b.must(b.daemon.Await(b.ctx, patience, func() error {
+		waiting, err := b.daemon.Sum(b.ctx, "keyferry_waiting_copies")
+		return cmp.Or(err, fixture.Differ("waiting copies", waiting, rotated))
+	}))
+	b.must(b.daemon.Stop())
 	b.startDaemon()
 	b.expectSum("keyferry_waiting_copies", rotated)
 	waiting := b.requestsDuring(func() { time.Sleep(12 * time.Second) })
