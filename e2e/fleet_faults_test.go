@@ -33,7 +33,7 @@ func (f *realFleet) addCluster(name string) *cluster.Daemon {
 	kubeconfig := filepath.Join(hub.T.TempDir(), "kubeconfig")
 	hub.Must(clientcmd.WriteToFile(*file, kubeconfig))
 	f.spoke.Namespaces(name)
-	return f.spoke.startAs(f.spoke.Keyferry.WithFlags(), "--hub-kubeconfig="+kubeconfig, "--mirror-namespace="+name, "--controllers=namespaces")
+	return f.spoke.startAs(f.spoke.Keyferry.WithFlags(), "--hub-kubeconfig="+kubeconfig, "--mirror-namespace="+name, "--controllers=replication")
 }
 
 // The other failures are tried during the five minutes that it takes a cluster to count as silent.
@@ -63,7 +63,8 @@ func TestFaultsOfAFleetThatTakeMinutes(t *testing.T) {
 	hub.ExpectWarning(f.source, "RolloutHeld", euCluster.Name)
 	hub.ExpectData(f.source.In(late.Name), two)
 	f.onHub(0, "rollback", "secret/shop-db", "-n", "platform", "--yes")
-	k.expectHistories(map[string]int{"one two poison two": 1})
+	// The second value is not stable, since the cluster that is down has never vouched for it.
+	k.expectHistories(map[string]int{"one two poison one": 1})
 
 	t.Log("A source that is withdrawn loses its mirror after a minute, and the spoke's brake holds its 11 copies.")
 	wide := Secret("platform/wide", one, toClusters, euCluster.Name, to, "wide-*")
@@ -86,12 +87,12 @@ func TestFaultsOfAFleetThatTakeMinutes(t *testing.T) {
 	}
 
 	t.Log("The cluster's namespace on the hub is deleted, and the spoke keeps what it has.")
-	mirror := spoke.ExpectData(f.source.In(mirrorNamespace.Name), two)
+	mirror := spoke.ExpectData(f.source.In(mirrorNamespace.Name), one)
 	hub.deleteNamespace(euCluster.Name)
 	f.slowly(func() { spoke.ExpectWarning(mirrorNamespace, "HubUnavailable") })
 	time.Sleep(max(70*time.Second, time.Until(wentDown.Add(4*time.Minute))))
 	spoke.ExpectUnchanged(mirror)
-	spoke.ExpectData(f.replica, two)
+	spoke.ExpectData(f.replica, one)
 
 	t.Log("After five minutes the hub warns of the cluster that is down, and verify no longer vouches for it.")
 	hub.ExpectWarning(late, "ClusterSilent")

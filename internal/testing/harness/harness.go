@@ -154,8 +154,10 @@ func (h *Harness) wire() *process {
 	return p
 }
 
-// Start starts keyferry as the leader, or restarts it, and lets a moment pass.
+// Start starts keyferry as the leader, or restarts it, and lets a moment pass. A keyferry that runs first does what is due, or else it
+// would be left to chance whether it sends the Event for its last write. To stop it in the middle of its work, call Stop.
 func (h *Harness) Start() {
+	synctest.Wait()
 	h.Stop()
 	h.daemon = h.wire()
 	for i, function := range h.daemon.Functions {
