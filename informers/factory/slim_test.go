@@ -72,6 +72,8 @@ func TestReadinessNamesTheCauseAndRecovers(t *testing.T) {
 		fixture.Contains(t, fmt.Sprint(factory.Ready()), "secrets is not synced")
 		factory.Start(t.Context())
 		go factory.Probe(t.Context())
+		// The probes come at whole seconds, and the test must not act at the same instant.
+		time.Sleep(time.Second / 2)
 
 		for says, fault := range map[string]*atomic.Bool{"cannot watch secrets: secrets is forbidden": &refused, "does not answer": &cut} {
 			time.Sleep(probePeriod + time.Second)

@@ -17,6 +17,10 @@ func (r *replicator) planSlips(ctx context.Context, ref object.Ref) (plan.Plan, 
 	if source == nil || len(source.Rules.Pushes()) == 0 || rulesFault(source) != nil {
 		return plan.Plan{}, nil
 	}
+	// Finding out whether an item matches takes a pass over all the namespaces, which a tenant whom nobody invites must not cause.
+	if !r.config.SourceNamespaces.Matches(ref.Namespace) && len(r.namespacesThatInvite(source)) == 0 {
+		return plan.Plan{}, nil
+	}
 	if err := checkCostly(ctx, source); err != nil {
 		return plan.Plan{}, err
 	}
