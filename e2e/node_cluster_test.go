@@ -58,7 +58,7 @@ for name in keyferry-system keyferry-hub; do kubectl create namespace $name --dr
 bin/keyferry cluster manifest keyferry-test-cluster --accept-from=keyferry-test-spoke-src | kubectl apply -f -
 kubectl -n keyferry-system create secret generic hub --dry-run=client -o yaml \
   --from-literal=token="$(kubectl -n keyferry-test-cluster create token keyferry-cluster)" --from-literal=kubeconfig="
-clusters: [{name: hub, cluster: {server: 'https://$(kubectl -n default get endpointslice kubernetes -o jsonpath='{.endpoints[0].addresses[0]}:{.ports[0].port}')',
+clusters: [{name: hub, cluster: {server: 'https://$(kubectl -n default get service kubernetes -o jsonpath='{.spec.clusterIP}:{.spec.ports[0].port}')',
   certificate-authority: /var/run/secrets/kubernetes.io/serviceaccount/ca.crt}}]
 users: [{name: spoke, user: {tokenFile: token}}]
 contexts: [{name: hub, context: {cluster: hub, user: spoke, namespace: keyferry-test-cluster}}]
