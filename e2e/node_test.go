@@ -154,8 +154,8 @@ func TestNodeChartRunsAsAHubAndAsASpoke(t *testing.T) {
 	n.Create(source)
 	n.ExpectData(source.In(mirrorNamespace.Name), source.Data)
 	n.SetData(source, n.value("two"))
-	output, exitCode := n.keyferry("verify", "--wait=2m")
+	output, exitCode := n.keyferry("verify", "--wait=2m", "--output=json")
 	Equal(t, "exit code after "+output, exitCode, 0)
-	Contains(t, output, nodeNamespacePrefix+"cluster")
+	Contains(t, output, `"cluster": "`+nodeNamespacePrefix+`cluster"`)
 	n.ExpectData(source.In(mirrorNamespace.Name), n.value("two"))
 }
