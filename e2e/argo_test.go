@@ -121,8 +121,10 @@ func TestArgoRestartThatANewTemplateCancelsIsMadeAgain(t *testing.T) {
 	e.createRollout("default", argoOptIn, argoTemplate)
 	e.expectRunningPods(2)
 
-	// No disruption controller runs, so this budget allows no eviction.
+	// No disruption controller runs. Without a status, the API server would tell Argo to try each eviction again, which stalls it for minutes.
 	e.kubectl("create", "poddisruptionbudget", "web", "--selector=app=web", "--min-available=2")
+	e.kubectl("patch", "poddisruptionbudget/web", "--subresource=status", "--type=merge",
+		`--patch={"status":{"observedGeneration":1,"disruptionsAllowed":0,"currentHealthy":2,"desiredHealthy":2,"expectedPods":2}}`)
 	e.SetData(secret, two)
 	e.ExpectEvent(Named("Rollout", "default/web"), "Normal Restarted")
 	e.kubectl("patch", "rollout/web", "--type=json", "--patch", `[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":"newer"}]`)
