@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/plan"
 )
@@ -18,8 +19,13 @@ func (r *replicator) planSlips(ctx context.Context, ref object.Ref) (plan.Plan, 
 		return plan.Plan{}, nil
 	}
 	// Finding out whether an item matches takes a pass over all the namespaces, which a tenant whom nobody invites must not cause.
-	if !r.config.SourceNamespaces.Matches(ref.Namespace) && len(r.namespacesThatInvite(source)) == 0 {
-		return plan.Plan{}, nil
+	candidates := r.namespaces.List
+	if !r.config.SourceNamespaces.Matches(ref.Namespace) {
+		inviting := r.namespacesThatInvite(source)
+		if len(inviting) == 0 {
+			return plan.Plan{}, nil
+		}
+		candidates = func() []*informers.Namespace { return inviting }
 	}
 	if err := checkCostly(ctx, source); err != nil {
 		return plan.Plan{}, err
@@ -30,7 +36,7 @@ func (r *replicator) planSlips(ctx context.Context, ref object.Ref) (plan.Plan, 
 		if slipFor == nil {
 			continue
 		}
-		for _, namespace := range r.namespacesThatAccept(source) {
+		for _, namespace := range candidates() {
 			target := copyName{ref.Kind, push.Name}.in(namespace.Name)
 			slip := slipFor(target, namespace.Labels)
 			if slip == nil || namespace.Terminating {

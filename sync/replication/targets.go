@@ -95,14 +95,6 @@ func (r *replicator) namespacesOpenTo(source *informers.Object, push annotations
 	return append(r.namespacesThatInvite(source), r.existingNamespaces(slices.Values(dotNamespace(source, push)))...)
 }
 
-// namespacesThatAccept returns those that the source could push to, whatever it selects.
-func (r *replicator) namespacesThatAccept(source *informers.Object) []*informers.Namespace {
-	if r.config.SourceNamespaces.Matches(source.Namespace) {
-		return r.namespaces.List()
-	}
-	return r.namespacesThatInvite(source)
-}
-
 func (r *replicator) namespacesThatInvite(source *informers.Object) []*informers.Namespace {
 	if !r.config.IsGuest(source.Namespace) {
 		return nil
