@@ -86,7 +86,10 @@ func TestNodePodThatIsSlowToStartHasTheOldValue(t *testing.T) {
 	Equal(t, "while they start", outcomesOf(n.verify(next)), Map{"Pod " + n.team + "/pulling": "stale StartedBefore", "Pod " + n.team + "/hooked": "unknown Starting"})
 
 	n.expectSeen(2, source.Data)
-	Equal(t, "once they run", outcomesOf(n.verify(next)), Map{"Pod " + n.team + "/pulling": "stale StartedBefore", "Pod " + n.team + "/hooked": "stale StartedBefore"})
+	// A process has its log before the hook has ended, and so before the Pod's status shows it running.
+	n.Expect(func() error {
+		return Differ("once they run", outcomesOf(n.verify(next)), Map{"Pod " + n.team + "/pulling": "stale StartedBefore", "Pod " + n.team + "/hooked": "stale StartedBefore"})
+	})
 }
 
 func TestNodeRestartDoesNotBringAnImmutableSecret(t *testing.T) {
