@@ -25,13 +25,6 @@ type shared struct {
 	loaded atomic.Pointer[Object]
 }
 
-func (o *Object) fill(content *content.Content) {
-	o.body = (*Body)(&content.Body)
-	meta := &content.Meta
-	o.GenerateName, o.Finalizers, o.OwnerReferences = meta.GenerateName, meta.Finalizers, meta.OwnerReferences
-	o.Labels, o.Annotations = meta.Labels, meta.Annotations
-}
-
 func (c *Caches) noteChange() {
 	select {
 	case c.changed <- struct{}{}:

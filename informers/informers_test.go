@@ -22,10 +22,8 @@ func TestUnrelatedObjectKeepsOnlyItsIdentity(t *testing.T) {
 	caches := New(fake.NewSimpleClientset(), nil, annotations.Parser{Dialects: annotations.DefaultDialects()}, nil)
 	for _, annotations := range [][]string{nil, {"kubed.appscode.com/sync", ""}, {"replicator.v1.mittwald.de/replicated-keys", "k"}} {
 		secret := fixture.Secret("a/s", fixture.Map{"k": "v"}, corev1.LastAppliedConfigAnnotation, "v").Annotated(annotations...).Labelled("l", "v").AsSecret()
-		secret.UID, secret.ManagedFields = "uid", []metav1.ManagedFieldsEntry{{Manager: "m"}}
 		slim := caches.slimSecret(secret)
-		fixture.Equal(t, "metadata", slim.ObjectMeta, metav1.ObjectMeta{Namespace: "a", Name: "s", UID: "uid"})
-		fixture.Equal(t, "whether it has a body", slim.body != nil, false)
+		fixture.Equal(t, "whether it has a body", slim.body != nil || slim.extras.Load() != nil, false)
 	}
 }
 
@@ -38,7 +36,7 @@ func TestEqualPayloadsAreHeldOnceAndNeverPrint(t *testing.T) {
 	first, second := slim(), slim()
 	shared := func(a, b string) bool { return unsafe.StringData(a) == unsafe.StringData(b) }
 	fixture.Equal(t, "whether data is shared", shared(first.body.Data["k"].Reveal(), second.body.Data["k"].Reveal()), true)
-	fixture.Equal(t, "whether annotations are shared", shared(first.Annotations["large"], second.Annotations["large"]), true)
+	fixture.Equal(t, "whether annotations are shared", shared(first.body.Annotations["large"], second.body.Annotations["large"]), true)
 	fixture.Lacks(t, fmt.Sprintf("%v %+[1]v %#[1]v", first.body.Data), "hunter2")
 }
 

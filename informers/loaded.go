@@ -1,23 +1,17 @@
 package informers
 
 import (
-	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keyferry/keyferry/informers/content"
 	"github.com/keyferry/keyferry/internal/object"
 )
 
-// Loaded is a Secret or ConfigMap with its data, which the cache drops for most objects.
-// It also has all its metadata but managedFields, so it can be written back.
+// Loaded is a Secret or ConfigMap with its data and the rest of its metadata, which the
+// cache drops for most objects. It lacks only managedFields, so it can be written back.
 type Loaded struct {
 	*Object
-	*Body
-}
-
-// Body is what an object has besides its metadata.
-type Body struct {
-	Type      corev1.SecretType
-	Data      object.Data
-	Immutable bool
+	*content.Body
 }
 
 // AsLoaded returns a cached object if the cache has kept its data. It is for handlers, which may not wait for a read.
@@ -46,9 +40,18 @@ func (o *Loaded) Content() object.Content {
 	return object.Content{Type: o.Type, Data: o.Data, Labels: o.Labels, Annotations: o.stamps().AddTo(o.Annotations, o.Ref())}
 }
 
+// Meta is the metadata with which the object is written back.
+func (o *Loaded) Meta() metav1.ObjectMeta {
+	meta := o.IdentityMeta()
+	meta.Labels, meta.Annotations, meta.GenerateName = o.Labels, o.Annotations, o.GenerateName
+	meta.Finalizers, meta.OwnerReferences = o.Finalizers, o.OwnerReferences
+	return meta
+}
+
 // WithEarlierData returns the source as it would be with data that it once had. It is to be read in the source's place, and never written.
 func (o *Loaded) WithEarlierData(data object.Data) *Loaded {
-	earlier := &Object{identity: o.identity, Rules: o.Rules, body: &Body{Type: o.Type, Data: data}}
+	earlier := &Object{identity: o.identity, Rules: o.Rules, body: new(*o.Body)}
+	earlier.body.Data = data
 	earlier.needExtras().isEarlier = true
 	return earlier.loaded()
 }

@@ -54,7 +54,7 @@ func (s Objects) restore(ctx context.Context, cached *Object) (*Object, error) {
 		class: cached.class, isImmutable: cached.isImmutable, hasPlaceStamp: cached.hasPlaceStamp,
 	}
 	o.needExtras().timeStamp, o.needExtras().applied = extras.timeStamp, extras.applied
-	o.fill(&entry.Content)
+	o.body = &entry.Body
 	entry.Shared.loaded.Store(o)
 	return o, nil
 }
@@ -126,7 +126,7 @@ func (s Objects) fetch(ctx context.Context, ref object.Ref, uid types.UID) (*Obj
 	entry := s.caches.payloads.Add(a.summary)
 	s.caches.noteChange()
 	a.Rules = a.parse()
-	a.fill(&entry.Content)
+	a.body = &entry.Body
 	entry.Shared.loaded.Store(a.Object)
 	return a.Object, nil
 }

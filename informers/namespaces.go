@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keyferry/keyferry/informers/content"
 	"github.com/keyferry/keyferry/informers/factory"
@@ -14,6 +15,7 @@ import (
 // Namespace keeps its labels, and what its annotations say about the copies that it accepts and the sources that it grants.
 type Namespace struct {
 	identity
+	Labels      map[string]string
 	Admission   annotations.Admission
 	Grants      annotations.Grants
 	Terminating bool
@@ -62,6 +64,11 @@ func (c *Caches) informOfNamespaces(resource factory.Resource[*corev1.Namespace]
 		return namespace
 	})
 	return namespaces
+}
+
+// NewNamespace returns what kubectl create namespace would make.
+func NewNamespace(name string) *Namespace {
+	return slimNamespace(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelMetadataName: name}}})
 }
 
 // slimListed is for a namespace of --namespaces. Without a resourceVersion, keyferry may not read the Namespace itself.

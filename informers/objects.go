@@ -21,7 +21,7 @@ type Object struct {
 	identity
 	Rules *annotations.Rules
 	// body is nil unless the rules need the data and it fits the cache, or the object was loaded. Only a Loaded shows it.
-	body *Body
+	body *content.Body
 
 	// There is an Object for every copy in the cluster, so whatever few of them need is in extras.
 	digest content.Digest

@@ -98,7 +98,7 @@ func (c *Caches) slim(a arrival) *Object {
 	}
 	entry := c.payloads.Add(a.summary)
 	if entry.IsKept {
-		a.fill(&entry.Content)
+		a.body = &entry.Body
 	}
 	// Rules can depend on the object's name, so equal content does not prove them equal.
 	entry.Shared.rules.CompareAndSwap(nil, a.Rules)

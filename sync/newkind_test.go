@@ -69,7 +69,7 @@ func (c *classifier) Plan(_ context.Context, key plan.Key) (plan.Plan, error) {
 	patch.Spec.Class = "default"
 	return plan.Plan{EventSubject: plan.About(g), TargetVersion: &g.ResourceVersion, Steps: []plan.Step{{
 		Action: plan.Update, Source: g.Ref(), Target: g.Ref(), Why: plan.Because(plan.OutOfDate, "it has no class"),
-		Write: func(ctx context.Context) error { return c.writer.Patch(ctx, Gateways, g, &patch) },
+		Write: func(ctx context.Context) error { return c.writer.Patch(ctx, Gateways, &g.Identity, &patch) },
 	}}}, nil
 }
 

@@ -33,14 +33,13 @@ func DefaultBudget() Budget {
 	return Budget{Kept: limit / 8, Recent: limit / 16}
 }
 
-// Content is a whole object less its identity. It is shared, and never changed.
-type Content struct {
-	Meta metav1.ObjectMeta
-	Body
-}
-
-// Body is all of an object but its metadata.
+// Body is a whole object less its identity. It is shared, and never changed.
 type Body struct {
+	Labels, Annotations map[string]string
+	GenerateName        string
+	Finalizers          []string
+	OwnerReferences     []metav1.OwnerReference
+
 	Type      corev1.SecretType
 	Data      object.Data
 	Immutable bool
@@ -48,7 +47,7 @@ type Body struct {
 
 // Entry is some content, with what the caller shares among the objects that have it.
 type Entry[T any] struct {
-	Content
+	Body
 	Shared T
 	// IsKept says that the entry stays until no object has it, so an object may hold on to it.
 	IsKept bool
@@ -96,7 +95,7 @@ func (s *Store[T]) Add(summary *Summary) *Entry[T] {
 		return e
 	}
 	e := &Entry[T]{digest: summary.Digest, isNew: true}
-	e.Content, e.cost = summary.content()
+	e.Body, e.cost = summary.body()
 	e.IsKept = s.hasRoomToKeep(s.kept.growthBy(e.cost))
 	s.entries[e.digest] = e
 	if e.IsKept {

@@ -115,28 +115,32 @@ func (r Raw) Data() object.Data {
 	return data
 }
 
-// content shares large annotations as it does values.
-func (s *Summary) content() (Content, cost) {
-	content := Content{Meta: s.raw.Meta, Body: Body{Type: s.raw.Type, Immutable: s.raw.Immutable, Data: s.raw.Data()}}
+// body shares large annotations as it does values.
+func (s *Summary) body() (Body, cost) {
+	meta := &s.raw.Meta
+	body := Body{
+		Labels: meta.Labels, Annotations: make(map[string]string, len(meta.Annotations)),
+		GenerateName: meta.GenerateName, Finalizers: meta.Finalizers, OwnerReferences: meta.OwnerReferences,
+		Type: s.raw.Type, Immutable: s.raw.Immutable, Data: s.raw.Data(),
+	}
 	c := cost{own: s.Size}
 	count := func(value object.Value) {
 		if size := len(value.Reveal()); size >= largeValue {
 			c.own, c.large = c.own-size, append(c.large, value)
 		}
 	}
-	for _, value := range content.Data {
+	for _, value := range body.Data {
 		count(value)
 	}
-	content.Meta.Annotations = make(map[string]string, len(s.raw.Meta.Annotations))
-	for key, text := range s.raw.Meta.Annotations {
+	for key, text := range meta.Annotations {
 		if len(text) >= largeValue {
 			shared := object.NewValue(text)
 			count(shared)
 			text = shared.Reveal()
 		}
-		content.Meta.Annotations[key] = text
+		body.Annotations[key] = text
 	}
-	return content, c
+	return body, c
 }
 
 func sortedKeys[V any](m map[string]V) []string {

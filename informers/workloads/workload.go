@@ -24,6 +24,7 @@ const templateHashSize = 5
 // Workload is an object of one of the Kinds.
 type Workload struct {
 	factory.Identity
+	Generation int64
 	// Rules is nil for a workload that keyferry has nothing to do with.
 	Rules *annotations.WorkloadRules
 	// Pods is nil if Rules is.

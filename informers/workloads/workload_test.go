@@ -85,7 +85,7 @@ func TestRolloutIsFinishedOnlyWhenEveryPodIsNewAndAvailable(t *testing.T) {
 func TestWorkloadThatHasNotOptedInKeepsOnlyItsIdentity(t *testing.T) {
 	d := fixture.NewDeployment(fixture.Named("Deployment", "a/web").Annotated("note", "x").Labelled("app", "web"), fixture.Named("Secret", "a/s"))
 	w := slimWorkload(annotations.AllDialects(), object.Deployment.Resource(), describeDeployment(d))
-	fixture.Equal(t, "whether it keeps more", w.Rules != nil || w.Pods != nil || w.Loan != nil || w.Annotations != nil || w.Labels != nil, false)
+	fixture.Equal(t, "whether it keeps more", w.Rules != nil || w.Pods != nil || w.Loan != nil, false)
 }
 
 func TestEachWorkloadKindHasARow(t *testing.T) {

@@ -21,7 +21,7 @@ type Subject struct {
 
 // About returns a cached object as a subject.
 func About[T factory.Slim](o T) Subject {
-	return Subject{Ref: o.Ref(), APIVersion: o.GetObjectKind().GroupVersionKind().GroupVersion().String(), UID: o.GetUID()}
+	return Subject{Ref: o.Ref(), APIVersion: o.APIVersion(), UID: o.GetUID()}
 }
 
 // AboutName returns a Secret or ConfigMap as a subject, whether or not it exists.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/keyferry/keyferry/informers/factory"
 	"github.com/keyferry/keyferry/metrics"
 )
 
@@ -39,13 +40,13 @@ func NullIfEmpty(text string) *string {
 	return &text
 }
 
-func encodeFor(current metav1.Object, patch MergePatch) ([]byte, error) {
-	patch.requireVersion(current.GetResourceVersion())
+func encodeFor(current *factory.Identity, patch MergePatch) ([]byte, error) {
+	patch.requireVersion(current.ResourceVersion)
 	return json.Marshal(patch)
 }
 
 // Patch applies a merge patch to this very version of an object of any kind.
-func (w Writer) Patch(ctx context.Context, resource schema.GroupVersionResource, current metav1.Object, patch MergePatch) error {
+func (w Writer) Patch(ctx context.Context, resource schema.GroupVersionResource, current *factory.Identity, patch MergePatch) error {
 	body, err := encodeFor(current, patch)
 	if err != nil {
 		return err
@@ -59,12 +60,12 @@ type TypedClient[T any] interface {
 }
 
 // PatchTyped is Writer.Patch for a kind that has a typed client. The write is counted under the verb.
-func PatchTyped[T any](ctx context.Context, w Writer, verb metrics.Verb, client TypedClient[T], current metav1.Object, patch MergePatch) error {
+func PatchTyped[T any](ctx context.Context, w Writer, verb metrics.Verb, client TypedClient[T], current *factory.Identity, patch MergePatch) error {
 	body, err := encodeFor(current, patch)
 	if err != nil {
 		return err
 	}
-	_, err = client.Patch(withUnreadReply(ctx), current.GetName(), types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+	_, err = client.Patch(withUnreadReply(ctx), current.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
 	return w.done(verb, err)
 }
 
@@ -76,9 +77,9 @@ type jsonPatchOperation struct {
 
 // SetFields sets the strings at these JSON pointers in this very version of an object.
 // Unlike a merge patch, it can reach into a list and leave the rest of the list alone.
-func (w Writer) SetFields(ctx context.Context, resource schema.GroupVersionResource, current metav1.Object, values map[string]string) error {
+func (w Writer) SetFields(ctx context.Context, resource schema.GroupVersionResource, current *factory.Identity, values map[string]string) error {
 	// The API server answers with a conflict if the result has another version than the object.
-	operations := []jsonPatchOperation{{Op: "replace", Path: "/metadata/resourceVersion", Value: current.GetResourceVersion()}}
+	operations := []jsonPatchOperation{{Op: "replace", Path: "/metadata/resourceVersion", Value: current.ResourceVersion}}
 	for _, pointer := range slices.Sorted(maps.Keys(values)) {
 		operations = append(operations, jsonPatchOperation{Op: "add", Path: pointer, Value: values[pointer]})
 	}
@@ -89,8 +90,8 @@ func (w Writer) SetFields(ctx context.Context, resource schema.GroupVersionResou
 	return w.patch(ctx, resource, current, types.JSONPatchType, body)
 }
 
-func (w Writer) patch(ctx context.Context, resource schema.GroupVersionResource, current metav1.Object, patchType types.PatchType, body []byte) error {
-	_, err := w.Dynamic.Resource(resource).Namespace(current.GetNamespace()).
-		Patch(ctx, current.GetName(), patchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+func (w Writer) patch(ctx context.Context, resource schema.GroupVersionResource, current *factory.Identity, patchType types.PatchType, body []byte) error {
+	_, err := w.Dynamic.Resource(resource).Namespace(current.Namespace).
+		Patch(ctx, current.Name, patchType, body, metav1.PatchOptions{FieldManager: fieldManager})
 	return w.done(metrics.Patch, err)
 }

@@ -8,9 +8,11 @@ import (
 	"testing"
 
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/rest"
 
 	"github.com/keyferry/keyferry/informers"
+	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/metrics"
@@ -34,8 +36,9 @@ func TestReplaceFinishesAfterAShutdownAndAFailedCreate(t *testing.T) {
 	}))
 	defer server.Close()
 
-	current := &informers.Loaded{Object: &informers.Object{}, Body: &informers.Body{}}
-	current.Kind, current.Namespace, current.Name = "Secret", "a", "s"
+	caches := informers.New(fake.NewSimpleClientset(fixture.Secret("a/s", nil).AsSecret()), nil, annotations.Parser{}, nil)
+	current, err := caches.Secrets().Read(ctx, object.Ref{Kind: object.Secret, Namespace: "a", Name: "s"})
+	fixture.Equal(t, "error in reading", err, nil)
 	w := Writer{Client: kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}), Metrics: metrics.New("test", false).Queue("test")}
 	fixture.Equal(t, "error", w.Replace(ctx, current, object.Content{}), nil)
 	close(requests)

@@ -34,7 +34,7 @@ func (w Writer) Create(ctx context.Context, target object.Ref, content object.Co
 
 // Update gives the object this content, and leaves the rest of it.
 func (w Writer) Update(ctx context.Context, current *informers.Loaded, content object.Content) error {
-	return w.done(metrics.Update, w.draft(current.Ref(), current.ObjectMeta, content, current.Immutable).update(ctx))
+	return w.done(metrics.Update, w.draft(current.Ref(), current.Meta(), content, current.Immutable).update(ctx))
 }
 
 // Put is Update for the version that the metadata has, and Create if it has none. It also sets the rest of that metadata.
@@ -47,7 +47,7 @@ func (w Writer) Put(ctx context.Context, target object.Ref, meta metav1.ObjectMe
 
 // RemoveFinalizers drops the named finalizers, and leaves the rest of the object.
 func (w Writer) RemoveFinalizers(ctx context.Context, current *informers.Loaded, names []string) error {
-	meta := current.ObjectMeta
+	meta := current.Meta()
 	meta.Finalizers = slices.DeleteFunc(slices.Clone(meta.Finalizers), func(name string) bool { return slices.Contains(names, name) })
 	return w.done(metrics.Update, w.draft(current.Ref(), meta, current.Content(), current.Immutable).update(ctx))
 }

@@ -192,7 +192,7 @@ func (i *injector) planFields(ctx context.Context, target *cabundles.Target, inp
 		Action: plan.Update, Source: from, Target: target.Ref(), Events: conflicts,
 		Why: plan.Because(plan.OutOfDate, "a caBundle differs from the certificates of its sources"),
 		Write: func(ctx context.Context) error {
-			return sources.Deliver(ctx, i.graph.Objects, inputs, target.Ref(), func() error { return i.writer.SetFields(ctx, target.Resource(), target, changes) })
+			return sources.Deliver(ctx, i.graph.Objects, inputs, target.Ref(), func() error { return i.writer.SetFields(ctx, target.Resource(), &target.Identity, changes) })
 		},
 	}}
 	return nil

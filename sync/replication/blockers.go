@@ -111,7 +111,7 @@ func (s *situation) obstacleToAdoption() string {
 // remarkOnAdoption tells of another tool that would go on writing or deleting the object.
 func remarkOnAdoption(o *informers.Loaded, after object.Content) string {
 	var remarks []string
-	if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
+	if owner := metav1.GetControllerOfNoCopy(new(o.Meta())); owner != nil {
 		remarks = append(remarks, fmt.Sprintf("%s %s owns it", owner.Kind, owner.Name))
 	}
 	if key := annotations.OwnershipKeyOf(after); key != "" {

@@ -3,8 +3,6 @@ package replication
 import (
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/keyferry/keyferry/informers"
 	"github.com/keyferry/keyferry/internal/annotations"
 	"github.com/keyferry/keyferry/internal/object"
@@ -25,9 +23,7 @@ func (r *replicator) ExplainSelection(ref object.Ref, name string) []string {
 		return []string{"the object is frozen: " + rulesFault(source).Message}
 	case namespace == nil:
 		// What follows holds for a new namespace of that name.
-		asNew := &informers.Namespace{}
-		asNew.Name, asNew.Labels = name, map[string]string{corev1.LabelMetadataName: name}
-		return append([]string{"the namespace does not exist"}, r.explainPushes(source, asNew)...)
+		return append([]string{"the namespace does not exist"}, r.explainPushes(source, informers.NewNamespace(name))...)
 	case namespace.Terminating:
 		return []string{"the namespace is being deleted"}
 	case namespace.Admission.Err != nil:

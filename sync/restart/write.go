@@ -86,7 +86,7 @@ func (r *restarter) setStarting(w *workloads.Workload, mark annotations.Rollout)
 }
 
 func (r *restarter) patch(ctx context.Context, verb metrics.Verb, w *workloads.Workload, patch *workloadPatch) error {
-	return writer.PatchTyped(ctx, r.writer, verb, r.clientOf(w), w, patch)
+	return writer.PatchTyped(ctx, r.writer, verb, r.clientOf(w), &w.Identity, patch)
 }
 
 func (r *restarter) clientOf(w *workloads.Workload) workloads.Client {

@@ -65,11 +65,13 @@ func (s *stager) planOf(source *informers.Object, stage *sources.Stage, d decisi
 	}
 	meta := metav1.ObjectMeta{}
 	if stage.Secret != nil {
-		meta = stage.Secret.ObjectMeta
+		meta = stage.Secret.Meta()
 		// Other tools' labels and annotations stay.
 		encoded.Labels, encoded.Annotations = labels.Merge(meta.Labels, encoded.Labels), labels.Merge(meta.Annotations, encoded.Annotations)
 	}
-	meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: source.APIVersion, Kind: source.Kind, Name: source.Name, UID: source.UID, Controller: new(true)}}
+	owner := source.AsOwner()
+	owner.Controller = new(true)
+	meta.OwnerReferences = []metav1.OwnerReference{owner}
 	step.Content, step.Write = &encoded, func(ctx context.Context) error {
 		err := s.writer.Put(ctx, ref, meta, encoded, false)
 		if err != nil && !errors.Is(err, object.ErrOutdated) {

@@ -26,7 +26,7 @@ func (f *filler) patch(ctx context.Context, d *decision) error {
 	for field, value := range d.changes() {
 		patch.Spec.TLS[field] = writer.NullIfEmpty(value.Reveal())
 	}
-	err := f.writer.Patch(ctx, routes.Resource, d.route, &patch)
+	err := f.writer.Patch(ctx, routes.Resource, &d.route.Identity, &patch)
 	if errors.Is(err, writer.ErrInvalid) {
 		return fmt.Errorf("%w; on OpenShift, check that keyferry may create routes/custom-host", err)
 	}

@@ -104,7 +104,7 @@ func (a *attacher) patch(ctx context.Context, target *serviceaccounts.Account, c
 	for _, name := range c.entries {
 		patch.ImagePullSecrets = append(patch.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
 	}
-	return writer.PatchTyped(ctx, a.writer, metrics.Patch, a.writer.Client.CoreV1().ServiceAccounts(target.Namespace), target, &patch)
+	return writer.PatchTyped(ctx, a.writer, metrics.Patch, a.writer.Client.CoreV1().ServiceAccounts(target.Namespace), &target.Identity, &patch)
 }
 
 // Skipped tells of the accounts that do not get a Secret of their namespace.

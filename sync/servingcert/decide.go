@@ -155,7 +155,7 @@ func (d *decision) decideCertificate(s situation) {
 	if s.secret != nil {
 		d.content = s.secret.Content()
 	}
-	d.content, d.owners = d.content.Editable(), append(s.otherOwners(d.owner), referenceTo(d.owner))
+	d.content, d.owners = d.content.Editable(), append(s.otherOwners(d.owner), d.owner.AsOwner())
 	annotations.MarkIssued(d.content, d.owner.Ref())
 
 	d.action, d.issueFor = plan.Update, &request
@@ -211,14 +211,10 @@ func (d *decision) decideUnclaimed(s situation) {
 	annotations.MarkIssued(d.content, object.Ref{})
 }
 
-func referenceTo(s *services.Service) metav1.OwnerReference {
-	return metav1.OwnerReference{APIVersion: s.APIVersion, Kind: s.Kind, Name: s.Name, UID: s.UID}
-}
-
 // otherOwners goes by the name, because a Service that is restored from a backup has a new UID.
 func (s situation) otherOwners(owner *services.Service) []metav1.OwnerReference {
 	if s.secret == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(s.secret.OwnerReferences), func(r metav1.OwnerReference) bool { return r.Kind == owner.Kind && r.Name == owner.Name })
+	return slices.DeleteFunc(slices.Clone(s.secret.OwnerReferences), func(r metav1.OwnerReference) bool { return r.Kind == string(object.Service) && r.Name == owner.Name })
 }

@@ -84,7 +84,7 @@ func (i *issuer) write(ctx context.Context, s situation, d decision) error {
 	}
 	meta, isImmutable := metav1.ObjectMeta{}, false
 	if s.secret != nil {
-		meta, isImmutable = s.secret.ObjectMeta, s.secret.Immutable
+		meta, isImmutable = s.secret.Meta(), s.secret.Immutable
 	}
 	meta.OwnerReferences = d.owners
 	return i.writer.Put(ctx, s.target, meta, d.content, isImmutable)

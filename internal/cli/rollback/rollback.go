@@ -87,7 +87,7 @@ func undoers(source *informers.Loaded, keys []string) []string {
 	if tool := annotations.ManagerOf(source.Content()); tool != "" && slices.ContainsFunc(keys, func(key string) bool { return !isMadeByKeyferry(source, key) }) {
 		remarks = append(remarks, tool+" manages the object, and will undo this when it next applies or syncs it. Put the earlier value back there too.")
 	}
-	if owner := metav1.GetControllerOfNoCopy(source); owner != nil {
+	if owner := metav1.GetControllerOfNoCopy(new(source.Meta())); owner != nil {
 		remarks = append(remarks, plan.Printable(fmt.Sprintf("%s %s owns the object, and its controller will undo this. Put the earlier value back there too.", owner.Kind, owner.Name)))
 	}
 	for _, fill := range source.Rules.Fills() {

@@ -199,7 +199,7 @@ func (s simulation) write(ctx context.Context, w pending) error {
 	if current != nil {
 		immutable = current.Immutable
 		if w.item.Outcome != plan.Outcome(plan.Replace) {
-			meta = current.ObjectMeta
+			meta = current.Meta()
 		}
 	}
 	s.overlay.Put(target, writer.Render(target, meta, *w.content, immutable))
