@@ -158,7 +158,7 @@ func isClose(key, known string) bool {
 	_, knownName, _ := strings.Cut(known, "/")
 	const shortestStem = 4
 	isOtherForm := len(name) >= shortestStem && (strings.HasPrefix(name, knownName) || strings.HasPrefix(knownName, name))
-	return isOtherForm || match.WithinEdits(key, known, nearMissEdits) || editDistance(key, known) <= len(knownName)/3
+	return isOtherForm || match.WithinEdits(key, known, max(nearMissEdits, len(knownName)/3))
 }
 
 // describeKinds names the usual places of an annotation.
@@ -199,25 +199,8 @@ func nearestKey(key string, dialect Dialect) knownKey {
 	}
 	lowerCase := strings.ToLower(key)
 	candidates := slices.DeleteFunc(slices.Clone(knownKeys), func(known knownKey) bool { return known.dialect != dialect })
-	return slices.MinFunc(candidates, func(a, b knownKey) int {
-		return editDistance(lowerCase, a.lowerCase) - editDistance(lowerCase, b.lowerCase)
-	})
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
+	editsTo := func(known knownKey) int {
+		return match.Edits(lowerCase, known.lowerCase, max(len(key), len(known.key)))
 	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
+	return slices.MinFunc(candidates, func(a, b knownKey) int { return editsTo(a) - editsTo(b) })
 }

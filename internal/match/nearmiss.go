@@ -13,24 +13,6 @@ import (
 // maxMissingKeys bounds the comparisons between a key filter and the keys of a source.
 const maxMissingKeys = 100
 
-// WithinEdits reports whether that many edits turn a into b. An edit inserts,
-// removes or replaces one character, or swaps two that are next to each other.
-func WithinEdits(a, b string, edits int) bool {
-	if max(len(a)-len(b), len(b)-len(a)) > edits {
-		return false
-	}
-	a, b = trimCommonPrefix(a, b)
-	if a == "" || b == "" {
-		return true
-	}
-	if edits == 0 {
-		return false
-	}
-	swapped := len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0]
-	return WithinEdits(a[1:], b, edits-1) || WithinEdits(a, b[1:], edits-1) || WithinEdits(a[1:], b[1:], edits-1) ||
-		swapped && WithinEdits(a[2:], b[2:], edits-1)
-}
-
 func trimCommonPrefix(a, b string) (restOfA, restOfB string) {
 	for a != "" && b != "" && a[0] == b[0] {
 		a, b = a[1:], b[1:]

@@ -10,16 +10,6 @@ import (
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
-func TestWithinEdits(t *testing.T) {
-	for pair, edits := range map[string]int{
-		"keys keys": 0, "keys key": 1, "keys kexs": 1, "keys kyes": 1, "keys skeys": 1,
-		"keys ke": 2, "keys eksy": 2, "pull-from pul-form": 2, "from to": 3, "ab ": 2,
-	} {
-		a, b, _ := strings.Cut(pair, " ")
-		fixture.Equal(t, pair, []bool{WithinEdits(a, b, edits), WithinEdits(b, a, edits), WithinEdits(a, b, edits-1)}, []bool{true, true, false})
-	}
-}
-
 func TestMissingKeys(t *testing.T) {
 	data := object.Data{"username": {}, "password": {}, "key1": {}, "v1.10": {}}
 	many := make([]string, maxMissingKeys+1)
