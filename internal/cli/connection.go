@@ -56,7 +56,7 @@ func newClients(config *rest.Config) (kubernetes.Interface, dynamic.Interface, e
 		return nil, nil, err
 	}
 	httpClient := &http.Client{Transport: transport}
-	client, err := kubernetes.NewForConfigAndClient(config, httpClient)
+	client, err := newInPlaceClientset(config, httpClient)
 	if err != nil {
 		return nil, nil, err
 	}

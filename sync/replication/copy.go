@@ -130,7 +130,8 @@ func (d decision) whileWaiting(wait *sources.Wait) decision {
 // copyData is copyFrom without regard to waves.
 func copyData(s *situation, from *informers.Loaded, forward annotations.Forward, push annotations.Push, predecessor *annotations.Predecessor) decision {
 	p := contentsFor(s, from, push, predecessor)
-	content := s.presentContent().Editable()
+	present := s.presentContent()
+	content := present.Editable()
 	content.Type, content.Data = p.secretType, p.data()
 	if s.previousMarks() != nil {
 		annotations.EraseMarksAndListed(content)
@@ -149,13 +150,13 @@ func copyData(s *situation, from *informers.Loaded, forward annotations.Forward,
 	}
 	origins := sources.OriginsOf(from.Cached())
 	origins.Write(content)
-	annotations.CountKeyRemoval(content, s.presentContent())
-	annotations.DeferNewMarks(content, s.presentContent())
+	annotations.CountKeyRemoval(content, present)
+	annotations.DeferNewMarks(content, present)
 
-	d := chooseAction(s, plan.About(from), content, len(p.own) > 0)
+	d := chooseAction(s, plan.About(from), present, content, len(p.own) > 0)
 	if d.action != "" {
 		// To a cluster, the namespaces that it is to pass the data on to are part of the value.
-		isEqual := s.marked != nil && maps.Equal(content.Data, s.marked.Data) && annotations.ForwardOf(content) == annotations.ForwardOf(s.presentContent())
+		isEqual := s.marked != nil && maps.Equal(content.Data, s.marked.Data) && annotations.ForwardOf(content) == annotations.ForwardOf(present)
 		d.holding = plan.HoldingOf(isEqual, s.marked == nil)
 	}
 	if d.holding == plan.HoldsOther {
@@ -174,14 +175,14 @@ func copyData(s *situation, from *informers.Loaded, forward annotations.Forward,
 }
 
 // chooseAction finds the write that gives the target this content.
-func chooseAction(s *situation, source plan.Subject, next object.Content, hasOwnKeys bool) decision {
+func chooseAction(s *situation, source plan.Subject, present, next object.Content, hasOwnKeys bool) decision {
 	if err := content.CheckSize(next); err != nil {
 		return noAction(source.Warning(plan.LimitExceeded, "the copy %v; copy fewer keys or annotations", err).For(s.target))
 	}
 	if s.marked == nil {
 		return decision{action: plan.Create, why: plan.Because(plan.Selected, "the source selects the namespace, and the copy does not exist")}
 	}
-	if next.Equal(s.marked.Content()) {
+	if next.Equal(present) {
 		return decision{action: plan.InSync}
 	}
 	if err := next.Data.Fits(next.Type); err != nil {
