@@ -65,12 +65,18 @@ func (q *Queue[Key, L]) Failures(key Key) int {
 func (q *Queue[Key, L]) Run(ctx context.Context, workers int, handle func(context.Context, Key) error) {
 	var running sync.WaitGroup
 	// Goroutines are used again, because a new one spends much of a short key's time on growing its stack.
-	toIdle := make(chan Key)
+	// Only two for each worker stay, since hundreds more are started while the API server hangs.
+	toIdle, staying := make(chan Key), 0
 	for q.lanes.Await(ctx, workers) {
 		key, _ := q.queue.Get()
 		select {
 		case toIdle <- key:
 		default:
+			if staying == 2*workers {
+				running.Go(func() { q.work(ctx, key, handle) })
+				continue
+			}
+			staying++
 			running.Go(func() {
 				q.work(ctx, key, handle)
 				for key := range toIdle {

@@ -65,19 +65,27 @@ func (all Appliers) Under(path ...string) *AppliedFields {
 // set nothing else tells that, as Reloader or kubectl set image does for a pod template.
 func LastChangeUnder(meta metav1.Object, path ...string) (changed time.Time) {
 	for _, entry := range meta.GetManagedFields() {
-		if entry.Time == nil || !entry.Time.After(changed) {
-			continue
-		}
-		owned, isOnlyThere := OwnedFields(entry), true
-		for _, step := range path {
-			isOnlyThere = isOnlyThere && len(owned) == 1 && owned[step] != nil
-			owned, _ = owned[step].(map[string]any)
-		}
-		if isOnlyThere {
+		if entry.Time != nil && entry.Time.After(changed) && entry.FieldsV1 != nil && isOnlyUnder(entry.FieldsV1.GetRawBytes(), path) {
 			changed = entry.Time.Time
 		}
 	}
 	return changed
+}
+
+// isOnlyUnder decodes one level of a manager's fields at a time. Most managers fail at the first or second, and the rest of their fields would be garbage.
+func isOnlyUnder(fields json.RawMessage, path []string) bool {
+	for _, step := range path {
+		var level map[string]json.RawMessage
+		if json.Unmarshal(fields, &level) != nil {
+			return false
+		}
+		// A dot stands for the level itself.
+		delete(level, ".")
+		if fields = level["f:"+step]; fields == nil || len(level) > 1 {
+			return false
+		}
+	}
+	return true
 }
 
 // OwnedFields returns the names of a manager's fields, nested as in the object, or nil if they cannot be read.

@@ -10,7 +10,10 @@ import (
 // codeSize is a little more than the program itself takes in memory.
 const codeSize = 40 << 20
 
-// growthPercent is by how much the heap grows between two collections. It is half of Go's default, at which 100,000 copies take 250 MiB.
+// overshootShare is the part of the limit that stays free, since Go exceeds its limit when the collector cannot keep up.
+const overshootShare = 16
+
+// growthPercent is by how much the heap grows between two collections. It is half of Go's default, so that the peak stays near what is in use.
 const growthPercent = 50
 
 // Tune is called once, at the start. A GOGC in the environment is left as it is.
@@ -26,5 +29,5 @@ func limitWithin(containerLimit int64) int64 {
 	if containerLimit == math.MaxInt64 {
 		return containerLimit
 	}
-	return max(containerLimit-codeSize, containerLimit/2)
+	return max(containerLimit-containerLimit/overshootShare-codeSize, containerLimit/2)
 }
