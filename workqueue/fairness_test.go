@@ -73,6 +73,46 @@ func jobs(n int, sourceOf func(i int) string) []job {
 	return all
 }
 
+func TestWideSourceNarrowsOnlyWhileItsWritesWaitAtTheServer(t *testing.T) {
+	for name, test := range map[string]struct {
+		// The server takes one write at a time for this long, besides the round trip.
+		serving, roundTrip time.Duration
+		want               int
+	}{
+		"a busy server nearby": {serving: time.Millisecond, want: workers / 2},
+		"a distant server":     {serving: time.Millisecond, roundTrip: writeTime, want: workers},
+		"a slow, idle server":  {roundTrip: 10 * writeTime, want: workers},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			queue, server := New[job, source]("", nil), make(chan struct{}, 1)
+			var underWay atomic.Int32
+			var running sync.WaitGroup
+			ctx, cancel := context.WithCancel(t.Context())
+			running.Go(func() {
+				queue.Run(ctx, workers, func(_ context.Context, key job) error {
+					underWay.Add(1)
+					defer underWay.Add(-1)
+					began := time.Now()
+					server <- struct{}{}
+					time.Sleep(test.serving)
+					<-server
+					time.Sleep(test.roundTrip)
+					queue.NoteWrite(key, time.Since(began))
+					return nil
+				})
+			})
+			for _, key := range jobs(2000, func(int) string { return "platform/wide" }) {
+				queue.Add(key, key.source)
+			}
+			time.Sleep(time.Second + time.Microsecond)
+			synctest.Wait()
+			fixture.Equal(t, "writes under way to "+name, int(underWay.Load()), test.want)
+			cancel()
+			running.Wait()
+		})
+	}
+}
+
 func TestWideSourceNarrowsOnlyWhileAnotherHasItsFirstKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		queue := New[job, source]("", nil)

@@ -42,6 +42,7 @@ type node[Key, Cause comparable] struct {
 	underWay, working int
 	// begun counts the keys that a lane has started. A lane ends when it has nothing left to do.
 	begun int
+	pace  pace
 }
 
 type nodeID[Cause comparable] struct {

@@ -34,18 +34,18 @@ func (n *node[Key, Cause]) allowance() int {
 
 // A source that has just changed usually has a few targets, and each request for them waits at the API server behind all the writes that are
 // under way. So while one of a lane's first keys is working, every lane is narrow. With 32 workers, a rotation to thousands of namespaces
-// has 32 writes under way, goes down to 8 while another source gets its one copy, and then widens again.
+// has up to 32 writes under way, goes down to 8 while another source gets its one copy, and then widens again.
 const (
 	firstKeys   = 8
 	narrowShare = 4
 )
 
 // laneWidth is how many keys a lane may have under way. It is no less than the first keys have, so that a tenant gains nothing by having many sources.
-func (l *lanes[Key, Cause]) laneWidth(workers int) int {
+func (l *lanes[Key, Cause]) laneWidth(lane *node[Key, Cause], workers int) int {
 	if l.firstKeysWorking > 0 {
 		return max(l.firstKeysWorking, workers/narrowShare)
 	}
-	return workers
+	return lane.pace.width(workers)
 }
 
 // turn is a key that is under way.
@@ -85,7 +85,7 @@ func (l *lanes[Key, Cause]) choose(workers int) bool {
 			return nil
 		}
 		return leastWorking(tenant.turns, func(lane *node[Key, Cause]) *node[Key, Cause] {
-			if lane.underWay < l.laneWidth(workers) && hasRoom(lane.allowance()) {
+			if lane.underWay < l.laneWidth(lane, workers) && hasRoom(lane.allowance()) {
 				return lane
 			}
 			return nil
@@ -152,6 +152,13 @@ func (l *lanes[Key, Cause]) Tenant(key Key) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.tenantOf(l.underWay[key].cause)
+}
+
+// NoteWrite takes a key that is under way.
+func (l *lanes[Key, Cause]) NoteWrite(key Key, elapsed time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.underWay[key].lane.pace.note(elapsed)
 }
 
 // End is called when a key has been handled, before the workqueue is told.
