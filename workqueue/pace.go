@@ -19,11 +19,11 @@ func (p *pace) note(write time.Duration) {
 	p.usual += (write - p.usual) / paceMemory
 }
 
-// width is all the workers until a usual write takes twice as long as the fastest, and falls to half of them at four times as long.
+// width is all the workers until a usual write takes three times as long as the fastest, and falls to half of them at six times as long.
 // A distant API server makes every write slow, the fastest too, and so keeps them all.
 func (p *pace) width(workers int) int {
 	if p.usual == 0 {
 		return workers
 	}
-	return min(workers, max((workers+1)/2, int(2*time.Duration(workers)*p.fastest/p.usual)))
+	return min(workers, max((workers+1)/2, int(3*time.Duration(workers)*p.fastest/p.usual)))
 }
