@@ -22,7 +22,9 @@ func TestUnrelatedObjectKeepsOnlyItsIdentity(t *testing.T) {
 	caches := New(fake.NewSimpleClientset(), nil, annotations.Parser{Dialects: annotations.DefaultDialects()}, nil)
 	for _, annotations := range [][]string{nil, {"kubed.appscode.com/sync", ""}, {"replicator.v1.mittwald.de/replicated-keys", "k"}} {
 		secret := fixture.Secret("a/s", fixture.Map{"k": "v"}, corev1.LastAppliedConfigAnnotation, "v").Annotated(annotations...).Labelled("l", "v").AsSecret()
+		secret.UID, secret.ManagedFields = "uid", []metav1.ManagedFieldsEntry{{Manager: "m"}}
 		slim := caches.slimSecret(secret)
+		fixture.Equal(t, "metadata", slim.IdentityMeta(), metav1.ObjectMeta{Namespace: "a", Name: "s", UID: "uid"})
 		fixture.Equal(t, "whether it has a body", slim.body != nil || slim.extras.Load() != nil, false)
 	}
 }
