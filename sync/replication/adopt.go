@@ -76,7 +76,7 @@ func (s *situation) isNamedOrEqual(a adoption) bool {
 
 // hasContentsOf reports whether the adoption would leave the object's type and data as they are.
 func (s *situation) hasContentsOf(a adoption) bool {
-	p := contentsFor(s, a.source, a.push, a.predecessor)
+	p := contentsFor(s, s.presentContent(), a.source, a.push, a.predecessor)
 	return p.secretType == s.marked.Type && maps.Equal(p.data(), s.marked.Data)
 }
 

@@ -35,8 +35,8 @@ func (p contents) data() object.Data {
 }
 
 // contentsFor returns the contents of a copy of from, which must have no fault. The predecessor is given if the copy is being adopted.
-func contentsFor(s *situation, from *informers.Loaded, push annotations.Push, predecessor *annotations.Predecessor) contents {
-	present, previous := s.presentContent(), s.previousMarks()
+func contentsFor(s *situation, present object.Content, from *informers.Loaded, push annotations.Push, predecessor *annotations.Predecessor) contents {
+	previous := s.previousMarks()
 	var own object.Data
 	// A merged copy keeps its own keys even if its source changes to a dialect that does not merge.
 	if push.Merge || previous != nil {
@@ -129,8 +129,8 @@ func (d decision) whileWaiting(wait *sources.Wait) decision {
 
 // copyData is copyFrom without regard to waves.
 func copyData(s *situation, from *informers.Loaded, forward annotations.Forward, push annotations.Push, predecessor *annotations.Predecessor) decision {
-	p := contentsFor(s, from, push, predecessor)
 	present := s.presentContent()
+	p := contentsFor(s, present, from, push, predecessor)
 	content := present.Editable()
 	content.Type, content.Data = p.secretType, p.data()
 	if s.previousMarks() != nil {
