@@ -60,12 +60,18 @@ func (b *bench) againstSmallerTwin(measureLarge, measureSmall func() float64) (l
 }
 
 // relistCPU returns a daemon's processor time over a start and a restart of the API server, and adds its peak memory to the peaks.
+//
+// Every run must do the same work: one second list, streamed. A daemon that is awake during the restart may instead resume its watch
+// without a list, or meet a server that is half started and list in pages. So the daemon sleeps through the restart, and through a
+// change that the new server cannot replay to a watch. Only a list then shows the change.
 func (b *bench) relistCPU(peaks *samples) float64 {
 	b.startDaemon()
+	wake, err := b.cluster.Suspend(b.daemon.Process)
+	b.must(err)
+	b.must(b.changeOtherSource())
 	b.must(b.cluster.RestartAPIServer(b.ctx))
-	b.must(b.daemon.Await(b.ctx, patience, func() error { return b.daemon.Probe(b.ctx, "/readyz") }))
-	// This is written only once the caches are current again.
-	b.awaitWrites(secretsNamed(otherName), 1, b.changeOtherSource)
+	b.awaitWatchCaches()
+	b.awaitWrites(secretsNamed(otherName), 1, wake)
 	b.expectSum("keyferry_writes_total", 1)
 	seconds := b.daemonCPU()
 	*peaks = append(*peaks, b.stopDaemon())

@@ -21,11 +21,29 @@ func (all *programs) spawn(env []string, program string, args ...string) (*Proce
 	if err != nil {
 		return nil, err
 	}
+	return p, all.join(p)
+}
+
+// join needs the lock.
+func (all *programs) join(p *Process) error {
 	all.running = append(all.running, p)
 	if all.isPaused {
-		return p, p.Pause()
+		return p.Pause()
 	}
-	return p, nil
+	return p.Resume()
+}
+
+// Suspend stops one of the cluster's programs until wake is called, whether or not the cluster is paused and resumed meanwhile.
+func (c *Cluster) Suspend(p *Process) (wake func() error, err error) {
+	all := &c.programs
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.running = slices.DeleteFunc(all.running, func(other *Process) bool { return other == p })
+	return func() error {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		return all.join(p)
+	}, p.Pause()
 }
 
 // Pause stops the cluster's programs until Resume, and also those that start meanwhile.
