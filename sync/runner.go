@@ -205,7 +205,6 @@ func (r *runner) carryOut(ctx context.Context, key plan.CompactKey, p plan.Plan,
 			}
 			continue
 		}
-		r.queue.NoteWrite(key, time.Since(began))
 		r.recentWrites.Wrote(key, p.TargetVersion, step.Action)
 		r.contention.Reached(key, p.DesiredState, true)
 		r.reporter.Wrote(ctx, p.EventSubject, step)

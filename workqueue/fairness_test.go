@@ -32,6 +32,9 @@ const (
 	writeTime = 20 * time.Millisecond
 )
 
+// errChanged has timeBeside queue a key of another of that tenant's sources.
+var errChanged = errors.New("another source has changed")
+
 // timeBeside returns how long 1000 writes of one source take, once the neighbours' keys have been there for a while.
 func timeBeside(t *testing.T, neighbours []job, headStart time.Duration, neighbour func(context.Context) error) (elapsed time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
@@ -40,11 +43,16 @@ func timeBeside(t *testing.T, neighbours []job, headStart time.Duration, neighbo
 		ctx, cancel := context.WithCancel(t.Context())
 		running.Go(func() {
 			queue.Run(ctx, workers, func(ctx context.Context, key job) error {
-				if key.source != "platform/wide" {
-					return neighbour(ctx)
+				if key.source == "platform/wide" {
+					time.Sleep(writeTime)
+					left.Done()
+					return nil
 				}
-				time.Sleep(writeTime)
-				left.Done()
+				if err := neighbour(ctx); !errors.Is(err, errChanged) {
+					return err
+				}
+				next := job{source(fmt.Sprint(key.source.Tenant(), "/", key.index+1)), key.index + 1}
+				queue.Add(next, next.source)
 				return nil
 			})
 		})
@@ -73,47 +81,7 @@ func jobs(n int, sourceOf func(i int) string) []job {
 	return all
 }
 
-func TestWideSourceNarrowsOnlyWhileItsWritesWaitAtTheServer(t *testing.T) {
-	for name, test := range map[string]struct {
-		// The server takes one write at a time for this long, besides the round trip.
-		serving, roundTrip time.Duration
-		want               int
-	}{
-		"a busy server nearby": {serving: time.Millisecond, want: workers / 2},
-		"a distant server":     {serving: time.Millisecond, roundTrip: writeTime, want: workers},
-		"a slow, idle server":  {roundTrip: 10 * writeTime, want: workers},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			queue, server := New[job, source]("", nil), make(chan struct{}, 1)
-			var underWay atomic.Int32
-			var running sync.WaitGroup
-			ctx, cancel := context.WithCancel(t.Context())
-			running.Go(func() {
-				queue.Run(ctx, workers, func(_ context.Context, key job) error {
-					underWay.Add(1)
-					defer underWay.Add(-1)
-					began := time.Now()
-					server <- struct{}{}
-					time.Sleep(test.serving)
-					<-server
-					time.Sleep(test.roundTrip)
-					queue.NoteWrite(key, time.Since(began))
-					return nil
-				})
-			})
-			for _, key := range jobs(2000, func(int) string { return "platform/wide" }) {
-				queue.Add(key, key.source)
-			}
-			time.Sleep(time.Second + time.Microsecond)
-			synctest.Wait()
-			fixture.Equal(t, "writes under way to "+name, int(underWay.Load()), test.want)
-			cancel()
-			running.Wait()
-		})
-	}
-}
-
-func TestWideSourceNarrowsOnlyWhileAnotherHasItsFirstKeys(t *testing.T) {
+func TestWideSourceYieldsOnlyWhileAnotherHasItsFirstKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		queue := New[job, source]("", nil)
 		var wideKeys atomic.Int32
@@ -142,12 +110,45 @@ func TestWideSourceNarrowsOnlyWhileAnotherHasItsFirstKeys(t *testing.T) {
 		}
 		expectAfter(5*writeTime+writeTime/2, "while it is alone", workers)
 		queue.Add(job{"platform/other", 3}, "platform/other")
-		expectAfter(2*writeTime, "beside another", workers/4)
+		expectAfter(2*writeTime, "beside another", 2)
 		expectAfter(3*writeTime, "once the other is done", workers)
 		queue.Add(job{"platform/hanging", 100}, "platform/hanging")
 		expectAfter(stallAfter+3*writeTime, "beside a write that hangs", workers)
 		cancel()
 		running.Wait()
+	})
+}
+
+func TestTenantCannotKeepAWideSourceYielding(t *testing.T) {
+	// The write is as slow as it can be without stalling.
+	changeAgain := func(context.Context) error {
+		time.Sleep(stallAfter - time.Millisecond)
+		return errChanged
+	}
+	fixture.AtMost(t, "time", timeBeside(t, []job{{"tenant/0", 0}}, time.Second, changeAgain), 2*timeBeside(t, nil, 0, nil))
+}
+
+func TestSourceStartsWithItsFirstKeysAndWidensByDegrees(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const rounds = 6
+		queue := New[job, source]("", nil)
+		for _, key := range jobs(1000, func(int) string { return "platform/wide" }) {
+			queue.Add(key, key.source)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), rounds*writeTime-writeTime/2)
+		defer cancel()
+		var mu sync.Mutex
+		began, started := time.Now(), make([]int, rounds)
+		queue.Run(ctx, 32, func(context.Context, job) error {
+			mu.Lock()
+			started[time.Since(began)/writeTime]++
+			mu.Unlock()
+			time.Sleep(writeTime)
+			return nil
+		})
+		fixture.Equal(t, "keys that start at once", started[0], 8)
+		fixture.AtMost(t, "keys that start after one round trip", started[1], 16)
+		fixture.Equal(t, "keys that start after five", started[5], 32)
 	})
 }
 

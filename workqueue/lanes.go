@@ -40,9 +40,8 @@ type node[Key, Cause comparable] struct {
 	turns []*node[Key, Cause]
 	// underWay counts the keys that are being handled, and working those of them that have not stalled.
 	underWay, working int
-	// begun counts the keys that a lane has started. A lane ends when it has nothing left to do.
-	begun int
-	pace  pace
+	// begun counts the keys that a lane has started, and yielded those of them that it started while it had to yield. A lane ends when it has nothing left to do.
+	begun, yielded int
 }
 
 type nodeID[Cause comparable] struct {

@@ -55,11 +55,6 @@ func (q *Queue[Key, L]) AddAfter(key Key, delay time.Duration) {
 	q.queue.AddAfter(key, delay)
 }
 
-// NoteWrite is called while the key is being handled, after each write that succeeds. A lane whose writes wait at the API server gets fewer workers.
-func (q *Queue[Key, L]) NoteWrite(key Key, elapsed time.Duration) {
-	q.lanes.NoteWrite(key, elapsed)
-}
-
 // Failures counts the key's failures since it last succeeded.
 func (q *Queue[Key, L]) Failures(key Key) int {
 	return q.queue.NumRequeues(key)

@@ -33,19 +33,34 @@ func (n *node[Key, Cause]) allowance() int {
 }
 
 // A source that has just changed usually has a few targets, and each request for them waits at the API server behind all the writes that are
-// under way. So while one of a lane's first keys is working, every lane is narrow. With 32 workers, a rotation to thousands of namespaces
-// has up to 32 writes under way, goes down to 8 while another source gets its one copy, and then widens again.
+// under way. So while one of a lane's first keys is working, the lanes that are past theirs yield. With 32 workers, a rotation to thousands
+// of namespaces has 32 writes under way, goes down to 2 while another source gets its one copy, and then widens again.
 const (
-	firstKeys   = 8
-	narrowShare = 4
+	firstKeys     = 8
+	yieldingWidth = 2
 )
 
-// laneWidth is how many keys a lane may have under way. It is no less than the first keys have, so that a tenant gains nothing by having many sources.
-func (l *lanes[Key, Cause]) laneWidth(lane *node[Key, Cause], workers int) int {
-	if l.firstKeysWorking > 0 {
-		return max(l.firstKeysWorking, workers/narrowShare)
+// A tenant could keep a first key working all the time. So a lane yields for no more than freeYields of its keys, and
+// one in keysPerYield after that. A rotation to thousands of namespaces then takes at most about twice as long.
+const (
+	freeYields   = 32
+	keysPerYield = 32
+)
+
+func (l *lanes[Key, Cause]) mustYield(lane *node[Key, Cause]) bool {
+	return l.firstKeysWorking > 0 && lane.begun >= firstKeys && lane.yielded < freeYields+lane.begun/keysPerYield
+}
+
+// keysPerWorker is how many keys a lane starts before it gets one more worker. After a quiet half minute each worker has
+// to open a connection, and 32 TLS handshakes at once would hold up every other request at the API server.
+const keysPerWorker = 4
+
+// width is how many keys the lane may have under way. One that yields has no fewer than the first keys, so that a tenant gains nothing by having many sources.
+func (l *lanes[Key, Cause]) width(lane *node[Key, Cause], workers int) int {
+	if l.mustYield(lane) {
+		return max(l.firstKeysWorking, yieldingWidth)
 	}
-	return lane.pace.width(workers)
+	return min(workers, firstKeys+lane.begun/keysPerWorker)
 }
 
 // turn is a key that is under way.
@@ -85,7 +100,7 @@ func (l *lanes[Key, Cause]) choose(workers int) bool {
 			return nil
 		}
 		return leastWorking(tenant.turns, func(lane *node[Key, Cause]) *node[Key, Cause] {
-			if lane.underWay < l.laneWidth(lane, workers) && hasRoom(lane.allowance()) {
+			if lane.underWay < l.width(lane, workers) && hasRoom(lane.allowance()) {
 				return lane
 			}
 			return nil
@@ -114,6 +129,9 @@ func leastWorking[Key, Cause comparable](nodes []*node[Key, Cause], laneOf func(
 
 func (l *lanes[Key, Cause]) begin(key Key, lane *node[Key, Cause]) {
 	t := &turn[Key, Cause]{lane: lane, cause: lane.id.cause, isFirst: lane.begun < firstKeys}
+	if l.mustYield(lane) {
+		lane.yielded++
+	}
 	lane.begun++
 	if t.isFirst {
 		l.firstKeysWorking++
@@ -152,13 +170,6 @@ func (l *lanes[Key, Cause]) Tenant(key Key) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.tenantOf(l.underWay[key].cause)
-}
-
-// NoteWrite takes a key that is under way.
-func (l *lanes[Key, Cause]) NoteWrite(key Key, elapsed time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.underWay[key].lane.pace.note(elapsed)
 }
 
 // End is called when a key has been handled, before the workqueue is told.

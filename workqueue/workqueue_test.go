@@ -1,8 +1,11 @@
 package workqueue
 
 import (
+	"bytes"
 	"context"
+	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -43,6 +46,34 @@ func TestRunJoinsItsWorkersAndLeavesTheBacklog(t *testing.T) {
 			return nil
 		})
 		fixture.Equal(t, "keys finished", finished.Load(), 2)
+	})
+}
+
+func TestGoroutinesOfKeysThatHungDoNotStay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const workers, keys = 4, 36
+		queue := New[int, lane]("", nil)
+		ctx, cancel := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		running.Go(func() {
+			queue.Run(ctx, workers, func(context.Context, int) error {
+				time.Sleep(time.Minute)
+				return nil
+			})
+		})
+		expectAfter := func(elapsed time.Duration, when string, want int) {
+			t.Helper()
+			time.Sleep(elapsed)
+			stacks := make([]byte, 1<<20)
+			fixture.Equal(t, "goroutines for keys "+when, bytes.Count(stacks[:runtime.Stack(stacks, true)], []byte("workqueue.(*Queue[...]).Run.func")), want)
+		}
+		for key := range keys {
+			queue.Add(key, lane(key))
+		}
+		expectAfter(time.Minute/2, "that hang", keys)
+		expectAfter(time.Hour, "that have ended", 2*workers)
+		cancel()
+		running.Wait()
 	})
 }
 

@@ -17,7 +17,8 @@ func secondSource(b *bench) {
 	b.awaitWrites(secretsNamed(wideName), namespaces, b.changeWideSource)
 	b.awaitWrites(secretsNamed(otherName), 1, b.changeOtherSource)
 	peaks = append(peaks, b.stopDaemon())
-	for range b.runs {
+	// A single time varies by half, with whether the API server is collecting its garbage.
+	for range 2 * b.runs {
 		for i, offset := range offsets {
 			readsBefore := b.reads()
 			b.startDaemon()
