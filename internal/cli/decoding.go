@@ -35,7 +35,7 @@ func newInPlaceClientset(config *rest.Config, httpClient *http.Client) (kubernet
 		return nil, err
 	}
 	config = rest.CopyConfig(config)
-	config.APIPath, config.GroupVersion, config.NegotiatedSerializer = "/api", &corev1.SchemeGroupVersion, inPlaceCodecs{scheme.Codecs.WithoutConversion()}
+	config.APIPath, config.GroupVersion, config.NegotiatedSerializer = "/api", &corev1.SchemeGroupVersion, newInPlaceCodecs()
 	// All API groups share the limit of --kube-api-qps.
 	config.RateLimiter = others.CoreV1().RESTClient().GetRateLimiter()
 	core, err := rest.RESTClientForConfigAndClient(config, httpClient)
@@ -44,10 +44,11 @@ func newInPlaceClientset(config *rest.Config, httpClient *http.Client) (kubernet
 
 type inPlaceCodecs struct {
 	runtime.NegotiatedSerializer
+	mediaTypes []runtime.SerializerInfo
 }
 
-func (c inPlaceCodecs) SupportedMediaTypes() []runtime.SerializerInfo {
-	all := slices.Clone(c.NegotiatedSerializer.SupportedMediaTypes())
+func newInPlaceCodecs() inPlaceCodecs {
+	all := slices.Clone(scheme.Codecs.SupportedMediaTypes())
 	for i, info := range all {
 		if info.MediaType == runtime.ContentTypeProtobuf {
 			stream := *info.StreamSerializer
@@ -55,7 +56,11 @@ func (c inPlaceCodecs) SupportedMediaTypes() []runtime.SerializerInfo {
 			all[i].StreamSerializer = &stream
 		}
 	}
-	return all
+	return inPlaceCodecs{scheme.Codecs.WithoutConversion(), all}
+}
+
+func (c inPlaceCodecs) SupportedMediaTypes() []runtime.SerializerInfo {
+	return c.mediaTypes
 }
 
 type eventDecoder struct {

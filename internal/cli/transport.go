@@ -15,6 +15,8 @@ const (
 	idleWriteTimeout = 30 * time.Second
 	// writeBufferSize is that of a TLS record, so that a usual write takes one system call.
 	writeBufferSize = 16 << 10
+	// watchBufferSize is how much of a list may have arrived and wait to be decoded. It is half of Go's default, and allows 100 MB/s at a round trip of 20 ms.
+	watchBufferSize = 2 << 20
 )
 
 // splitTransport sends writes over HTTP/1.1, which costs both ends less than HTTP/2. Reads stay
@@ -34,19 +36,20 @@ func newSplitTransport(config *rest.Config) (splitTransport, error) {
 	if err != nil {
 		return splitTransport{}, err
 	}
-	tuneForWrites(writes)
+	tune(reads, func(t *http.Transport) { t.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: watchBufferSize} })
+	tune(writes, func(t *http.Transport) {
+		t.MaxIdleConnsPerHost, t.IdleConnTimeout, t.WriteBufferSize = idleWriteConnections, idleWriteTimeout, writeBufferSize
+	})
 	return splitTransport{reads: reads, writes: writes}, nil
 }
 
-// tuneForWrites sets what rest.Config has no field for. A transport of our own would not follow a rotation of the cluster's CA.
-func tuneForWrites(roundTripper http.RoundTripper) {
+// tune sets what rest.Config has no field for. A transport of our own would not follow a rotation of the cluster's CA.
+func tune(roundTripper http.RoundTripper, set func(*http.Transport)) {
 	switch t := roundTripper.(type) {
 	case utilnet.RoundTripperWrapper:
-		tuneForWrites(t.WrappedRoundTripper())
+		tune(t.WrappedRoundTripper(), set)
 	case *http.Transport:
-		t.MaxIdleConnsPerHost = idleWriteConnections
-		t.IdleConnTimeout = idleWriteTimeout
-		t.WriteBufferSize = writeBufferSize
+		set(t)
 	}
 }
 

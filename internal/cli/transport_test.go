@@ -6,12 +6,14 @@ import (
 	"path"
 	"sync"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/keyferry/keyferry/internal/testing/fixture"
 	"github.com/keyferry/keyferry/internal/writer"
 	"github.com/keyferry/keyferry/workqueue/leader"
 )
@@ -19,10 +21,15 @@ import (
 // connectedSecrets returns a client whose server shows each request to see, and then answers that nothing was found.
 func connectedSecrets(t *testing.T, see func(*http.Request)) corev1.SecretInterface {
 	t.Helper()
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return connectedTo(t, func(w http.ResponseWriter, r *http.Request) {
 		see(r)
 		w.WriteHeader(http.StatusNotFound)
-	}))
+	}).Secrets("a")
+}
+
+func connectedTo(t *testing.T, handler http.HandlerFunc) corev1.CoreV1Interface {
+	t.Helper()
+	server := httptest.NewUnstartedServer(handler)
 	server.EnableHTTP2 = true
 	server.StartTLS()
 	t.Cleanup(server.Close)
@@ -33,7 +40,7 @@ func connectedSecrets(t *testing.T, see func(*http.Request)) corev1.SecretInterf
 	if err != nil {
 		t.Fatal(err)
 	}
-	return client.CoreV1().Secrets("a")
+	return client.CoreV1()
 }
 
 func TestOnlyReadsUseHTTP2(t *testing.T) {
@@ -96,4 +103,23 @@ func TestFailedReadClosesTheIdleConnectionsOfWrites(t *testing.T) {
 	if connectionOfWrite() == first {
 		t.Error("a write used a connection from before the failure")
 	}
+}
+
+func TestLittleOfAListArrivesBeforeItIsRead(t *testing.T) {
+	sent := make(chan int, 1)
+	core := connectedTo(t, func(w http.ResponseWriter, _ *http.Request) {
+		// The write is held up once the client's buffer is full.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Second))
+		total := 0
+		for piece := make([]byte, 64<<10); ; total += len(piece) {
+			if _, err := w.Write(piece); err != nil {
+				sent <- total
+				return
+			}
+		}
+	})
+	list, err := core.RESTClient().Get().Resource("secrets").Stream(t.Context())
+	fixture.Equal(t, "error", err, nil)
+	defer list.Close()
+	fixture.AtMost(t, "bytes that the server could send", <-sent, 2<<20)
 }

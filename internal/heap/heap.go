@@ -16,11 +16,16 @@ const overshootShare = 16
 // growthPercent is by how much the heap grows between two collections. It is half of Go's default, so that the peak stays near what is in use.
 const growthPercent = 50
 
+// ballast lets a small heap grow by 3 MiB more, for which Go has no setting. It is never touched, so it takes no memory itself.
+// Without it, a rotation in a small cluster would collect its garbage after every 60 writes.
+var ballast []byte
+
 // Tune is called once, at the start. A GOGC in the environment is left as it is.
 func Tune() {
 	debug.SetMemoryLimit(limitWithin(debug.SetMemoryLimit(-1)))
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(growthPercent)
+		ballast = make([]byte, 6<<20)
 	}
 }
 
