@@ -11,14 +11,52 @@ import (
 	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/client-go/kubernetes/scheme"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
 )
 
 var protobufEncoder = scheme.Codecs.EncoderForVersion(protobuf.NewSerializer(scheme.Scheme, scheme.Scheme), corev1.SchemeGroupVersion)
+
+// yardstick is a client whose writes the daemon's time is compared with.
+type yardstick struct {
+	name     string
+	clientOf func(*bench) secretWriter
+	// isGoal says that a ratio over the limit is reported, and does not fail the benchmark.
+	isGoal bool
+}
+
+type secretWriter interface {
+	create(*corev1.Secret) error
+	update(*corev1.Secret) error
+}
+
+// On two cores, the API server's work for the daemon's watch alone takes most of the 15% by which a copy may be slower
+// than the bare client's. So that limit is a goal, and it is a budget against a client that is written in the usual way.
+var (
+	bareYardstick     = yardstick{"the bare client", func(b *bench) secretWriter { return b.newBareClient() }, true}
+	clientGoYardstick = yardstick{"client-go", func(b *bench) secretWriter { return clientGoWriter{b.ctx, b.cluster.Keyferry.Client.CoreV1()} }, false}
+)
+
+// clientGoWriter has client-go's defaults, but for the limit on the rate of requests.
+type clientGoWriter struct {
+	ctx  context.Context
+	core typedcorev1.CoreV1Interface
+}
+
+func (w clientGoWriter) create(secret *corev1.Secret) error {
+	_, err := w.core.Secrets(secret.Namespace).Create(w.ctx, secret, metav1.CreateOptions{})
+	return err
+}
+
+func (w clientGoWriter) update(secret *corev1.Secret) error {
+	_, err := w.core.Secrets(secret.Namespace).Update(w.ctx, secret, metav1.UpdateOptions{})
+	return err
+}
 
 // bareClient is the fastest writer that we know how to make, and the floor for the daemon's times. It sends protobuf over HTTP/1.1 on
 // connections that stay open, asks for metadata alone in answer, decodes nothing, and puts no precondition on an update.
@@ -28,18 +66,23 @@ type bareClient struct {
 	client      *http.Client
 }
 
-func (b *bench) bareClientOf(access cluster.Access) bareClient {
+func (b *bench) newBareClient() bareClient {
+	access := b.cluster.Keyferry
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(access.Config.CAData)
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: mostWriters, WriteBufferSize: 16 * kib, DisableCompression: true}
 	return bareClient{b.ctx, access.Config.Host, access.Config.BearerToken, &http.Client{Transport: transport}}
 }
 
-func (c bareClient) create(resource string, o cluster.Stored) error {
-	return c.write(http.MethodPost, "/api/v1/namespaces/"+o.GetNamespace()+"/"+resource, o)
+func (c bareClient) create(secret *corev1.Secret) error {
+	return c.write(http.MethodPost, "/api/v1/namespaces/"+secret.Namespace+"/secrets", secret)
 }
 
-func (c bareClient) update(resource string, o cluster.Stored) error {
+func (c bareClient) update(secret *corev1.Secret) error {
+	return c.put("secrets", secret)
+}
+
+func (c bareClient) put(resource string, o cluster.Stored) error {
 	return c.write(http.MethodPut, "/api/v1/namespaces/"+o.GetNamespace()+"/"+resource+"/"+o.GetName(), o)
 }
 

@@ -21,16 +21,20 @@ type row struct {
 	workload      string
 	result, limit float64
 	unit, detail  string
+	// isGoal says that the limit is no budget.
+	isGoal bool
 }
 
-func (r row) missed() bool {
-	return r.result > r.limit
+func (r row) isOverBudget() bool {
+	return r.result > r.limit && !r.isGoal
 }
 
 func (r row) String() string {
 	holds := "yes"
-	if r.missed() {
+	if r.isOverBudget() {
 		holds = "NO"
+	} else if r.result > r.limit {
+		holds = "no, a goal"
 	}
 	return fmt.Sprintf("| %s | %.4g%s | %g%[3]s | %[5]s | %s |", r.workload, r.result, r.unit, r.limit, holds, r.detail)
 }
@@ -84,11 +88,15 @@ func (b *bench) must(err error) {
 }
 
 func (b *bench) report(workload string, result, limit float64, unit, detail string) {
-	if b.leavesTimesOut && unit != "" && unit != " MiB" {
+	b.add(row{workload: workload, result: result, limit: limit, unit: unit, detail: detail})
+}
+
+func (b *bench) add(r row) {
+	if b.leavesTimesOut && r.unit != "" && r.unit != " MiB" {
 		return
 	}
-	b.rows = append(b.rows, row{workload, result, limit, unit, detail})
-	fmt.Fprintln(os.Stderr, b.rows[len(b.rows)-1])
+	b.rows = append(b.rows, r)
+	fmt.Fprintln(os.Stderr, r)
 }
 
 // newCluster starts one with a namespace "source" and n that are named by target.

@@ -60,13 +60,13 @@ func caRotation(b *bench) {
 			})
 		},
 		bare: func(b *bench, data fixture.Map) func(int) error {
-			core, client := b.cluster.Keyferry.Client.CoreV1(), b.bareClientOf(b.cluster.Keyferry)
+			core, client := b.cluster.Keyferry.Client.CoreV1(), b.newBareClient()
 			list, err := core.ConfigMaps("").List(b.ctx, metav1.ListOptions{FieldSelector: "metadata.name=ca"})
 			b.must(err)
 			return func(i int) error {
 				configMap := &list.Items[i]
 				configMap.Data, configMap.ManagedFields = fixture.Map{"ca.crt": data["tls.crt"]}, nil
-				return client.update("configmaps", configMap)
+				return client.put("configmaps", configMap)
 			}
 		},
 	})
@@ -88,7 +88,7 @@ func routeRenewal(b *bench) {
 		bare: func(b *bench, data fixture.Map) func(int) error {
 			tls, err := json.Marshal(fixture.Map{"certificate": data["tls.crt"], "key": data["tls.key"], "caCertificate": data["ca.crt"]})
 			b.must(err)
-			patch, client := fmt.Appendf(nil, `{"spec":{"tls":%s}}`, tls), b.bareClientOf(b.cluster.Keyferry)
+			patch, client := fmt.Appendf(nil, `{"spec":{"tls":%s}}`, tls), b.newBareClient()
 			return func(i int) error {
 				return client.send(http.MethodPatch, "/apis/route.openshift.io/v1/namespaces/source/routes/"+target(i), string(types.MergePatchType), patch)
 			}

@@ -25,7 +25,7 @@ func delayedFanOut(b *bench) {
 		b.cluster.Keyferry, err = b.cluster.KeyferryThrough("https://"+listener.Addr().String(), direct.CAData)
 		b.must(err)
 	})
-	b.timeFanOut(n, mostWriters, fmt.Sprintf(" over a round trip of %s", roundTrip))
+	b.timeFanOut(n, bareYardstick, fmt.Sprintf(" over a round trip of %s", roundTrip))
 }
 
 func (b *bench) serveDelayed(listener net.Listener, server string) {

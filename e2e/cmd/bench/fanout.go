@@ -5,7 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/keyferry/keyferry/e2e/internal/cluster"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
@@ -37,17 +38,18 @@ func (b *bench) inSeries(secrets int, of func(name string) fanOut) fanOut {
 
 func (b *bench) compareFanOut(n int) {
 	b.onBoth(func(b *bench) { b.newCluster(n) })
-	b.timeFanOut(n, b.fastestWriters(), "")
+	b.timeFanOut(n, bareYardstick, "")
+	b.timeFanOut(n, clientGoYardstick, "")
 }
 
-func (b *bench) timeFanOut(n, writers int, circumstance string) {
-	secrets := timedWrites / n
+func (b *bench) timeFanOut(n int, y yardstick, circumstance string) {
+	secrets, writers := timedWrites/n, b.fastestWriters(y)
 	var creations, rotations comparison
 	var requests samples
 	for run := range b.evenRuns() {
 		daemon, bare := b.swapped(run)
 		daemon.startDaemon()
-		first, second := daemon.daemonFanOut(secrets, n), bare.bareFanOut(secrets, n, writers)
+		first, second := daemon.daemonFanOut(secrets, n), bare.fanOutBy(y, secrets, n, writers)
 		requests = append(requests, daemon.requestsDuring(func() {
 			creations.takeTurns(first.create(), second.create())
 			b.must(daemon.daemon.Idle(b.ctx))
@@ -56,9 +58,9 @@ func (b *bench) timeFanOut(n, writers int, circumstance string) {
 		daemon.stopDaemon()
 		b.onBoth((*bench).eraseSecrets)
 	}
-	workload := fmt.Sprintf("%d × 4 KiB to %d namespaces%s, against %d bare writers", secrets, n, circumstance, writers)
-	b.reportRatio(workload+": create", 1.15, creations)
-	b.reportRatio(workload+": rotate", 1.15, rotations)
+	workload := fmt.Sprintf("%d × 4 KiB to %d namespaces%s, with %d writers", secrets, n, circumstance, writers)
+	b.reportAgainst(y, "Create "+workload, 1.15, creations)
+	b.reportAgainst(y, "Rotate "+workload, 1.15, rotations)
 	b.reportRequests(n, requests)
 }
 
@@ -70,12 +72,12 @@ func (b *bench) reportRequests(n int, perCopy samples) {
 func calibration(b *bench) {
 	const fewer, secrets = 1000, timedWrites / 1000
 	b.onBoth(func(b *bench) { b.newCluster(2 * fewer) })
-	writers := b.fastestWriters()
+	writers := b.fastestWriters(bareYardstick)
 	for _, more := range []int{1150, 1300} {
 		var times comparison
 		for run := range b.evenRuns() {
 			first, second := b.swapped(run)
-			times.takeTurns(first.bareFanOut(secrets, more, writers).create(), second.bareFanOut(secrets, fewer, writers).create())
+			times.takeTurns(first.fanOutBy(bareYardstick, secrets, more, writers).create(), second.fanOutBy(bareYardstick, secrets, fewer, writers).create())
 			b.onBoth((*bench).eraseSecrets)
 		}
 		found, known := times.ratios(), float64(more)/fewer
@@ -86,13 +88,13 @@ func calibration(b *bench) {
 }
 
 // fastestWriters also warms the API servers up, which are slower when they have just started.
-func (b *bench) fastestWriters() int {
+func (b *bench) fastestWriters(y yardstick) int {
 	fastest := 8
 	for _, writers := range []int{16, 32} {
 		var times comparison
 		for run := range 4 {
 			first, second := b.swapped(run)
-			more, fewer := first.bareFanOut(1, 1000, writers), second.bareFanOut(1, 1000, fastest)
+			more, fewer := first.fanOutBy(y, 1, 1000, writers), second.fanOutBy(y, 1, 1000, fastest)
 			times.takeTurns(more.create(), fewer.create())
 			times.takeTurns(more.rotate(), fewer.rotate())
 			b.onBoth((*bench).eraseSecrets)
@@ -112,15 +114,15 @@ func (b *bench) daemonFanOut(secrets, n int) fanOut {
 	})
 }
 
-// bareFanOut writes the copies with the daemon's token, and watches nothing.
-func (b *bench) bareFanOut(secrets, n, writers int) fanOut {
-	client := b.bareClientOf(b.cluster.Keyferry)
+// fanOutBy has the yardstick write the copies with the daemon's token. It watches nothing.
+func (b *bench) fanOutBy(y yardstick, secrets, n, writers int) fanOut {
+	client := y.clientOf(b)
 	return b.inSeries(secrets, func(name string) fanOut {
-		by := func(write func(resource string, o cluster.Stored) error) func() side {
+		by := func(write func(*corev1.Secret) error) func() side {
 			data := payload(4 * kib)
 			return func() side {
 				return b.writingBare(secretsNamed(name), n, writers, func(i int) error {
-					return write("secrets", withMarks(fixture.Secret(target(i)+"/"+name, data)).AsSecret())
+					return write(withMarks(fixture.Secret(target(i)+"/"+name, data)).AsSecret())
 				})
 			}
 		}

@@ -45,24 +45,26 @@ func issuing(b *bench) {
 		b.must(err)
 		b.eraseSecrets()
 	})
-	var times comparison
 	var rewrites samples
-	for run := range b.shortRuns() {
-		daemon, bare := b.swapped(run)
-		client := bare.bareClientOf(bare.cluster.Keyferry)
-		times.takeTurns(daemon.startIssuing(name), bare.writingBare(secretsNamed(name), referrers, mostWriters, func(i int) error {
-			secret := issued.Items[i].DeepCopy()
-			secret.UID, secret.ResourceVersion, secret.ManagedFields = "", "", nil
-			return client.create("secrets", secret)
-		}))
-		daemon.stopDaemon()
-		daemon.startDaemon(issuingArgs...)
-		writes, _ := daemon.requests()
-		rewrites = append(rewrites, writes)
-		daemon.stopDaemon()
-		b.onBoth((*bench).eraseSecrets)
+	for _, y := range []yardstick{bareYardstick, clientGoYardstick} {
+		var times comparison
+		for run := range b.shortRuns() {
+			daemon, bare := b.swapped(run)
+			client := y.clientOf(bare)
+			times.takeTurns(daemon.startIssuing(name), bare.writingBare(secretsNamed(name), referrers, mostWriters, func(i int) error {
+				secret := issued.Items[i].DeepCopy()
+				secret.UID, secret.ResourceVersion, secret.ManagedFields = "", "", nil
+				return client.create(secret)
+			}))
+			daemon.stopDaemon()
+			daemon.startDaemon(issuingArgs...)
+			writes, _ := daemon.requests()
+			rewrites = append(rewrites, writes)
+			daemon.stopDaemon()
+			b.onBoth((*bench).eraseSecrets)
+		}
+		b.reportAgainst(y, "Certificates for 1000 Services", 1.5, times)
 	}
-	b.reportRatio("Certificates for 1000 Services", 1.5, times)
 	b.report("A new leader over those: writes", slices.Max(rewrites), 0, "", "the worst run")
 	b.reportRenewals(name)
 }

@@ -87,7 +87,7 @@ func main() {
 	for _, r := range b.rows {
 		fmt.Println(r)
 	}
-	if slices.ContainsFunc(b.rows, row.missed) {
-		b.fail("a limit was missed")
+	if slices.ContainsFunc(b.rows, row.isOverBudget) {
+		b.fail("a figure is over its budget")
 	}
 }

@@ -72,8 +72,19 @@ func growth(small, large samples) float64 {
 
 // reportRatio holds the first side's time against the second's.
 func (b *bench) reportRatio(workload string, limit float64, c comparison) {
+	b.add(c.row(workload, limit))
+}
+
+// reportAgainst is reportRatio for a second side that the yardstick has written.
+func (b *bench) reportAgainst(y yardstick, workload string, limit float64, c comparison) {
+	r := c.row(workload+", against "+y.name, limit)
+	r.isGoal = y.isGoal
+	b.add(r)
+}
+
+func (c *comparison) row(workload string, limit float64) row {
 	detail := fmt.Sprintf("%s; %.3g s against %.3g s", c.ratios().spread(), c.first.median(), c.second.median())
-	b.report(workload, c.ratios().mean(), limit, "×", detail)
+	return row{workload: workload, result: c.ratios().mean(), limit: limit, unit: "×", detail: detail}
 }
 
 // timeWrites returns the seconds from the start of a change until n writes have arrived.
