@@ -18,7 +18,7 @@ const growthPercent = 50
 
 // ballast lets a small heap grow by 3 MiB more, for which Go has no setting. It is never touched, so it takes no memory itself.
 // Without it, a rotation in a small cluster would collect its garbage after every 60 writes.
-var ballast []byte
+var ballast []byte //nolint:unused // Only the garbage collector counts it.
 
 // Tune is called once, at the start. A GOGC in the environment is left as it is.
 func Tune() {
