@@ -146,11 +146,11 @@ fuzz: ## Fuzz the annotation parsers, templates, the reading of files and the PE
 	$(FUZZ) -fuzz=FuzzAnyFile ./internal/cli/lint
 	$(FUZZ) -fuzz=FuzzPEM ./internal/certs
 
-bench: build ## Measure speed and memory against a bare client (Linux, over an hour)
+bench: build ## Measure speed and memory against a bare client (Linux, two hours or more)
 	@go build -o bin/bench ./e2e/cmd/bench
 	@$(WITH_CLUSTER) bin/bench $(ARGS)
 
-bench-quick: ARGS = -no-times -runs=2 -only='^(second|waves|stand-in)$$'
+bench-quick: ARGS = -no-times -runs=1 -only='^(second|waves|stand-in)$$'
 bench-quick: bench ## Check memory and counts of requests, in under five minutes (Linux)
 
 # A cached finding keeps the path of the checkout that it was found in, and the exclusions go by path.
