@@ -35,8 +35,8 @@ type secretWriter interface {
 	update(*corev1.Secret) error
 }
 
-// On two cores, the API server's work for the daemon's watch alone takes most of the 15% by which a copy may be slower
-// than the bare client's. So that limit is a goal, and it is a budget against a client that is written in the usual way.
+// On two cores, the servers' extra work for the daemon, such as its watch, takes most of the 15% by which a copy may
+// be slower than the bare client's. So that limit is a goal, and it is a budget against a client that is written in the usual way.
 var (
 	bareYardstick     = yardstick{"the bare client", func(b *bench) secretWriter { return b.newBareClient() }, true}
 	clientGoYardstick = yardstick{"client-go", func(b *bench) secretWriter { return clientGoWriter{b.ctx, b.cluster.Keyferry.Client.CoreV1()} }, false}
