@@ -21,16 +21,11 @@ func (all *programs) spawn(env []string, program string, args ...string) (*Proce
 	if err != nil {
 		return nil, err
 	}
-	return p, all.join(p)
-}
-
-// join needs the lock.
-func (all *programs) join(p *Process) error {
 	all.running = append(all.running, p)
 	if all.isPaused {
-		return p.Pause()
+		return p, p.Pause()
 	}
-	return p.Resume()
+	return p, nil
 }
 
 // Suspend stops one of the cluster's programs until wake is called, whether or not the cluster is paused and resumed meanwhile.
@@ -42,7 +37,11 @@ func (c *Cluster) Suspend(p *Process) (wake func() error, err error) {
 	return func() error {
 		all.mu.Lock()
 		defer all.mu.Unlock()
-		return all.join(p)
+		all.running = append(all.running, p)
+		if all.isPaused {
+			return nil
+		}
+		return p.Resume()
 	}, p.Pause()
 }
 
