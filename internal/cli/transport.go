@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"net"
 	"net/http"
 	"time"
 
@@ -9,6 +10,8 @@ import (
 )
 
 const (
+	// dialTimeout is client-go's default.
+	dialTimeout = 30 * time.Second
 	// idleWriteConnections is enough for the workers of four busy queues. client-go keeps 25, which is too few for one.
 	idleWriteConnections = 128
 	// idleWriteTimeout ends before the API server's, or a usual load balancer's, which could close a connection under a write.
@@ -26,11 +29,13 @@ type splitTransport struct {
 }
 
 func newSplitTransport(config *rest.Config) (splitTransport, error) {
+	config = rest.CopyConfig(config)
+	// With a dialer, client-go makes new transports. Without, it may return a transport that is in use, even Go's default, which tune must not change.
+	config.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
 	reads, err := rest.TransportFor(config)
 	if err != nil {
 		return splitTransport{}, err
 	}
-	config = rest.CopyConfig(config)
 	config.NextProtos = []string{"http/1.1"}
 	writes, err := rest.TransportFor(config)
 	if err != nil {

@@ -57,6 +57,18 @@ func TestOnlyReadsUseHTTP2(t *testing.T) {
 	}
 }
 
+func TestTransportsAreNotShared(t *testing.T) {
+	for _, tls := range []rest.TLSClientConfig{{}, {Insecure: true}} {
+		transports := sets.New(http.DefaultTransport)
+		for range 2 {
+			split, err := newSplitTransport(&rest.Config{TLSClientConfig: tls})
+			fixture.Equal(t, "error", err, nil)
+			transports.Insert(split.reads, split.writes)
+		}
+		fixture.Equal(t, "distinct transports of two clients, and Go's default", transports.Len(), 5)
+	}
+}
+
 func TestEveryWorkerKeepsItsConnection(t *testing.T) {
 	const workers = 32
 	addresses, answer := make(chan string), make(chan struct{})
