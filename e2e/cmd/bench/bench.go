@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -162,6 +164,15 @@ func (b *bench) startBusyDaemon(args ...string) {
 	var err error
 	b.daemon, err = b.cluster.Keyferry.WithFlags(cluster.SingleTeam).StartDaemon(b.ctx, args...)
 	b.must(err)
+}
+
+// awaitPlans returns when the daemon has planned n copies. A large cache can be ready, and the queue still empty, well before that.
+func (b *bench) awaitPlans(n int) {
+	b.must(b.daemon.Await(b.ctx, patience, func() error {
+		time.Sleep(250 * time.Millisecond) // A scrape costs the daemon processor time.
+		synced, err := b.daemon.Sum(b.ctx, `keyferry_syncs_total\{queue="replication",result="success"`)
+		return cmp.Or(err, fixture.Differ("whether every copy was planned", synced >= float64(n), true))
+	}))
 }
 
 // daemonCPU returns the daemon's processor time, once it has nothing left to do.

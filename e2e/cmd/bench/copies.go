@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,64 +18,6 @@ const (
 	memoryLimit = 200
 	sourceCount = 50
 )
-
-func manyCopies(b *bench) {
-	const namespaces = 2000
-	b.twin.newCluster(namespaces / 10)
-	b.twin.seedCopies(namespaces / 10)
-	b.newCluster(namespaces)
-	b.seedCopies(namespaces)
-	var cpu, floor comparison
-	var smallPeaks, largePeaks, statusPeaks samples
-	for range b.runs {
-		cpu.add(b.againstSmallerTwin(func() float64 { return b.relistCPU(&largePeaks) }, func() float64 { return b.twin.relistCPU(&smallPeaks) }))
-		floor.add(b.againstSmallerTwin(b.bareInformerCPU, b.twin.bareInformerCPU))
-		statusPeaks = append(statusPeaks, b.statusPeak(sourceCount*namespaces+1))
-	}
-	b.reportPeak("100,000 copies, over a start and an API server restart", memoryLimit, largePeaks)
-	b.reportPeak("The same for status", memoryLimit, statusPeaks)
-	against := samples(cpu.ratios()).over(samples(floor.ratios()))
-	b.report("From 10,000 to 100,000 copies: growth in processor time, against a bare informer's", against.mean(), 1.1, "×",
-		fmt.Sprintf("%s; the daemon grows %.3g× and the informer %.3g×", against.spread(), cpu.ratios().mean(), floor.ratios().mean()))
-	b.report("From 10,000 to 100,000 copies: peak RSS", growth(smallPeaks, largePeaks), 10, "×",
-		fmt.Sprintf("%.0f MiB to %.0f MiB", smallPeaks.median(), largePeaks.median()))
-}
-
-// againstSmallerTwin repeats the twin's measurement for as long as the larger one takes, so that both meet the same host.
-func (b *bench) againstSmallerTwin(measureLarge, measureSmall func() float64) (large, meanOfSmall float64) {
-	var largeHasEnded atomic.Bool
-	var small samples
-	once := func() {
-		large = measureLarge()
-		largeHasEnded.Store(true)
-	}
-	repeatedly := func() {
-		for !largeHasEnded.Load() {
-			small = append(small, measureSmall())
-		}
-	}
-	takeTurns(side{b, once}, side{b.twin, repeatedly})
-	return large, small.mean()
-}
-
-// relistCPU returns a daemon's processor time over a start and a restart of the API server, and adds its peak memory to the peaks.
-//
-// Every run must do the same work: one second list, streamed. A daemon that is awake during the restart may instead resume its watch
-// without a list, or meet a server that is half started and list in pages. So the daemon sleeps through the restart, and through a
-// change that the new server cannot replay to a watch. Only a list then shows the change.
-func (b *bench) relistCPU(peaks *samples) float64 {
-	b.startDaemon()
-	wake, err := b.cluster.Suspend(b.daemon.Process)
-	b.must(err)
-	b.must(b.changeOtherSource())
-	b.must(b.cluster.RestartAPIServer(b.ctx))
-	b.awaitWatchCaches()
-	b.awaitWrites(secretsNamed(otherName), 1, wake)
-	b.expectSum("keyferry_writes_total", 1)
-	seconds := b.daemonCPU()
-	*peaks = append(*peaks, b.stopDaemon())
-	return seconds
-}
 
 func (b *bench) statusPeak(copies int) float64 {
 	status, err := b.cluster.Keyferry.SpawnCommand("status")

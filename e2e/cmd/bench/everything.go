@@ -50,7 +50,7 @@ func everyQueue(b *bench) {
 	peaks, writes := samples{b.stopDaemon()}, samples{}
 	for range b.runs {
 		b.startDaemon(args...)
-		b.must(b.cluster.RestartAPIServer(b.ctx))
+		b.expireWatches()
 		b.must(b.daemon.Await(b.ctx, patience, func() error { return b.daemon.Probe(b.ctx, "/readyz") }))
 		// This is longer than any delay before a write.
 		time.Sleep(15 * time.Second)

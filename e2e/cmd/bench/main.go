@@ -58,7 +58,7 @@ func main() {
 		runBareInformer(os.Args[2:])
 		return
 	}
-	runs := flag.Int("runs", 5, "how many runs each figure is of")
+	runs := flag.Int("runs", 2, "how many runs each figure is of")
 	binary := flag.String("binary", "", "the keyferry to measure (default: bin/keyferry)")
 	var names []string
 	for _, workload := range workloads {

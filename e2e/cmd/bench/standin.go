@@ -54,10 +54,7 @@ func (b *bench) copiesFromStandIn(namespaces int, budget float64) {
 	b.must(err)
 	copies := sourceCount * namespaces
 	s.awaitList(1)
-	b.must(b.daemon.Await(b.ctx, patience, func() error {
-		synced, err := b.daemon.Sum(b.ctx, `keyferry_syncs_total\{queue="replication",result="success"`)
-		return cmp.Or(err, fixture.Differ("whether every copy was planned", synced >= float64(copies), true))
-	}))
+	b.awaitPlans(copies)
 	s.expire <- struct{}{}
 	s.awaitList(2)
 	seconds := b.daemonCPU()
