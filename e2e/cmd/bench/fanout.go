@@ -46,7 +46,11 @@ func (b *bench) timeFanOut(n int, y yardstick, circumstance string) {
 	secrets, writers := timedWrites/n, b.fastestWriters(y)
 	var creations, rotations comparison
 	var requests samples
-	for run := range b.evenRuns() {
+	runs := b.evenRuns()
+	if !y.isGoal {
+		runs *= 3 // One ratio can be off by a tenth, which is more than the budget leaves.
+	}
+	for run := range runs {
 		daemon, bare := b.swapped(run)
 		daemon.startDaemon()
 		first, second := daemon.daemonFanOut(secrets, n), bare.fanOutBy(y, secrets, n, writers)

@@ -49,7 +49,7 @@ func largeCopies(b *bench) {
 // reportAddedPeak compares the peak over a start with those arguments, before and after some objects are added.
 func (b *bench) reportAddedPeak(workload string, limit float64, args []string, add func()) {
 	peaks := func() (peaks samples) {
-		for range b.runs {
+		for range b.shortRuns() {
 			b.startDaemon(args...)
 			peaks = append(peaks, b.stopDaemon())
 		}

@@ -17,8 +17,7 @@ func secondSource(b *bench) {
 	b.awaitWrites(secretsNamed(wideName), namespaces, b.changeWideSource)
 	b.awaitWrites(secretsNamed(otherName), 1, b.changeOtherSource)
 	peaks = append(peaks, b.stopDaemon())
-	// A single time varies by half, so there are twice as many runs.
-	for range 2 * b.runs {
+	for range b.shortRuns() {
 		for i, offset := range offsets {
 			readsBefore := b.reads()
 			b.startDaemon()

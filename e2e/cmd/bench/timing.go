@@ -60,7 +60,7 @@ func (b *bench) evenRuns() int {
 	return b.runs + b.runs%2
 }
 
-// shortRuns is for a workload of about a second, whose single times vary by more than a budget's margin.
+// shortRuns is for a workload of about a second, whose single figures vary by more than a budget's margin.
 func (b *bench) shortRuns() int {
 	return 4 * b.runs
 }
