@@ -84,6 +84,7 @@ func jobs(n int, sourceOf func(i int) string) []job {
 func TestWideSourceYieldsOnlyWhileAnotherHasItsFirstKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		queue := New[job, source]("", nil)
+		const allButSpare = 14
 		var wideKeys atomic.Int32
 		var running sync.WaitGroup
 		ctx, cancel := context.WithCancel(t.Context())
@@ -108,14 +109,37 @@ func TestWideSourceYieldsOnlyWhileAnotherHasItsFirstKeys(t *testing.T) {
 		for _, key := range jobs(10_000, func(int) string { return "platform/wide" }) {
 			queue.Add(key, key.source)
 		}
-		expectAfter(5*writeTime+writeTime/2, "while it is alone", workers)
+		expectAfter(5*writeTime+writeTime/2, "while it is alone", allButSpare)
 		queue.Add(job{"platform/other", 3}, "platform/other")
 		expectAfter(2*writeTime, "beside another", 2)
-		expectAfter(3*writeTime, "once the other is done", workers)
+		expectAfter(3*writeTime, "once the other is done", allButSpare)
 		queue.Add(job{"platform/hanging", 100}, "platform/hanging")
-		expectAfter(stallAfter+3*writeTime, "beside a write that hangs", workers)
+		expectAfter(stallAfter+3*writeTime, "beside a write that hangs", allButSpare)
 		cancel()
 		running.Wait()
+	})
+}
+
+func TestAnotherSourceStartsBeforeAnyWriteOfAWideSourceEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		queue := New[job, source]("", nil)
+		for _, key := range jobs(1000, func(int) string { return "platform/wide" }) {
+			queue.Add(key, key.source)
+		}
+		const changeAt = 10*writeTime + writeTime/2
+		time.AfterFunc(changeAt, func() { queue.Add(job{"platform/other", 0}, "platform/other") })
+		ctx, cancel := context.WithTimeout(t.Context(), 2*changeAt)
+		defer cancel()
+		var startedAt time.Duration
+		began := time.Now()
+		queue.Run(ctx, workers, func(_ context.Context, key job) error {
+			if key.source == "platform/other" {
+				startedAt = time.Since(began)
+			}
+			time.Sleep(writeTime)
+			return nil
+		})
+		fixture.Equal(t, "when the other source's key starts", startedAt, changeAt)
 	})
 }
 
@@ -148,7 +172,7 @@ func TestSourceStartsWithItsFirstKeysAndWidensByDegrees(t *testing.T) {
 		})
 		fixture.Equal(t, "keys that start at once", started[0], 8)
 		fixture.AtMost(t, "keys that start after one round trip", started[1], 16)
-		fixture.Equal(t, "keys that start after five", started[5], 32)
+		fixture.Equal(t, "keys that start after five", started[5], 28)
 	})
 }
 

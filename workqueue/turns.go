@@ -33,8 +33,8 @@ func (n *node[Key, Cause]) allowance() int {
 }
 
 // A source that has just changed usually has a few targets, and each request for them waits at the API server behind all the writes that are
-// under way. So while one of a lane's first keys is working, the lanes that are past theirs yield. With 24 workers, a rotation to thousands
-// of namespaces has 24 writes under way, goes down to 2 while another source gets its one copy, and then widens again.
+// under way. So while one of a lane's first keys is working, the lanes that are past theirs yield. With 32 workers, a rotation to thousands
+// of namespaces has 28 writes under way, goes down to 2 while another source gets its one copy, and then widens again.
 const (
 	firstKeys     = 8
 	yieldingWidth = 2
@@ -52,15 +52,19 @@ func (l *lanes[Key, Cause]) mustYield(lane *node[Key, Cause]) bool {
 }
 
 // keysPerWorker is how many keys a lane starts before it gets one more worker. After a quiet half minute each worker has
-// to open a connection, and 24 TLS handshakes at once would hold up every other request at the API server.
+// to open a connection, and dozens of TLS handshakes at once would hold up every other request at the API server.
 const keysPerWorker = 4
+
+// A lane leaves one worker in workersPerSpare to other lanes: 4 of 32. Another source's first keys then start without waiting
+// for a write to end, and the user's request that changes that source has fewer writes ahead of it at the API server.
+const workersPerSpare = 8
 
 // width is how many keys the lane may have under way. One that yields has no fewer than the first keys, so that a tenant gains nothing by having many sources.
 func (l *lanes[Key, Cause]) width(lane *node[Key, Cause], workers int) int {
 	if l.mustYield(lane) {
 		return max(l.firstKeysWorking, yieldingWidth)
 	}
-	return min(workers, firstKeys+lane.begun/keysPerWorker)
+	return min(workers-workers/workersPerSpare, firstKeys+lane.begun/keysPerWorker)
 }
 
 // turn is a key that is under way.

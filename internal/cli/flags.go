@@ -116,7 +116,7 @@ func (o *options) addDaemonFlags(f *pflag.FlagSet) {
 	f.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "`address` of /healthz and /readyz; 0 turns them off")
 	f.BoolVar(&o.leaderElect, "leader-elect", false, "write only while holding the Lease")
 	parsed(f, &o.leaseNamespace, "leader-election-namespace", "", "`namespace` of the Lease and of the restart queue's key (default: the pod's)", optional(parseName(match.Namespaces)))
-	f.IntVar(&o.workers, "workers", 24, "`number` of workers of each queue")
+	f.IntVar(&o.workers, "workers", 32, "`number` of workers of each queue")
 }
 
 // tolerateDaemonFlags lets a Deployment's arguments be pasted after a command.

@@ -12,7 +12,7 @@ import (
 const (
 	// dialTimeout is client-go's default.
 	dialTimeout = 30 * time.Second
-	// idleWriteConnections is enough for the workers of five busy queues. client-go keeps 25, which is too few for two.
+	// idleWriteConnections is enough for the workers of four busy queues. client-go keeps 25, which is too few for one.
 	idleWriteConnections = 128
 	// idleWriteTimeout ends before the API server's, or a usual load balancer's, which could close a connection under a write.
 	idleWriteTimeout = 30 * time.Second
