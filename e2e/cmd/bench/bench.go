@@ -62,6 +62,7 @@ func (b *bench) guard(workload func(*bench)) {
 	workload(b)
 }
 
+// tearDown may be called again. It keeps the daemon and the cluster, because after a failure the other side of a comparison still uses them.
 func (b *bench) tearDown() {
 	if b.daemon != nil {
 		b.daemon.Kill()
@@ -69,7 +70,6 @@ func (b *bench) tearDown() {
 	if b.cluster != nil {
 		b.cluster.Stop()
 	}
-	b.daemon, b.cluster = nil, nil
 }
 
 // failing keeps the errors that the first failure causes on the other side from hiding it.
@@ -151,6 +151,16 @@ func (b *bench) awaitWatchCaches() {
 	_, secretsErr := core.Secrets("").List(b.ctx, none)
 	_, namespacesErr := core.Namespaces().List(b.ctx, none)
 	b.must(errors.Join(secretsErr, namespacesErr))
+}
+
+// expireWatches restarts the API server, and changes a Secret while it is down. The new server cannot replay that change, so no watch of Secrets can resume.
+func (b *bench) expireWatches() {
+	b.cluster.StopAPIServer()
+	b.must(b.cluster.Seed(b.ctx, "secrets", 1, func(int) cluster.Stored {
+		return fixture.Secret("default/missed", payload(16)).Typed(corev1.SecretTypeOpaque).AsSecret()
+	}))
+	b.must(b.cluster.RestartAPIServer(b.ctx))
+	b.awaitWatchCaches()
 }
 
 // startDaemon returns when the daemon has nothing left to do.

@@ -51,11 +51,12 @@ func everyQueue(b *bench) {
 	for range b.runs {
 		b.startDaemon(args...)
 		b.expireWatches()
-		b.must(b.daemon.Await(b.ctx, patience, func() error { return b.daemon.Probe(b.ctx, "/readyz") }))
+		// The one copy of this change shows that the second list has ended.
+		b.awaitWrites(secretsNamed(otherName), 1, b.changeOtherSource)
 		// This is longer than any delay before a write.
 		time.Sleep(15 * time.Second)
 		made, _ := b.requests()
-		writes, peaks = append(writes, made), append(peaks, b.stopDaemon())
+		writes, peaks = append(writes, made-1), append(peaks, b.stopDaemon())
 	}
 	b.report("Every queue: 100,000 copies, 5000 workloads, 1000 certificates and 1000 templates", slices.Max(peaks), chartLimit, " MiB",
 		fmt.Sprintf("the highest peak RSS; %.0f MiB while it did the work, and %.0f MiB over a start and an API server restart", peaks[0], peaks[1:].median()))

@@ -3,10 +3,7 @@ package main
 import (
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/keyferry/keyferry/e2e/internal/cluster"
-	"github.com/keyferry/keyferry/internal/testing/fixture"
 )
 
 // timesLarger is the ratio of the two clusters' copies. The small cluster's work is
@@ -85,21 +82,9 @@ func (r *relisters) relisting() side {
 			r.must(r.changeOtherSource())
 			r.awaitWrites(secretsNamed(otherName), 1, s.wake)
 			r.expectSum("keyferry_writes_total", 1)
-			seconds, err := r.daemon.CPUSeconds()
-			r.must(err)
-			r.cpu, r.peaks = append(r.cpu, seconds), append(r.peaks, r.stopDaemon())
+			r.cpu, r.peaks = append(r.cpu, r.daemonCPU()), append(r.peaks, r.stopDaemon())
 		}
 	}}
-}
-
-// expireWatches restarts the API server, and changes a Secret while it is down. The new server cannot replay that change, so no watch of Secrets can resume.
-func (b *bench) expireWatches() {
-	b.cluster.StopAPIServer()
-	b.must(b.cluster.Seed(b.ctx, "secrets", 1, func(int) cluster.Stored {
-		return fixture.Secret("default/missed", payload(16)).Typed(corev1.SecretTypeOpaque).AsSecret()
-	}))
-	b.must(b.cluster.RestartAPIServer(b.ctx))
-	b.awaitWatchCaches()
 }
 
 // informing returns the side that runs n bare informers one after another, and adds the processor time of each to cpu.

@@ -17,7 +17,11 @@ func secondSource(b *bench) {
 	b.awaitWrites(secretsNamed(wideName), namespaces, b.changeWideSource)
 	b.awaitWrites(secretsNamed(otherName), 1, b.changeOtherSource)
 	peaks = append(peaks, b.stopDaemon())
-	for range b.shortRuns() {
+	runs := b.runs
+	if !b.leavesTimesOut {
+		runs *= 8 // The other source's time varies threefold from run to run.
+	}
+	for range runs {
 		for i, offset := range offsets {
 			readsBefore := b.reads()
 			b.startDaemon()
