@@ -146,7 +146,7 @@ fuzz: ## Fuzz the annotation parsers, templates, the reading of files and the PE
 	$(FUZZ) -fuzz=FuzzAnyFile ./internal/cli/lint
 	$(FUZZ) -fuzz=FuzzPEM ./internal/certs
 
-bench: build ## Measure speed and memory against a bare client (Linux, about an hour and a half)
+bench: build ## Measure speed and memory against a bare client (Linux, about 80 minutes)
 	@go build -o bin/bench ./e2e/cmd/bench
 	@$(WITH_CLUSTER) bin/bench $(ARGS)
 

@@ -7,7 +7,7 @@ import (
 	kubeworkqueue "k8s.io/client-go/util/workqueue"
 )
 
-// workers is as many as one of the daemon's queues has.
+// workers is enough to keep a local API server busy.
 const workers = 16
 
 // Parallel calls do for each number below n, and returns the first error.
