@@ -51,7 +51,7 @@ func everyQueue(b *bench) {
 	for range b.runs {
 		b.startDaemon(args...)
 		b.expireWatches()
-		// The one copy of this change shows that the second list has ended.
+		// The copy of this change shows that the second list has ended. It is the one write that is not counted below.
 		b.awaitWrites(secretsNamed(otherName), 1, b.changeOtherSource)
 		// This is longer than any delay before a write.
 		time.Sleep(15 * time.Second)
