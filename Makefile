@@ -146,8 +146,10 @@ fuzz: ## Fuzz the annotation parsers, templates, the reading of files and the PE
 	$(FUZZ) -fuzz=FuzzAnyFile ./internal/cli/lint
 	$(FUZZ) -fuzz=FuzzPEM ./internal/certs
 
+# Linux may cache a newly written binary in 2 MiB pieces, and then counts its unused code as resident too. So dd drops it from the page cache.
 bench: build ## Measure speed and memory against a bare client (Linux, about 80 minutes)
 	@go build -o bin/bench ./e2e/cmd/bench
+	@sync bin/keyferry && dd if=bin/keyferry iflag=nocache count=0 status=none
 	@$(WITH_CLUSTER) bin/bench $(ARGS)
 
 bench-quick: ARGS = -no-times -runs=1 -only='^(second|waves|stand-in)$$'
